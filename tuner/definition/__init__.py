@@ -1,0 +1,35 @@
+"""What a kernel definition is made of. The built-in families use these names and no others."""
+
+from tuner.definition.kernel import EXACT, Algorithm, Array, Kernel, Tolerance, Work
+from tuner.definition.parameters import Config, Parameter, Rule
+from tuner.definition.plan import Buffer, Constant, Image, Local, Plan, Scalar, Scratch, Step
+from tuner.definition.shape import Field, Shape
+from tuner.definition.sources import defines, load_source
+from tuner.devices.device import Device
+from tuner.errors import InputError
+
+__all__ = [
+    "EXACT",
+    "Algorithm",
+    "Array",
+    "Buffer",
+    "Config",
+    "Constant",
+    "Device",
+    "Field",
+    "Image",
+    "InputError",
+    "Kernel",
+    "Local",
+    "Parameter",
+    "Plan",
+    "Rule",
+    "Scalar",
+    "Scratch",
+    "Shape",
+    "Step",
+    "Tolerance",
+    "Work",
+    "defines",
+    "load_source",
+]

@@ -1,0 +1,144 @@
+"""The valid configurations of a kernel for one shape on one device."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tuner.definition.grid import MAX_LISTED, VALID, Grid, Row
+from tuner.definition.kernel import Algorithm, Kernel, Values
+from tuner.definition.parameters import ALGORITHM, Params
+from tuner.definition.plan import Plan
+from tuner.definition.shape import Shape, Value
+from tuner.devices.device import Device
+from tuner.errors import InputError, unknown
+
+Point = tuple[int, Row]
+"""The index of a grid, and a row of it."""
+Narrowing = Mapping[str, Sequence[object]]
+_CENSUS_SAMPLE = 400_000
+
+
+@dataclass(frozen=True)
+class Census:
+    """A grid's valid configurations, and how many each rule is the first to reject."""
+
+    valid: int
+    rejected: list[int]
+    exact: bool
+
+
+class Space:
+    """`narrowing` limits parameters to some of their values, as `--set` does.
+
+    Algorithms that do not suit the device take part only if the narrowing leaves no other, or
+    with `everything`.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        shape: Shape,
+        device: Device,
+        narrowing: Narrowing | None = None,
+        *,
+        everything: bool = False,
+    ) -> None:
+        self.kernel, self.shape, self.device = kernel, shape, device
+        offered = [each for each in kernel.algorithms if each.offered(shape, device)]
+        if not offered:
+            raise InputError(f"no algorithm of {kernel.name} runs {shape} on {device.label}")
+        chosen = self._read_narrowing(offered, narrowing or {})
+        grids = [grid for each in offered if (grid := self._narrowed_grid(each, chosen))]
+        if not grids:
+            raise InputError(f"no one algorithm has all of {', '.join(chosen)}; set fewer")
+        suited = [grid for grid in grids if grid.algorithm.suits(shape, device)]
+        self.grids = grids if everything or ALGORITHM in chosen else suited or grids
+
+    def params(self, point: Point) -> Params:
+        return self.grids[point[0]].params(point[1])
+
+    def point(self, params: Values) -> Point | None:
+        """Where `params` lies, if it is a valid configuration of this space."""
+        for index, grid in enumerate(self.grids):
+            row = grid.row(params)
+            if row is not None and grid.broken_rule(row) is None:
+                return index, row
+        return None
+
+    def plan(self, params: Values) -> Plan:
+        return self.kernel.plan(params, self.shape, self.device)
+
+    @cached_property
+    def default(self) -> Params:
+        """The first valid start, else a valid configuration close to the defaults."""
+        for grid in self.grids:
+            if (row := next(grid.starts(), None)) is not None:
+                return grid.params(row)
+        for grid in self.grids:
+            rows = grid.sample(2000, np.random.default_rng(0))
+            if len(rows):
+                distance = np.abs(rows - np.array(grid.closest_row({}))).sum(axis=1)
+                return grid.params(rows[distance.argmin()].tolist())
+        culprits = dict.fromkeys(
+            f"{rule.name} ({rule.reason})" if rule.reason else rule.name
+            for grid in self.grids
+            for rule, count in zip(grid.algorithm.rules, census(grid).rejected, strict=True)
+            if count
+        )
+        raise InputError(
+            f"the rules leave no configuration of {self.kernel.name}: {'; '.join(culprits)}; "
+            "allow more values"
+        )
+
+    def _read_narrowing(
+        self, offered: Sequence[Algorithm], narrowing: Narrowing
+    ) -> dict[str, list[Value]]:
+        known: dict[str, dict[str, Value]] = {}
+        for algorithm in offered:
+            if algorithm.name:
+                known.setdefault(ALGORITHM, {})[algorithm.name.lower()] = algorithm.name
+            for parameter in algorithm.parameters:
+                values = parameter.values_for(self.shape, self.device)
+                known.setdefault(parameter.name, {}).update({str(v).lower(): v for v in values})
+        chosen: dict[str, list[Value]] = {}
+        for given, texts in narrowing.items():
+            name = given if given in known else given.upper()
+            if name not in known:
+                raise unknown("parameter", given, known)
+            for text in texts:
+                if str(text).lower() not in known[name]:
+                    raise unknown(f"value of {name}", text, known[name].values())
+                chosen.setdefault(name, []).append(known[name][str(text).lower()])
+        return chosen
+
+    def _narrowed_grid(self, algorithm: Algorithm, chosen: dict[str, list[Value]]) -> Grid | None:
+        if algorithm.name not in chosen.get(ALGORITHM, [algorithm.name]):
+            return None
+        narrowed = {
+            p.name: [v for v in p.values_for(self.shape, self.device) if v in chosen[p.name]]
+            for p in algorithm.parameters
+            if p.name in chosen
+        }
+        if not all(narrowed.get(name) for name in chosen if name != ALGORITHM):
+            return None
+        return Grid(algorithm, self.shape, self.device, narrowed)
+
+
+def census(grid: Grid) -> Census:
+    """Counts exactly where the grid can be listed, and estimates from a sample elsewhere."""
+    exact = grid.size <= MAX_LISTED
+    rows = grid.all_rows() if exact else grid.random_rows(_CENSUS_SAMPLE, np.random.default_rng(0))
+    counts = np.bincount(grid.first_broken(rows) - VALID, minlength=len(grid.algorithm.rules) + 1)
+    valid, *rejected = (int(count) * grid.size // max(1, len(rows)) for count in counts)
+    return Census(valid, rejected, exact)
+
+
+def is_valid(kernel: Kernel, params: Values, shape: Shape, device: Device) -> bool:
+    algorithm = kernel.algorithm_of(params)
+    if algorithm is None or not algorithm.offered(shape, device):
+        return False
+    grid = Grid(algorithm, shape, device)
+    row = grid.row(params)
+    return row is not None and grid.broken_rule(row) is None

@@ -1,0 +1,1 @@
+"""Which OpenCL devices there are, what they can do, and what they are called."""

@@ -1,0 +1,69 @@
+"""A device as plain data, so that plans can be made for one that is not here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+IDENTITY = ("vendor", "name", "architecture", "implementation", "compute_units")
+
+
+@dataclass(frozen=True)
+class Device:
+    """The first five fields identify it; the limits default to OpenCL's usual minimums."""
+
+    vendor: str
+    name: str
+    architecture: str
+    implementation: str
+    compute_units: int
+    type: str = "gpu"
+    driver: str = ""
+    max_work_group_size: int = 256
+    max_work_item_sizes: tuple[int, ...] = (256, 256, 64)
+    local_mem_bytes: int = 32768
+    global_mem_bytes: int = 1 << 30
+    max_alloc_bytes: int = 1 << 28
+    vector_bytes: int = 4
+    max_image_size: tuple[int, ...] = (0, 0)
+    subgroup_sizes: tuple[int, ...] = ()
+    abilities: tuple[str, ...] = ()
+    """Its OpenCL extensions, plus `images` and `ptx` (inline PTX) where it has them."""
+
+    @cached_property
+    def key(self) -> str:
+        """The identity as one string. It holds no driver version, so it survives an update."""
+        parts = (str(getattr(self, field)) for field in IDENTITY)
+        return "|".join(part.replace("\\", "\\\\").replace("|", "\\|") for part in parts)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.implementation})"
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.type == "cpu"
+
+    def has(self, ability: str) -> bool:
+        return ability in self.abilities
+
+    def fits_group(self, *local_size: int) -> bool:
+        items = 1
+        for size, limit in zip(local_size, self.max_work_item_sizes, strict=False):
+            if size > limit:
+                return False
+            items *= size
+        return items <= self.max_work_group_size
+
+    def to_json(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Device":
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in document.items()
+            if name in cls.__dataclass_fields__
+        }
+        return cls(**values)

@@ -1,0 +1,60 @@
+"""What is stored, as plain values."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from tuner.definition.parameters import Params
+from tuner.definition.plan import Plan
+from tuner.devices.device import Device
+
+Status = Literal["ok", "build_error", "launch_error", "wrong", "crash", "timeout"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+@dataclass(frozen=True)
+class Key:
+    """What was tuned. Only the device's identity counts; its driver and limits come along."""
+
+    kernel: str
+    precision: str
+    shape: dict[str, int | str]
+    device: Device
+    variant: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One configuration's outcome. `time_ms` is corrected for drift, and set only when ok."""
+
+    params: Params
+    plan_hash: str
+    driver: str
+    status: Status
+    time_ms: float | None = None
+    error: float | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A verified winner. `key.device.driver` is the driver that it was measured under."""
+
+    key: Key
+    params: Params
+    plan: Plan
+    plan_hash: str
+    time_ms: float
+    time_ci_ms: tuple[float, float]
+    default_time_ms: float | None
+    samples_ms: tuple[float, ...]
+    timing_method: str
+    """`event` or `wall`."""
+    error: float
+    reference: str
+    """`host`, or `self` where the default configuration's output served as the reference."""
+    flops: int
+    bytes: int
+    trials_seen: int
+    """How many of the key's trials were stored when it last won a race."""
+    created_at: str
+    """UTC, as 2026-01-31T12:00:00Z."""
