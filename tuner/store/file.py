@@ -1,0 +1,76 @@
+"""The database as a file: how it is opened and recognised, and what its failures mean."""
+
+import sqlite3
+from pathlib import Path
+
+from tuner.errors import InputError, TunerError
+
+APPLICATION_ID = 0x4F434C54  # "OCLT"
+SCHEMA_VERSION = 1
+"""The newest migration's number, kept in `PRAGMA user_version` for readers without Alembic."""
+LOCK_WAIT_SECONDS = 30.0
+
+
+def connect(path: Path, *, create: bool) -> sqlite3.Connection:
+    """Transactions are the caller's to begin.
+
+    Readers too ask for `rw`: only then can SQLite undo a killed writer's half-done commit. It
+    falls back to reading where the file is write-protected.
+    """
+    uri = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
+    connection = sqlite3.connect(
+        uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    connection.execute("PRAGMA foreign_keys = ON")
+    return connection
+
+
+def schema_version(connection: sqlite3.Connection, path: Path) -> int:
+    """0 for an empty file. Call it in a transaction, so that no writer is changing the file."""
+    (tables,) = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
+    application, version, page_size = (
+        int(connection.execute(f"PRAGMA {name}").fetchone()[0])
+        for name in ("application_id", "user_version", "page_size")
+    )
+    if path.stat().st_size % page_size:  # SQLite itself notices only whole missing pages
+        raise _damaged(path)
+    if application != APPLICATION_ID and (application or version or tables):
+        raise InputError(f"{path} is another program's SQLite file; choose another with --db")
+    if version > SCHEMA_VERSION:
+        raise InputError(
+            f"{path} has schema {version}, and this opencl-tuner reads up to {SCHEMA_VERSION}; "
+            "upgrade it, or choose another file with --db"
+        )
+    return version
+
+
+def explain(error: BaseException, path: Path) -> TunerError:
+    """One line for an error of SQLite or of the system."""
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+            return TunerError(
+                f"another process has kept {path} locked for {LOCK_WAIT_SECONDS:g} s; "
+                "let it finish, or choose another file with --db"
+            )
+        case sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CORRUPT:
+            return _damaged(path)
+        case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+            return TunerError(
+                f"the disk of {path} is full or failing; free some space and run again "
+                "(what was stored is kept)"
+            )
+        case sqlite3.SQLITE_READONLY:
+            return read_only(path)
+    cause = getattr(error, "strerror", None) or error
+    return InputError(f"cannot use {path} as a database: {cause}; choose another file with --db")
+
+
+def read_only(path: Path) -> InputError:
+    return InputError(f"{path} or its folder is read-only; choose a writable file with --db")
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} is truncated, damaged or not a tuning database; restore it from a copy, or "
+        "choose another file with --db"
+    )

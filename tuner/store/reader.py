@@ -1,0 +1,182 @@
+"""Reads a database with the standard library alone, as SQLAlchemy is slow to import."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from tuner.definition.plan import Plan
+from tuner.definition.shape import Field, canonical_json
+from tuner.devices.device import Device
+from tuner.store.file import connect, explain, schema_version
+from tuner.store.records import Key, Record, Trial
+
+_PROBLEMS = "problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id"
+_KEY_COLUMNS = ("k.name", "p.precision", "p.variant", "d.key", "p.shape")
+
+
+class Saves:
+    """`latest` is a new object after this process stores a record, so that caches can tell."""
+
+    latest = object()
+
+
+@dataclass(frozen=True)
+class StoredKernel:
+    fields: tuple[Field, ...]
+    location: str
+    """The definition's file; empty for a built-in kernel."""
+
+
+class Reader:
+    """One consistent view, which holds writers up until it is closed. A missing file is empty."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+        self._sources = _Sources(self)
+
+    def __enter__(self) -> Self:
+        is_filled = False
+        try:
+            if self.path.exists():
+                self._connection = connect(self.path, create=False)
+                self._connection.row_factory = sqlite3.Row
+                self._connection.execute("PRAGMA query_only = ON")
+                self._connection.execute("BEGIN")
+                is_filled = schema_version(self._connection, self.path) > 0
+        except (sqlite3.Error, OSError) as error:
+            raise explain(error, self.path) from error
+        finally:
+            if not is_filled:
+                self.__exit__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def kernels(self) -> dict[str, StoredKernel]:
+        rows = self.query("SELECT name, fields, location FROM kernels ORDER BY name")
+        return {
+            name: StoredKernel(tuple(_field(**each) for each in json.loads(fields)), location)
+            for name, fields, location in rows
+        }
+
+    def devices(self) -> dict[str, Device]:
+        """By key, each with the driver and limits that it had when it was last tuned."""
+        rows = self.query("SELECT key, description FROM devices ORDER BY key")
+        return {key: _device(description) for key, description in rows}
+
+    def record(self, key: Key) -> Record | None:
+        return next(iter(self._records(identity(key))), None)
+
+    def records(
+        self,
+        kernel: str | None = None,
+        precision: str | None = None,
+        variant: str | None = None,
+        device: Device | None = None,
+    ) -> list[Record]:
+        """In the order of their keys, whatever order they were stored in."""
+        return self._records((kernel, precision, variant, device.key if device else None))
+
+    def trials(self, key: Key) -> list[Trial]:
+        where, values = _where(identity(key))
+        rows = self.query(
+            "SELECT t.params, t.plan_hash, t.driver, t.status, t.time_ms, t.error, t.message "
+            f"FROM {_PROBLEMS} JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
+            values,
+        )
+        return [Trial(json.loads(params), *others) for params, *others in rows]
+
+    def trial_counts(self, kernel: str | None = None) -> dict[tuple[str, ...], dict[str, int]]:
+        """Each problem's trials by status, under the `identity` of its key."""
+        where, values = _where((kernel,))
+        rows = self.query(
+            f"SELECT {', '.join(_KEY_COLUMNS)}, t.status, t.count FROM {_PROBLEMS} JOIN "
+            "(SELECT problem_id, status, count(*) AS count FROM trials GROUP BY 1, 2) t "
+            f"ON t.problem_id = p.id WHERE {where}",
+            values,
+        )
+        counts: dict[tuple[str, ...], dict[str, int]] = {}
+        for *problem, status, count in rows:
+            counts.setdefault(tuple(problem), {})[status] = count
+        return counts
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
+        if self._connection is None:
+            return []
+        try:
+            return self._connection.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise explain(error, self.path) from error
+
+    def _records(self, wanted: Sequence[str | None]) -> list[Record]:
+        where, values = _where(wanted)
+        rows = self.query(
+            "SELECT k.name, p.precision, p.variant, p.shape, d.description, r.* "
+            f"FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
+            f"WHERE {where} ORDER BY {', '.join(_KEY_COLUMNS)}",
+            values,
+        )
+        return [self._record(row) for row in rows]
+
+    def _record(self, row: sqlite3.Row) -> Record:
+        device = _device(row["description"], row["driver"])
+        return Record(
+            Key(row["name"], row["precision"], json.loads(row["shape"]), device, row["variant"]),
+            params=json.loads(row["params"]),
+            plan=Plan.from_json(json.loads(row["plan"]), self._sources),
+            plan_hash=row["plan_hash"],
+            time_ms=row["time_ms"],
+            time_ci_ms=(row["time_low_ms"], row["time_high_ms"]),
+            default_time_ms=row["default_time_ms"],
+            samples_ms=tuple(json.loads(row["samples_ms"])),
+            timing_method=row["timing_method"],
+            error=row["error"],
+            reference=row["reference"],
+            flops=row["flops"],
+            bytes=row["bytes"],
+            trials_seen=row["trials_seen"],
+            created_at=row["created_at"],
+        )
+
+
+def identity(key: Key) -> tuple[str, ...]:
+    """The part of a key that tells problems apart, as stored."""
+    return key.kernel, key.precision, key.variant, key.device.key, canonical_json(key.shape)
+
+
+class _Sources(dict[str, str]):
+    """Fetches each source when a plan first names it."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def __missing__(self, name: str) -> str:
+        rows = self._reader.query("SELECT text FROM sources WHERE hash = ?", [name])
+        if not rows:
+            raise explain(LookupError(f"the source {name} is missing"), self._reader.path)
+        self[name] = rows[0]["text"]
+        return self[name]
+
+
+def _where(wanted: Sequence[str | None]) -> tuple[str, list[str]]:
+    """Values for the first of the key's columns; None matches anything."""
+    given = {c: value for c, value in zip(_KEY_COLUMNS, wanted, strict=False) if value is not None}
+    return " AND ".join(f"{column} = ?" for column in given) or "1", list(given.values())
+
+
+@lru_cache(maxsize=256)
+def _device(description: str, driver: str | None = None) -> Device:
+    device = Device.from_json(json.loads(description))
+    return device if driver is None else replace(device, driver=driver)
+
+
+def _field(choices: list[int | str], **others: Any) -> Field:
+    return Field(choices=tuple(choices), **others)
