@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from tuner.definition.plan import Plan
-from tuner.definition.shape import Field, canonical_json
+from tuner.definition.shape import Field, canonical_json, field_names
 from tuner.devices.device import Device
 from tuner.store.file import connect, explain, schema_version
 from tuner.store.records import Key, Record, Trial
@@ -62,10 +62,7 @@ class Reader:
 
     def kernels(self) -> dict[str, StoredKernel]:
         rows = self.query("SELECT name, fields, location FROM kernels ORDER BY name")
-        return {
-            name: StoredKernel(tuple(_field(**each) for each in json.loads(fields)), location)
-            for name, fields, location in rows
-        }
+        return {name: StoredKernel(_fields(fields), location) for name, fields, location in rows}
 
     def devices(self) -> dict[str, Device]:
         """By key, each with the driver and limits that it had when it was last tuned."""
@@ -119,7 +116,7 @@ class Reader:
     def _records(self, wanted: Sequence[str | None]) -> list[Record]:
         where, values = _where(wanted)
         rows = self.query(
-            "SELECT k.name, p.precision, p.variant, p.shape, d.description, r.* "
+            "SELECT k.name, k.fields, p.precision, p.variant, p.shape, d.description, r.* "
             f"FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
             f"WHERE {where} ORDER BY {', '.join(_KEY_COLUMNS)}",
             values,
@@ -128,8 +125,11 @@ class Reader:
 
     def _record(self, row: sqlite3.Row) -> Record:
         device = _device(row["description"], row["driver"])
+        stored = json.loads(row["shape"])  # in alphabetical order; people read the fields' own
+        order = field_names(_fields(row["fields"]))
+        shape = {name: stored[name] for name in order if name in stored} | stored
         return Record(
-            Key(row["name"], row["precision"], json.loads(row["shape"]), device, row["variant"]),
+            Key(row["name"], row["precision"], shape, device, row["variant"]),
             params=json.loads(row["params"]),
             plan=Plan.from_json(json.loads(row["plan"]), self._sources),
             plan_hash=row["plan_hash"],
@@ -178,5 +178,6 @@ def _device(description: str, driver: str | None = None) -> Device:
     return device if driver is None else replace(device, driver=driver)
 
 
-def _field(choices: list[int | str], **others: Any) -> Field:
-    return Field(choices=tuple(choices), **others)
+@lru_cache(maxsize=256)
+def _fields(text: str) -> tuple[Field, ...]:
+    return tuple(Field(**each | {"choices": tuple(each["choices"])}) for each in json.loads(text))

@@ -1,0 +1,1 @@
+"""Files that other programs read and write: shape lists and exported records."""

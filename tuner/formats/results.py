@@ -1,0 +1,34 @@
+"""The result object that tuning and `show` print."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tuner.store.records import STATUSES, Record
+
+
+def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[str, Any]:
+    key, device = record.key, record.key.device
+    has_rate = record.flops > 0 and record.time_ms > 0
+    return {
+        "kernel": key.kernel,
+        "device": device.name,
+        "vendor": device.vendor,
+        "architecture": device.architecture,
+        "implementation": device.implementation,
+        "compute_units": device.compute_units,
+        "driver": device.driver,
+        "precision": key.precision,
+        "shape": dict(key.shape),
+        "variant": key.variant,
+        "params": dict(record.params),
+        "time_ms": record.time_ms,
+        "time_ci_ms": list(record.time_ci_ms),
+        "default_time_ms": record.default_time_ms,
+        "gflops": record.flops / record.time_ms / 1e6 if has_rate else None,
+        "timing_method": record.timing_method,
+        "error": record.error,
+        "reference": record.reference,
+        "stale": stale,
+        "trials": {status: trials.get(status, 0) for status in STATUSES},
+        "created_at": record.created_at,
+    }

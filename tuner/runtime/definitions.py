@@ -1,0 +1,67 @@
+"""Today's definition of a stored kernel, and whether a record still fits it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tuner.definition.kernel import Kernel
+from tuner.definition.plan import Plan
+from tuner.definition.registry import builtin_kernel, find_kernel
+from tuner.definition.shape import Shape
+from tuner.definition.space import is_valid
+from tuner.devices.device import Device
+from tuner.errors import InputError
+from tuner.store.reader import Reader, StoredKernel
+from tuner.store.records import Record
+
+
+def find_definition(kernel: str | Kernel, path: Path) -> Kernel:
+    """A built-in family, a definition's file, or a user's kernel by the name it was stored under."""
+    if (
+        isinstance(kernel, str)
+        and not kernel.endswith(".py")
+        and not builtin_kernel(kernel.lower())
+    ):
+        with Reader(path) as reader:
+            stored = reader.kernels().get(kernel)
+        if stored and stored.location:
+            return find_kernel(stored.location)
+    return find_kernel(kernel)
+
+
+def usable_plan(record: Record, kernel: Kernel, shape: Shape, device: Device) -> Plan | None:
+    """What the record's parameters give today, if they pass this shape's and device's rules."""
+    if not is_valid(kernel, record.params, shape, device):
+        return None
+    plan = kernel.plan(record.params, shape, device)
+    return None if plan.obstacle(device) else plan
+
+
+def is_current(record: Record, plan: Plan | None, device: Device) -> bool:
+    same_plan = plan is not None and plan.hash == record.plan_hash
+    return same_plan and device.driver == record.key.device.driver
+
+
+def stale_flags(
+    records: Sequence[Record], kernels: Mapping[str, StoredKernel], devices: Mapping[str, Device]
+) -> list[bool]:
+    """`devices` holds each device as it is now. With no definition, only the driver can tell."""
+    names = {record.key.kernel for record in records}
+    definitions = {name: _definition(name, kernels[name]) for name in names}
+    flags = []
+    for record in records:
+        key = record.key
+        kernel, device = definitions[key.kernel], devices[key.device.key]
+        plan = record.plan if kernel is None else None
+        if kernel is not None:
+            with suppress(InputError):  # the definition no longer takes this shape
+                plan = usable_plan(record, kernel, kernel.shape(key.shape, key.precision), device)
+        flags.append(not is_current(record, plan, device))
+    return flags
+
+
+def _definition(name: str, stored: StoredKernel) -> Kernel | None:
+    try:
+        return find_kernel(stored.location) if stored.location else builtin_kernel(name)
+    except InputError:  # the file is on another machine, or half edited
+        return None
