@@ -18,7 +18,8 @@ from tuner.files import decode_text, read_bytes
 _MAX_BYTES = 1 << 20
 _MAX_ROWS_ABOVE_HEADER = 50
 _DELIMITERS = ",;\t| "
-_REMARKS = ("note", "notes", "comment", "comments", "description")
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
+_TOTALS = ("total", "totals", "sum", "grand total")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def read_shapes(path: Path, kernel: Kernel, precision: str | None = None) -> lis
         header = _lowered(next(rows)[1])
         columns = _columns(header, fields)
         for line, cells in rows:  # noqa: B007 (the error below names the line)
-            if _lowered(cells) != header:  # files joined end to end repeat it
+            # Files joined end to end repeat the header, and a spreadsheet's sums are no shape.
+            if _lowered(cells) != header and cells[0].lower().rstrip(":") not in _TOTALS:
                 entries.append(_entry(_by_column(columns, cells), fields, kernel, precision))
     except InputError as error:
         raise InputError(f"{path}, line {line}: {error}") from error
@@ -111,9 +113,18 @@ def _by_column(columns: list[str], cells: list[str]) -> dict[str, str]:
 def _entry(
     cells: dict[str, str], fields: list[str], kernel: Kernel, precision: str | None
 ) -> ShapeEntry:
-    given = {name: cells.pop(name) for name in fields if name in cells}
+    given = {name: _without_exponent(cells.pop(name)) for name in fields if name in cells}
     name = " ".join(cells.get("name", "").split())
     return ShapeEntry(name, kernel.shape(given, precision), _weight(cells.get("weight", "1")))
+
+
+def _without_exponent(text: str) -> str:
+    """`1.6E+01` is 16. `1.02E+03` has lost a digit, and is left for the field to refuse."""
+    parts = re.fullmatch(r"([0-9])(?:[.,]([0-9]+))?[eE]\+?([0-9]{1,2})", text)
+    if parts is None:
+        return text
+    digits, places = parts[1] + (parts[2] or ""), int(parts[3]) + 1
+    return digits[:places] if len(digits) >= places and not digits[places:].strip("0") else text
 
 
 def _weight(text: str) -> float:

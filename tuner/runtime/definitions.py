@@ -16,7 +16,7 @@ from tuner.store.records import Record
 
 
 def find_definition(kernel: str | Kernel, path: Path) -> Kernel:
-    """A built-in family, a definition's file, or a user's kernel by the name it was stored under."""
+    """A built-in family, a definition's file, or the stored name of a user's kernel."""
     if (
         isinstance(kernel, str)
         and not kernel.endswith(".py")

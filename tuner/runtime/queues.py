@@ -1,0 +1,132 @@
+"""What the runtime keeps for each command queue: built plans and their scratch memory."""
+
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from tuner.definition.kernel import MAX_ELEMENTS, Array, Kernel
+from tuner.definition.plan import Plan, Scratch
+from tuner.definition.shape import Shape
+from tuner.devices.discovery import describe, select_device
+from tuner.errors import InputError
+from tuner.execution.launcher import Launcher, LaunchError, allocate
+from tuner.execution.programs import BuildError, build_program
+from tuner.runtime.lookup import choices
+from tuner.store.reader import Saves
+
+_MAX_QUEUES = 64
+_MAX_CALLS = 1024
+_states: dict[int, "QueueState"] = {}
+_states_lock = threading.Lock()
+_program = lru_cache(maxsize=_MAX_CALLS)(build_program)
+
+
+class PreparedCall:
+    """The best plan that builds for one shape, ready to launch."""
+
+    def __init__(self, kernel: Kernel, shape: Shape, queue: cl.CommandQueue, path: Path) -> None:
+        self.saves = Saves.latest  # read first, so that a record saved meanwhile is not missed
+        self.arrays: Mapping[str, Array] = kernel.arrays(shape)
+        self.launcher = _first_that_builds(kernel, shape, queue, path)
+        self.owned: dict[str, Any] = {}
+        self.offsets: list[int] | None = None
+
+    def bind_offsets(self, names: Sequence[str], offsets: list[int]) -> None:
+        """`offsets` are in bytes."""
+        values = {}
+        for name, offset in zip(names, offsets, strict=True):
+            array = self.arrays[name]
+            elements, remainder = divmod(offset, array.bytes // array.count)
+            has_slot = f"{name}_offset" in self.launcher.slot_names
+            if offset and (remainder or not has_slot or elements + array.count > MAX_ELEMENTS):
+                raise InputError(
+                    f"the kernel cannot take {name} at byte {offset:,} of its buffer; "
+                    f"pass {name}.copy()"
+                )
+            values[f"{name}_offset"] = elements
+        self.launcher.bind(values)
+        self.offsets = offsets
+
+
+class QueueState:
+    """A queue's calls run one after another, so they can share their scratch buffers.
+
+    Hold `lock` from binding to enqueueing.
+    """
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        self.out_of_order = bool(
+            queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        )
+        self.lock = threading.Lock()
+        self.calls: dict[Hashable, PreparedCall] = {}
+        self.last_event: cl.Event | None = None
+        self._scratch: dict[str, Any] = {}
+
+    def add(self, key: Hashable, call: PreparedCall) -> None:
+        with self.lock:
+            for name, owned in call.launcher.plan.owned.items():
+                is_shared = isinstance(owned, Scratch)
+                if isinstance(owned, Scratch):
+                    self._reserve(owned)
+                memory = self._scratch[name] if is_shared else allocate(self.queue.context, owned)
+                call.owned[name] = memory
+            call.launcher.bind(call.owned)
+            self.calls[key] = call
+            if len(self.calls) > _MAX_CALLS:
+                del self.calls[next(iter(self.calls))]
+
+    def _reserve(self, scratch: Scratch) -> None:
+        """Grows a buffer, and moves the earlier calls over so that the old one is freed."""
+        old = self._scratch.get(scratch.name)
+        if old is not None and old.size >= scratch.bytes:
+            return
+        self._scratch[scratch.name] = new = allocate(self.queue.context, scratch)
+        for call in self.calls.values():
+            if old is not None and call.owned.get(scratch.name) is old:
+                call.owned[scratch.name] = new
+                call.launcher.bind(call.owned)
+
+
+def state_of(queue: cl.CommandQueue) -> QueueState:
+    state = _states.get(queue.int_ptr)
+    if state is None:
+        with _states_lock:
+            state = _states.setdefault(queue.int_ptr, QueueState(queue))
+            if len(_states) > _MAX_QUEUES:
+                del _states[next(iter(_states))]
+    return state
+
+
+def default_queue() -> cl.CommandQueue:
+    """For NumPy arrays: on the device that `TUNER_DEVICE` names, else the first."""
+    return _queue_on(select_device().handle)
+
+
+@cache
+def _queue_on(device: cl.Device) -> cl.CommandQueue:
+    return cl.CommandQueue(cl.Context([device]))
+
+
+def _first_that_builds(
+    kernel: Kernel, shape: Shape, queue: cl.CommandQueue, path: Path
+) -> Launcher:
+    device = describe(queue.device)
+    kernel.check_fits(shape, device)
+    for choice in choices(kernel, shape, device, path):
+        try:
+            return _launcher(choice.plan, queue)
+        except (BuildError, LaunchError):
+            if choice.match == "default":
+                raise
+    raise AssertionError("the default is always the last choice")
+
+
+def _launcher(plan: Plan, queue: cl.CommandQueue) -> Launcher:
+    programs = {each: _program(queue.context, queue.device, *each) for each in plan.programs}
+    return Launcher(plan, programs, queue.device)
