@@ -1,0 +1,1 @@
+"""The built-in kernel families: each module with a `KERNEL` is one; the rest are shared."""

@@ -1,0 +1,71 @@
+"""Two-dimensional convolution: y[n][k][oh][ow] from x[n][c][h][w] and w[k][c][r][s]."""
+
+import math
+
+import numpy as np
+
+from tuner.definition import Array, Device, Field, Kernel, Shape, Tolerance, Work
+
+from ..common import ALIGNED, pick, trial_offsets
+from ..windows import WINDOW_FIELDS, awkward_window, axes, check_window
+from .reference import convolve
+from .tiled import TILED
+from .vector import VECTOR
+
+_LONG_SUM = 2**16
+
+
+def _arrays(shape: Shape) -> dict[str, Array]:
+    down, across = axes(shape)
+    return {
+        "x": Array((shape.n, shape.c, shape.h, shape.w), shape.dtype),
+        "w": Array((shape.k, shape.c, shape.r, shape.s), shape.dtype),
+        "y": Array((shape.n, shape.k, down.out, across.out), shape.dtype, "output"),
+    }
+
+
+def _tolerance(shape: Shape) -> Tolerance:
+    terms = shape.c * min(shape.r, shape.h) * min(shape.s, shape.w)
+    # Rounding grows with the root of a sum's length, and in the end passes the usual limit.
+    long = shape.precision == "fp32" and terms > _LONG_SUM
+    limit = 2e-5 * math.sqrt(terms / _LONG_SUM) if long else None
+    # A product of two numbers uniform in (-1, 1) has a deviation of one third.
+    return Tolerance(limit, typical=math.sqrt(terms) / 3)
+
+
+def _work(shape: Shape) -> Work:
+    arrays = _arrays(shape)
+    flops = 2 * arrays["y"].count * shape.c * shape.r * shape.s
+    return Work(flops, sum(array.bytes for array in arrays.values()))
+
+
+def _default_shapes(device: Device) -> list[dict[str, int]]:
+    batch = 32 if not device.is_cpu and device.compute_units >= 32 else 1
+    return [{"n": batch, "c": 64, "h": 56, "w": 56, "k": 64, "r": 3, "s": 3, "pad": 1}]
+
+
+def _awkward_shape(rng: np.random.Generator) -> dict[str, int]:
+    return awkward_window(rng) | {
+        "n": pick(rng, 1, 1, 2, 3),
+        "c": pick(rng, 1, 2, 3, 7, 8, 16, 17, 33),
+        "k": pick(rng, 1, 2, 5, 15, 16, 17, 32, 33, 65, 129),
+        "aligned": pick(rng, 0, 1, 1),
+    }
+
+
+KERNEL = Kernel(
+    name="convgemm",
+    summary="2-D convolution (NCHW) with padding, stride, dilation and flip",
+    algorithms=(TILED, VECTOR),
+    fields=(*(Field(name) for name in "nchwk"), *WINDOW_FIELDS, ALIGNED),
+    arrays=_arrays,
+    inputs=lambda shape, rng: trial_offsets(shape, "xwy"),
+    reference=lambda shape, values: {"y": convolve(shape, values["x"], values["w"])},
+    tolerance=_tolerance,
+    work=_work,
+    check_shape=check_window,
+    default_shapes=_default_shapes,
+    awkward_shape=_awkward_shape,
+    precisions=("fp32", "fp16", "fp64"),
+    any_shape=True,
+)

@@ -1,0 +1,160 @@
+"""Convolution as a tiled matrix product, for GPUs: see kernels/convgemm_tiled.cl."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tuner.definition import (
+    Algorithm,
+    Config,
+    Device,
+    Parameter,
+    Plan,
+    Rule,
+    Scratch,
+    Shape,
+    Step,
+    defines,
+    load_source,
+)
+
+from .. import tiles
+from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset
+from ..tile_starts import ranked_tiles
+from ..tiles import Loads, Product
+from ..windows import axes, out_plane, window_defines
+
+_PACK_BLOCK = 32
+# Below this many multiply-adds for each compute unit, a second launch costs more than it saves.
+_WORTH_PACKING = 8_000_000
+
+
+def _product(shape: Shape) -> Product:
+    return Product(shape.k, shape.n * out_plane(shape), shape.c * shape.r * shape.s)
+
+
+def _window_depths(shape: Shape) -> list[int]:
+    """Tiles of whole windows, or else of whole rows, make the taps compile-time constants."""
+    taps = shape.r * shape.s
+    unit = taps if taps <= tiles.WHOLE_TILE else shape.s
+    return [unit * count for count in (1, 2, 3) if 4 <= unit * count <= tiles.WHOLE_TILE]
+
+
+def _depths(shape: Shape) -> list[int]:
+    return sorted({*tiles.DEPTHS, *_window_depths(shape)})
+
+
+def _methods(shape: Shape, device: Device) -> list[str]:
+    return ["single", "packed", *(["taps"] if shape.r * shape.s > 1 else []), "im2col"]
+
+
+def _padded_depth(c: Config, shape: Shape) -> int:
+    if c.METHOD == "taps":
+        return int(round_up(shape.c, c.WGD_K) * shape.r * shape.s)
+    return round_up(_product(shape).k, c.WGD_K)
+
+
+def _packed_elements(c: Config, shape: Shape) -> int:
+    return _padded_depth(c, shape) * round_up(shape.k, c.WGD)
+
+
+def _unfolded_elements(c: Config, shape: Shape) -> int:
+    return _padded_depth(c, shape) * round_up(_product(shape).n, c.WGD_N)
+
+
+def _copies_fit(c: Config, shape: Shape, device: Device) -> bool:
+    size = shape.dtype.itemsize
+    return (c.METHOD == "single" or scratch_fits(device, _packed_elements(c, shape), size)) and (
+        c.METHOD != "im2col" or scratch_fits(device, _unfolded_elements(c, shape), size)
+    )
+
+
+def _loads(c: Config, shape: Shape) -> tuple[Loads, Loads]:
+    weights = Loads(c.VWMD)
+    if c.METHOD == "single":
+        weights = Loads(aligned_width(shape, 4, _product(shape).k, c.WGD_K), along_k=True)
+    if c.METHOD == "im2col":
+        return weights, Loads(c.VWND)
+    pointwise = all((axis.taps, axis.stride, axis.pad) == (1, 1, 0) for axis in axes(shape))
+    return weights, Loads(aligned_width(shape, c.VWND, out_plane(shape)) if pointwise else 1)
+
+
+def _plan(c: Config, shape: Shape, device: Device) -> Plan:
+    product = _product(shape)
+    if c.METHOD == "taps":
+        product = replace(product, k=_padded_depth(c, shape))
+    source, group, size = load_source("convgemm_tiled.cl"), tiles.items(c), shape.dtype.itemsize
+    constants = {
+        "BATCH": shape.n,
+        "FILTERS": shape.k,
+        "Y_WIDTH": aligned_width(shape, c.VWND, out_plane(shape)),
+    }
+    options = tiles.options(c, shape, product, *_loads(c, shape))
+    options += defines(window_defines(shape) | constants)
+
+    x, w, y = with_offset("x"), with_offset("w"), with_offset("y")
+    packed = Scratch("packed_weights", _packed_elements(c, shape) * size)
+    columns = Scratch("columns", _unfolded_elements(c, shape) * size)
+    partial = tiles.partial_sums(c, shape, product)
+    steps = []
+    if c.METHOD != "single":
+        blocks = ceil_div(_padded_depth(c, shape), _PACK_BLOCK)
+        blocks *= ceil_div(round_up(shape.k, c.WGD), _PACK_BLOCK)
+        steps += [Step(source, "convgemm_pack", (*w, packed), [blocks * group], [group], options)]
+    if c.METHOD == "im2col":
+        count = _unfolded_elements(c, shape) // c.WGD_K
+        steps += [Step(source, "convgemm_unfold", (*x, columns), [count], [group], options)]
+    operands = {"single": (x[0], w[0], x[1], w[1]), "im2col": (columns, packed)}
+    args = (*operands.get(c.METHOD, (x[0], packed, x[1])), *((partial,) if c.SPLIT > 1 else y))
+    steps += [Step(source, "convgemm", args, *tiles.product_grid(c, product), options)]
+    if c.SPLIT > 1:
+        grid = tiles.reduce_grid(c, product)
+        steps += [Step(source, "convgemm_reduce", (partial, *y), *grid, options)]
+    return Plan(steps)
+
+
+def _orders(shape: Shape, device: Device) -> list[dict[str, int | str]]:
+    """Methods with the tile depths that suit them, likeliest first."""
+    product, taps = _product(shape), shape.r * shape.s
+    orders: list[tuple[str, int]]
+    if taps == 1:
+        orders = [("packed", 16), ("single", 16), ("packed", 8), ("single", 8)]
+    else:
+        whole = _window_depths(shape)[:2] or [8]
+        orders = [("packed", whole[0]), ("single", whole[0]), ("packed", whole[-1])]
+        if round_up(shape.c, 8) <= 1.1 * shape.c:
+            orders = [("taps", 16 if shape.c % 16 == 0 else 8), *orders, ("taps", 8)]
+    if product.m * product.n * product.k < _WORTH_PACKING * device.compute_units:
+        orders.sort(key=lambda order: order[0] != "single")
+    return [
+        {"METHOD": method, "WGD_K": depth, "PADA": int(method == "single")}
+        for method, depth in dict.fromkeys(orders)
+    ]
+
+
+def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int | str]]:
+    ranked, orders = ranked_tiles(_product(shape), shape, device), _orders(shape, device)
+    for order, count in zip(orders, (8, 6, 3, 2, 4), strict=False):
+        for tile in ranked[:count]:
+            yield {**tile, **order}
+
+
+TILED = Algorithm(
+    name="tiled",
+    parameters=[
+        Parameter("METHOD", _methods, "single", "how weights and image reach the product"),
+        *tiles.parameters(_product, _depths),
+    ],
+    rules=[
+        *tiles.rules(_product),
+        Rule(
+            "channel_padding",
+            lambda c, s, d: c.METHOD != "taps" or round_up(s.c, c.WGD_K) <= 1.5 * s.c,
+            "padding the channels to whole tiles adds at most half",
+        ),
+        Rule("copies", _copies_fit, "the packed weights and the unfolded image fit in memory"),
+    ],
+    plan=_plan,
+    starts=_starts,
+    offered=tiles.offered,
+    suits=lambda shape, device: not device.is_cpu,
+)

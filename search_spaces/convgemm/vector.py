@@ -1,0 +1,93 @@
+"""Convolution by register blocks, for CPUs: see kernels/convgemm_vector.cl."""
+
+from collections.abc import Iterator
+
+from tuner.definition import (
+    Algorithm,
+    Config,
+    Device,
+    Parameter,
+    Plan,
+    Scratch,
+    Shape,
+    Step,
+    defines,
+    load_source,
+)
+
+from .. import blocks
+from ..common import ceil_div, precision_define, real_bytes, scratch_fits, with_offset
+from ..windows import Axis, axes, window_defines
+
+_MAX_UNROLLED_TAPS = 16
+
+
+def _phases(axis: Axis) -> int:
+    return min(axis.stride, axis.reach + 1)
+
+
+def _extent(axis: Axis) -> int:
+    return axis.out + axis.reach // axis.stride
+
+
+def _planes(shape: Shape) -> int:
+    down, across = axes(shape)
+    return int(shape.n * shape.c * _phases(down) * _phases(across))
+
+
+def _spread_elements(shape: Shape) -> int:
+    down, across = axes(shape)
+    return _planes(shape) * _extent(down) * _extent(across) + blocks.MAX_COLUMNS
+
+
+def _span(shape: Shape) -> int:
+    """From the first output to the last, along a flattened plane."""
+    down, across = axes(shape)
+    return (down.out - 1) * _extent(across) + across.out
+
+
+def _unrolls(shape: Shape, device: Device) -> list[int]:
+    by_row = 1 < shape.s <= _MAX_UNROLLED_TAPS
+    by_window = shape.r > 1 and shape.r * shape.s <= _MAX_UNROLLED_TAPS
+    return [0, *([1] if by_row else []), *([2] if by_window else [])]
+
+
+def _plan(c: Config, shape: Shape, device: Device) -> Plan:
+    values = {**c, "BATCH": shape.n, "FILTERS": shape.k}
+    for name, axis in zip("HW", axes(shape), strict=True):
+        values |= {f"PLANE_{name}": _extent(axis), f"PHASES_{name}": _phases(axis)}
+    source = load_source("convgemm_vector.cl")
+    options = defines(values | precision_define(shape) | window_defines(shape))
+    planes = Scratch("planes", _spread_elements(shape) * real_bytes(shape))
+    count = shape.n * ceil_div(shape.k, c.ROWS) * ceil_div(_span(shape), c.VECTORS * c.VWND)
+    spread_args = (*with_offset("x"), planes)
+    args = (planes, *with_offset("w"), *with_offset("y"))
+    return Plan(
+        [
+            Step(source, "convgemm_spread", spread_args, [_planes(shape)], [1], options),
+            Step(source, "convgemm", args, [count], [c.GROUP], options),
+        ]
+    )
+
+
+def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
+    ranked = blocks.ranked_blocks(shape.k, _span(shape), shape, device)
+    yield from ranked[:6]
+    for change in ({"UNROLL_TAPS": 0}, {"UNROLL_TAPS": 2}, {"FILTERS_FIRST": 0}):
+        yield from (block | change for block in ranked[:2])
+    yield from ranked[6:10]
+
+
+VECTOR = Algorithm(
+    name="vector",
+    parameters=[
+        *blocks.parameters(lambda shape: shape.k),
+        Parameter("UNROLL_TAPS", _unrolls, 1, "unrolls nothing (0), a row (1) or the window (2)"),
+        Parameter("FILTERS_FIRST", (0, 1), 1, "neighbouring items share pixels (1) or filters"),
+    ],
+    rules=blocks.rules(lambda shape: shape.k),
+    plan=_plan,
+    starts=_starts,
+    offered=lambda shape, device: scratch_fits(device, _spread_elements(shape), real_bytes(shape)),
+    suits=lambda shape, device: device.is_cpu,
+)

@@ -1,0 +1,61 @@
+"""Promising tiles for a product on a device, ranked by a rough model. The search corrects it."""
+
+from tuner.definition import Device, Shape
+
+from .common import ceil_div, real_bytes, sizes_to_cover
+from .tiles import TILES_M, TILES_N, Product, splits
+
+# WGD, WGD_N, MDIMCD, NDIMCD
+_TILES = (
+    (128, 128, 16, 16),
+    (128, 128, 8, 16),
+    (64, 256, 8, 32),
+    (64, 256, 4, 32),
+    (64, 128, 8, 16),
+    (128, 64, 16, 8),
+    (64, 64, 8, 8),
+    (32, 256, 4, 32),
+    (32, 128, 4, 16),
+    (64, 64, 8, 16),
+    (32, 128, 4, 32),
+    (64, 64, 16, 16),
+    (32, 64, 8, 16),
+    (16, 128, 4, 32),
+    (64, 32, 16, 8),
+    (32, 32, 8, 8),
+    (16, 64, 4, 16),
+    (16, 32, 4, 8),
+)
+# Costs, in multiply-adds of one compute unit.
+_PARTIAL_SUM_COST = 40
+_LAUNCH_COST = 400_000
+_FIXED_STEPS = 24
+_ITEMS_TO_HIDE_LATENCY = 256
+
+
+def ranked_tiles(product: Product, shape: Shape, device: Device) -> list[dict[str, int]]:
+    """Each tile that suits the product's size, with its best split; the quickest first."""
+    most_m = sizes_to_cover(TILES_M, product.m)[-1]
+    most_n = sizes_to_cover(TILES_N, product.n)[-1]
+    # Little local memory marks a mobile GPU, which has few registers too.
+    most_sums = (512 if device.local_mem_bytes > 32768 else 128) // real_bytes(shape)
+    ranked = sorted(
+        min((_cost(product, device, tile, split), split, tile) for split in splits(product, device))
+        for tile in _TILES
+        if tile[0] <= most_m and tile[1] <= most_n
+        if tile[0] * tile[1] <= most_sums * tile[2] * tile[3]
+    )
+    names = ("WGD", "WGD_N", "MDIMCD", "NDIMCD")
+    return [dict(zip(names, tile, strict=True), SPLIT=split) for _, split, tile in ranked]
+
+
+def _cost(product: Product, device: Device, tile: tuple[int, int, int, int], split: int) -> float:
+    tile_m, tile_n, items_m, items_n = tile
+    waves = ceil_div(product.batch * product.tiles(tile_m, tile_n) * split, device.compute_units)
+    loads = (items_m / tile_m + items_n / tile_n) + 4 * (1 / tile_m + 1 / tile_n)
+    idleness = max(1.0, _ITEMS_TO_HIDE_LATENCY / (waves * items_m * items_n)) ** 0.5
+    cost = waves * tile_m * tile_n * (product.k / split + _FIXED_STEPS) * (1 + loads) * idleness
+    if split > 1:
+        sums = product.batch * product.m * product.n * split
+        cost += _LAUNCH_COST + _PARTIAL_SUM_COST * sums / device.compute_units
+    return float(cost)
