@@ -18,10 +18,8 @@ from tuner.execution.programs import BuildError, build_program
 from tuner.runtime.lookup import choices
 from tuner.store.reader import Saves
 
-_MAX_QUEUES = 64
 _MAX_CALLS = 1024
-_states: dict[int, "QueueState"] = {}
-_states_lock = threading.Lock()
+_STATE = "_tuner_state"
 _program = lru_cache(maxsize=_MAX_CALLS)(build_program)
 
 
@@ -59,7 +57,7 @@ class QueueState:
     """
 
     def __init__(self, queue: cl.CommandQueue) -> None:
-        self.queue = queue
+        self.context = queue.context
         self.out_of_order = bool(
             queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
@@ -71,11 +69,11 @@ class QueueState:
     def add(self, key: Hashable, call: PreparedCall) -> None:
         with self.lock:
             for name, owned in call.launcher.plan.owned.items():
-                is_shared = isinstance(owned, Scratch)
                 if isinstance(owned, Scratch):
                     self._reserve(owned)
-                memory = self._scratch[name] if is_shared else allocate(self.queue.context, owned)
-                call.owned[name] = memory
+                    call.owned[name] = self._scratch[name]
+                else:
+                    call.owned[name] = allocate(self.context, owned)
             call.launcher.bind(call.owned)
             self.calls[key] = call
             if len(self.calls) > _MAX_CALLS:
@@ -86,7 +84,7 @@ class QueueState:
         old = self._scratch.get(scratch.name)
         if old is not None and old.size >= scratch.bytes:
             return
-        self._scratch[scratch.name] = new = allocate(self.queue.context, scratch)
+        self._scratch[scratch.name] = new = allocate(self.context, scratch)
         for call in self.calls.values():
             if old is not None and call.owned.get(scratch.name) is old:
                 call.owned[scratch.name] = new
@@ -94,23 +92,21 @@ class QueueState:
 
 
 def state_of(queue: cl.CommandQueue) -> QueueState:
-    state = _states.get(queue.int_ptr)
-    if state is None:
-        with _states_lock:
-            state = _states.setdefault(queue.int_ptr, QueueState(queue))
-            if len(_states) > _MAX_QUEUES:
-                del _states[next(iter(_states))]
+    """Kept on the queue, which takes no weak references, so that its memory is freed with it."""
+    attributes = vars(queue)
+    state: QueueState = attributes.get(_STATE) or attributes.setdefault(_STATE, QueueState(queue))
     return state
 
 
 def default_queue() -> cl.CommandQueue:
     """For NumPy arrays: on the device that `TUNER_DEVICE` names, else the first."""
-    return _queue_on(select_device().handle)
+    return _context_and_queue(select_device().handle)[1]
 
 
 @cache
-def _queue_on(device: cl.Device) -> cl.CommandQueue:
-    return cl.CommandQueue(cl.Context([device]))
+def _context_and_queue(device: cl.Device) -> tuple[cl.Context, cl.CommandQueue]:
+    context = cl.Context([device])  # on Intel's runtime, a queue does not keep its context alive
+    return context, cl.CommandQueue(context)
 
 
 def _first_that_builds(

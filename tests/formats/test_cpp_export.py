@@ -1,0 +1,85 @@
+import shutil
+import subprocess
+from dataclasses import replace
+
+import pytest
+from stored_samples import DEVICE, KERNEL, make_record
+
+from tuner.devices.identity import Reported, identify
+from tuner.formats.cpp_export import export_cpp
+
+ADRENO = "QUALCOMM Adreno(TM)"
+REPORTED = [
+    ("AMD FX(tm)-8350 Eight-Core Processor           ", ""),
+    ("Intel(R) Core(TM) i7 CPU         920  @ 2.67GHz", ""),
+    ("cpu-penryn-Intel(R) Core(TM)2 Duo CPU     T6670  @", ""),
+    ("pthread-Intel(R) Core(TM) i5-4590S CPU @ 3.00GHz", ""),
+    ("AMD Radeon RX 6700 XT (navi22, LLVM 15.0.6, DRM 3.48, 5.19.0-43-generic)", ""),
+    ("AMD PITCAIRN (DRM 2.46.0 / 4.8.0-sabayon, LLVM 4.0.1)", ""),
+    ("AMD Instinct MI50/MI60", ""),
+    ("gfx90a:sramecc+:xnack-", ""),
+    (ADRENO, "OpenCL C 2.0 Adreno(TM) 640"),
+    (ADRENO, "OpenCL C 3.0 Adreno(TM) 730"),
+    ("Fiji", ""),
+    ("Intel(R) UHD Graphics 620 [0x3ea0]", ""),
+    ("Mali-G610 MC6 r0p0", ""),
+    ("cpu", ""),
+    ("Mali-T628\0\0", ""),
+    ('Radeon™ "Pro"', ""),
+    ("*/ ??/ {{ x }} \\", ""),
+]
+CHECKS = r"""
+constexpr const tuned::Device* rocket = &tuned::devices[0];
+constexpr const tuned::Record* padded = tuned::find("mirror", rocket, {{"pad", 1}, {"n", 8}});
+static_assert(padded->params.find("MARK")->integer() == 2 && padded->stale);
+static_assert(padded->params.find("NAME")->text == "a\"b");
+static_assert(padded->params.find("RATE")->number == 0.5 && padded->time_ms == 0.0002);
+
+int main() {
+  using tuned::find, tuned::find_device;
+  CHECK(find("mirror", rocket, {{"n", 8}, {"pad_h", 1}, {"pad_w", 1}, {"mode", "plain"}}) == padded)
+  CHECK(find("mirror", rocket, {{"n", 8u}, {"pad", 0}, {"mode", "fancy"}}) == padded + 1)
+  CHECK(!find("mirror", rocket, {{"n", 8}}) && !find("mirror", rocket, {{"pad", 1}}))
+  CHECK(!find("mirror", rocket, {{"n", 8}, {"pad", 1}, {"pad_w", 0}}))
+  CHECK(!find("mirror", rocket, {{"n", 8}, {"pad", 1}, {"typo", 0}}))
+  CHECK(!find("mirror", rocket, {{"n", 8}, {"pad", 1}}, "fp64"))
+  CHECK(!find("mirror", find_device("unheard of"), {{"n", 8}}))
+  CHECK(!find_device("Rocket 9") && find_device("Rocket 9", "", 8) == rocket)
+  CHECK(find_device("gfx803") == find_device("Fiji"))
+"""
+
+
+def literal(text):
+    data = text.encode()
+    escaped = "".join(f"\\x{byte:02x}" for byte in data)
+    return f'std::string_view("{escaped}", {len(data)})'
+
+
+@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])
+def test_the_header_compiles_and_finds_each_awkward_device(tmp_path, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    params = {"MARK": 2, "NAME": 'a"b', "RATE": 0.5}
+    records = [
+        replace(make_record(time_ms=0.0002, pad=1), params=params),
+        make_record(mode="fancy"),
+        make_record(device=replace(DEVICE, compute_units=9)),
+    ]
+    checks = CHECKS
+    for time_ms, (name, version) in enumerate(REPORTED, 1):
+        device = replace(DEVICE, **identify(Reported("Other", name, "CL", version)))
+        records.append(make_record(device=device, time_ms=float(time_ms)))
+        found = f"find_device({literal(name)}, {literal(version)})"
+        checks += (
+            f'CHECK({found} && find("mirror", {found}, {{{{"n", 8}}}})->time_ms == {time_ms})\n'
+        )
+    stale = [record is records[0] for record in records]
+    (tmp_path / "tuned.hpp").write_text(export_cpp(records, {"mirror": KERNEL.fields}, stale))
+    (tmp_path / "main.cpp").write_text(
+        '#include "tuned.hpp"\n#include <cstdio>\n'
+        f"#define CHECK(...) if (!(__VA_ARGS__)) std::puts(#__VA_ARGS__);\n{checks}}}\n"
+    )
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+    command = [compiler, *flags, "-fno-exceptions", "main.cpp", "-o", "main"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "main"], text=True) == ""
