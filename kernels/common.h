@@ -6,6 +6,13 @@
 #ifndef COMMON_H
 #define COMMON_H
 
+// Tests on constants of the shape are there to be folded away.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#pragma clang diagnostic ignored "-Wtautological-compare"
+#pragma clang diagnostic ignored "-Wpsabi"
+#endif
+
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))

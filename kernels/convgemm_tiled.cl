@@ -121,18 +121,18 @@ INLINE void store_c(const Operands *operands, int m, int n, const real *sums) {
 }
 
 __kernel GROUP_SIZE(ITEMS, 1, 1)
-void convgemm(const __global storage *restrict x, const __global storage *restrict w,
+void convgemm_product(const __global storage *restrict x, const __global storage *restrict w,
 #if !METHOD_IS(im2col)
-              int x_offset,
+                      int x_offset,
 #endif
 #if METHOD_IS(single)
-              int w_offset,
+                      int w_offset,
 #endif
 #if SPLIT > 1
-              __global real *restrict partial) {
+                      __global real *restrict partial) {
   Operands operands = {x, w, 0};
 #else
-              __global storage *restrict y, int y_offset) {
+                      __global storage *restrict y, int y_offset) {
   Operands operands = {x, w, y + y_offset};
   __global real *partial = 0;
 #endif

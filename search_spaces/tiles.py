@@ -129,7 +129,7 @@ def rules(product: Callable[[Shape], Product]) -> list[Rule]:
         ),
         Rule(
             "prefetch",
-            lambda c, s, d: (c.WGD + c.WGD_N) * c.WGD_K <= _MAX_HELD * items(c),
+            lambda c, s, d: _MAX_HELD * items(c) >= (c.WGD + c.WGD_N) * c.WGD_K,
             f"an item holds at most {_MAX_HELD} values of the next tiles",
         ),
         Rule(

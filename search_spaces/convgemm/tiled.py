@@ -105,7 +105,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
         steps += [Step(source, "convgemm_unfold", (*x, columns), [count], [group], options)]
     operands = {"single": (x[0], w[0], x[1], w[1]), "im2col": (columns, packed)}
     args = (*operands.get(c.METHOD, (x[0], packed, x[1])), *((partial,) if c.SPLIT > 1 else y))
-    steps += [Step(source, "convgemm", args, *tiles.product_grid(c, product), options)]
+    steps += [Step(source, "convgemm_product", args, *tiles.product_grid(c, product), options)]
     if c.SPLIT > 1:
         grid = tiles.reduce_grid(c, product)
         steps += [Step(source, "convgemm_reduce", (partial, *y), *grid, options)]

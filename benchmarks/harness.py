@@ -1,0 +1,152 @@
+"""The command that every family's benchmark shares: tune from nothing, compete, write JSON."""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from benchmarks.contest import Contender, compete
+from tuner.definition import Device, Shape, Work
+from tuner.definition.problem import Problem, make_problem
+from tuner.definition.registry import find_kernel
+from tuner.devices.discovery import select_device
+from tuner.errors import TunerError
+from tuner.files import write_atomically
+from tuner.formats.shapes import read_shapes
+
+OURS = "tuner"
+_CPU_PAUSE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: Shape
+    problem: Problem
+    work: Work
+    device: Device
+    queue: cl.CommandQueue
+
+
+Contenders = Callable[[Case], Iterable[Contender]]
+"""A family's part of a benchmark: `OURS`, and whichever peers are present."""
+
+
+def main(family: str, contenders: Contenders) -> int:
+    parser = argparse.ArgumentParser(description=f"Tune {family}, then time it beside its peers.")
+    parser.add_argument("shapes", type=Path, help="a CSV file of shapes")
+    parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
+    parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--budget", default="12s", help="tuning time for each shape")
+    parser.add_argument("--output", type=Path, help="default: results/FAMILY-DEVICE.json")
+    parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
+    arguments = parser.parse_args()
+    try:
+        with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
+            report = _benchmark(family, contenders, arguments, Path(folder))
+        device = "-".join(report["device"]["name"].lower().replace("/", " ").split())
+        output = arguments.output or Path("results") / f"{family}-{device}.json"
+        write_atomically(output, f"{json.dumps(report, indent=1)}\n".encode())
+    except TunerError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except subprocess.CalledProcessError as error:  # `tune` has said why
+        return error.returncode
+    print(f"geometric mean: {json.dumps(report['geometric_mean'])}")
+    print(f"tuned in {report['tuning_seconds']} s; wrote {output}")
+    return 0 if report["all_correct"] else 1
+
+
+def _benchmark(
+    family: str, contenders: Contenders, arguments: argparse.Namespace, folder: Path
+) -> dict[str, Any]:
+    kernel = find_kernel(family)
+    entries = read_shapes(arguments.shapes, kernel, arguments.precision)
+    _start_from_nothing(folder)
+    tuned, seconds = _tune(family, arguments)
+    if arguments.keep_db:
+        shutil.copyfile(os.environ["TUNER_DB"], arguments.keep_db)
+    local = select_device(arguments.device)
+    context = cl.Context([local.handle])  # named, since Intel's queues do not keep theirs alive
+    device, queue = local.description, cl.CommandQueue(context)
+    rows = []
+    for entry in entries:
+        problem = make_problem(kernel, entry.shape, seed=1)  # not the data it was tuned on
+        case = Case(entry.shape, problem, kernel.work(entry.shape), device, queue)
+        pause = _CPU_PAUSE_SECONDS if device.is_cpu else 0
+        timings = compete(list(contenders(case)), problem.error_limit, pause)
+        record = next(each for each in tuned if each["shape"] == entry.shape.canonical)
+        tuning = ("params", "time_ms", "default_time_ms", "trials", "seconds")
+        row = {"name": entry.name or str(entry.shape), "shape": entry.shape.canonical}
+        rows.append(row | {"tuning": {key: record[key] for key in tuning}, "timings": timings})
+        print(row["name"], *(_cell(*each) for each in timings.items()), sep="  ", flush=True)
+    timed: list[Any] = [row["timings"] for row in rows]
+    return {
+        "kernel": family,
+        "precision": arguments.precision,
+        "device": {"name": device.name, "key": device.key, "driver": device.driver},
+        "versions": _versions(),
+        "budget": arguments.budget,
+        "tuning_seconds": round(seconds, 1),
+        "all_correct": all(each["correct"] for timings in timed for each in timings.values()),
+        "geometric_mean": _means(timed),
+        "shapes": rows,
+    }
+
+
+def _start_from_nothing(folder: Path) -> None:
+    """Must come before this process first uses OpenCL, since drivers read these once."""
+    for name in ("TUNER_CACHE", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"):
+        (folder / name).mkdir()
+        os.environ[name] = str(folder / name)
+    os.environ.update(TUNER_DB=str(folder / "tuning.db"), TUNER_SHIPPED="0", PYOPENCL_NO_CACHE="1")
+
+
+def _tune(family: str, arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], float]:
+    command = [sys.executable, "-m", "tuner", family, "--json"]
+    for option in ("shapes", "device", "precision", "budget"):
+        command.append(f"--{option}={getattr(arguments, option)}")
+    start = time.perf_counter()
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)["results"], time.perf_counter() - start
+
+
+def _rate(timing: dict[str, Any]) -> float:
+    return float(timing["gflops"] or timing["gb_per_s"])
+
+
+def _cell(name: str, timing: dict[str, Any]) -> str:
+    unit = "GFLOPS" if timing["gflops"] else "GB/s"
+    return f"{name} {_rate(timing):,.1f} {unit}{'' if timing['correct'] else ' WRONG'}"
+
+
+def _means(rows: list[dict[str, Any]]) -> dict[str, dict[str, float]]:
+    """Each contender's rate, and ours over it, on the shapes that it ran."""
+    means = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        pairs = [(_rate(row[OURS]), _rate(row[name])) for row in rows if name in row]
+        if ratios := [ours / theirs for ours, theirs in pairs if ours and theirs]:
+            means[name] = {
+                "rate": round(statistics.geometric_mean(rate for _, rate in pairs if rate), 1),
+                "speedup": round(statistics.geometric_mean(ratios), 3),
+                "least_speedup": round(min(ratios), 3),
+            }
+    return means
+
+
+def _versions() -> dict[str, str]:
+    versions = {name: importlib.metadata.version(name) for name in ("numpy", "pyopencl")}
+    if torch := sys.modules.get("torch"):
+        versions |= {"torch": str(torch.__version__), "cudnn": str(torch.backends.cudnn.version())}
+    return versions
