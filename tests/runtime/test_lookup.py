@@ -47,6 +47,8 @@ def test_parameters_that_the_rules_now_reject_are_not_offered(db):
 
 def test_no_shape_gives_the_largest_winner_only_of_a_kernel_for_any_shape(db):
     assert answer(db, mirror_kernel(any_shape=True), None) == ("nearest", 2)
+    store(db, make_record(3, n=128, mode="fancy"))  # a shape that the next kernel cannot read
+    assert answer(db, mirror_kernel(any_shape=True, fields=KERNEL.fields[:3]), None)[1] == 2
     assert answer(db, KERNEL, None) == ("default", 0)
 
 

@@ -8,7 +8,6 @@ from tuner.store.records import STATUSES, Record
 
 def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[str, Any]:
     key, device = record.key, record.key.device
-    has_rate = record.flops > 0 and record.time_ms > 0
     return {
         "kernel": key.kernel,
         "device": device.name,
@@ -24,7 +23,8 @@ def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[
         "time_ms": record.time_ms,
         "time_ci_ms": list(record.time_ci_ms),
         "default_time_ms": record.default_time_ms,
-        "gflops": record.flops / record.time_ms / 1e6 if has_rate else None,
+        "gflops": _billions_a_second(record.flops, record.time_ms),
+        "gb_per_s": _billions_a_second(record.bytes, record.time_ms),
         "timing_method": record.timing_method,
         "error": record.error,
         "reference": record.reference,
@@ -32,3 +32,7 @@ def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[
         "trials": {status: trials.get(status, 0) for status in STATUSES},
         "created_at": record.created_at,
     }
+
+
+def _billions_a_second(count: int, time_ms: float) -> float | None:
+    return count / time_ms / 1e6 if count > 0 and time_ms > 0 else None

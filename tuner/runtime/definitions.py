@@ -1,7 +1,6 @@
 """Today's definition of a stored kernel, and whether a record still fits it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from tuner.definition.kernel import Kernel
@@ -37,6 +36,15 @@ def usable_plan(record: Record, kernel: Kernel, shape: Shape, device: Device) ->
     return None if plan.obstacle(device) else plan
 
 
+def own_plan(record: Record, kernel: Kernel, device: Device) -> Plan | None:
+    """`usable_plan` for the record's own shape, which the definition may no longer take."""
+    try:
+        shape = kernel.shape(record.key.shape, record.key.precision)
+        return usable_plan(record, kernel, shape, device)
+    except InputError:
+        return None
+
+
 def is_current(record: Record, plan: Plan | None, device: Device) -> bool:
     same_plan = plan is not None and plan.hash == record.plan_hash
     return same_plan and device.driver == record.key.device.driver
@@ -50,12 +58,8 @@ def stale_flags(
     definitions = {name: _definition(name, kernels[name]) for name in names}
     flags = []
     for record in records:
-        key = record.key
-        kernel, device = definitions[key.kernel], devices[key.device.key]
-        plan = record.plan if kernel is None else None
-        if kernel is not None:
-            with suppress(InputError):  # the definition no longer takes this shape
-                plan = usable_plan(record, kernel, kernel.shape(key.shape, key.precision), device)
+        kernel, device = definitions[record.key.kernel], devices[record.key.device.key]
+        plan = record.plan if kernel is None else own_plan(record, kernel, device)
         flags.append(not is_current(record, plan, device))
     return flags
 

@@ -16,7 +16,7 @@ from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
 from tuner.locations import database_path
-from tuner.runtime.definitions import find_definition, is_current, usable_plan
+from tuner.runtime.definitions import find_definition, is_current, own_plan, usable_plan
 from tuner.store.reader import Reader
 from tuner.store.records import Key, Record
 
@@ -77,8 +77,7 @@ def _for_any_shape(kernel: Kernel, precision: str | None, device: Device, path: 
         with Reader(path) as reader:
             records = reader.records(kernel.name, usual.precision, "", device)
         for record in sorted(records, key=lambda r: (r.flops, r.bytes), reverse=True):
-            shape = kernel.shape(record.key.shape, usual.precision)
-            if plan := usable_plan(record, kernel, shape, device):
+            if plan := own_plan(record, kernel, device):
                 match: Match = "nearest" if is_current(record, plan, device) else "stale"
                 return Choice(record.params, match, plan, record)
     return next(_default(kernel, usual, device, path))

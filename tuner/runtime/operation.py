@@ -85,16 +85,16 @@ class Operation:
             waits += array.events
 
         with state.lock:
-            last = state.last_event
-            if not state.out_of_order:
-                waits = [event for event in waits if event is not last]
-            elif last is not None:
-                waits.append(last)  # that call may be using the scratch buffers
+            passed = state.passed
+            if state.out_of_order:
+                pending = waits + passed[-1:]  # the last call may be using the scratch buffers
+            else:
+                pending = [event for event in waits if event not in passed]
             if offsets != call.offsets:
                 call.bind_offsets(self._names, offsets)
             call.launcher.bind(values)
-            events = call.launcher.enqueue(queue, waits or None, out_of_order=state.out_of_order)
-            state.last_event = events[-1]
+            events = call.launcher.enqueue(queue, pending or None, out_of_order=state.out_of_order)
+            state.passed = [*waits, events[-1]]
         out.events[:] = events[-1:]  # it follows the earlier ones; `add_event` would block at times
         return out
 

@@ -63,7 +63,8 @@ class QueueState:
         )
         self.lock = threading.Lock()
         self.calls: dict[Hashable, PreparedCall] = {}
-        self.last_event: cl.Event | None = None
+        self.passed: list[cl.Event] = []
+        """The events that the last call waited for, then its own."""
         self._scratch: dict[str, Any] = {}
 
     def add(self, key: Hashable, call: PreparedCall) -> None:
