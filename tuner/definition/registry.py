@@ -9,6 +9,7 @@ import traceback
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from weakref import WeakKeyDictionary
 
 from tuner.definition.kernel import Kernel
 from tuner.definition.sources import text_hash
@@ -17,6 +18,7 @@ from tuner.locations import bundled
 
 _PACKAGE = "_tuner_search_spaces"
 _import_lock = threading.RLock()
+_files: WeakKeyDictionary[Kernel, Path] = WeakKeyDictionary()
 
 
 def find_kernel(name: str | Kernel) -> Kernel:
@@ -28,6 +30,11 @@ def find_kernel(name: str | Kernel) -> Kernel:
     if kernel is None:
         raise unknown("kernel", name, [each.name for each in builtin_kernels()])
     return kernel
+
+
+def location_of(kernel: Kernel) -> str:
+    """The file that a user's kernel was loaded from, if it was."""
+    return str(_files.get(kernel, ""))
 
 
 @cache
@@ -65,6 +72,7 @@ def _load_file(path: Path) -> Kernel:
     kernel = getattr(module, "KERNEL", None)
     if not isinstance(kernel, Kernel):
         raise InputError(f"{path} defines no kernel; add KERNEL = tuner.definition.Kernel(...)")
+    _files[kernel] = path
     return kernel
 
 

@@ -1,0 +1,89 @@
+"""Options that several commands share, and the readers of their values."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tuner.errors import InputError
+
+if TYPE_CHECKING:
+    from tuner.definition.kernel import Kernel
+    from tuner.definition.shape import Shape
+
+KernelArgument = Annotated[
+    str, typer.Argument(metavar="KERNEL", help="A name from `tune kernels`, or a FILE.py.")
+]
+DbOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--db", metavar="FILE", help="The database; else TUNER_DB, else your data folder."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--device",
+        "-d",
+        metavar="DEVICE",
+        help="An index from `tune devices`, or part of a name; else TUNER_DEVICE, else 0.",
+    ),
+]
+ShapeOption = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="FIELDS", help="As n=1,c=64; may be repeated."),
+]
+ShapesOption = Annotated[
+    Path | None, typer.Option("--shapes", metavar="FILE", help="A CSV file with one shape a row.")
+]
+PrecisionOption = Annotated[
+    str | None,
+    typer.Option("--precision", metavar="NAME", help="`tune kernels` lists each kernel's."),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PARAM=V,V", help="Allow only these values; may be repeated."),
+]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Seeds the search and the data.")]
+TimeoutOption = Annotated[
+    str,
+    typer.Option("--timeout", metavar="TIME", help="For one run; a build gets twice that, or 10s."),
+]
+
+_UNIT_SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def read_seconds(text: str, option: str) -> float:
+    match = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9}) *([a-z]*)", text.strip().lower())
+    if match is None or match[2] not in _UNIT_SECONDS or float(match[1]) == 0:
+        raise InputError(f"{option} {text!r} is no length of time; write it as 20s, 5m or 1h")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
+def read_narrowing(settings: list[str] | None) -> dict[str, list[str]]:
+    """Reads `A=1,2`, and also `A=1,2,B=3`."""
+    narrowing: dict[str, list[str]] = {}
+    for setting in settings or []:
+        name = ""
+        for item in setting.split(","):
+            given, equals, value = (part.strip() for part in item.rpartition("="))
+            name = given if equals else name
+            if not name or not value:
+                raise InputError(f"cannot read --set {setting!r}; write it as --set WGD=32,64")
+            narrowing.setdefault(name, []).append(value)
+    return narrowing
+
+
+def read_given_shapes(
+    kernel: "Kernel", texts: list[str] | None, file: Path | None, precision: str | None
+) -> list["Shape"]:
+    """The shapes of `--shape` and `--shapes`, each once."""
+    from tuner.definition.shape import parse_pairs
+    from tuner.formats.shapes import read_shapes
+
+    shapes = [kernel.shape(parse_pairs(text), precision) for text in texts or []]
+    if file is not None:
+        shapes += [entry.shape for entry in read_shapes(file, kernel, precision)]
+    return list({str(shape): shape for shape in shapes}.values())

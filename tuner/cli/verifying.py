@@ -1,0 +1,77 @@
+"""The command that checks a kernel without tuning it."""
+
+from typing import Annotated
+
+import typer
+
+from tuner.cli.options import (
+    DbOption,
+    DeviceOption,
+    JsonOption,
+    KernelArgument,
+    PrecisionOption,
+    SeedOption,
+    SetOption,
+    ShapeOption,
+    ShapesOption,
+    TimeoutOption,
+    read_given_shapes,
+    read_narrowing,
+    read_seconds,
+)
+from tuner.cli.output import pairs, print_json, printable
+from tuner.cli.progress import progress_line
+
+
+def verify(
+    kernel: KernelArgument,
+    trials: Annotated[int, typer.Option(min=1, max=100_000, help="How many to check.")] = 30,
+    seed: SeedOption = 0,
+    device: DeviceOption = None,
+    shape: ShapeOption = None,
+    shapes: ShapesOption = None,
+    precision: PrecisionOption = None,
+    settings: SetOption = None,
+    timeout: TimeoutOption = "30s",
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check random valid configurations on awkward shapes."""
+    from tuner.definition.registry import find_kernel
+    from tuner.execution.programs import first_error
+    from tuner.measure.opencl import Limits
+    from tuner.tuning import verify as verification
+
+    definition = find_kernel(kernel)
+    findings: list[verification.Finding] = []
+    checks = verification.verify(
+        definition,
+        trials,
+        seed,
+        device=device,
+        precision=precision,
+        shapes=read_given_shapes(definition, shape, shapes, precision),
+        narrowing=read_narrowing(settings),
+        limits=Limits.from_timeout(read_seconds(timeout, "--timeout")),
+    )
+    with progress_line(f"verifying {definition.name}") as show:
+        for finding in checks:
+            findings.append(finding)
+            show(len(findings) / trials, f"{len(findings)} of {trials} checked")
+    failures = [
+        {"shape": f.shape.canonical, "precision": f.shape.precision, "params": f.params}
+        | {"status": f.status, "message": f.message}
+        for f in findings
+        if f.status != "ok"
+    ]
+    if as_json:
+        counts = {"checked": len(findings), "failed": len(failures)}
+        print_json({"kernel": definition.name, **counts, "failures": failures})
+    else:
+        for f in (finding for finding in findings if finding.status != "ok"):
+            again = (
+                f"--shape {f.shape} --precision {f.shape.precision} --set {pairs(f.params, ',')}"
+            )
+            print(printable(f"{f.status}: {first_error(f.message)}"), f"\n  {again}")
+        print(f"{definition.name}: {len(findings)} checked, {len(failures)} failed")
+    raise typer.Exit(1 if failures else 0)

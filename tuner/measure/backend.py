@@ -1,0 +1,60 @@
+"""What the tuning loop needs from whatever measures: a device, a recording, a library."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from tuner.definition.plan import Plan
+from tuner.definition.problem import Problem
+from tuner.devices.device import Device
+from tuner.store.records import Status
+
+Schedule = Sequence[tuple[Plan, int]]
+"""Plans in the order to time them, each with the number of runs that make one sample."""
+
+
+class CandidateError(Exception):
+    """A candidate failed; the run goes on."""
+
+    def __init__(self, status: Status, message: str, error: float | None = None) -> None:
+        super().__init__(message)
+        self.status, self.message, self.error = status, message, error
+
+
+class Bench(Protocol):
+    """One problem, loaded. Both methods raise CandidateError."""
+
+    def check(self, plan: Plan) -> float:
+        """Runs the plan on fresh data, and returns the error of a result that passes."""
+
+    def time(self, schedule: Schedule) -> list[float]:
+        """Milliseconds a run, for each entry. Every plan must have passed `check`."""
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    device: Device
+
+    @property
+    def timing_method(self) -> str: ...
+
+    def vacancies(self) -> int:
+        """How many more plans it is worth submitting now."""
+
+    def submit(self, plan: Plan) -> None:
+        """Starts building."""
+
+    def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
+        """A submitted plan whose build has ended; None if there is none by `deadline`."""
+
+    def withdraw(self) -> None:
+        """Gives up the submitted plans that were not collected."""
+
+    def keep_only(self, plans: Sequence[Plan]) -> None:
+        """Frees what other plans hold; a plan that is needed again is rebuilt."""
+
+    def open(self, problem: Problem, default: Plan) -> Bench:
+        """`default` supplies the expected values of a problem that has none."""
+
+    def restart(self) -> None:
+        """Discards all state that a candidate could have harmed. Benches stay usable."""

@@ -1,0 +1,41 @@
+"""Decides whether a device's event clock can be trusted, and what a launch costs."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tuner.definition.plan import Constant, Plan, Scratch, Step
+from tuner.definition.sources import load_source
+from tuner.measure.backend import Schedule
+
+Reading = tuple[float, float]
+"""Milliseconds a run: by the sum of its events, and by the wall clock."""
+_SMALLEST_MS = 1e-6
+
+
+@dataclass(frozen=True)
+class Clock:
+    method: str
+    launch_gap_ms: float
+
+    def milliseconds(self, reading: Reading, steps: int) -> float:
+        event, wall = reading
+        if self.method == "wall" or event <= 0:
+            return max(wall, _SMALLEST_MS)
+        return event + self.launch_gap_ms * (steps - 1)
+
+
+def probe(iterations: int) -> Plan:
+    args = [Scratch("sink", 4), Constant("int32", [iterations])]
+    return Plan([Step(load_source("clock_probe.cl"), "spin", args, (1,), (1,))])
+
+
+def calibrate(read: Callable[[Schedule], Sequence[Reading]]) -> Clock:
+    # A busy host only ever adds to the wall clock, so the closest reading is the true one.
+    agreement = max(
+        event / max(wall, _SMALLEST_MS) for event, wall in read([(probe(10**6), 2)] * 4)
+    )
+    if not 0.6 < agreement < 1.2:
+        return Clock("wall", 0.0)
+    gaps = [wall - event for event, wall in read([(probe(0), 32)] * 5)]
+    return Clock("event", max(0.0, statistics.median(gaps)))

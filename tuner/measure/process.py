@@ -1,0 +1,101 @@
+"""A worker process, seen from the tuner: requests with a time limit, and a sure end."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tuner.locations import PACKAGE
+from tuner.measure.backend import CandidateError
+from tuner.measure.protocol import Blob, Frame, Header, ProtocolError, read_frame, write_frame
+
+# A fresh interpreter: forking after OpenCL has started hangs, and multiprocessing's spawn would
+# run the user's script again.
+PYTHON_WORKER = (sys.executable, "-P", "-m", "tuner.measure.worker")
+_LOG_TAIL_BYTES = 2000
+
+
+class WorkerProcess:
+    def __init__(self, command: Sequence[str]) -> None:
+        paths = [*(path or "." for path in sys.path), str(PACKAGE.parent)]
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(paths),
+            "PYOPENCL_NO_CACHE": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is the tuner's to handle
+        )
+        self._timed_out = False
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def request(
+        self, header: Header, blobs: Sequence[Blob] = (), *, limit: float, doing: str
+    ) -> Frame:
+        """Raises CandidateError if the worker refuses, dies or takes over `limit` seconds."""
+        assert self._process.stdin is not None and self._process.stdout is not None
+        watchdog = threading.Timer(min(limit, threading.TIMEOUT_MAX), self._expire)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            write_frame(self._process.stdin, header, blobs)
+            reply, attached = read_frame(self._process.stdout)
+        except (OSError, ValueError, ProtocolError) as error:
+            if self._timed_out:
+                message = f"{doing} was stopped at its limit of {limit:g} s"
+                raise CandidateError("timeout", message) from None
+            raise CandidateError("crash", self._obituary(doing, error)) from None
+        except BaseException:
+            self.kill()  # its reply would be taken for that of the next request
+            raise
+        finally:
+            watchdog.cancel()
+        if "failure" in reply:
+            raise CandidateError(reply["failure"], reply["message"])
+        return reply, attached
+
+    def kill(self) -> None:
+        if self.alive:
+            with suppress(OSError):
+                if sys.platform == "win32":
+                    self._process.kill()
+                else:
+                    os.killpg(self._process.pid, signal.SIGKILL)  # with its linker, if any
+        # A process stuck inside a driver can outlast even this signal.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)
+
+    def close(self) -> None:
+        self.kill()
+        for stream in (self._process.stdin, self._process.stdout, self._log):
+            with suppress(OSError):
+                assert stream is not None
+                stream.close()
+
+    def _expire(self) -> None:
+        self._timed_out = True
+        self.kill()
+
+    def _obituary(self, doing: str, error: Exception) -> str:
+        try:
+            code = self._process.wait(2)
+            cause = (code < 0 and signal.strsignal(-code)) or f"exit code {code}"
+        except subprocess.TimeoutExpired:
+            cause = str(error)
+            self.kill()
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        output = self._log.read().decode(errors="replace").strip()
+        return f"the worker died during {doing} ({cause})\n{output}".strip()

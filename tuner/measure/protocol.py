@@ -1,0 +1,52 @@
+"""The frames that the tuner and a worker exchange over a pair of pipes.
+
+A frame is MAGIC, the length of a JSON header as a little-endian uint32, the header, and then
+the binary blobs whose lengths the header lists under "blobs".
+"""
+
+import json
+import struct
+from collections.abc import Sequence
+from typing import IO, Any
+
+VERSION = 1
+MAGIC = b"OCLT"
+MAX_HEADER_BYTES = 64 << 20
+MAX_BLOB_BYTES = 1 << 36
+
+Header = dict[str, Any]
+Blob = bytes | memoryview
+Frame = tuple[Header, list[bytes]]
+
+
+class ProtocolError(Exception):
+    """The stream ended, or does not hold a frame."""
+
+
+def write_frame(stream: IO[bytes], header: Header, blobs: Sequence[Blob] = ()) -> None:
+    text = json.dumps(header | {"blobs": [len(blob) for blob in blobs]}).encode()
+    stream.write(MAGIC + struct.pack("<I", len(text)) + text)
+    for blob in blobs:
+        stream.write(blob)
+    stream.flush()
+
+
+def read_frame(stream: IO[bytes]) -> Frame:
+    magic, length = struct.unpack("<4sI", _read_exactly(stream, 8))
+    if magic != MAGIC or length > MAX_HEADER_BYTES:
+        raise ProtocolError("it sent something that is not a frame")
+    try:
+        header = json.loads(_read_exactly(stream, length))
+        sizes = header.pop("blobs")
+        if not all(0 <= size <= MAX_BLOB_BYTES for size in sizes):
+            raise ProtocolError("it sent a frame over the size limit")
+        return header, [_read_exactly(stream, size) for size in sizes]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ProtocolError("it sent a malformed frame") from error
+
+
+def _read_exactly(stream: IO[bytes], size: int) -> bytes:
+    data = stream.read(size)
+    if len(data) < size:
+        raise ProtocolError("it ended in the middle of a frame" if data else "it ended")
+    return data

@@ -1,0 +1,3 @@
+from tuner.measure.worker.server import Worker, serve
+
+serve(Worker())

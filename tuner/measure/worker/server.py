@@ -1,0 +1,184 @@
+"""Answers the tuner's requests: each public method of Worker is one of the protocol's ops."""
+
+import os
+import queue
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import IO, Any
+
+import numpy as np
+import pyopencl as cl
+
+from tuner.definition.plan import Image, Plan, Scratch
+from tuner.devices.discovery import local_devices
+from tuner.errors import NoDeviceError, TunerError
+from tuner.execution.launcher import Launcher, LaunchError, allocate
+from tuner.execution.programs import BuildError, build_program, load_program, program_binary
+from tuner.measure.protocol import VERSION, Frame, Header, ProtocolError, read_frame, write_frame
+from tuner.measure.worker.arrays import DeviceArray
+from tuner.measure.worker.guarded import NAN_BYTE, ODD_BYTE, GuardedBuffer
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._problems: dict[int, tuple[dict[str, DeviceArray], Header]] = {}
+        self._launchers: dict[str, Launcher] = {}
+        # Shared by name between plans, so that rivals are timed on the same memory.
+        self._scratch: dict[str, GuardedBuffer] = {}
+        self._images: dict[Image, Any] = {}
+        self._comparers: dict[str, cl.Kernel] = {}
+
+    def hello(self, request: Header, blobs: list[bytes]) -> Frame:
+        for device in local_devices():
+            if (device.description.key, device.twin) == (request["device"], request["twin"]):
+                self._device, self._description = device.handle, device.description
+                self._context = cl.Context([device.handle])
+                return {"version": VERSION, "device": device.description.to_json()}, []
+        raise NoDeviceError(f"the worker sees no device {request['device']}")
+
+    def build(self, request: Header, blobs: list[bytes]) -> Frame:
+        program = build_program(self._context, self._device, request["source"], request["options"])
+        binary = program_binary(program, self._device)
+        if self._description.has("ptx"):
+            # This binary is PTX, which is compiled again when loaded. Loading it here leaves the
+            # result in the driver's cache for the timing worker.
+            load_program(self._context, self._device, binary, request["options"])
+        return {}, [binary]
+
+    def load_comparers(self, request: Header, blobs: list[bytes]) -> Frame:
+        program = load_program(self._context, self._device, blobs[0], ())
+        self._comparers = {kernel.function_name: kernel for kernel in program.all_kernels()}
+        return {}, []
+
+    def load_problem(self, request: Header, blobs: list[bytes]) -> Frame:
+        data = iter(blobs)
+        arrays = {each["name"]: DeviceArray(self._queue, each, data) for each in request["arrays"]}
+        self._queue.finish()
+        self._problems[request["problem"]] = arrays, request["scalars"]
+        return {}, []
+
+    def load_plan(self, request: Header, blobs: list[bytes]) -> Frame:
+        plan = Plan.from_json(request["plan"], request["sources"])
+        programs = {
+            program: load_program(self._context, self._device, binary, program[1])
+            for program, binary in zip(plan.programs, blobs, strict=True)
+        }
+        self._launchers[request["id"]] = Launcher(plan, programs, self._device)
+        return {}, []
+
+    def drop(self, request: Header, blobs: list[bytes]) -> Frame:
+        for plan in request["plans"]:
+            del self._launchers[plan]
+        for problem in request["problems"]:
+            del self._problems[problem]
+            self._scratch.clear()
+        self._images.clear()
+        return {}, []
+
+    def check(self, request: Header, blobs: list[bytes]) -> Frame:
+        """Runs a plan once on restored inputs and poisoned outputs, and reports what it did."""
+        arrays, _ = self._problems[request["problem"]]
+        launcher = self._bound(request["problem"], request["plan"])
+        buffers = {name: array.buffer for name, array in arrays.items()}
+        for array in arrays.values():
+            array.restore()
+        for name, owned in launcher.plan.owned.items():
+            if isinstance(owned, Scratch):
+                buffers[name] = self._scratch[name]
+                buffers[name].reset(NAN_BYTE)
+            else:
+                self._poison_image(owned)
+        launcher.enqueue(self._queue)[-1].wait()
+        reply = {
+            "overrun": [name for name, buffer in buffers.items() if not buffer.guards_intact()],
+            "outputs": {n: a.compare(self._comparers) for n, a in arrays.items() if a.comparison},
+        }
+        return reply, [buffers[name].read() for name in request["read"]]
+
+    def time(self, request: Header, blobs: list[bytes]) -> Frame:
+        """For each (plan, runs): milliseconds a run, by its events and by the wall clock."""
+        readings = []
+        for plan, runs in request["schedule"]:
+            launcher = self._bound(request["problem"], plan)
+            if runs > 1:  # short enough for what the last plan left in the caches to matter
+                launcher.enqueue(self._queue)
+            self._queue.finish()
+            start = time.perf_counter()
+            events = [event for _ in range(runs) for event in launcher.enqueue(self._queue)]
+            self._queue.finish()
+            wall = time.perf_counter() - start
+            readings.append((self._event_seconds(events) * 1e3 / runs, wall * 1e3 / runs))
+        return {"readings": readings}, []
+
+    @cached_property
+    def _queue(self) -> cl.CommandQueue:
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        return cl.CommandQueue(self._context, self._device, profiling)
+
+    def _event_seconds(self, events: Sequence[cl.Event]) -> float:
+        try:
+            return sum(event.profile.end - event.profile.start for event in events) * 1e-9
+        except cl.Error:
+            events[-1].wait()  # raises if the kernel failed, rather than the clock
+            return 0.0
+
+    def _bound(self, problem: int | None, plan: str) -> Launcher:
+        arrays, scalars = ({}, {}) if problem is None else self._problems[problem]
+        launcher = self._launchers[plan]
+        values = scalars | {name: array.buffer.view for name, array in arrays.items()}
+        values |= {name: self._memory(owned) for name, owned in launcher.plan.owned.items()}
+        if missing := [name for name in launcher.slot_names if name not in values]:
+            raise LaunchError(f"the plan uses {missing[0]}, which is no array or input")
+        launcher.bind(values)
+        return launcher
+
+    def _memory(self, owned: Scratch | Image) -> Any:
+        if isinstance(owned, Image):
+            if owned not in self._images:
+                self._images[owned] = allocate(self._context, owned)
+            return self._images[owned]
+        if not (owned.name in self._scratch and self._scratch[owned.name].can_resize(owned.bytes)):
+            self._scratch[owned.name] = GuardedBuffer(self._queue, owned.bytes, 0, ODD_BYTE)
+        self._scratch[owned.name].size = owned.bytes
+        return self._scratch[owned.name].view
+
+    def _poison_image(self, image: Image) -> None:
+        colour = np.full(16, NAN_BYTE, np.uint8)
+        region = (image.width, image.height)
+        cl.enqueue_fill_image(self._queue, self._images[image], colour, (0, 0), region)
+
+
+def serve(worker: Worker) -> None:
+    # Drivers and kernels print to stdout, so the frames move to a descriptor of their own.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
+    requests: queue.SimpleQueue[Frame] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
+    while True:
+        write_frame(replies, *_answer(worker, *requests.get()))
+
+
+def _listen(stream: IO[bytes], requests: "queue.SimpleQueue[Frame]") -> None:
+    """Ends the process when the tuner is gone, even in the middle of an endless kernel."""
+    try:
+        while True:
+            requests.put(read_frame(stream))
+    except (ProtocolError, OSError):
+        os._exit(0)
+
+
+def _answer(worker: Worker, request: Header, blobs: list[bytes]) -> Frame:
+    try:
+        reply: Frame = getattr(worker, request["op"])(request, blobs)
+    except BuildError as error:
+        return {"failure": "build_error", "message": error.log[:8000]}, []
+    except (cl.Error, TunerError) as error:
+        return {"failure": "launch_error", "message": str(error)}, []
+    return reply

@@ -1,0 +1,1 @@
+"""Chooses which configuration to try next."""

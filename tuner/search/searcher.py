@@ -1,0 +1,111 @@
+"""Ask and tell over an in-memory Optuna study, for valid and untried configurations only."""
+
+import math
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import optuna
+from optuna.trial import TrialState
+
+from tuner.definition.parameters import Params
+from tuner.definition.space import Point, Space
+from tuner.search.base import ExhaustedError
+from tuner.search.encoding import Encoding
+from tuner.search.moves import nearest_untried
+from tuner.search.samplers import sampler_factory
+
+
+class Searcher:
+    """Proposes the default, then `hints`, then the definition's starts, then samples."""
+
+    def __init__(
+        self,
+        space: Space,
+        sampler: str | None = None,
+        seed: int = 0,
+        hints: Iterable[Params] = (),
+    ) -> None:
+        self._space, self._encoding = space, Encoding(space)
+        self._rng = np.random.default_rng(seed)
+        with _quietly():
+            self.study = optuna.create_study(sampler=sampler_factory(sampler)(space, self._rng))
+        first = (space.point(params) for params in (space.default, *hints))
+        starts = ((index, row) for index, grid in enumerate(space.grids) for row in grid.starts())
+        self._queued = deque(point for point in (*first, *starts) if point is not None)
+        self._tried: set[Point] = set()
+        self._pending: dict[Point, optuna.Trial] = {}
+
+    def remember(self, params: Params, time_ms: float | None) -> None:
+        """Adds a trial from an earlier run; a failed one has no time."""
+        point = self._space.point(params)
+        if point is not None and point not in self._tried:
+            self._tried.add(point)
+            self.study.add_trial(
+                optuna.trial.create_trial(
+                    params=self._encoding.encode(point),
+                    distributions=self._encoding.distributions[point[0]],
+                    value=_objective(time_ms),
+                )
+            )
+
+    def ask(self) -> Params | None:
+        """None when nothing is left. Several may be pending at once."""
+        with _quietly():
+            point = self._next_queued() or self._sampled()
+        if point is None:
+            return None
+        self._tried.add(point)
+        return self._space.params(point)
+
+    def tell(self, params: Params, time_ms: float | None) -> None:
+        point = self._space.point(params)
+        assert point is not None
+        with _quietly():
+            self.study.tell(self._pending.pop(point), _objective(time_ms))
+
+    def _next_queued(self) -> Point | None:
+        while self._queued:
+            if (point := self._queued.popleft()) not in self._tried:
+                return self._force(point)
+        return None
+
+    def _sampled(self) -> Point | None:
+        trial = self.study.ask()
+        try:
+            point = self._encoding.suggest(trial)
+        except ExhaustedError:
+            self.study.tell(trial, state=TrialState.FAIL)
+            return None
+        if point not in self._tried and self._space.grids[point[0]].broken_rule(point[1]) is None:
+            self._pending[point] = trial
+            return point
+        # Optuna's own samplers know no rules, and repeat themselves.
+        self.study.tell(trial, state=TrialState.FAIL)
+        nearby = nearest_untried(self._space, point, self._tried, self._rng)
+        return nearby and self._force(nearby)
+
+    def _force(self, point: Point) -> Point:
+        self.study.enqueue_trial(self._encoding.encode(point))
+        self._pending[point] = self.study.ask(self._encoding.distributions[point[0]])
+        return point
+
+
+def _objective(time_ms: float | None) -> float:
+    """A failure is told as the worst of results, so that samplers learn to avoid its like."""
+    return math.inf if time_ms is None else time_ms
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silences Optuna for our study only, not for the caller's."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)

@@ -1,0 +1,128 @@
+"""Chooses the winner: the best trials, the default and the stored winner race again."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from tuner.definition.parameters import Params
+from tuner.definition.plan import Plan
+from tuner.definition.space import is_valid
+from tuner.errors import TunerError
+from tuner.measure.backend import Backend, CandidateError
+from tuner.measure.examiner import Examiner
+from tuner.measure.race import Runner, race, relative_time
+from tuner.measure.statistics import estimate
+from tuner.store.records import Record
+from tuner.tuning.job import key_of
+from tuner.tuning.ledger import Ledger
+
+FINALISTS = 8
+_FINALIST_MARGIN = 1.3
+_RUNS_PER_FINALIST = 9
+_RACE_ATTEMPTS = 4
+
+
+@dataclass
+class _Entrant:
+    params: Params
+    plan: Plan
+    error: float = 0.0
+
+
+def decide(
+    ledger: Ledger, backend: Backend, examiner: Examiner, seconds: float
+) -> tuple[Record, bool]:
+    """The winner within the ledger's space, and whether it is now the stored winner."""
+    space = ledger.space
+    for _ in range(_RACE_ATTEMPTS):
+        holder = ledger.winner()
+        entrants = _verified_entrants(ledger, backend, examiner, holder, seconds)
+        try:
+            runners = race(examiner, [entrant.plan for entrant in entrants.values()], seconds)
+        except CandidateError:
+            _find_the_culprit(ledger, examiner, entrants)
+            continue
+        by_plan = {runner.plan.hash: runner for runner in runners}
+        default = by_plan.get(space.plan(space.default).hash)
+        holding = holder and by_plan.get(holder.plan_hash)
+        eligible = [r for r in runners if space.point(entrants[r.plan.hash].params)]
+        # Luck alone must not unseat the stored winner, nor move a user off the default.
+        kept = [r for r in (holding, default) if r in eligible and r and not eligible[0].beats(r)]
+        winner = (*kept, eligible[0])[0]
+        record = _record(ledger, backend, entrants[winner.plan.hash], winner, default)
+        if (
+            holding
+            and holding is not winner
+            and holding not in eligible
+            and not winner.beats(holding)
+        ):
+            return record, False
+        if ledger.save(record, replacing=holder):
+            return record, True
+    raise TunerError("the finalists' race kept being disturbed; run the command again")
+
+
+def _verified_entrants(
+    ledger: Ledger, backend: Backend, examiner: Examiner, holder: Record | None, seconds: float
+) -> dict[str, _Entrant]:
+    space = ledger.space
+    while fastest := ledger.fastest(FINALISTS):
+        best_ms = fastest[0].time_ms or 0
+        affordable = max(2, int(seconds * 1e3 / (_RUNS_PER_FINALIST * best_ms)))
+        chosen = [t.params for t in fastest if (t.time_ms or 0) <= _FINALIST_MARGIN * best_ms]
+        chosen = [space.default, *chosen[:affordable]]
+        if holder and is_valid(space.kernel, holder.params, space.shape, space.device):
+            chosen.insert(0, holder.params)
+        entrants: dict[str, _Entrant] = {}
+        for params in chosen:
+            plan = space.plan(params)
+            trial = ledger.by_plan.get(plan.hash)
+            if trial is None or trial.status == "ok":
+                entrants.setdefault(plan.hash, _Entrant(params, plan))
+        for entrant in entrants.values():
+            backend.submit(entrant.plan)  # those of an earlier run are built side by side
+        while backend.next_built(None):
+            pass
+        for key, entrant in list(entrants.items()):
+            try:
+                entrant.error = examiner.check(entrant.plan)
+            except CandidateError as failure:
+                ledger.failed(entrants.pop(key).params, entrant.plan, failure)
+        if fastest[0].plan_hash in entrants:
+            return entrants
+    raise ledger.no_winner()
+
+
+def _find_the_culprit(ledger: Ledger, examiner: Examiner, entrants: dict[str, _Entrant]) -> None:
+    for entrant in entrants.values():
+        try:
+            examiner.examine(entrant.plan)
+        except CandidateError as failure:
+            ledger.failed(entrant.params, entrant.plan, failure)
+
+
+def _record(
+    ledger: Ledger, backend: Backend, entrant: _Entrant, runner: Runner, default: Runner | None
+) -> Record:
+    space, timing = ledger.space, estimate(runner.samples)
+    work = space.kernel.work(space.shape)
+    return Record(
+        key=key_of(space),
+        params=entrant.params,
+        plan=entrant.plan,
+        plan_hash=entrant.plan.hash,
+        time_ms=_rounded(timing.median),
+        time_ci_ms=(_rounded(timing.low), _rounded(timing.high)),
+        default_time_ms=default and _rounded(timing.median * relative_time(default, runner)),
+        samples_ms=tuple(map(_rounded, runner.samples)),
+        timing_method=backend.timing_method,
+        error=_rounded(entrant.error),
+        reference="host" if space.kernel.reference else "self",
+        flops=work.flops,
+        bytes=work.bytes,
+        trials_seen=ledger.stored_count(),
+        created_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.6g}")

@@ -1,0 +1,88 @@
+"""What a tuning run is asked to do, and what it reports."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import psutil
+
+from tuner.definition.parameters import Params
+from tuner.definition.space import Space
+from tuner.errors import InputError
+from tuner.search.samplers import sampler_factory
+from tuner.store.records import STATUSES, Key, Record, Trial
+
+# The inputs, the float64 reference and the copy that is sent to the worker.
+_HOST_BYTES_PER_ELEMENT = 16
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The search ends at the first limit that it reaches; `trials` counts stored ones too."""
+
+    seconds: float | None = None
+    trials: int | None = None
+    sampler: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.seconds is not None and not 0 < self.seconds < math.inf:
+            raise InputError(f"a budget of {self.seconds:g} s allows nothing; give one above 0")
+        if self.trials is not None and self.trials < 1:
+            raise InputError(f"{self.trials} trials allow nothing; give 1 or more")
+        if self.seed < 0:
+            raise InputError(f"the seed {self.seed} is negative; give 0 or more")
+        sampler_factory(self.sampler)
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float
+    trials: Sequence[Trial]
+
+
+Observer = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Result:
+    record: Record
+    trials: list[Trial]
+    new_trials: int
+    seconds: float
+    is_default: bool
+    stored: bool
+    """False where a stored winner outside the narrowed space was not beaten, and stays."""
+
+    @property
+    def params(self) -> Params:
+        return self.record.params
+
+    @property
+    def time_ms(self) -> float:
+        return self.record.time_ms
+
+
+def count_by_status(trials: Sequence[Trial]) -> dict[str, int]:
+    counts = Counter(trial.status for trial in trials)
+    return {status: counts[status] for status in STATUSES}
+
+
+def key_of(space: Space, variant: str = "") -> Key:
+    shape = space.shape
+    return Key(space.kernel.name, shape.precision, shape.canonical, space.device, variant)
+
+
+def check_feasible(space: Space) -> None:
+    """Refuses what cannot be tuned before any process starts or any file is touched."""
+    space.kernel.check_fits(space.shape, space.device)
+    elements = sum(array.count for array in space.kernel.arrays(space.shape).values())
+    needed, present = elements * _HOST_BYTES_PER_ELEMENT, psutil.virtual_memory().total
+    if needed > present:
+        raise InputError(
+            f"checking results of this shape takes about {needed >> 30} GB of memory, and this "
+            f"machine has {present >> 30} GB; use a smaller shape"
+        )
+    space.plan(space.default)

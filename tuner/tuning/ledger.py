@@ -1,0 +1,92 @@
+"""The trials of one space that still count, kept in step with the database."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tuner.definition.parameters import Params
+from tuner.definition.plan import Plan
+from tuner.definition.space import Space
+from tuner.errors import TunerError
+from tuner.execution.programs import first_error
+from tuner.measure.backend import CandidateError
+from tuner.store.journal import Journal
+from tuner.store.records import Record, Trial
+
+# Once could be a user's kill signal; twice on one candidate is unlikely to be.
+_DEATHS_TO_BLAME = 2
+
+
+class Ledger:
+    """With no journal, nothing is read or stored."""
+
+    def __init__(self, space: Space, journal: Journal | None) -> None:
+        self.space, self._journal = space, journal
+        stored = journal.trials() if journal else []
+        current = [trial for trial in stored if self._is_current(trial)]
+        if not any(trial.status == "ok" for trial in current):
+            # The reference or the time limit may have been at fault, and have been mended.
+            current = [trial for trial in current if trial.status not in ("wrong", "timeout")]
+        self.by_plan = {trial.plan_hash: trial for trial in current}
+        self.new_trials = 0
+
+    @property
+    def trials(self) -> list[Trial]:
+        return list(self.by_plan.values())
+
+    def fastest(self, count: int) -> list[Trial]:
+        timed = (trial for trial in self.by_plan.values() if trial.time_ms is not None)
+        return sorted(timed, key=lambda trial: trial.time_ms or 0)[:count]
+
+    def winner(self) -> Record | None:
+        return self._journal.record() if self._journal else None
+
+    def stored_count(self) -> int:
+        return len(self._journal.trials() if self._journal else self.by_plan)
+
+    def save(self, record: Record, replacing: Record | None) -> bool:
+        return self._journal is None or self._journal.save(record, replacing)
+
+    @contextmanager
+    def attempting(self, plan: Plan) -> Iterator[None]:
+        """Leaves a mark that outlasts the tuner, in case the candidate takes the machine down."""
+        if self._journal is None:
+            yield
+            return
+        if self._journal.deaths(plan.hash) >= _DEATHS_TO_BLAME:
+            raise CandidateError("crash", "the tuner or the device died twice while this ran")
+        self._journal.begin(plan.hash)
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._journal.abandon(plan.hash)
+            raise
+
+    def passed(self, params: Params, plan: Plan, time_ms: float, error: float) -> Trial:
+        return self._add(Trial(params, plan.hash, self.space.device.driver, "ok", time_ms, error))
+
+    def failed(self, params: Params, plan: Plan, why: CandidateError) -> Trial:
+        driver = self.space.device.driver
+        return self._add(Trial(params, plan.hash, driver, why.status, None, why.error, why.message))
+
+    def no_winner(self) -> TunerError:
+        causes = Counter((trial.status, first_error(trial.message)) for trial in self.trials)
+        (status, message), count = causes.most_common(1)[0]
+        return TunerError(
+            f"no candidate of {self.space.kernel.name} passed; {count} of {len(self.by_plan)} "
+            f"ended as {status}: {message}"
+        )
+
+    def _add(self, trial: Trial) -> Trial:
+        if self._journal:
+            self._journal.finish(trial)
+        self.new_trials += trial.plan_hash not in self.by_plan
+        self.by_plan[trial.plan_hash] = trial
+        return trial
+
+    def _is_current(self, trial: Trial) -> bool:
+        return (
+            trial.driver == self.space.device.driver
+            and self.space.point(trial.params) is not None
+            and self.space.plan(trial.params).hash == trial.plan_hash
+        )
