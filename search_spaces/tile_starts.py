@@ -2,7 +2,7 @@
 
 from tuner.definition import Device, Shape
 
-from .common import ceil_div, real_bytes, sizes_to_cover
+from .common import ceil_div, real_bytes, round_up, sizes_to_cover
 from .tiles import TILES_M, TILES_N, Product, splits
 
 # WGD, WGD_N, MDIMCD, NDIMCD
@@ -13,6 +13,8 @@ _TILES = (
     (64, 256, 4, 32),
     (64, 128, 8, 16),
     (128, 64, 16, 8),
+    (64, 128, 4, 16),
+    (128, 64, 8, 8),
     (64, 64, 8, 8),
     (32, 256, 4, 32),
     (32, 128, 4, 16),
@@ -29,7 +31,6 @@ _TILES = (
 # Costs, in multiply-adds of one compute unit.
 _PARTIAL_SUM_COST = 40
 _LAUNCH_COST = 400_000
-_FIXED_STEPS = 24
 _ITEMS_TO_HIDE_LATENCY = 256
 
 
@@ -52,9 +53,16 @@ def ranked_tiles(product: Product, shape: Shape, device: Device) -> list[dict[st
 def _cost(product: Product, device: Device, tile: tuple[int, int, int, int], split: int) -> float:
     tile_m, tile_n, items_m, items_n = tile
     waves = ceil_div(product.batch * product.tiles(tile_m, tile_n) * split, device.compute_units)
-    loads = (items_m / tile_m + items_n / tile_n) + 4 * (1 / tile_m + 1 / tile_n)
+    sums_per_item = tile_m * tile_n // (items_m * items_n)
+    if sums_per_item > 64:  # registers allow just enough items, so a part-filled unit crawls
+        waves = round_up(waves, _ITEMS_TO_HIDE_LATENCY // (items_m * items_n))
+    # Filling the pipeline and storing the sums: the fewer groups fit a unit, the less is hidden.
+    steps = product.k / split + 16 + sums_per_item / 6
+    loads = (items_m / tile_m + items_n / tile_n) + 5 * (1 / tile_m + 1 / tile_n)
     idleness = max(1.0, _ITEMS_TO_HIDE_LATENCY / (waves * items_m * items_n)) ** 0.5
-    cost = waves * tile_m * tile_n * (product.k / split + _FIXED_STEPS) * (1 + loads) * idleness
+    cost = waves * tile_m * tile_n * steps * (1 + loads) * idleness
+    if items_m * items_n > 128:  # more items wait at each barrier
+        cost *= 1.05
     if split > 1:
         sums = product.batch * product.m * product.n * split
         cost += _LAUNCH_COST + _PARTIAL_SUM_COST * sums / device.compute_units

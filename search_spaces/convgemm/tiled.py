@@ -26,6 +26,8 @@ from ..windows import axes, out_plane, window_defines
 _PACK_BLOCK = 32
 # Below this many multiply-adds for each compute unit, a second launch costs more than it saves.
 _WORTH_PACKING = 8_000_000
+# Nor does packing pay, or a deep tile, for a sum shorter than this.
+_DEEP = 256
 
 
 def _product(shape: Shape) -> Product:
@@ -117,13 +119,15 @@ def _orders(shape: Shape, device: Device) -> list[dict[str, int | str]]:
     product, taps = _product(shape), shape.r * shape.s
     orders: list[tuple[str, int]]
     if taps == 1:
-        orders = [("packed", 16), ("single", 16), ("packed", 8), ("single", 8)]
+        deep, other = (16, 8) if product.k >= _DEEP else (8, 16)
+        orders = [("single", deep), ("packed", deep), ("single", other), ("packed", other)]
     else:
         whole = _window_depths(shape)[:2] or [8]
-        orders = [("packed", whole[0]), ("single", whole[0]), ("packed", whole[-1])]
+        orders = [("packed", whole[0]), ("packed", whole[-1]), ("single", whole[0])]
         if round_up(shape.c, 8) <= 1.1 * shape.c:
-            orders = [("taps", 16 if shape.c % 16 == 0 else 8), *orders, ("taps", 8)]
-    if product.m * product.n * product.k < _WORTH_PACKING * device.compute_units:
+            orders.insert(1, ("taps", 8))
+    work = product.m * product.n * product.k
+    if product.k < _DEEP or work < _WORTH_PACKING * device.compute_units:
         orders.sort(key=lambda order: order[0] != "single")
     return [
         {"METHOD": method, "WGD_K": depth, "PADA": int(method == "single")}
@@ -133,9 +137,10 @@ def _orders(shape: Shape, device: Device) -> list[dict[str, int | str]]:
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int | str]]:
     ranked, orders = ranked_tiles(_product(shape), shape, device), _orders(shape, device)
-    for order, count in zip(orders, (8, 6, 3, 2, 4), strict=False):
-        for tile in ranked[:count]:
-            yield {**tile, **order}
+    for order, count in zip(orders, (8, 4, 3, 3), strict=False):
+        yield from ({**tile, **order} for tile in ranked[:count])
+    # Narrower local reads leave the compiler more freedom in placing registers.
+    yield from ({**tile, **orders[0], "VWND": 2} for tile in ranked[:3])
 
 
 TILED = Algorithm(
