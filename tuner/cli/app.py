@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NoReturn
 
 import typer
@@ -14,7 +14,7 @@ from tuner.errors import TunerError
 
 _INTERRUPTED = 130
 _TUNE = "run"
-_COMMANDS = {
+_COMMANDS: dict[str, Callable[..., None]] = {
     _TUNE: tuning.run,
     "devices": catalogue.devices,
     "kernels": catalogue.kernels,

@@ -12,7 +12,6 @@ from tuner.definition.kernel import Algorithm, Values
 from tuner.definition.parameters import ALGORITHM, Config, Params, Rule, UnsetParameterError
 from tuner.definition.shape import Shape, Value
 from tuner.devices.device import Device
-from tuner.errors import InputError
 
 Row = tuple[int, ...]
 Rows = NDArray[np.int32]
@@ -136,10 +135,9 @@ class Grid:
                     if part not in verdicts:
                         verdicts[part] = self._ask(rule, reads, part)
             except UnsetParameterError as error:
-                if error.args[0] not in self.names:
-                    message = f"the rule {rule.name} reads {error.args[0]}, which is no parameter"
-                    raise InputError(f"{message}; use one of: {', '.join(self.names)}") from None
-                reads.append(self.names.index(error.args[0]))
+                if error.name not in self.names:
+                    raise
+                reads.append(self.names.index(error.name))
                 verdicts.clear()
             else:
                 return np.array([verdicts[part] for part in distinct], np.bool_)[inverse]

@@ -6,13 +6,16 @@ from typing import Any
 
 from tuner.definition.shape import Shape, Value
 from tuner.devices.device import Device
+from tuner.errors import InputError
 
 Params = dict[str, Value]
 ALGORITHM = "ALGORITHM"
 
 
-class UnsetParameterError(AttributeError, KeyError):
-    """Its one argument is the parameter's name."""
+class UnsetParameterError(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the definition reads {name}, which is no parameter; correct the name")
+        self.name = name
 
 
 class Config:
@@ -22,7 +25,7 @@ class Config:
         self.__dict__.update(values)
 
     def __getattr__(self, name: str) -> Any:
-        raise UnsetParameterError(name)
+        raise AttributeError(name) if name.startswith("_") else UnsetParameterError(name)
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)

@@ -21,7 +21,7 @@ _IMPLEMENTATIONS = {
     "arm platform": "ARM",
 }
 # AMD's older drivers report a code name where newer ones report the instruction set.
-_AMD_CODE_NAMES = {
+AMD_CODE_NAMES = {
     "Hawaii": "gfx701",
     "Tonga": "gfx802",
     "Fiji": "gfx803",
@@ -54,7 +54,7 @@ class Reported:
 def identify(reported: Reported) -> dict[str, str]:
     """The vendor, name, architecture and implementation of a device's identity."""
     name = tidy(_UNSTABLE_PARTS.sub("", tidy(reported.name)))
-    name = _AMD_CODE_NAMES.get(name, name)
+    name = AMD_CODE_NAMES.get(name, name)
     architecture = ""
     if reported.compute_capability:
         architecture = f"SM{reported.compute_capability}"

@@ -41,7 +41,7 @@ class Launcher:
                 if isinstance(arg, Constant):
                     kernel.set_arg(index, np.array(arg.values, arg.dtype).tobytes())
                 elif isinstance(arg, Local):
-                    kernel.set_arg(index, cl.LocalMemory(arg.bytes))
+                    kernel.set_arg(index, cl.LocalMemory(arg.bytes))  # type: ignore[arg-type]
                 else:
                     number = np.dtype(arg.dtype).type if isinstance(arg, Scalar) else None
                     self._slots.setdefault(arg.name, []).append((kernel, index, number))

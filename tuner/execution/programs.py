@@ -50,10 +50,11 @@ def _build(program: cl.Program, device: cl.Device, options: Sequence[str]) -> cl
         # Touching the handle first bypasses pyopencl's disk cache, which has no checksum.
         _ = program.int_ptr
         try:
-            return program.build(list(options), [device])
+            program.build(list(options), [device])
         except cl.Error as error:
-            log = str(program.get_build_info(device, cl.program_build_info.LOG))
+            log = program.get_build_info(device, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
             raise BuildError(log.strip() or str(error)) from error
+    return program
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from tuner.definition.shape import Field
-from tuner.devices.identity import _AMD_CODE_NAMES
+from tuner.devices.identity import AMD_CODE_NAMES
 from tuner.store.records import Record
 
 _TEMPLATE = Path(__file__).with_name("records.hpp.jinja")
@@ -44,7 +44,7 @@ def export_cpp(
         fields=[(kernel, field) for kernel in kernels for field in fields[kernel]],
         values=values,
         rows=rows,
-        code_names=_AMD_CODE_NAMES,
+        code_names=AMD_CODE_NAMES,
     )
 
 

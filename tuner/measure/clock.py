@@ -26,7 +26,7 @@ class Clock:
 
 
 def probe(iterations: int) -> Plan:
-    args = [Scratch("sink", 4), Constant("int32", [iterations])]
+    args = (Scratch("sink", 4), Constant("int32", [iterations]))
     return Plan([Step(load_source("clock_probe.cl"), "spin", args, (1,), (1,))])
 
 

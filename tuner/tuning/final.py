@@ -105,6 +105,7 @@ def _record(
 ) -> Record:
     space, timing = ledger.space, estimate(runner.samples)
     work = space.kernel.work(space.shape)
+    default_ms = _rounded(timing.median * relative_time(default, runner)) if default else None
     return Record(
         key=key_of(space),
         params=entrant.params,
@@ -112,7 +113,7 @@ def _record(
         plan_hash=entrant.plan.hash,
         time_ms=_rounded(timing.median),
         time_ci_ms=(_rounded(timing.low), _rounded(timing.high)),
-        default_time_ms=default and _rounded(timing.median * relative_time(default, runner)),
+        default_time_ms=default_ms,
         samples_ms=tuple(map(_rounded, runner.samples)),
         timing_method=backend.timing_method,
         error=_rounded(entrant.error),

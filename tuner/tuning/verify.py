@@ -87,7 +87,7 @@ def _spaces(
     while True:
         try:
             if shapes:
-                shape = shapes[rng.integers(len(shapes))]
+                shape = shapes[int(rng.integers(len(shapes)))]
             else:
                 assert kernel.awkward_shape is not None
                 shape = kernel.shape(kernel.awkward_shape(rng), str(rng.choice(precisions)))

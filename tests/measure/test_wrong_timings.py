@@ -1,0 +1,79 @@
+import planted
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from planted import N, source, trial_of, tune_kernel, tune_text
+
+from tuner.definition import Algorithm, Buffer, Parameter, Plan, Step
+from tuner.measure.clock import Clock, calibrate
+from tuner.measure.statistics import estimate
+
+on_device = pytest.mark.device
+
+
+@on_device
+def test_an_empty_kernel_has_a_time_above_zero():
+    text = "__kernel void twice(__global const float *x, __global float *y) {}"
+    best = tune_text(text, expected={1: 0 * planted.X})
+    assert 0 < best.record.time_ci_ms[0] <= best.time_ms <= best.record.time_ci_ms[1]
+
+
+@on_device
+@pytest.mark.parametrize("worker", ["ZeroClock", "SlowClock"])
+def test_a_broken_event_clock_gives_way_to_the_wall_clock(worker):
+    best = tune_kernel(planted.kernel(source(), (1, 3, 4)), worker=[worker])
+    assert (best.params, best.record.timing_method) == ({"P": 3}, "wall")
+    assert best.time_ms > 0
+
+
+@on_device
+def test_a_lucky_trial_loses_the_race():
+    best = tune_kernel(planted.kernel(source(), (1, 3, 4)), worker=["LuckyStreak"])
+    assert best.params == {"P": 3}
+
+
+@on_device
+def test_a_device_that_slows_down_mid_run_still_crowns_the_true_winner():
+    # By the raw clock P=3 takes 1.2 times as long as P=1, and by the truth 0.6 times.
+    definition = planted.kernel(source(delay="P == 3 ? 6000 : 10000"), (1, 3))
+    best = tune_kernel(definition, worker=["Throttled"])
+    assert best.params == {"P": 3}
+    assert trial_of(best, 3).time_ms < trial_of(best, 1).time_ms
+
+
+@on_device
+def test_every_step_of_a_plan_is_timed():
+    def plan(c, shape, device):
+        args = [Buffer("x"), Buffer("y")]
+        steps = [Step(source(), "twice", args, (N,), (16,), [f"-DP={p}"]) for p in (1, 2, 4)]
+        return Plan(steps[:2] if c.P == 1 else steps[2:])
+
+    # P=1 ends on the quickest step, after the slowest.
+    definition = planted.kernel("", algorithms=[Algorithm([Parameter("P", [1, 4])], plan)])
+    assert tune_kernel(definition).params == {"P": 4}
+
+
+@on_device
+def test_the_default_is_kept_when_tuning_only_makes_things_slower(tune, tmp_path):
+    file = planted.definition_file(tmp_path, source(delay="P == 1 ? 0 : 9000"), (1, 2, 3))
+    done = tune(file)
+    assert "winner 1: P=1" in done.stdout and "1.00x" in done.stdout
+    assert "the default is kept" in done.stderr
+
+
+def test_a_sound_clock_charges_the_launch_gap_for_each_later_step():
+    clock = calibrate(lambda schedule: [(1.0, 1.25) for _ in schedule])
+    assert clock == Clock("event", 0.25)
+    assert clock.milliseconds((2.0, 9.0), steps=3) == 2.5
+
+
+def test_the_interval_is_the_sign_tests():
+    assert (estimate(range(1, 21)).low, estimate(range(1, 21)).high) == (6, 15)
+    assert estimate([1, 2, 3, 4, 5]).high == float("inf")
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.lists(st.floats(1e-3, 1e3), min_size=6, max_size=80))
+def test_the_interval_holds_the_median_and_widens_with_confidence(samples):
+    usual, strict = estimate(samples), estimate(samples, risk=0.001)
+    assert strict.low <= usual.low <= usual.median <= usual.high <= strict.high

@@ -1,0 +1,63 @@
+import math
+
+import pytest
+
+from tuner.definition import Algorithm, Device, Kernel, Parameter, Rule
+from tuner.definition.space import Space
+from tuner.search.samplers import SAMPLERS
+from tuner.search.searcher import Searcher
+
+DEVICE = Device("vendor", "name", "", "test", 1)
+
+
+def space_of(*algorithms):
+    kernel = Kernel("toy", algorithms, lambda s: {})
+    return Space(kernel, kernel.shape({}), DEVICE)
+
+
+def run(searcher, time_of, limit=10_000, batch=3):
+    asked = []
+    while len(asked) < limit and (some := [p for _ in range(batch) if (p := searcher.ask())]):
+        for params in some:
+            searcher.tell(params, time_of(params))
+        asked += some
+    return asked
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_each_valid_configuration_is_asked_for_once_and_the_default_first(sampler):
+    rule = Rule("ordered", lambda c, s, d: c.A <= c.B)
+    pair = [Parameter("A", range(5), 2), Parameter("B", range(5), 3), Parameter("ONE", ["x"])]
+    space = space_of(
+        Algorithm(pair, None, [rule], "pair"), Algorithm([Parameter("C", [0, 1])], None, (), "flag")
+    )
+    asked = run(Searcher(space, sampler), lambda p: None if p.get("A") == 1 else 1 + p.get("B", 0))
+    assert asked[0] == {"ALGORITHM": "pair", "A": 2, "B": 3, "ONE": "x"}
+    assert len(asked) == len({str(params) for params in asked}) == 15 + 2
+    assert all(params.get("A", 0) <= params.get("B", 0) for params in asked)
+
+
+def bowl():
+    return space_of(Algorithm([Parameter(name, range(8)) for name in "ABCD"], None))
+
+
+def depth(params):
+    return 1 + math.dist(params.values(), (5, 2, 6, 3))
+
+
+def test_a_seed_repeats_a_search():
+    first, again, other = (run(Searcher(bowl(), seed=seed), depth, 30) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_remembered_trials_are_not_asked_for_again():
+    searcher, earlier = Searcher(bowl()), run(Searcher(bowl()), depth, 30)
+    for params in earlier:
+        searcher.remember(params, depth(params))
+    assert not [params for params in run(searcher, depth, 30) if params in earlier]
+
+
+def test_failures_do_not_attract_the_search():
+    asked = run(Searcher(bowl()), lambda p: None if p["A"] < 4 else depth(p), 120)
+    assert sum(params["A"] < 4 for params in asked) < 40
+    assert min(map(depth, asked)) <= 2

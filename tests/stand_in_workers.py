@@ -1,0 +1,95 @@
+"""Real workers that misbehave in one way each. Run as: stand_in_workers.py CLASS [ARGUMENT]."""
+
+import os
+import sys
+from pathlib import Path
+
+from tuner.execution.launcher import LaunchError
+from tuner.measure.worker.server import Worker, serve
+
+
+class Watchful(Worker):
+    def has_p(self, plan, p):
+        return f"-DP={p}" in self._launchers[plan].plan.steps[0].options
+
+
+class Spoiled(Watchful):
+    """Fails everything after P=2; given a file, so does every later worker."""
+
+    spoiled = False
+
+    def check(self, request, blobs):
+        marker = Path(sys.argv[2]) if sys.argv[2:] else None
+        if self.has_p(request["plan"], 2):
+            self.spoiled = True
+            if marker:
+                marker.touch()
+        if self.spoiled or (marker and marker.exists()):
+            raise LaunchError("the device is lost")
+        return super().check(request, blobs)
+
+
+class AbortsInCleanUp(Worker):
+    def drop(self, request, blobs):
+        os.abort()
+
+
+class AbortsAfterResult(Watchful):
+    """Dies on the first request after P=2 has been timed that does not concern P=2."""
+
+    doomed = False
+
+    def time(self, request, blobs):
+        self.doomed |= any(self.has_p(plan, 2) for plan, _ in request["schedule"])
+        return super().time(request, blobs)
+
+    def load_plan(self, request, blobs):
+        if self.doomed:
+            os.abort()
+        return super().load_plan(request, blobs)
+
+
+class ZeroClock(Worker):
+    def _event_seconds(self, events):
+        return 0.0
+
+
+class SlowClock(Worker):
+    """Apple's event clock reads a fortieth of the truth."""
+
+    def _event_seconds(self, events):
+        return super()._event_seconds(events) / 40
+
+
+class Distorted(Watchful):
+    def time(self, request, blobs):
+        reply, _ = super().time(request, blobs)
+        if request["problem"] is not None:
+            pairs = zip(request["schedule"], reply["readings"], strict=True)
+            factors = [(self.factor(plan), reading) for (plan, _), reading in pairs]
+            reply["readings"] = [[factor * ms for ms in reading] for factor, reading in factors]
+        return reply, []
+
+
+class LuckyStreak(Distorted):
+    """P=4 reads a thousand times too fast all through its trial, and once more in the race."""
+
+    seen = 0
+
+    def factor(self, plan):
+        self.seen += self.has_p(plan, 4)
+        return 1e-3 if self.has_p(plan, 4) and self.seen in (*range(9), 11) else 1
+
+
+class Throttled(Distorted):
+    """Runs at half speed from the moment that it meets P=3."""
+
+    hot = False
+
+    def factor(self, plan):
+        self.hot |= self.has_p(plan, 3)
+        return 2 if self.hot else 1
+
+
+if __name__ == "__main__":
+    serve(globals()[sys.argv[1]]())
