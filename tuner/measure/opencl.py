@@ -151,7 +151,11 @@ class OpenCLBackend:
             self._load(worker, plan)
         if self.device.is_cpu:
             self._pool.wait_until_idle()
-        return worker.request(request, limit=self.limits.run * runs, doing="the run")
+        reply = worker.request(request, limit=self.limits.run * runs, doing="the run")
+        # Oclgrind only prints what it finds. Reading also keeps a chatty kernel's log short.
+        if (output := worker.new_output()) and self.device.implementation == "Oclgrind":
+            raise CandidateError("wrong", output)
+        return reply
 
     def read(self, bench: int | None, schedule: Schedule) -> list[Reading]:
         entries = [(plan.hash, runs) for plan, runs in schedule]

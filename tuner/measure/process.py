@@ -16,7 +16,7 @@ from tuner.measure.protocol import Blob, Frame, Header, ProtocolError, read_fram
 # A fresh interpreter: forking after OpenCL has started hangs, and multiprocessing's spawn would
 # run the user's script again.
 PYTHON_WORKER = (sys.executable, "-P", "-m", "tuner.measure.worker")
-_LOG_TAIL_BYTES = 2000
+_LOG_BYTES = 2000
 
 
 class WorkerProcess:
@@ -27,7 +27,7 @@ class WorkerProcess:
             "PYOPENCL_NO_CACHE": "1",
             "OPENBLAS_NUM_THREADS": "1",
         }
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
+        self._log = tempfile.TemporaryFile("a+b", 0)  # noqa: SIM115 - closed with the process
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -67,6 +67,14 @@ class WorkerProcess:
             raise CandidateError(reply["failure"], reply["message"])
         return reply, attached
 
+    def new_output(self) -> str:
+        """The start of what the worker and its driver have printed since the last call."""
+        self._log.seek(0)
+        output = self._log.read(_LOG_BYTES)
+        self._log.seek(0)
+        self._log.truncate()
+        return output.decode(errors="replace").strip()
+
     def kill(self) -> None:
         if self.alive:
             with suppress(OSError):
@@ -96,6 +104,4 @@ class WorkerProcess:
         except subprocess.TimeoutExpired:
             cause = str(error)
             self.kill()
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-        output = self._log.read().decode(errors="replace").strip()
-        return f"the worker died during {doing} ({cause})\n{output}".strip()
+        return f"the worker died during {doing} ({cause})\n{self.new_output()}".strip()

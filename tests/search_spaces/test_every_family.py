@@ -1,0 +1,49 @@
+"""What holds for each family; a new one is tested here without being named."""
+
+import json
+import shutil
+import subprocess
+
+import planted
+import pytest
+
+from tuner.definition.registry import builtin_kernels
+from tuner.devices.discovery import local_devices, names_device
+
+FAMILIES = [kernel.name for kernel in builtin_kernels()]
+
+
+def under_oclgrind(tune, *words):
+    if not shutil.which("oclgrind"):
+        pytest.skip("Oclgrind is not installed")
+    command = ["oclgrind", "--data-races", "--uniform-writes", *tune.command, "verify"]
+    words = [*map(str, words), "--device", "oclgrind", "--timeout", "10m", "--json"]
+    return json.loads(subprocess.run([*command, *words], capture_output=True).stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_oclgrind_finds_no_stray_access_or_race(tune, family):
+    report = under_oclgrind(tune, family, "--trials", 24)
+    assert (report["checked"], report["failures"]) == (24, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "finding"),
+    [("if (x[i + 1] == 7) value = 0;", "Invalid read"), ("y[i ^ 1] = 2 * x[i ^ 1];", "data race")],
+)
+def test_oclgrind_findings_fail_a_candidate_whose_result_is_right(tune, tmp_path, fault, finding):
+    file = planted.definition_file(tmp_path, planted.source(fault), [2])
+    [failure] = under_oclgrind(tune, file, "--trials", 1)["failures"]
+    assert failure["status"] == "wrong" and finding in failure["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["intel", "pocl"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_configurations_on_awkward_shapes(tune, family, device):
+    if not any(names_device(device, each.description) for each in local_devices()):
+        pytest.skip(f"no {device} device")
+    report = tune.json("verify", family, "--trials", 24, "--seed", 7, "--device", device)
+    assert (report["checked"], report["failures"]) == (24, [])
