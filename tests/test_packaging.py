@@ -33,7 +33,7 @@ def test_an_installed_copy_does_the_main_job(tmp_path, origin):
         pytest.skip("not a git checkout")
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     programs = tmp_path / "env" / "bin"
-    run(programs / "pip", "install", "-q", f"opencl-tuner @ {url}", cwd=tmp_path)
+    run(programs / "pip", "install", "-q", url, cwd=tmp_path)
     [site] = (tmp_path / "env").glob("lib/*/site-packages")
     assert not any((site / name).exists() for name in ("kernels", "db", "search_spaces"))
     words = ["convgemm", "--shape", "n=1,c=2,h=8,w=8,k=2,r=3,s=3", "--trials", "2", "--json"]
