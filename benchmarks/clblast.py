@@ -4,11 +4,14 @@ import ctypes
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from tuner.definition import Shape
 
 _CROSS_CORRELATION, _CONVOLUTION = 151, 152
+_ROW_MAJOR = 101
+_AS_IS, _TRANSPOSED, _CONJUGATED = 111, 112, 113
 
 
 @cache
@@ -22,6 +25,35 @@ def library() -> ctypes.CDLL | None:
 def convgemm(queue: cl.CommandQueue, shape: Shape, x: Any, w: Any, y: Any) -> None:
     arguments = (*_geometry(shape), *_sizes(shape.k, shape.n), *_buffers(x, w, y))
     _call("convgemm", shape, queue, *arguments)
+
+
+def gemm(queue: cl.CommandQueue, shape: Shape, a: Any, b: Any, c: Any) -> None:
+    """c = op(a) op(b), all row-major with tight leading dimensions."""
+    m, n, k = shape.m, shape.n, shape.k
+    _call(
+        "gemm",
+        shape,
+        queue,
+        _ROW_MAJOR,
+        _TRANSPOSED if shape.trans_a else _AS_IS,
+        _TRANSPOSED if shape.trans_b else _AS_IS,
+        *_sizes(m, n, k),
+        _scalar(shape, 1),
+        *_matrix(a, m if shape.trans_a else k),
+        *_matrix(b, k if shape.trans_b else n),
+        _scalar(shape, 0),
+        *_matrix(c, n),
+    )
+
+
+def _scalar(shape: Shape, value: float) -> object:
+    if shape.precision == "fp16":
+        return ctypes.c_uint16(int(np.float16(value).view(np.uint16)))
+    return ctypes.c_double(value) if shape.precision == "fp64" else ctypes.c_float(value)
+
+
+def _matrix(array: Any, leading_dimension: int) -> list[object]:
+    return [*_buffers(array), *_sizes(leading_dimension)]
 
 
 def _call(routine: str, shape: Shape, queue: cl.CommandQueue, *arguments: object) -> None:
