@@ -1,0 +1,52 @@
+"""python -m benchmarks.gemm SHAPES.csv: `tuner.ops.gemm` beside CLBlast, and cuBLAS or NumPy."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl.array
+
+from benchmarks import clblast, vendor
+from benchmarks.contest import Contender, opencl_contender
+from benchmarks.harness import OURS, Case, main
+from search_spaces.matrices import matrix
+from tuner.errors import InputError
+from tuner.ops.matmul import gemm
+
+
+def contenders(case: Case) -> Iterator[Contender]:
+    shape, queue, values = case.shape, case.queue, case.problem.values
+    if not (shape.beta_zero and all(matrix(shape, name).is_tight for name in "abc")):
+        raise InputError(f"cannot benchmark {shape}; leave out beta_zero and gaps between rows")
+    assert case.problem.expected is not None
+    expected = case.problem.expected["c"] / float(values["alpha"])
+    inputs = (values["a"], values["b"])
+    a, b = (pyopencl.array.to_device(queue, array) for array in inputs)
+
+    def op(left: Any, right: Any) -> tuple[Any, Any]:
+        return left.mT if shape.trans_a else left, right.mT if shape.trans_b else right
+
+    ours = partial(gemm, a, b, trans_a=shape.trans_a, trans_b=shape.trans_b)
+    yield opencl_contender(OURS, queue, ours, expected, shape.dtype, case.work)
+    has_precision = shape.precision != "fp16" or case.device.has("cl_khr_fp16")
+    if clblast.library() and has_precision and shape.batch == 1:
+        theirs = partial(clblast.gemm, queue, shape, a, b)
+        yield opencl_contender("clblast", queue, theirs, expected, shape.dtype, case.work)
+    if torch := vendor.torch_on(case.device):
+        yield vendor.graph_contender(
+            "cublas", torch, lambda *pair: torch.matmul(*op(*pair)), inputs, expected, case.work
+        )
+    if case.device.is_cpu and shape.precision != "fp16":
+        c = np.empty(expected.shape, shape.dtype)
+
+        def run(count: int) -> None:
+            for _ in range(count):
+                np.matmul(*op(*inputs), out=c)
+
+        yield Contender("numpy", run, lambda: c, expected, case.work)
+
+
+if __name__ == "__main__":
+    sys.exit(main("gemm", contenders))

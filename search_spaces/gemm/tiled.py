@@ -1,0 +1,144 @@
+"""The product by tiles in local memory, for GPUs: see kernels/gemm_tiled.cl."""
+
+from collections.abc import Iterator
+
+from tuner.definition import (
+    Algorithm,
+    Config,
+    Device,
+    Plan,
+    Rule,
+    Scratch,
+    Shape,
+    Step,
+    defines,
+    load_source,
+)
+from tuner.definition.plan import Argument
+
+from .. import tiles
+from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset
+from ..matrices import Matrix, matrix
+from ..tile_starts import ranked_tiles
+from ..tiles import Loads, Product
+from .operands import PACKING, Operand, layout_defines, operands, result_args
+
+_PACK_BLOCK = 32
+# A packed copy pays once each of its elements is used this often; sooner if loads are scalar.
+_WORTH_PACKING = 3072
+_WORTH_ALIGNING = 2048
+_DEEP = 256
+
+
+def _product(shape: Shape) -> Product:
+    return Product(shape.m, shape.n, shape.k, shape.batch)
+
+
+def _padded(c: Config, shape: Shape, operand: Operand) -> tuple[int, int]:
+    tile = c.WGD if operand.name == "a" else c.WGD_N
+    return round_up(shape.k, c.WGD_K), round_up(operand.lines, tile)
+
+
+def _packed_elements(c: Config, shape: Shape, operand: Operand) -> int:
+    depth, lines = _padded(c, shape, operand)
+    return operand.copies * depth * lines
+
+
+def _copies_fit(c: Config, shape: Shape, device: Device) -> bool:
+    return all(
+        scratch_fits(device, _packed_elements(c, shape, each), shape.dtype.itemsize)
+        for each in operands(shape)
+        if each.is_packed(c)
+    )
+
+
+def _width(shape: Shape, stored: Matrix, most: int) -> int:
+    return aligned_width(shape, most, stored.columns, stored.ld, stored.stride)
+
+
+def _loads(c: Config, shape: Shape, operand: Operand) -> Loads:
+    vector, pad = (c.VWMD, c.PADA) if operand.name == "a" else (c.VWND, c.PADB)
+    row_alignment = vector if pad else 4  # in local memory, where a load is stored whole
+    if operand.is_packed(c):
+        return Loads(row_alignment)
+    most = 4 if operand.along_k else row_alignment
+    return Loads(_width(shape, operand.stored, most), operand.along_k)
+
+
+def _plan(c: Config, shape: Shape, device: Device) -> Plan:
+    product, (a, b) = _product(shape), operands(shape)
+    source, group = load_source("gemm_tiled.cl"), (tiles.items(c), 1, 1)
+    options = tiles.options(c, shape, product, _loads(c, shape, a), _loads(c, shape, b))
+    c_width = _width(shape, matrix(shape, "c"), c.VWND)
+    options += defines(layout_defines(shape) | {"C_WIDTH": c_width})
+
+    steps = []
+    args: list[Argument] = []
+    for each in (a, b):
+        packed = None
+        if each.is_packed(c):
+            size = _packed_elements(c, shape, each) * shape.dtype.itemsize
+            packed = Scratch(f"packed_{each.name}", size)
+            down, across = (ceil_div(extent, _PACK_BLOCK) for extent in _padded(c, shape, each))
+            grid = (down * across * group[0], 1, each.copies)
+            pack_args = (*with_offset(each.name), packed)
+            steps.append(Step(source, f"gemm_pack_{each.name}", pack_args, grid, group, options))
+        args += each.args(packed)
+    partial, result = tiles.partial_sums(c, shape, product), result_args(shape)
+    args += [partial] if c.SPLIT > 1 else result
+    steps.append(Step(source, "gemm_product", args, *tiles.product_grid(c, product), options))
+    if c.SPLIT > 1:
+        sizes = tiles.reduce_grid(c, product)
+        steps.append(Step(source, "gemm_reduce", (partial, *result), *sizes, options))
+    return Plan(steps)
+
+
+def _is_worth_packing(shape: Shape, operand: Operand) -> bool:
+    uses = shape.batch * shape.m * shape.n // (operand.copies * operand.lines)
+    if shape.k < _DEEP:
+        return False
+    if _width(shape, operand.stored, 4) == 1:
+        return bool(uses >= _WORTH_ALIGNING)
+    return operand.along_k and uses >= _WORTH_PACKING
+
+
+def _handling(shape: Shape, pack_a: bool, pack_b: bool) -> dict[str, int]:
+    """An operand that is transposed on its way into local memory needs padding there."""
+    a, b = operands(shape)
+    return {
+        "PACK_A": int(pack_a),
+        "PACK_B": int(pack_b),
+        "PADA": int(a.along_k and not pack_a),
+        "PADB": int(b.along_k and not pack_b),
+    }
+
+
+def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
+    ranked = ranked_tiles(_product(shape), shape, device)
+    pack_a, pack_b = (_is_worth_packing(shape, each) for each in operands(shape))
+    deep, other = (16, 8) if shape.k >= _DEEP else (8, 16)
+    likeliest = _handling(shape, pack_a, pack_b) | {"WGD_K": deep}
+    variants: list[tuple[dict[str, int], int]] = [
+        ({}, 8),
+        ({"WGD_K": other}, 8),
+        ({"VWND": 2}, 4),
+        ({"VWMD": 2}, 4),
+        (_handling(shape, not pack_a, pack_b), 3),
+        (_handling(shape, pack_a, not pack_b), 1),
+    ]
+    for change, count in variants:
+        yield from (tile | likeliest | change for tile in ranked[:count])
+
+
+TILED = Algorithm(
+    name="tiled",
+    parameters=[*PACKING, *tiles.parameters(_product)],
+    rules=[
+        *tiles.rules(_product),
+        Rule("copies", _copies_fit, "the packed operands fit in device memory"),
+    ],
+    plan=_plan,
+    starts=_starts,
+    offered=tiles.offered,
+    suits=lambda shape, device: not device.is_cpu,
+)
