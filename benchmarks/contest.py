@@ -15,8 +15,18 @@ from numpy.typing import NDArray
 from tuner.definition import Work
 
 ROUNDS = 7
-_BATCH_SECONDS = 0.02
 _MAX_BATCH = 400
+
+
+@dataclass(frozen=True)
+class Pace:
+    batch_seconds: float
+    pause_seconds: float
+
+
+GPU_PACE = Pace(0.02, 0.0)
+# A CPU's speed wanders, and the last contender's threads spin for a while before they sleep.
+CPU_PACE = Pace(0.3, 0.2)
 
 
 @dataclass(frozen=True)
@@ -50,26 +60,26 @@ def opencl_contender(
 
 
 def compete(
-    contenders: Sequence[Contender], error_limit: float, pause: float
+    contenders: Sequence[Contender], error_limit: float, pace: Pace
 ) -> dict[str, dict[str, Any]]:
-    """Takes turns, so that drift meets all alike. `pause` lets other thread pools fall asleep."""
-    counts = [_batch_size(contender, pause) for contender in contenders]
+    """Takes turns, so that drift meets all alike."""
+    counts = [_batch_size(contender, pace) for contender in contenders]
     samples: list[list[float]] = [[] for _ in contenders]
     for _ in range(ROUNDS):
         for contender, count, times in zip(contenders, counts, samples, strict=True):
-            times.append(_seconds(contender, count, pause) / contender.calls_per_run)
+            times.append(_seconds(contender, count, pace) / contender.calls_per_run)
     return {
         contender.name: _summary(contender, times, error_limit)
         for contender, times in zip(contenders, samples, strict=True)
     }
 
 
-def _batch_size(contender: Contender, pause: float) -> int:
-    return min(_MAX_BATCH, math.ceil(_BATCH_SECONDS / _seconds(contender, 1, pause)))
+def _batch_size(contender: Contender, pace: Pace) -> int:
+    return min(_MAX_BATCH, math.ceil(pace.batch_seconds / _seconds(contender, 1, pace)))
 
 
-def _seconds(contender: Contender, count: int, pause: float) -> float:
-    time.sleep(pause)
+def _seconds(contender: Contender, count: int, pace: Pace) -> float:
+    time.sleep(pace.pause_seconds)
     contender.run(max(1, count // 4))  # compiles the first time, and warms caches and clocks
     start = time.perf_counter()
     contender.run(count)

@@ -17,7 +17,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from benchmarks.contest import Contender, compete
+from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete
 from tuner.definition import Device, Shape, Work
 from tuner.definition.problem import Problem, make_problem
 from tuner.definition.registry import find_kernel
@@ -27,7 +27,6 @@ from tuner.files import write_atomically
 from tuner.formats.shapes import read_shapes
 
 OURS = "tuner"
-_CPU_PAUSE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,8 @@ def _benchmark(
     for entry in entries:
         problem = make_problem(kernel, entry.shape, seed=1)  # not the data it was tuned on
         case = Case(entry.shape, problem, kernel.work(entry.shape), device, queue)
-        pause = _CPU_PAUSE_SECONDS if device.is_cpu else 0
-        timings = compete(list(contenders(case)), problem.error_limit, pause)
+        pace = CPU_PACE if device.is_cpu else GPU_PACE
+        timings = compete(list(contenders(case)), problem.error_limit, pace)
         record = next(each for each in tuned if each["shape"] == entry.shape.canonical)
         tuning = ("params", "time_ms", "default_time_ms", "trials", "seconds")
         row = {"name": entry.name or str(entry.shape), "shape": entry.shape.canonical}
