@@ -1,0 +1,1 @@
+"""What the families binary and prelu share: their layouts and their algorithms."""

@@ -1,0 +1,204 @@
+"""Element-wise operators, on ordinary arrays and on packed tensors."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.array import Array as DeviceArray
+
+from tuner.definition.kernel import Values
+from tuner.errors import InputError
+from tuner.ops.packed import Packed, read_layout, read_pad
+from tuner.runtime.operation import DatabaseName, Events, Operation
+
+_Form = tuple[str, int, int]
+"""A tensor's layout, and its left and right padding."""
+_PLAIN: _Form = ("nchw", 0, 0)
+_SCALAR: _Form = ("scalar", 0, 0)
+
+
+def binary(
+    a: Any,
+    b: Any,
+    op: str = "add",
+    out: Any = None,
+    *,
+    relu: bool = False,
+    layout: str | None = None,
+    pad: tuple[int, int] | None = None,
+    queue: cl.CommandQueue | None = None,
+    wait_for: Events = None,
+    db: DatabaseName = None,
+) -> Any:
+    """`a op b` for two arrays or two `Packed` tensors of one shape; either may be one number.
+
+    `op` is add, sub, mul, div, min, max, pow, squared_difference or mod, or one of lt, le, gt,
+    ge, eq and ne, which give int32. A packed result has the form of `out`, else `layout` and
+    `pad`, else that of the first tensor.
+    """
+    a, b = _operand(a, "a"), _operand(b, "b")
+    # Of two single numbers, one in an array settles the shape and the type.
+    main, other = (b, a) if _weight(b) > _weight(a) else (a, b)
+    if not isinstance(main, Packed | DeviceArray):
+        main = np.asarray(main)
+    if _is_number(other):
+        other, other_form = _filled(other, 1, main, queue), _SCALAR
+    elif isinstance(other, Packed) != isinstance(main, Packed):
+        raise InputError("one input is packed and one is not; pack both with Packed.from_nchw")
+    elif other.shape != main.shape:
+        raise InputError(
+            f"a has shape {a.shape} and b {b.shape}; binary needs one shape, or a single number"
+        )
+    else:
+        other_form = _form(other)
+    sizes = main.shape if len(main.shape) == 4 else (1, 1, 1, math.prod(main.shape))
+    inputs = [_data(main, sizes), other if other_form == _SCALAR else _data(other, sizes)]
+    forms = [_form(main), other_form]
+    if _weight(b) > _weight(a):
+        inputs.reverse()
+        forms.reverse()
+    form = _result_form(main, out, layout, pad)
+    options = (sizes, *forms, form, op, relu)
+    result = _BINARY(tuple(inputs), options, _target(out, sizes), queue, wait_for, db)
+    return _result(result, main, form, out)
+
+
+def prelu(
+    x: Any,
+    slope: Any,
+    out: Any = None,
+    *,
+    layout: str | None = None,
+    pad: tuple[int, int] | None = None,
+    queue: cl.CommandQueue | None = None,
+    wait_for: Events = None,
+    db: DatabaseName = None,
+) -> Any:
+    """`x` where it is not negative, else `slope[c] * x`; `x` is (n, c, ...) or `Packed`.
+
+    `slope` is one number for each channel, or one for all. The result's form is as for `binary`.
+    """
+    x, slope = _operand(x, "x"), _operand(slope, "slope")
+    if not isinstance(x, Packed | DeviceArray):
+        x = np.asarray(x)
+    sizes = x.shape
+    if _is_number(slope) and not isinstance(x, Packed):
+        sizes, slope = (1, 1, 1, x.size), _filled(slope, 1, x, queue)
+    elif _is_number(slope) and not isinstance(slope, DeviceArray):
+        slope = _filled(slope, x.channels, x, queue)
+    elif len(sizes) < 2 or isinstance(slope, Packed) or slope.shape != sizes[1:2]:
+        raise InputError(
+            f"x has shape {sizes} and slope {slope.shape}; prelu needs (n, c, ...) and (c,)"
+        )
+    elif len(sizes) != 4:
+        sizes = (*sizes[:2], 1, math.prod(sizes[2:]))
+    form = _result_form(x, out, layout, pad)
+    inputs, options = (_data(x, sizes), slope), (sizes, _form(x), form)
+    return _result(_PRELU(inputs, options, _target(out, sizes), queue, wait_for, db), x, form, out)
+
+
+def _operand(given: Any, name: str) -> Any:
+    if isinstance(given, Packed | DeviceArray | int | float):
+        return given
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of different lengths; pass an array") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {array.dtype}; pass real numbers")
+    return array
+
+
+def _is_number(operand: Any) -> bool:
+    return not isinstance(operand, Packed) and getattr(operand, "size", 1) == 1
+
+
+def _weight(operand: Any) -> tuple[bool, bool, int, bool]:
+    on_device, is_float = isinstance(operand, DeviceArray), isinstance(operand, float)
+    if not _is_number(operand):
+        return True, False, 0, False
+    return False, on_device, getattr(operand, "ndim", -1), is_float
+
+
+def _filled(number: Any, count: int, like: Any, queue: cl.CommandQueue | None) -> Any:
+    """The number in the type of `like`, and in the same place."""
+    if isinstance(number, DeviceArray):
+        return _data(number, (1,))
+    data = like.data if isinstance(like, Packed) else like
+    number = number.item() if isinstance(number, np.ndarray) else number
+    if data.dtype == np.int32 and not (-(2**31) <= number < 2**31 and number == int(number)):
+        raise InputError(f"{number} is no int32, as the array is; convert the array with astype")
+    values = np.full(count, number, data.dtype)
+    if not isinstance(data, DeviceArray):
+        return values
+    if (queue := queue or data.queue) is None:
+        raise InputError("none of the arrays has a queue; pass queue=")
+    # Filled as it is created, since a copy would wait for all that the queue holds.
+    flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+    buffer = cl.Buffer(queue.context, flags, hostbuf=values)
+    return DeviceArray(queue, values.shape, values.dtype, data=buffer)
+
+
+def _form(tensor: Any) -> _Form:
+    return (tensor.layout, *tensor.pad) if isinstance(tensor, Packed) else _PLAIN
+
+
+def _data(tensor: Any, sizes: tuple[int, ...]) -> Any:
+    if isinstance(tensor, Packed):
+        return tensor.data
+    if tensor.shape == sizes:
+        return tensor
+    if isinstance(tensor, DeviceArray) and not tensor.flags.c_contiguous:
+        raise InputError("an array is not contiguous in C order; pass a copy that is")
+    return tensor.reshape(sizes)
+
+
+def _result_form(main: Any, out: Any, layout: str | None, pad: Any) -> _Form:
+    is_packed = isinstance(main, Packed)
+    if (layout is not None or pad is not None) and (out is not None or not is_packed):
+        raise InputError("layout and pad describe a new result of packed inputs; leave them out")
+    if out is not None:
+        kind = Packed if is_packed else (np.ndarray, DeviceArray)
+        if not isinstance(out, kind) or out.shape != main.shape:
+            wanted = "a Packed tensor" if is_packed else "an array"
+            raise InputError(f"out must be {wanted} of shape {main.shape}, as the input is")
+        return _form(out)
+    if layout is None and pad is None:
+        return _form(main)
+    layout = main.layout if layout is None else read_layout(layout)
+    return (layout, *read_pad((0, 0) if pad is None else pad, layout))
+
+
+def _target(out: Any, sizes: tuple[int, ...]) -> Any:
+    if isinstance(out, np.ndarray) and out.shape != sizes and not out.flags.c_contiguous:
+        raise InputError("out is not contiguous in C order; pass an array that is")
+    return None if out is None else _data(out, sizes)
+
+
+def _result(data: Any, main: Any, form: _Form, out: Any) -> Any:
+    if out is not None:
+        return out
+    return _data(data, main.shape) if form == _PLAIN else Packed(data, main.channels, form[1:])
+
+
+def _fields(sizes: tuple[int, ...], **forms: _Form) -> dict[str, Any]:
+    if 0 in sizes:
+        raise InputError("the input is empty; pass at least one element")
+    fields: dict[str, Any] = dict(zip("nchw", sizes, strict=True))
+    for name, (layout, left, right) in forms.items():
+        fields |= {f"{name}_layout": layout, f"{name}_left": left, f"{name}_right": right}
+    return fields
+
+
+def _binary_shape(_a: Any, _b: Any, *options: Any) -> Values:
+    sizes, a, b, out, op, relu = options
+    return _fields(sizes, a=a, b=b, out=out) | {"op": op, "relu": relu}
+
+
+def _prelu_shape(_x: Any, _slope: Any, sizes: tuple[int, ...], x: _Form, out: _Form) -> Values:
+    return _fields(sizes, x=x, out=out)
+
+
+_BINARY = Operation("binary", ("a", "b", "out"), _binary_shape)
+_PRELU = Operation("prelu", ("x", "slope", "out"), _prelu_shape)
