@@ -72,6 +72,9 @@ class Operation:
         if out is None:
             wanted = call.arrays[self._names[-1]]
             out = DeviceArray(queue, tuple(wanted.shape), wanted.dtype)
+            if wanted.role == "inout":  # it is added to, or written only in part
+                zero = np.zeros(1, np.uint8)
+                out.add_event(cl.enqueue_fill_buffer(queue, out.base_data, zero, 0, out.nbytes))
             arrays = (*inputs, out)
         else:
             for array in inputs:
