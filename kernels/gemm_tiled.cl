@@ -19,7 +19,8 @@ typedef const __global storage *LineB;
 
 INLINE LineA line_a(const Operands *operands, int m) {
   if (PACK_A) return operands->a + m;
-  return operands->a + (SIZE_M % WGD ? min(m, SIZE_M - (A_ALONG_K ? 1 : A_WIDTH)) : m) * A_LINE_STEP;
+  return operands->a +
+         (SIZE_M % WGD ? min(m, SIZE_M - (A_ALONG_K ? 1 : A_WIDTH)) : m) * A_LINE_STEP;
 }
 
 INLINE LineB line_b(const Operands *operands, int n) {

@@ -24,9 +24,10 @@ from ..tiles import Loads, Product
 from .operands import PACKING, Operand, layout_defines, operands, result_args
 
 _PACK_BLOCK = 32
-# A packed copy pays once each of its elements is used this often; sooner if loads are scalar.
+# A packed copy pays once each of its elements is used this often,
 _WORTH_PACKING = 3072
-_WORTH_ALIGNING = 2048
+# and its launch once each compute unit has this many multiply-adds to do.
+_WORTH_A_LAUNCH = 100_000_000
 _DEEP = 256
 
 
@@ -93,13 +94,13 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     return Plan(steps)
 
 
-def _is_worth_packing(shape: Shape, operand: Operand) -> bool:
-    uses = shape.batch * shape.m * shape.n // (operand.copies * operand.lines)
-    if shape.k < _DEEP:
-        return False
-    if _width(shape, operand.stored, 4) == 1:
-        return bool(uses >= _WORTH_ALIGNING)
-    return operand.along_k and uses >= _WORTH_PACKING
+def _is_worth_packing(shape: Shape, device: Device, operand: Operand) -> bool:
+    results = shape.batch * shape.m * shape.n
+    return bool(
+        (operand.along_k or _width(shape, operand.stored, 4) == 1)
+        and results >= _WORTH_PACKING * operand.copies * operand.lines
+        and results * shape.k >= _WORTH_A_LAUNCH * device.compute_units
+    )
 
 
 def _handling(shape: Shape, pack_a: bool, pack_b: bool) -> dict[str, int]:
@@ -115,19 +116,21 @@ def _handling(shape: Shape, pack_a: bool, pack_b: bool) -> dict[str, int]:
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     ranked = ranked_tiles(_product(shape), shape, device)
-    pack_a, pack_b = (_is_worth_packing(shape, each) for each in operands(shape))
+    pack_a, pack_b = (_is_worth_packing(shape, device, each) for each in operands(shape))
     deep, other = (16, 8) if shape.k >= _DEEP else (8, 16)
     likeliest = _handling(shape, pack_a, pack_b) | {"WGD_K": deep}
     variants: list[tuple[dict[str, int], int]] = [
         ({}, 8),
-        ({"WGD_K": other}, 8),
+        (_handling(shape, not pack_a, pack_b), 2),
+        ({"WGD_K": other}, 6),
         ({"VWND": 2}, 4),
         ({"VWMD": 2}, 4),
-        (_handling(shape, not pack_a, pack_b), 3),
         (_handling(shape, pack_a, not pack_b), 1),
     ]
     for change, count in variants:
         yield from (tile | likeliest | change for tile in ranked[:count])
+    # A split costs a launch, and the ranking can only guess what that takes.
+    yield from (tile | likeliest | {"SPLIT": 1} for tile in ranked[:8] if tile["SPLIT"] == 2)
 
 
 TILED = Algorithm(
