@@ -34,6 +34,7 @@ class Launcher:
         self.plan = plan
         self._launches: list[tuple[cl.Kernel, Any, Any]] = []
         self._slots: dict[str, list[tuple[cl.Kernel, int, Any]]] = {}
+        self._numbers: dict[tuple[cl.Kernel, int], bytes] = {}
         for step in plan.steps:
             kernel = _checked_kernel(programs[step.program], step, device)
             self._launches.append((kernel, step.global_size, step.local_size))
@@ -56,7 +57,12 @@ class Launcher:
         slots = self._slots
         for name, value in values.items():
             for kernel, index, number in slots.get(name, ()):
-                kernel.set_arg(index, value if number is None else number(value))
+                if number is None:
+                    kernel.set_arg(index, value)
+                # pyopencl takes twice as long to set a number as to launch a kernel.
+                elif self._numbers.get((kernel, index)) != (data := number(value).tobytes()):
+                    kernel.set_arg(index, data)
+                    self._numbers[kernel, index] = data
 
     def enqueue(
         self,
