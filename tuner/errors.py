@@ -22,6 +22,10 @@ class NoDeviceError(TunerError):
     exit_code = 3
 
 
+class NoWinnerError(TunerError):
+    """No candidate passed."""
+
+
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     choices = [str(choice) for choice in known]
     close = get_close_matches(str(name), choices, n=1)

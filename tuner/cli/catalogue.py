@@ -80,14 +80,15 @@ def space(
     from tuner.definition.registry import find_kernel
     from tuner.definition.space import Space
     from tuner.devices.discovery import select_device
+    from tuner.tuning.workload import spaces_of
 
     definition = find_kernel(kernel)
     shapes = read_given_shapes(definition, shape, None, precision)
     if len(shapes) > 1:
         raise InputError("a space belongs to one shape; give --shape once")
     target, narrowing = select_device(device).description, read_narrowing(settings)
-    [chosen] = shapes or [definition.shape(definition.default_shapes(target)[0], precision)]
-    searched = {g.algorithm.name for g in Space(definition, chosen, target, narrowing).grids}
+    usual = spaces_of(definition, target, precision, shapes, narrowing)[0]
+    chosen, searched = usual.shape, {grid.algorithm.name for grid in usual.grids}
     grids = Space(definition, chosen, target, narrowing, everything=True).grids
     grids.sort(key=lambda grid: grid.algorithm.name not in searched)
     algorithms = [_describe(grid, grid.algorithm.name in searched) for grid in grids]

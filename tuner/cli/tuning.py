@@ -1,5 +1,7 @@
 """The command that tunes."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,14 +21,16 @@ from tuner.cli.options import (
     read_narrowing,
     read_seconds,
 )
-from tuner.cli.output import count_trials, milliseconds, print_json, print_results
+from tuner.cli.output import count_trials, milliseconds, pairs, print_json, print_results
 from tuner.cli.progress import Show, note, progress_line
-from tuner.errors import TunerError
+from tuner.errors import InputError, NoWinnerError, TunerError
 
 if TYPE_CHECKING:
-    from tuner.tuning.job import Observer, Progress, Result
+    from tuner.definition.space import Space
+    from tuner.tuning.job import Effort, Observer, Progress, Result
+    from tuner.tuning.session import Session
 
-_DEFAULT_BUDGET = "20s"
+_BUDGET, _BUDGET_FOR_ALL = "20s", "2m"
 
 
 def run(
@@ -37,10 +41,13 @@ def run(
     precision: PrecisionOption = None,
     budget: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help=f"For each shape; {_DEFAULT_BUDGET} unless --trials."),
+        typer.Option(
+            metavar="TIME",
+            help=f"For each shape ({_BUDGET}); for all, in total ({_BUDGET_FOR_ALL}).",
+        ),
     ] = None,
     trials: Annotated[
-        int | None, typer.Option(min=1, help="For each shape, stored ones included.")
+        int | None, typer.Option(min=1, help="Instead of a budget, or with it; stored ones count.")
     ] = None,
     seed: SeedOption = 0,
     sampler: Annotated[
@@ -51,41 +58,55 @@ def run(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Tune a kernel, and store the verified winner for each shape."""
+    """Tune a kernel, or `all`, and store the verified winners."""
     from tuner.definition.registry import find_kernel
-    from tuner.definition.space import Space
     from tuner.devices.discovery import select_device
     from tuner.locations import database_path
     from tuner.measure.opencl import Limits
     from tuner.tuning.job import Effort
     from tuner.tuning.session import Session
+    from tuner.tuning.workload import every_family, shares, spaces_of
 
-    definition = find_kernel(kernel)
+    everything = kernel.lower() == "all"
     if budget is None and trials is None:
-        budget = _DEFAULT_BUDGET
+        budget = _BUDGET_FOR_ALL if everything else _BUDGET
     seconds = None if budget is None else read_seconds(budget, "--budget")
     effort = Effort(seconds, trials, sampler, seed)
     limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
-    given = read_given_shapes(definition, shape, shapes, precision)
-    target, narrowing = select_device(device), read_narrowing(settings)
-    defaults = [] if given else definition.default_shapes(target.description)
-    given += [definition.shape(each, precision) for each in defaults]
-    spaces = [Space(definition, each, target.description, narrowing) for each in given]
-    results, failures = [], []
+    if everything:
+        if shape or shapes or settings:
+            raise InputError("shapes and --set belong to one kernel; name it instead of all")
+        target = select_device(device)
+        spaces, left_out = every_family(target.description, precision)
+        efforts = shares(effort, len(spaces))
+        for reason in left_out:
+            note(f"left out: {reason}")
+    else:
+        definition = find_kernel(kernel)
+        given = read_given_shapes(definition, shape, shapes, precision)
+        target, narrowing = select_device(device), read_narrowing(settings)
+        spaces = spaces_of(definition, target.description, precision, given, narrowing)
+        efforts = itertools.repeat(effort)
     with Session(target, spaces, limits, database_path(db)) as session:
-        for number, space in enumerate(spaces, 1):
-            position = f"[{number}/{len(spaces)}] " * (len(spaces) > 1)
-            title = f"{position}{space.kernel.name} {space.shape} on {space.device.label}"
-            try:
-                with progress_line(title) as show:
-                    results.append(session.tune(space, effort, _observer(show)))
-            except TunerError as error:
-                if type(error) is not TunerError:  # only "no winner" spares the other shapes
-                    raise
-                failures.append(f"{error} ({space.shape})" if len(spaces) > 1 else str(error))
+        results, failures = _tune_each(session, spaces, efforts)
     _print(results, as_json)
     if failures:
         raise TunerError("; ".join(failures))
+
+
+def _tune_each(
+    session: "Session", spaces: Sequence["Space"], efforts: Iterator["Effort"]
+) -> tuple[list["Result"], list[str]]:
+    results, failures = [], []
+    for number, space in enumerate(spaces, 1):
+        position = f"[{number}/{len(spaces)}] " * (len(spaces) > 1)
+        title = f"{position}{space.kernel.name} {space.shape} on {space.device.label}"
+        try:
+            with progress_line(title) as show:
+                results.append(session.tune(space, next(efforts), _observer(show)))
+        except NoWinnerError as error:
+            failures.append(f"{error} ({space.shape})" if len(spaces) > 1 else str(error))
+    return results, failures
 
 
 def _observer(show: Show) -> "Observer":
@@ -109,7 +130,8 @@ def _print(results: list["Result"], as_json: bool) -> None:
     else:
         print_results(documents)
     for result in results:
-        which = f"{result.record.key.kernel} {result.record.key.shape}: " * (len(results) > 1)
+        key = result.record.key
+        which = f"{key.kernel} {pairs(key.shape, ',')}: " * (len(results) > 1)
         if result.is_default:
             note(f"{which}no candidate clearly beat the default, so the default is kept")
         if not result.stored:

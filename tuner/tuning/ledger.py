@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.space import Space
-from tuner.errors import TunerError
+from tuner.errors import NoWinnerError
 from tuner.execution.programs import first_error
 from tuner.measure.backend import CandidateError
 from tuner.store.journal import Journal
@@ -69,10 +69,10 @@ class Ledger:
         driver = self.space.device.driver
         return self._add(Trial(params, plan.hash, driver, why.status, None, why.error, why.message))
 
-    def no_winner(self) -> TunerError:
+    def no_winner(self) -> NoWinnerError:
         causes = Counter((trial.status, first_error(trial.message)) for trial in self.trials)
         (status, message), count = causes.most_common(1)[0]
-        return TunerError(
+        return NoWinnerError(
             f"no candidate of {self.space.kernel.name} passed; {count} of {len(self.by_plan)} "
             f"ended as {status}: {message}"
         )
