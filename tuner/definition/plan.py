@@ -55,6 +55,10 @@ class Image:
     channels: int = 4
     dtype: str = "float32"
 
+    def fits(self, device: Device) -> bool:
+        width, height = device.max_image_size
+        return 1 <= self.width <= width and 1 <= self.height <= height
+
 
 @dataclass(frozen=True)
 class Local:
@@ -136,6 +140,11 @@ class Plan:
         for arg in self.owned.values():
             if isinstance(arg, Scratch) and arg.bytes > device.max_alloc_bytes:
                 return f"the scratch buffer {arg.name} is over the device's largest allocation"
+            if isinstance(arg, Image) and not arg.fits(device):
+                return (
+                    f"the image {arg.name} is {arg.width} x {arg.height}, and the device's "
+                    f"largest is {' x '.join(map(str, device.max_image_size))}"
+                )
         return None
 
     def to_json(self) -> dict[str, Any]:
