@@ -16,7 +16,7 @@ _PLANES = unfolding.by_planes(
     lambda c, shape: shape.c * (1 if c.WHOLE_WINDOW else shape.r * shape.s),
     [
         {"WHOLE_WINDOW": whole, "COPY_VW": 4, "COPY_WPT": turns}
-        for whole, turns in ((1, 1), (0, 2), (0, 4), (1, 2))
+        for whole, turns in ((0, 4), (1, 1), (0, 2), (1, 2))
     ],
     Parameter("WHOLE_WINDOW", (0, 1), 1, "an item writes every tap (1) or one"),
 )

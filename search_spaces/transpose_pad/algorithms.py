@@ -123,7 +123,7 @@ TILED = Algorithm(
         ),
         Rule(
             "whole_vectors",
-            lambda c, s, d: c.PADTRA_VW <= min(c.PADTRA_WPT**2, c.PADTRA_TILE * c.PADTRA_WPT),
+            lambda c, s, d: min(c.PADTRA_WPT**2, c.PADTRA_TILE * c.PADTRA_WPT) >= c.PADTRA_VW,
             "an item's share and a tile's row both hold whole vectors",
         ),
         Rule("tile_fits", _tile_fits, "the tile fits in local memory"),
