@@ -43,8 +43,8 @@ def vector_algorithm(operands: OperandsOf) -> Algorithm:
             yield from (best, best | {"STREAM": 1 - stream}, best | {"COLUMNS": 256})
             yield best | {"GROUP": 4, "COLUMNS": 256, "ITEM_QUADS": 1}
             return
-        yield from ({"GROUP": 256, "COLUMNS": 2, "RELAX_WORKGROUP_SIZE": r} for r in (0, 1))
-        for group, count in ((256, 1), (128, 4), (128, 2), (512, 1)):
+        yield from ({"GROUP": 256, "COLUMNS": 1, "RELAX_WORKGROUP_SIZE": r} for r in (0, 1))
+        for group, count in ((512, 1), (256, 2), (128, 4), (128, 2)):
             yield {"GROUP": group, "COLUMNS": count}
         yield {"GROUP": 256, "COLUMNS": 2, "RUN": 8}
         yield {"GROUP": 1, "ITEM_QUADS": 4}
