@@ -11,6 +11,8 @@ from tuner.measure.backend import Schedule
 Reading = tuple[float, float]
 """Milliseconds a run: by the sum of its events, and by the wall clock."""
 _SMALLEST_MS = 1e-6
+_LONG_PROBE = 1_000_000
+_SHORT_PROBE_MS = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,11 @@ def probe(iterations: int) -> Plan:
 
 def calibrate(read: Callable[[Schedule], Sequence[Reading]]) -> Clock:
     # A busy host only ever adds to the wall clock, so the closest reading is the true one.
-    agreement = max(
-        event / max(wall, _SMALLEST_MS) for event, wall in read([(probe(10**6), 2)] * 4)
-    )
-    if not 0.6 < agreement < 1.2:
+    readings = read([(probe(_LONG_PROBE), 2)] * 4)
+    event_ms, wall_ms = max(readings, key=lambda each: each[0] / max(each[1], _SMALLEST_MS))
+    if not 0.6 * wall_ms < event_ms < 1.2 * wall_ms:
         return Clock("wall", 0.0)
-    gaps = [wall - event for event, wall in read([(probe(0), 32)] * 5)]
+    # Between empty kernels, the gap would be the host's time to enqueue, which real ones hide.
+    short = probe(min(_LONG_PROBE, round(_LONG_PROBE * _SHORT_PROBE_MS / event_ms)))
+    gaps = [wall - event for event, wall in read([(short, 64)] * 5)]
     return Clock("event", max(0.0, statistics.median(gaps)))
