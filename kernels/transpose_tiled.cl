@@ -4,7 +4,7 @@
 // PADTRA_TILE  the work-group has this many items, squared
 // PADTRA_WPT   each item moves this many elements, squared
 // PADTRA_PAD   spare elements in each staged row, against bank conflicts
-// PADTRA_VW    elements in one access; SRC_REALS and DST_REALS are what each side's alignment allows
+// PADTRA_VW    elements in one access; SRC_REALS and DST_REALS are what alignment allows
 #define EDGE (PADTRA_TILE * PADTRA_WPT)
 #include "transpose.h"
 

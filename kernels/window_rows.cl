@@ -9,7 +9,8 @@
 #include "conv_geometry.h"
 
 // The hint stops Intel's compiler from vectorising across items.
-#define ROW_KERNEL __kernel __attribute__((vec_type_hint(float4))) GROUP_SIZE(COPY_DIMX, COPY_DIMY, 1)
+#define ROW_KERNEL \
+  __kernel __attribute__((vec_type_hint(float4))) GROUP_SIZE(COPY_DIMX, COPY_DIMY, 1)
 
 // The windows begin..end of a row have this tap inside the image, at ow * STRIDE_W + left.
 typedef struct {
@@ -56,7 +57,8 @@ ROW_KERNEL void col2im(const __global storage *restrict col, int col_offset,
         const int top = h + PAD_H - TAP_DOWN(r);
         if (top < 0 || top % STRIDE_H || top / STRIDE_H >= OUT_H) continue;
         const __global storage *row = planes + (r * TAPS_W * OUT_PLANE + top / STRIDE_H * OUT_W);
-        for (int s = 0; s < TAPS_W; s++) add_tap(sums, start, count, row + s * OUT_PLANE, run_of(s));
+        for (int s = 0; s < TAPS_W; s++)
+          add_tap(sums, start, count, row + s * OUT_PLANE, run_of(s));
       }
       for (int i = 0; i < count; i++) STORE(sums[i], pixels + i);
     }

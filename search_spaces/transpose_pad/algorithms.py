@@ -55,7 +55,7 @@ def _plan(file: str, values: Mapping[str, int], shape: Shape, items: int, group:
         constants |= {f"{name}_LD": side.ld, f"{name}_STRIDE": side.stride}
     factors = [Scalar(name, f"float{8 * _real_bytes(shape)}") for name in ("alpha", "alpha_imag")]
     offsets = [Buffer("offsets")] if shape.listed else []
-    args = [*with_offset("src"), *with_offset("dst"), *factors, *offsets]
+    args: list[Buffer | Scalar] = [*with_offset("src"), *with_offset("dst"), *factors, *offsets]
     options = defines({**values, **constants})
     return Plan([Step(load_source(file), "transpose_pad", args, [items], [group], options)])
 

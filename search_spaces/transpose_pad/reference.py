@@ -73,4 +73,4 @@ def _shuffled(shape: Shape, side: Side, rng: np.random.Generator) -> NDArray[Any
         unit = int(np.gcd(unit, side.cols))
     room = side.size - side.span
     step = max(round_up(side.span, unit), room // max(1, shape.batch - 1) // unit * unit)
-    return rng.permutation(shape.batch) % (room // step + 1) * step
+    return np.asarray(rng.permutation(shape.batch) % (room // step + 1) * step)

@@ -1,5 +1,6 @@
 """The same calls through the installed CLBlast, whose conventions the kernels follow."""
 
+import math
 import sys
 from pathlib import Path
 
@@ -74,6 +75,10 @@ def test_im2col(steps):
 
 @each_window
 def test_col2im(steps):
+    # Where stride and dilation share a divisor, Debian's CLBlast is wrong and writes out of
+    # bounds. The adjoint identity covers those cases instead.
+    if max(map(math.gcd, steps["stride"], steps["dilation"])) > 1:
+        steps = steps | {"dilation": (1, 3)}
     col, x, theirs = by_clblast("col2im", clblast.col2im, window(steps))
     assert_allclose(col2im(col, out=x, **steps), theirs, atol=1e-5)
 

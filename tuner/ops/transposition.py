@@ -74,7 +74,8 @@ def transpose(
     if out is None:
         fresh: ArrayT = result if result.shape == sizes else result.reshape(sizes)
         return fresh
-    for view in dst if is_listed else [out]:
+    views: Sequence[Any] = dst if is_listed else [out]
+    for view in views:
         if isinstance(view, DeviceArray):
             view.events[:] = result.events
         elif view is not dst:
@@ -120,14 +121,15 @@ def _listed(name: str, views: Any) -> _Matrices:
     ld, _, span = _steps(name, first)
     origin = min(view.offset for view in views)
     starts = tuple((view.offset - origin) // item for view in views)
-    if name == "out" and _overlap(starts, *first.shape, ld or first.shape[1]):
+    if name == "out" and _overlap(starts, first.shape, ld or first.shape[1]):
         raise InputError("the matrices of out overlap; give each a place of its own")
     events = [event for view in views for event in view.events]
     buffer = _view(first, origin, max(starts) + span, first.shape, events)
     return _Matrices(buffer, first.shape, (len(views),), ld, 0, starts)
 
 
-def _overlap(starts: Sequence[int], rows: int, cols: int, ld: int) -> bool:
+def _overlap(starts: Sequence[int], shape: Sequence[int], ld: int) -> bool:
+    rows, cols = shape
     ordered = np.sort(starts)
     if (np.diff(ordered) >= (rows - 1) * ld + cols).all():
         return False
@@ -167,7 +169,7 @@ def _fields(src: _Matrices, dst: _Matrices) -> tuple[tuple[str, Any], ...]:
 
 
 def _two_sizes(shape: Any) -> tuple[int, ...]:
-    if not np.iterable(shape) or len(shape) != 2:
+    if np.shape(shape) != (2,):
         raise InputError(f"shape={shape} must be two numbers (rows, columns)")
     return tuple(int(Field("shape").read(size)) for size in shape)
 
