@@ -98,19 +98,15 @@ RULES = (
 # Lanes, rows, columns a lane, depth, subgroups a work-group, whether A's image runs along k,
 # and B's form.
 _Start = tuple[int, int, int, int, int, bool, str]
-_LARGE_GPU: list[_Start] = [
-    (16, 16, 8, 8, 8, False, "vector"),
-    (32, 32, 4, 8, 4, False, "vector"),
-    (16, 16, 8, 16, 8, True, "vector"),
-    (8, 16, 8, 8, 16, True, "vector"),
-]
 _GPU: list[_Start] = [
     (16, 16, 4, 16, 8, True, "vector"),
+    (16, 8, 4, 16, 8, True, "vector"),
     (8, 8, 8, 8, 16, True, "vector"),
     (32, 8, 8, 32, 4, True, "vector"),
-    (16, 8, 4, 16, 8, True, "vector"),
     (4, 8, 8, 8, 16, True, "vector"),
     (16, 16, 2, 16, 4, True, "scalar"),
+    (16, 16, 8, 8, 8, False, "vector"),
+    (32, 32, 4, 8, 4, False, "vector"),
 ]
 _CPU: list[_Start] = [
     (16, 32, 2, 16, 1, True, "scalar"),
@@ -123,13 +119,10 @@ _CPU: list[_Start] = [
 ]
 # OpenCV's fixed choice, then the least that a device can be asked for.
 _LAST: list[_Start] = [(8, 32, 1, 8, 1, True, "scalar"), (4, 4, 1, 4, 1, True, "scalar")]
-_SUMS_TO_FILL_A_UNIT = 128 * 128
 
 
 def starts(shape: Shape, device: Device) -> Iterator[dict[str, int | str]]:
-    fills_device = shape.m * shape.n >= _SUMS_TO_FILL_A_UNIT * device.compute_units
-    is_large = fills_device and device.has("ptx")
-    ranked = _CPU if device.is_cpu else _LARGE_GPU + _GPU if is_large else _GPU + _LARGE_GPU
+    ranked = _CPU if device.is_cpu else _GPU
     for lanes, rows, columns, depth, count, along_k, form in ranked + _LAST:
         yield {
             "SUBGROUP_BODY": subgroups.default_body(device),
