@@ -57,6 +57,7 @@ INLINE bool is_ragged_end(Place p) {
   return OUT_LAYOUT == NCHW && COUNT % 4 != 0 && p.pixel == COUNT / 4;
 }
 
+// Callers clamp `at` against a vector, because Oclgrind gets min(vector, scalar) wrong.
 INLINE value4 gather(__global const input *from, uint4 at) {
   return (value4)(READ(from + at.x), READ(from + at.y), READ(from + at.z), READ(from + at.w));
 }
@@ -66,7 +67,7 @@ INLINE value4 read_slopes(__global const input *from, Place p) {
   if (OUT_LAYOUT != NCHW) {
     const uint first = 4 * min(p.quad, (uint)QUADS - 1);
     if (CHANNELS % 4 == 0) return READ_QUAD(from + first);
-    return gather(from, min(first + lanes, (uint)CHANNELS - 1));
+    return gather(from, min(first + lanes, (uint4)(CHANNELS - 1)));
   }
   if (HEIGHT * WIDTH % 4 == 0) return READ(from + 4 * p.pixel / (HEIGHT * WIDTH) % CHANNELS);
   return gather(from, (4 * p.pixel + lanes) / (uint)(HEIGHT * WIDTH) % (uint)CHANNELS);
@@ -79,7 +80,7 @@ INLINE value4 read_quad(__global const input *from, Place p, int layout, uint le
   if (layout == SLOPES) return read_slopes(from, p);
   const uint at = has_data(p) ? index_of(p, layout, left, right) : 0;
   if (is_ragged_end(p) || (layout == NCHW && COUNT < 4))
-    return gather(from, min(at + (uint4)(0, 1, 2, 3), (uint)COUNT - 1));
+    return gather(from, min(at + (uint4)(0, 1, 2, 3), (uint4)(COUNT - 1)));
   return READ_QUAD(from + at);
 }
 

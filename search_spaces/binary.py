@@ -54,7 +54,7 @@ def _operands(shape: Shape) -> Operands:
     return Operands(shape, tensors, shape.op, shape.relu)
 
 
-def _values(shape: Shape, name: str, rng: np.random.Generator) -> NDArray[Any] | None:
+def _values(shape: Shape, name: str, rng: np.random.Generator) -> Any:
     """Ties for comparisons, edges for integers, and no NaN from the rest; None for the usual."""
     sizes = layouts.tensor(shape, name).sizes
     if shape.op in COMPARISONS:

@@ -23,7 +23,7 @@ def _block_io(shape: Shape, device: Device) -> tuple[int, ...]:
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int | str]]:
     body = subgroups.default_body(device)
     for wanted, block_io, columns in ((32, 0, 2), (16, 0, 2), (8, 0, 2), (16, 1, 2)):
-        lanes = {
+        lanes: dict[str, int | str] = {
             "SUBGROUP_BODY": body,
             "SUBGROUP_SIZE": subgroups.closest_size(body, device, wanted),
         }

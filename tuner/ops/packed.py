@@ -28,7 +28,7 @@ class Packed:
     pad: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
-        sizes = getattr(self.data, "shape", ())
+        sizes: tuple[int, ...] = getattr(self.data, "shape", ())
         if len(sizes) != 5 or sizes[-1] not in _LANES.values():
             raise InputError(
                 f"packed data has five axes, the last of 4 or 16, and this has shape {sizes}; "
