@@ -106,7 +106,8 @@ def plan(c: Config, shape: Shape, device: Device) -> Plan:
     operands += *with_offset("c"), *matrices.factors(shape)
     parts = [Scratch("parts", 4 * block["m"] * block["n"])] if block["k"] < shape.k else []
 
-    steps, held = [], {}
+    steps = []
+    held: dict[str, list[Argument]] = {}
     for corner in itertools.product(*(range(0, size[axis], block[axis]) for axis in size)):
         origin = dict(zip(size, corner, strict=True))
         extent = {axis: min(block[axis], size[axis] - origin[axis]) for axis in size}

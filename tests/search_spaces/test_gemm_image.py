@@ -60,10 +60,13 @@ def test_matrices_beyond_the_image_limits_are_done_in_blocks(mode):
 
 
 @pytest.mark.device
-def test_the_operation_agrees_with_numpy():
+@pytest.mark.parametrize("is_plain", [pytest.param(True, marks=pytest.mark.slow), False])
+def test_the_operation_agrees_with_numpy(is_plain):
     rng = np.random.default_rng(0)
     a, b, c = (rng.random(size, np.float32) for size in ((9, 21), (21, 13), (9, 13)))
-    np.testing.assert_allclose(gemm_image(a, b), a @ b, rtol=1e-5)
+    if is_plain:
+        np.testing.assert_allclose(gemm_image(a, b), a @ b, rtol=1e-5)
+        return
     got = gemm_image(a.T.copy(), np.asfortranarray(b), c.copy(), trans_a=True, alpha=2, beta=3)
     np.testing.assert_allclose(got, 2 * a @ b + 3 * c, rtol=1e-5)
 
