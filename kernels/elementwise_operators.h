@@ -66,14 +66,14 @@ typedef JOIN(RESULT, 4) result4;
 #define WRAPPING(a, sign, b) as_int4(as_uint4(a) sign as_uint4(b))
 
 // Dividing by 0, or the lowest number by -1, would trap.
-INLINE int4 safe_divisor(int4 b) { return (b == 0) | (b == -1) ? (int4)1 : b; }
+INLINE int4 safe_divisor(int4 b) { return select(b, (int4)1, (b == 0) | (b == -1)); }
 INLINE int4 quotient(int4 a, int4 b) {
   return (b == 0) | (b == -1) ? WRAPPING(a, *, b) : a / safe_divisor(b);
 }
 INLINE int4 leftover(int4 a, int4 b) { return a % safe_divisor(b); }
 INLINE int4 power(int4 a, int4 b) {
-  int4 product = (b < 0) & (a != 1) & (a != -1) ? (int4)0 : (int4)1;
-  for (b = b < 0 ? b & 1 : b; any(b > 0); b >>= 1, a = WRAPPING(a, *, a))
+  int4 product = select((int4)1, (int4)0, (b < 0) & (a != 1) & (a != -1));
+  for (b = select(b, b & 1, b < 0); any(b > 0); b >>= 1, a = WRAPPING(a, *, a))
     product = (b & 1) != 0 ? WRAPPING(product, *, a) : product;
   return product;
 }
