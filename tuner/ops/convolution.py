@@ -42,10 +42,10 @@ def _convgemm_shape(x: Any, w: Any, stride: Any, pad: Any, dilation: Any, flip: 
             "with the same c"
         )
     sizes = dict(zip("nchw", x.shape, strict=True)) | dict(zip("kcrs", w.shape, strict=True))
-    return {**sizes, **_per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
+    return {**sizes, **per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
 
 
-def _per_axis(**options: Any) -> Values:
+def per_axis(**options: Any) -> Values:
     values = {}
     for name, given in options.items():
         pair = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * 2

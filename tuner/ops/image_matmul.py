@@ -6,7 +6,7 @@ import pyopencl as cl
 
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
-from tuner.ops.matmul import _as_stored, _gemm_shape, checked_factors
+from tuner.ops.matmul import as_stored, gemm_shape, checked_factors
 from tuner.runtime.operation import DatabaseName, Events, Operation
 
 ArrayT = TypeVar("ArrayT")
@@ -30,8 +30,8 @@ def gemm_image(
     `trans_a` and `trans_b` transpose an input first.
     """
     factors = checked_factors(alpha, beta, out)
-    left, left_flipped, left_ndim = _as_stored(a)
-    right, right_flipped, right_ndim = _as_stored(b)
+    left, left_flipped, left_ndim = as_stored(a)
+    right, right_flipped, right_ndim = as_stored(b)
     if left_ndim != 2 or right_ndim != 2:
         raise InputError(
             f"a is {left_ndim}-D and b {right_ndim}-D; gemm_image needs two matrices (2-D), "
@@ -45,7 +45,7 @@ def gemm_image(
 def _shape(
     a: Any, b: Any, trans_a: bool, trans_b: bool, beta_zero: bool, alpha_one: bool
 ) -> Values:
-    return {**_gemm_shape(a, b, trans_a, trans_b, beta_zero), "alpha_one": bool(alpha_one)}
+    return {**gemm_shape(a, b, trans_a, trans_b, beta_zero), "alpha_one": bool(alpha_one)}
 
 
 _GEMM_IMAGE = Operation("gemm_image", ("a", "b", "c"), _shape)

@@ -32,8 +32,8 @@ def gemm(
     A 3-D input is a batch of matrices; a single matrix beside it is used for the whole batch.
     """
     factors = checked_factors(alpha, beta, out)
-    left, left_flipped, left_ndim = _as_stored(a)
-    right, right_flipped, right_ndim = _as_stored(b)
+    left, left_flipped, left_ndim = as_stored(a)
+    right, right_flipped, right_ndim = as_stored(b)
     options = (bool(trans_a) != left_flipped, bool(trans_b) != right_flipped, not beta)
     is_batch_of_one = left.ndim == right.ndim == 2 and 3 in (left_ndim, right_ndim)
     target: Any = out
@@ -55,7 +55,7 @@ def checked_factors(alpha: Any, beta: Any, out: Any) -> Values:
     return {"alpha": alpha, "beta": beta}
 
 
-def _as_stored(given: Any) -> tuple[Any, bool, int]:
+def as_stored(given: Any) -> tuple[Any, bool, int]:
     """The array as it lies in memory, whether that is its transpose, and the given dimensions."""
     array: Any = given if isinstance(given, DeviceArray) else np.asarray(given)
     ndim = len(array.shape)
@@ -66,7 +66,7 @@ def _as_stored(given: Any) -> tuple[Any, bool, int]:
     return array, False, ndim
 
 
-def _gemm_shape(a: Any, b: Any, trans_a: bool, trans_b: bool, beta_zero: bool) -> Values:
+def gemm_shape(a: Any, b: Any, trans_a: bool, trans_b: bool, beta_zero: bool) -> Values:
     if a.ndim not in (2, 3) or b.ndim not in (2, 3):
         raise InputError(
             f"a is {a.ndim}-D and b {b.ndim}-D; gemm needs matrices (2-D) or batches of them (3-D)"
@@ -88,4 +88,4 @@ def _gemm_shape(a: Any, b: Any, trans_a: bool, trans_b: bool, beta_zero: bool) -
     return values | {"beta_zero": beta_zero}
 
 
-_GEMM = Operation("gemm", ("a", "b", "c"), _gemm_shape)
+_GEMM = Operation("gemm", ("a", "b", "c"), gemm_shape)

@@ -7,7 +7,7 @@ import pyopencl as cl
 from tuner.definition.kernel import Values
 from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.ops.convolution import ArrayT, PerAxis, _per_axis
+from tuner.ops.convolution import ArrayT, PerAxis, per_axis
 from tuner.runtime.operation import DatabaseName, Events, Operation
 
 
@@ -60,8 +60,8 @@ def _im2col_shape(x: Any, window: Any, stride: Any, pad: Any, dilation: Any, fli
         raise InputError(
             f"x has shape {x.shape}; im2col needs (c, h, w), so reshape a batch to (n * c, h, w)"
         )
-    sizes = zip("chwrs", (*x.shape, *_per_axis(window=window).values()), strict=True)
-    return {**dict(sizes), **_per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
+    sizes = zip("chwrs", (*x.shape, *per_axis(window=window).values()), strict=True)
+    return {**dict(sizes), **per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
 
 
 def _col2im_shape(col: Any, size: Any, stride: Any, pad: Any, dilation: Any, flip: Any) -> Values:
@@ -69,12 +69,12 @@ def _col2im_shape(col: Any, size: Any, stride: Any, pad: Any, dilation: Any, fli
         raise InputError(f"col has shape {col.shape}; col2im needs (c, r, s, oh, ow)")
     steps = {
         name: Field(name, minimum=0 if name.startswith("pad") else 1).read(value)
-        for name, value in _per_axis(stride=stride, pad=pad, dilation=dilation).items()
+        for name, value in per_axis(stride=stride, pad=pad, dilation=dilation).items()
     }
     if size is None:
         axes = zip("hw", col.shape[1:3], col.shape[3:], strict=True)
         size = [_least_size(taps, count, steps, axis) for axis, taps, count in axes]
-    sizes = zip("crshw", (*col.shape[:3], *_per_axis(size=size).values()), strict=True)
+    sizes = zip("crshw", (*col.shape[:3], *per_axis(size=size).values()), strict=True)
     return {**dict(sizes), **steps, "flip": flip}
 
 

@@ -19,6 +19,7 @@ from tuner.tuning.job import Effort, Observer, Progress, Result
 from tuner.tuning.ledger import Ledger
 
 _RACE_SHARE, _RACE_SECONDS = 0.1, 2.0
+_LEAST_SEARCH_SHARE = 0.25
 
 
 def tune(
@@ -68,6 +69,10 @@ class Run:
                 break
             waiting = self._building.pop(built[0].hash)
             trial = self._conclude(examiner, waiting[0], *built)
+            if ledger.new_trials == 1 and self._deadline and effort.seconds:
+                # Starting workers and computing a large reference must not leave no search at all.
+                least = time.monotonic() + _LEAST_SEARCH_SHARE * effort.seconds
+                self._deadline = max(self._deadline, least)
             for params in waiting:
                 searcher.tell(params, trial.time_ms)
             self._report("searching")
