@@ -37,8 +37,10 @@ def main() -> None:
     local = select_device(arguments.device)
     device, rows = local.description, []
     with Reader(arguments.database) as reader, OpenCLBackend(device, local.twin) as backend:
-        records = {r.key.kernel: r for r in reader.records() if r.key.device.key == device.key}
-        for name, record in records.items():
+        # Of a family's shapes, the one with the most modes set has the most algorithms on offer.
+        stored = sorted(reader.records(device=device), key=lambda record: len(record.key.shape))
+        records = {record.key.kernel: record for record in stored}
+        for name, record in sorted(records.items()):
             kernel = find_kernel(name)
             shape = kernel.shape(record.key.shape, record.key.precision)
             space = Space(kernel, shape, device, everything=True)
