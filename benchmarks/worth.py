@@ -53,8 +53,19 @@ def main() -> None:
             for row in _measure(backend, space, ranked):
                 rows.append({"kernel": name, "shape": shape.canonical} | row)
                 print(rows[-1], flush=True)
-    report = {"device": device.label, "driver": device.driver, "rows": rows}
+    report = {"device": device.label, "driver": device.driver, "rows": rows, "table": table(rows)}
     write_atomically(arguments.output, json.dumps(report, indent=1) + "\n")
+
+
+def table(rows: list[dict[str, Any]]) -> list[list[str]]:
+    cells: dict[str, dict[str, str]] = {}
+    for row in rows:
+        text = ", ".join(f"{value}: {ratio:.2f}" for value, ratio in row["relative_time"].items())
+        cells.setdefault(row["kernel"], {})[row["parameter"]] = text
+    body = [
+        [kernel, *(each.get(name, "") for name in PARAMETERS)] for kernel, each in cells.items()
+    ]
+    return [["Family", *(f"`{name}`" for name in PARAMETERS)], *body]
 
 
 def _measure(

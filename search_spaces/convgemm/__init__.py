@@ -1,18 +1,15 @@
 """Two-dimensional convolution: y[n][k][oh][ow] from x[n][c][h][w] and w[k][c][r][s]."""
 
-import math
-
 import numpy as np
 
 from tuner.definition import Array, Device, Field, Kernel, Shape, Tolerance, Work
 
 from ..common import ALIGNED, pick, trial_offsets
+from ..matrices import sum_tolerance
 from ..windows import WINDOW_FIELDS, awkward_window, axes, check_window
 from .reference import convolve
 from .tiled import TILED
 from .vector import VECTOR
-
-_LONG_SUM = 2**16
 
 
 def _arrays(shape: Shape) -> dict[str, Array]:
@@ -25,12 +22,7 @@ def _arrays(shape: Shape) -> dict[str, Array]:
 
 
 def _tolerance(shape: Shape) -> Tolerance:
-    terms = shape.c * min(shape.r, shape.h) * min(shape.s, shape.w)
-    # Rounding grows with the root of a sum's length, and in the end passes the usual limit.
-    long = shape.precision == "fp32" and terms > _LONG_SUM
-    limit = 2e-5 * math.sqrt(terms / _LONG_SUM) if long else None
-    # A product of two numbers uniform in (-1, 1) has a deviation of one third.
-    return Tolerance(limit, typical=math.sqrt(terms) / 3)
+    return sum_tolerance(shape, shape.c * min(shape.r, shape.h) * min(shape.s, shape.w))
 
 
 def _work(shape: Shape) -> Work:

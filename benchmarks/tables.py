@@ -1,0 +1,66 @@
+"""python -m benchmarks.tables: rewrites the tables of docs/benchmarks.md from results/.
+
+A table stands between `<!-- results/NAME.json -->` and `<!-- end -->`. A result that is not a
+family's contest brings its own `table`, whose first row is the header.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "benchmarks.md"
+Table = list[Sequence[object]]
+_BLOCK = re.compile(r"<!-- (results/\S+\.json) -->\n.*?<!-- end -->", re.DOTALL)
+_OURS = "tuner"
+_NAMES = {"clblast": "CLBlast", "cudnn": "cuDNN", "cublas": "cuBLAS", "numpy_sgemm": "NumPy sgemm"}
+
+
+def refreshed(page: str) -> str:
+    def block(match: re.Match[str]) -> str:
+        report = json.loads((ROOT / match[1]).read_text())
+        text = _contest(report) if "geometric_mean" in report else _markdown(report["table"])
+        return f"<!-- {match[1]} -->\n{text}\n<!-- end -->"
+
+    return _BLOCK.sub(block, page)
+
+
+def _contest(report: dict[str, Any]) -> str:
+    means, shapes = report["geometric_mean"], report["shapes"]
+    peers = [name for name in means if name != _OURS]
+    rate = "gb_per_s" if "copy" in peers else "gflops"
+    labels = [_NAMES.get(name, name) for name in peers]
+    unit = {"gb_per_s": "GB/s", "gflops": "GFLOPS"}[rate]
+    table: Table = [[f"{report['kernel']}, {unit}", "Tuned", *labels, *(f"x {n}" for n in labels)]]
+    for shape in shapes:
+        rates = {name: timing[rate] for name, timing in shape["timings"].items()}
+        cells = [_rate(rates[name]) if name in rates else "" for name in (_OURS, *peers)]
+        ratios = [f"{rates[_OURS] / rates[name]:.2f}" if name in rates else "" for name in peers]
+        table.append([shape["name"], *cells, *ratios])
+    if len(shapes) > 1 and rate == "gflops":
+        cells = [_rate(means[name]["rate"]) for name in (_OURS, *peers)]
+        ratios = [f"{means[name]['speedup']:.2f}" for name in peers]
+        table.append([f"**{cell}**" for cell in ("geometric mean", *cells, *ratios)])
+    trials = sum(sum(shape["tuning"]["trials"].values()) for shape in shapes)
+    error = max(shape["timings"][_OURS]["error"] for shape in shapes)
+    return (
+        f"{_markdown(table)}\n\nWith `--budget {report['budget']}`, tuning took "
+        f"{report['tuning_seconds']:.0f} s for {trials:,} trial{'s' * (trials != 1)}. "
+        f"Largest error: {error:.1g}."
+    )
+
+
+def _rate(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def _markdown(table: Table) -> str:
+    header, *rows = table
+    ruler = ["---", *["---:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ruler, *rows))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(refreshed(PAGE.read_text()))
