@@ -1,40 +1,51 @@
 """Records as one JSON document. The same records always give the same bytes."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tuner.definition.shape import Field
+from tuner.devices.device import Device
 from tuner.store.reader import identity
 from tuner.store.records import Record
 
 FORMAT = "opencl-tuner-records"
 VERSION = 1
+SCHEMA = Path(__file__).with_name(f"records-{VERSION}.schema.json")
+
+# For short diffs, these members' items and these lists' objects are spread over lines.
+_ITEM_A_LINE = {"devices", "kernels", "records", "sources", "fields", "plan", "steps", "lines"}
+_MEMBER_A_LINE = {"devices", "kernels", "records", "sources", "steps"}
+_encode = json.JSONEncoder(allow_nan=False).encode
 
 
 def export_json(records: Sequence[Record], fields: Mapping[str, Sequence[Field]]) -> str:
-    """`fields` holds each kernel's shape fields. One item a line keeps diffs short."""
+    """`fields` holds each kernel's shape fields."""
     records = sorted(records, key=lambda record: identity(record.key))
     devices = {record.key.device.key: record.key.device for record in records}
     sources = {name: text for record in records for name, text in record.plan.sources.items()}
-    lists = {
-        "devices": [
-            {"key": key, **{n: v for n, v in devices[key].to_json().items() if n != "driver"}}
-            for key in sorted(devices)
-        ],
+    parameters: dict[str, set[tuple[str, ...]]] = {}
+    for record in records:
+        parameters.setdefault(record.key.kernel, set()).add(tuple(sorted(record.params)))
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "devices": [_device(devices[key]) for key in sorted(devices)],
         "kernels": [
-            {"name": name, "fields": [asdict(field) for field in fields[name]]}
-            for name in sorted({record.key.kernel for record in records})
+            {"name": name, "fields": map(asdict, fields[name]), "parameters": sorted(sets)}
+            for name, sets in parameters.items()
         ],
-        "records": [_record(record) for record in records],
-        "sources": [{"hash": name, "text": sources[name]} for name in sorted(sources)],
+        "records": map(_record, records),
+        "sources": [{"hash": name, "lines": sources[name].split("\n")} for name in sorted(sources)],
     }
-    members = [f'"format": "{FORMAT}"', f'"version": {VERSION}']
-    for name, items in lists.items():
-        lines = ",".join(f"\n    {json.dumps(item, allow_nan=False)}" for item in items)
-        members.append(f'"{name}": [{lines}\n  ]')
-    return "{\n  " + ",\n  ".join(members) + "\n}\n"
+    return _spread(document, "") + "\n"
+
+
+def _device(device: Device) -> dict[str, Any]:
+    described = {name: value for name, value in device.to_json().items() if name != "driver"}
+    return {"key": device.key, **described}
 
 
 def _record(record: Record) -> dict[str, Any]:
@@ -50,3 +61,24 @@ def _record(record: Record) -> dict[str, Any]:
         **measured,
         "plan": record.plan.to_json(),
     }
+
+
+def _spread(members: Mapping[str, Any], indent: str) -> str:
+    inner = indent + "  "
+    lines = (f'"{name}": {_member(name, value, inner)}' for name, value in members.items())
+    return _block("{}", lines, indent)
+
+
+def _member(name: str, value: Any, indent: str) -> str:
+    if name not in _ITEM_A_LINE:
+        return _encode(value)
+    if isinstance(value, dict):
+        return _spread(value, indent)
+    if name in _MEMBER_A_LINE:
+        return _block("[]", (_spread(item, indent + "  ") for item in value), indent)
+    return _block("[]", map(_encode, value), indent)
+
+
+def _block(brackets: str, lines: Iterable[str], indent: str) -> str:
+    body = f",\n{indent}  ".join(lines)
+    return f"{brackets[0]}\n{indent}  {body}\n{indent}{brackets[1]}" if body else brackets

@@ -23,10 +23,10 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         _require_writable(self.path)
-        self._writer = Writer(self.path)
+        self.writer = Writer(self.path)
         try:
             # Under the write lock, so that of many processes only the first finds work to do.
-            with self._writer.transaction() as connection:
+            with self.writer.transaction() as connection:
                 raw = cast(sqlite3.Connection, connection.connection.driver_connection)
                 if schema_version(raw, self.path) < SCHEMA_VERSION:
                     _migrate(connection)
@@ -36,12 +36,12 @@ class Database:
 
     def journal(self, key: Key, fields: Sequence[Field], location: str = "") -> Journal:
         """`location` is the definition's file, for a kernel that is not built in."""
-        with self._writer.transaction() as connection:
+        with self.writer.transaction() as connection:
             problem_id = put_problem(connection, key, fields, location)
-        return Journal(self._writer, key, problem_id)
+        return Journal(self.writer, key, problem_id)
 
     def close(self) -> None:
-        self._writer.close()
+        self.writer.close()
 
     def __enter__(self) -> Self:
         return self

@@ -9,6 +9,8 @@ from tuner.devices.device import Device
 
 Status = Literal["ok", "build_error", "launch_error", "wrong", "crash", "timeout"]
 STATUSES: tuple[Status, ...] = get_args(Status)
+SHARED = "shared"
+"""The variant of a device's one setting, which is keyed by its workload's largest shape."""
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,33 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Connection, create_engine, select
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import Connection, Executable, bindparam, create_engine, select
+from sqlalchemy.dialects.sqlite import Insert, insert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import QueuePool
 
 from tuner.definition.shape import Field, canonical_json
-from tuner.devices.device import IDENTITY
+from tuner.devices.device import IDENTITY, Device
 from tuner.store.file import connect, explain
-from tuner.store.models import Base, DeviceRow, KernelRow, ProblemRow, RecordRow, SourceRow
-from tuner.store.records import Key, Record
+from tuner.store.models import Base, DeviceRow, KernelRow, ProblemRow, RecordRow
+from tuner.store.records import SHARED, Key, Record
 
 Columns = Mapping[str, object]
+_DROP_OTHER_SHARED = """
+    DELETE FROM records WHERE problem_id IN (
+        SELECT other.id FROM problems this
+        JOIN problems other USING (kernel_id, precision, variant, device_id)
+        WHERE this.id = ? AND other.id != this.id)
+"""
+_DROP_UNUSED_SOURCES = """
+    DELETE FROM sources WHERE hash NOT IN (
+        SELECT json_extract(step.value, '$.source') FROM records, json_each(plan, '$.steps') step)
+"""
 
 
 class Writer:
@@ -40,34 +51,54 @@ class Writer:
         except sqlite3.Error as error:
             raise explain(error, self.path) from error
 
+    def vacuum(self) -> None:
+        """Gives free pages back to the disk."""
+        try:
+            with closing(connect(self.path, create=False)) as connection:
+                connection.execute("VACUUM")
+        except sqlite3.Error as error:
+            raise explain(error, self.path) from error
+
     def close(self) -> None:
         self._engine.dispose()
 
 
 def upsert(connection: Connection, table: type[Base], key: Columns, values: Columns) -> None:
     """A row that exists keeps its id."""
-    statement = insert(table).values({**key, **values})
-    connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=values))
+    connection.execute(_upsert_statement(table, tuple(key), tuple(values)), {**key, **values})
 
 
 def put_problem(connection: Connection, key: Key, fields: Sequence[Field], location: str) -> int:
     """The problem's id. Its kernel and device are described as they are now."""
-    kernel = {"fields": compact_json([asdict(field) for field in fields]), "location": location}
-    device = {name: getattr(key.device, name) for name in (*IDENTITY, "type")}
-    device["description"] = compact_json(key.device.to_json())
-    problem = {
-        "kernel_id": _id_of(connection, KernelRow, {"name": key.kernel}, kernel),
-        "precision": key.precision,
-        "variant": key.variant,
-        "device_id": _id_of(connection, DeviceRow, {"key": key.device.key}, device),
-        "shape": canonical_json(key.shape),
-    }
+    kernel_id = put_kernel(connection, key.kernel, fields, location)
+    device_id = put_device(connection, key.device)
+    shape = canonical_json(key.shape)
+    return problem_id_of(connection, kernel_id, key.precision, key.variant, device_id, shape)
+
+
+def put_kernel(connection: Connection, name: str, fields: Sequence[Field], location: str) -> int:
+    values = {"fields": compact_json([asdict(field) for field in fields]), "location": location}
+    return _id_of(connection, KernelRow, {"name": name}, values)
+
+
+def put_device(connection: Connection, device: Device) -> int:
+    values = {name: getattr(device, name) for name in (*IDENTITY, "type")}
+    values["description"] = compact_json(device.to_json())
+    return _id_of(connection, DeviceRow, {"key": device.key}, values)
+
+
+def problem_id_of(connection: Connection, *key: object) -> int:
+    """`key` is the kernel's id, precision, variant, device's id and shape."""
+    names = ("kernel_id", "precision", "variant", "device_id", "shape")
+    problem = dict(zip(names, key, strict=True))
     return _id_of(connection, ProblemRow, problem, problem)
 
 
 def put_record(connection: Connection, problem_id: int, record: Record) -> None:
+    if record.key.variant == SHARED:
+        connection.exec_driver_sql(_DROP_OTHER_SHARED, (problem_id,))
     for name, text in record.plan.sources.items():
-        connection.execute(insert(SourceRow).values(hash=name, text=text).on_conflict_do_nothing())
+        connection.exec_driver_sql("INSERT OR IGNORE INTO sources VALUES (?, ?)", (name, text))
     values = {
         "driver": record.key.device.driver,
         "params": compact_json(record.params),
@@ -89,6 +120,10 @@ def put_record(connection: Connection, problem_id: int, record: Record) -> None:
     upsert(connection, RecordRow, {"problem_id": problem_id}, values)
 
 
+def drop_unused_sources(connection: Connection) -> None:
+    connection.exec_driver_sql(_DROP_UNUSED_SOURCES)
+
+
 def compact_json(value: object) -> str:
     """Keeps the order of keys, and takes NumPy's numbers for Python's."""
     return json.dumps(value, separators=(",", ":"), default=lambda number: number.item())
@@ -101,4 +136,17 @@ def _id_of(
     values: Columns,
 ) -> int:
     upsert(connection, table, key, values)
-    return connection.execute(select(table.id).filter_by(**key)).scalar_one()
+    return int(connection.execute(_id_query(table, tuple(key)), key).scalar_one())
+
+
+# Building a statement takes ten times as long as running it, and a merge runs thousands.
+@cache
+def _upsert_statement(table: type[Base], key: tuple[str, ...], values: tuple[str, ...]) -> Insert:
+    statement = insert(table)
+    changes = {name: statement.excluded[name] for name in values}
+    return statement.on_conflict_do_update(index_elements=key, set_=changes)
+
+
+@cache
+def _id_query(table: type[KernelRow | DeviceRow | ProblemRow], key: tuple[str, ...]) -> Executable:
+    return select(table.id).filter_by(**{name: bindparam(name) for name in key})

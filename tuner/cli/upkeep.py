@@ -1,0 +1,112 @@
+"""`tune import`, `tune merge` and `tune prune`."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tuner.cli.options import DbOption, JsonOption
+from tuner.cli.output import print_json, print_table
+from tuner.errors import InputError
+from tuner.locations import database_path
+
+if TYPE_CHECKING:
+    from tuner.store.merging import Merged
+
+
+def import_files(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="JSON exports.")],
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add exported records to the database."""
+    from tuner import upkeep
+
+    path = database_path(db)
+    _print_merged(path, upkeep.import_files(path, files), as_json)
+
+
+def merge(
+    sources: Annotated[list[Path], typer.Argument(metavar="DB...", help="They are only read.")],
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add other databases' trials and records to the database.
+
+    Of two winners, the one that still fits its definition stays; then that of the newer driver,
+    then the faster, then the later.
+    """
+    from tuner.upkeep import merge_databases
+
+    path = database_path(db)
+    _print_merged(path, merge_databases(path, sources), as_json)
+
+
+def prune(
+    kernel: Annotated[
+        str | None, typer.Argument(metavar="[KERNEL]", help="Only this kernel's.")
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option("--device", "-d", help="Only this device's: an index, or part of a name."),
+    ] = None,
+    stale: Annotated[bool, typer.Option("--stale", help="Stale records and trials.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Trials that failed.")] = False,
+    slow: Annotated[
+        float | None,
+        typer.Option("--slow", metavar="FACTOR", help="Trials over FACTOR times the fastest."),
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="All records and trials of KERNEL or --device.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Remove them; else only list them.")] = False,
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove trials and records, and shrink the file."""
+    from tuner.store.database import Database
+    from tuner.store.pruning import Unwanted, remove
+    from tuner.upkeep import find_removals
+
+    unwanted = Unwanted(stale, failed, slow, everything)
+    if unwanted == Unwanted():
+        raise InputError("nothing is chosen; add --stale, --failed, --slow FACTOR or --all")
+    if slow is not None and not slow >= 1:
+        raise InputError(f"--slow {slow:g} would take the fastest trial too; give 1 or more")
+    if "" in (kernel, device and device.strip()):  # as from a shell variable that is not set
+        raise InputError("the kernel or --device is empty; name one, or leave it out")
+    if everything and kernel is None and device is None:
+        raise InputError("--all alone would empty the database; name a kernel or a --device")
+    path = database_path(db)
+    removals = find_removals(path, unwanted, kernel, device)
+    if yes:
+        with Database(path) as database:
+            remove(database, removals)
+    records: Counter[tuple[str, str]] = Counter()
+    trials: Counter[tuple[str, str]] = Counter()
+    for each in removals:
+        records[each.key.kernel, each.key.device.label] += each.record is not None
+        trials[each.key.kernel, each.key.device.label] += len(each.trials)
+    headers = ("kernel", "device", "records", "trials")
+    rows = [(*group, records[group], trials[group]) for group in sorted(records)]
+    if as_json:
+        groups = [dict(zip(headers, row, strict=True)) for row in rows]
+        totals = {"records": records.total(), "trials": trials.total()}
+        print_json({"path": str(path), "removed": yes, **totals, "groups": groups})
+    elif rows:
+        print_table(headers, rows)
+        print(f"removed from {path}" if yes else f"add --yes to remove these from {path}")
+    else:
+        print(f"{path} holds nothing of that kind")
+
+
+def _print_merged(path: Path, merged: "Merged", as_json: bool) -> None:
+    if as_json:
+        print_json({"path": str(path), **asdict(merged)})
+    else:
+        print(
+            f"{path}: records: {merged.records_added} added, {merged.records_replaced} replaced, "
+            f"{merged.records_kept} kept; trials: {merged.trials_stored} stored"
+        )

@@ -1,0 +1,166 @@
+"""Takes other files' trials and records in.
+
+Each clash goes to the greater of two values under a total order, so neither the order of the
+files nor a repeat changes the outcome.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from tuner.definition.shape import Field, canonical_json
+from tuner.devices.device import Device
+from tuner.errors import InputError
+from tuner.store.database import Database
+from tuner.store.reader import Reader, Saves, identity
+from tuner.store.records import SHARED, Record
+from tuner.store.writer import (
+    compact_json,
+    drop_unused_sources,
+    problem_id_of,
+    put_device,
+    put_kernel,
+    put_record,
+)
+
+Fits = Callable[[Record], bool]
+"""Whether a record's parameters still give its plan."""
+
+_TRIAL_RANK = """(
+    CASE {0}.status WHEN 'wrong' THEN 2 WHEN 'ok' THEN 1 ELSE 0 END, -ifnull({0}.time_ms, 1e308),
+    {0}.status, ifnull({0}.error, -1), {0}.params, {0}.message)"""
+_PUT_TRIAL = f"""
+    INSERT INTO trials (problem_id, driver, plan_hash, params, status, time_ms, error, message)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (problem_id, driver, plan_hash) DO UPDATE SET
+        params = excluded.params, status = excluded.status, time_ms = excluded.time_ms,
+        error = excluded.error, message = excluded.message
+    WHERE {_TRIAL_RANK.format("excluded")} > {_TRIAL_RANK.format("trials")}
+"""
+_TRIALS = """
+    SELECT ?, driver, plan_hash, params, status, time_ms, error, message
+    FROM trials WHERE problem_id = ? ORDER BY id
+"""
+PROBLEMS = """
+    SELECT p.id, k.name, p.precision, p.variant, d.key, p.shape FROM problems p
+    JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id ORDER BY p.id
+"""
+
+
+@dataclass(frozen=True)
+class Merged:
+    records_added: int
+    records_replaced: int
+    records_kept: int
+    """Those that were offered a record no better than their own."""
+    trials_stored: int
+
+
+@contextmanager
+def merging(database: Database, fits: Fits) -> Iterator["Merger"]:
+    """One transaction: everything is stored, or nothing."""
+    with database.writer.transaction() as connection:
+        with Reader(database.path) as stored:
+            merger = Merger(connection, stored, fits)
+        yield merger
+        drop_unused_sources(connection)
+    Saves.latest = object()
+
+
+class Merger:
+    def __init__(self, connection: Connection, stored: Reader, fits: Fits) -> None:
+        self._connection = connection
+        self._fits = fits
+        kernels = stored.kernels()
+        self._fields = {name: kernel.fields for name, kernel in kernels.items()}
+        # A location names Python that lookups run, so only this file's own are ever written.
+        self._locations = {name: kernel.location for name, kernel in kernels.items()}
+        self._devices = stored.devices()
+        self._before = {_seat(record): record for record in stored.records()}
+        self._winners: dict[tuple[str, ...], Record] = {}
+        self._kernel_ids: dict[str, int] = {}
+        self._device_ids: dict[str, int] = {}
+        self._trials_stored = 0
+
+    def add_records(self, records: Sequence[Record], fields: Mapping[str, Sequence[Field]]) -> None:
+        self._describe(fields, {record.key.device for record in records})
+        self._offer(records)
+
+    def add_database(self, source: Reader) -> None:
+        try:
+            fields = {name: kernel.fields for name, kernel in source.kernels().items()}
+            devices, records = source.devices(), source.records()
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{source.path} has a damaged row; restore it from a copy") from error
+        self._describe(fields, devices.values())
+        self._offer(records)
+        for theirs, *problem in source.query(PROBLEMS):
+            if rows := source.query(_TRIALS, (self._problem_id(*problem), theirs)):
+                result = self._connection.exec_driver_sql(_PUT_TRIAL, list(map(tuple, rows)))
+                self._trials_stored += result.rowcount
+
+    def outcome(self) -> Merged:
+        added = len(self._winners.keys() - self._before.keys())
+        kept = sum(record is self._before.get(seat) for seat, record in self._winners.items())
+        return Merged(added, len(self._winners) - added - kept, kept, self._trials_stored)
+
+    def _describe(self, fields: Mapping[str, Sequence[Field]], devices: Iterable[Device]) -> None:
+        for name, offered in fields.items():
+            both = (tuple(offered), self._fields.get(name, ()))
+            self._fields[name] = fullest = max(both, key=lambda each: (len(each), repr(each)))
+            location = self._locations.get(name, "")
+            self._kernel_ids[name] = put_kernel(self._connection, name, fullest, location)
+        for device in sorted(devices, key=lambda each: each.key):
+            newest = max(device, self._devices.get(device.key, device), key=_device_rank)
+            self._devices[device.key] = newest
+            self._device_ids[device.key] = put_device(self._connection, newest)
+
+    def _offer(self, records: Iterable[Record]) -> None:
+        for record in records:
+            seat = _seat(record)
+            holder = self._winners.get(seat) or self._before.get(seat)
+            if holder is None or self._beats(record, holder):
+                put_record(self._connection, self._problem_id(*identity(record.key)), record)
+                holder = record
+            self._winners[seat] = holder
+
+    def _beats(self, record: Record, holder: Record) -> bool:
+        ranks = _record_rank(record), _record_rank(holder)
+        if ranks[0] == ranks[1]:
+            return False
+        return (self._fits(record), ranks[0]) > (self._fits(holder), ranks[1])
+
+    def _problem_id(self, *problem: str) -> int:
+        kernel, precision, variant, device, shape = problem
+        kernel_id, device_id = self._kernel_ids[kernel], self._device_ids[device]
+        return problem_id_of(self._connection, kernel_id, precision, variant, device_id, shape)
+
+
+def _seat(record: Record) -> tuple[str, ...]:
+    """What records compete for. A device has one shared setting, whatever its shape."""
+    key = identity(record.key)
+    return key[:-1] if record.key.variant == SHARED else key
+
+
+def _record_rank(record: Record) -> tuple[object, ...]:
+    # The times of two shared records are those of different workloads.
+    speed = 0 if record.key.variant == SHARED else -record.time_ms
+    content = vars(record) | {
+        "key": canonical_json(record.key.shape),
+        "plan": record.plan.to_json(),
+    }
+    return _version(record.key.device.driver), speed, record.created_at, compact_json(content)
+
+
+def _device_rank(device: Device) -> tuple[object, ...]:
+    return _version(device.driver), compact_json(device.to_json())
+
+
+def _version(driver: str) -> tuple[list[int], str]:
+    """10.1 is newer than 9.2."""
+    return [int(number) for number in re.findall(r"[0-9]{1,18}", driver)], driver
