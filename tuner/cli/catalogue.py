@@ -83,7 +83,7 @@ def space(
     from tuner.tuning.workload import spaces_of
 
     definition = find_kernel(kernel)
-    shapes = read_given_shapes(definition, shape, None, precision)
+    shapes = list(read_given_shapes(definition, shape, None, precision))
     if len(shapes) > 1:
         raise InputError("a space belongs to one shape; give --shape once")
     target, narrowing = select_device(device).description, read_narrowing(settings)

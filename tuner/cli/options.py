@@ -78,12 +78,16 @@ def read_narrowing(settings: list[str] | None) -> dict[str, list[str]]:
 
 def read_given_shapes(
     kernel: "Kernel", texts: list[str] | None, file: Path | None, precision: str | None
-) -> list["Shape"]:
-    """The shapes of `--shape` and `--shapes`, each once."""
+) -> dict["Shape", float]:
+    """The shapes of `--shape` and `--shapes`, each once, with the sum of its weights."""
     from tuner.definition.shape import parse_pairs
-    from tuner.formats.shapes import read_shapes
+    from tuner.formats.shapes import ShapeEntry, read_shapes
 
-    shapes = [kernel.shape(parse_pairs(text), precision) for text in texts or []]
-    if file is not None:
-        shapes += [entry.shape for entry in read_shapes(file, kernel, precision)]
-    return list({str(shape): shape for shape in shapes}.values())
+    entries = [ShapeEntry("", kernel.shape(parse_pairs(text), precision)) for text in texts or []]
+    entries += [] if file is None else read_shapes(file, kernel, precision)
+    first: dict[str, Shape] = {}
+    weights: dict[Shape, float] = {}
+    for entry in entries:
+        shape = first.setdefault(str(entry.shape), entry.shape)
+        weights[shape] = weights.get(shape, 0.0) + entry.weight
+    return weights

@@ -21,16 +21,24 @@ from tuner.cli.options import (
     read_narrowing,
     read_seconds,
 )
-from tuner.cli.output import count_trials, milliseconds, pairs, print_json, print_results
+from tuner.cli.output import (
+    count_trials,
+    milliseconds,
+    pairs,
+    print_json,
+    print_results,
+    print_table,
+)
 from tuner.cli.progress import Show, note, progress_line
 from tuner.errors import InputError, NoWinnerError, TunerError
 
 if TYPE_CHECKING:
     from tuner.definition.space import Space
+    from tuner.tuning.combined import CombinedSpace
     from tuner.tuning.job import Effort, Observer, Progress, Result
     from tuner.tuning.session import Session
 
-_BUDGET, _BUDGET_FOR_ALL = "20s", "2m"
+_BUDGET, _TOTAL_BUDGET = "20s", "2m"
 
 
 def run(
@@ -43,7 +51,7 @@ def run(
         str | None,
         typer.Option(
             metavar="TIME",
-            help=f"For each shape ({_BUDGET}); for all, in total ({_BUDGET_FOR_ALL}).",
+            help=f"For each shape ({_BUDGET}); all or --shared: in total ({_TOTAL_BUDGET}).",
         ),
     ] = None,
     trials: Annotated[
@@ -54,6 +62,9 @@ def run(
         str | None, typer.Option(metavar="NAME", help="evolution, random, tpe or nsga2.")
     ] = None,
     settings: SetOption = None,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Find one configuration for all the shapes.")
+    ] = False,
     timeout: TimeoutOption = "30s",
     db: DbOption = None,
     as_json: JsonOption = False,
@@ -63,19 +74,22 @@ def run(
     from tuner.devices.discovery import select_device
     from tuner.locations import database_path
     from tuner.measure.opencl import Limits
+    from tuner.tuning.combined import CombinedSpace, Member
     from tuner.tuning.job import Effort
     from tuner.tuning.session import Session
     from tuner.tuning.workload import every_family, shares, spaces_of
 
     everything = kernel.lower() == "all"
     if budget is None and trials is None:
-        budget = _BUDGET_FOR_ALL if everything else _BUDGET
+        budget = _TOTAL_BUDGET if everything or shared else _BUDGET
     seconds = None if budget is None else read_seconds(budget, "--budget")
     effort = Effort(seconds, trials, sampler, seed)
     limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
     if everything:
-        if shape or shapes or settings:
-            raise InputError("shapes and --set belong to one kernel; name it instead of all")
+        if shape or shapes or settings or shared:
+            raise InputError(
+                "shapes, --set and --shared belong to one kernel; name it instead of all"
+            )
         target = select_device(device)
         spaces, left_out = every_family(target.description, precision)
         efforts = shares(effort, len(spaces))
@@ -85,16 +99,56 @@ def run(
         definition = find_kernel(kernel)
         given = read_given_shapes(definition, shape, shapes, precision)
         target, narrowing = select_device(device), read_narrowing(settings)
-        spaces = spaces_of(definition, target.description, precision, given, narrowing)
+        spaces = spaces_of(definition, target.description, precision, list(given), narrowing)
         efforts = itertools.repeat(effort)
+        if shared:
+            weights = [given.get(space.shape, 1.0) for space in spaces]
+            combined = CombinedSpace(list(map(Member, spaces, weights)), narrowing)
+            with Session(target, spaces, limits, database_path(db)) as session:
+                _tune_shared(session, combined, effort, as_json)
+            return
     with Session(target, spaces, limits, database_path(db)) as session:
-        results, failures = _tune_each(session, spaces, efforts)
-    _print(results, as_json)
-    if failures:
-        raise TunerError("; ".join(failures))
+        outcome = tune_each(session, spaces, efforts)
+    finish(*outcome, as_json)
 
 
-def _tune_each(
+def _tune_shared(
+    session: "Session", space: "CombinedSpace", effort: "Effort", as_json: bool
+) -> None:
+    title = (
+        f"{space.kernel.name}, one setting for {len(space.members)} shapes on {space.device.label}"
+    )
+    with progress_line(title) as show:
+        result, losses = session.tune_shared(space, effort, _observer(show))
+    shapes = [
+        {
+            "shape": each.member.space.shape.canonical,
+            "weight": each.member.weight,
+            "time_ms": each.time_ms,
+            "best_time_ms": each.best_time_ms,
+            "best_params": each.best_params,
+            "loss": each.time_ms / each.best_time_ms - 1,
+        }
+        for each in losses
+    ]
+    if as_json:
+        print_json({"results": [_result_json(result) | {"shapes": shapes}]})
+        return
+    finish([result], [], as_json)
+    print()
+    rows = (
+        (
+            each.member.space.shape,
+            f"{each.member.weight:g}",
+            *map(milliseconds, (each.time_ms, each.best_time_ms)),
+            f"{each.time_ms / each.best_time_ms - 1:.1%}",
+        )
+        for each in losses
+    )
+    print_table(("shape", "weight", "ms", "own best", "loses"), rows)
+
+
+def tune_each(
     session: "Session", spaces: Sequence["Space"], efforts: Iterator["Effort"]
 ) -> tuple[list["Result"], list[str]]:
     results, failures = [], []
@@ -123,7 +177,7 @@ def _observer(show: Show) -> "Observer":
     return observe
 
 
-def _print(results: list["Result"], as_json: bool) -> None:
+def finish(results: list["Result"], failures: list[str], as_json: bool) -> None:
     documents = [_result_json(result) for result in results]
     if as_json:
         print_json({"results": documents})
@@ -136,6 +190,8 @@ def _print(results: list["Result"], as_json: bool) -> None:
             note(f"{which}no candidate clearly beat the default, so the default is kept")
         if not result.stored:
             note(f"{which}the stored winner lies outside --set and was not beaten, so it stays")
+    if failures:
+        raise TunerError("; ".join(failures))
 
 
 def _result_json(result: "Result") -> dict[str, Any]:

@@ -50,7 +50,7 @@ def verify(
         seed,
         device=device,
         precision=precision,
-        shapes=read_given_shapes(definition, shape, shapes, precision),
+        shapes=list(read_given_shapes(definition, shape, shapes, precision)),
         narrowing=read_narrowing(settings),
         limits=Limits.from_timeout(read_seconds(timeout, "--timeout")),
     )

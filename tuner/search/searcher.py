@@ -34,7 +34,8 @@ class Searcher:
             self.study = optuna.create_study(sampler=sampler_factory(sampler)(space, self._rng))
         first = (space.point(params) for params in (space.default, *hints))
         starts = ((index, row) for index, grid in enumerate(space.grids) for row in grid.starts())
-        self._queued = deque(point for point in (*first, *starts) if point is not None)
+        self._hints = deque(point for point in first if point is not None)
+        self._starts = deque(starts)
         self._tried: set[Point] = set()
         self._pending: dict[Point, optuna.Trial] = {}
 
@@ -54,11 +55,13 @@ class Searcher:
     def ask(self) -> Params | None:
         """None when nothing is left. Several may be pending at once."""
         with _quietly():
-            point = self._next_queued() or self._sampled()
-        if point is None:
-            return None
-        self._tried.add(point)
-        return self._space.params(point)
+            point = self._next_of(self._hints) or self._next_of(self._starts) or self._sampled()
+        return self._asked(point)
+
+    def ask_hint(self) -> Params | None:
+        """As `ask`, but ends after the default and the hints."""
+        with _quietly():
+            return self._asked(self._next_of(self._hints))
 
     def tell(self, params: Params, time_ms: float | None) -> None:
         point = self._space.point(params)
@@ -66,9 +69,15 @@ class Searcher:
         with _quietly():
             self.study.tell(self._pending.pop(point), _objective(time_ms))
 
-    def _next_queued(self) -> Point | None:
-        while self._queued:
-            if (point := self._queued.popleft()) not in self._tried:
+    def _asked(self, point: Point | None) -> Params | None:
+        if point is None:
+            return None
+        self._tried.add(point)
+        return self._space.params(point)
+
+    def _next_of(self, queued: deque[Point]) -> Point | None:
+        while queued:
+            if (point := queued.popleft()) not in self._tried:
                 return self._force(point)
         return None
 

@@ -25,6 +25,8 @@ class Effort:
     trials: int | None = None
     sampler: str | None = None
     seed: int = 0
+    search: bool = True
+    """False tries only the default, the stored winner and the best stale trials."""
 
     def __post_init__(self) -> None:
         if self.seconds is not None and not 0 < self.seconds < math.inf:

@@ -1,8 +1,9 @@
 """The trials of one space that still count, kept in step with the database."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -24,6 +25,9 @@ class Ledger:
         self.space, self._journal = space, journal
         stored = journal.trials() if journal else []
         current = [trial for trial in stored if self._is_current(trial)]
+        hashes = {(trial.driver, trial.plan_hash) for trial in current}
+        self.earlier = [trial for trial in stored if (trial.driver, trial.plan_hash) not in hashes]
+        """Those of another driver or source, and those outside a narrowed space."""
         if not any(trial.status == "ok" for trial in current):
             # The reference or the time limit may have been at fault, and have been mended.
             current = [trial for trial in current if trial.status not in ("wrong", "timeout")]
@@ -35,8 +39,13 @@ class Ledger:
         return list(self.by_plan.values())
 
     def fastest(self, count: int) -> list[Trial]:
-        timed = (trial for trial in self.by_plan.values() if trial.time_ms is not None)
-        return sorted(timed, key=lambda trial: trial.time_ms or 0)[:count]
+        return _by_time(self.by_plan.values())[:count]
+
+    def old_favourites(self, count: int) -> list[Params]:
+        """The stored winner, then the fastest of the trials that no longer count."""
+        winner = self.winner()
+        valid = (t.params for t in _by_time(self.earlier) if self.space.point(t.params))
+        return [*([winner.params] if winner else []), *islice(valid, count)]
 
     def winner(self) -> Record | None:
         return self._journal.record() if self._journal else None
@@ -90,3 +99,7 @@ class Ledger:
             and self.space.point(trial.params) is not None
             and self.space.plan(trial.params).hash == trial.plan_hash
         )
+
+
+def _by_time(trials: Iterable[Trial]) -> list[Trial]:
+    return sorted((t for t in trials if t.time_ms is not None), key=lambda t: t.time_ms or 0)

@@ -29,7 +29,11 @@ def tune(
     journal: Journal | None = None,
     observe: Observer = lambda progress: None,
 ) -> Result:
-    run = Run(space, backend, effort, Ledger(space, journal), observe)
+    return run_ledger(Ledger(space, journal), backend, effort, observe)
+
+
+def run_ledger(ledger: Ledger, backend: Backend, effort: Effort, observe: Observer) -> Result:
+    run = Run(ledger.space, backend, effort, ledger, observe)
     try:
         run.search()
         return run.finish()
@@ -52,15 +56,14 @@ class Run:
 
     def search(self) -> None:
         ledger, effort = self._ledger, self._effort
-        winner = ledger.winner()
-        hints = [winner.params] if winner else []
+        hints = ledger.old_favourites(FINALISTS)
         searcher = Searcher(self._space, effort.sampler, effort.seed, hints)
         for trial in ledger.trials:
             searcher.remember(trial.params, trial.time_ms)
         self._report("preparing")
         # However small the budget, a run ends with something measured.
         while not (ledger.by_plan and self._deadline and time.monotonic() >= self._deadline):
-            self._submit_more(searcher.ask, searcher.tell)
+            self._submit_more(searcher.ask if effort.search else searcher.ask_hint, searcher.tell)
             if not self._building:
                 break
             examiner = self._examiner  # the reference is computed while the first builds run

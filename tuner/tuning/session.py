@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from tuner.definition.parameters import Params
 from tuner.definition.registry import location_of
 from tuner.definition.space import Space
 from tuner.devices.discovery import LocalDevice
 from tuner.measure.opencl import Limits, OpenCLBackend
+from tuner.runtime.lookup import choices
+from tuner.tuning.combined import CombinedSpace
 from tuner.tuning.job import Effort, Observer, Result, check_feasible, key_of
 from tuner.tuning.loop import tune
+from tuner.tuning.shared import SHARED, Loss, tune_shared
+
+if TYPE_CHECKING:
+    from tuner.store.journal import Journal
 
 
 class Session:
@@ -37,7 +44,21 @@ class Session:
         self._resources.close()
 
     def tune(self, space: Space, effort: Effort, observe: Observer = lambda _: None) -> Result:
-        kernel, journal = space.kernel, None
-        if self._database is not None:
-            journal = self._database.journal(key_of(space), kernel.fields, location_of(kernel))
-        return tune(space, self._backend, effort, journal, observe)
+        return tune(space, self._backend, effort, self._journal(space), observe)
+
+    def tune_shared(
+        self, space: CombinedSpace, effort: Effort, observe: Observer = lambda _: None
+    ) -> tuple[Result, list[Loss]]:
+        journal = self._journal(space.largest, SHARED)
+        return tune_shared(space, self._backend, effort, journal, self._best_known, observe)
+
+    def _journal(self, space: Space, variant: str = "") -> "Journal | None":
+        if self._database is None:
+            return None
+        kernel = space.kernel
+        return self._database.journal(key_of(space, variant), kernel.fields, location_of(kernel))
+
+    def _best_known(self, space: Space) -> Params:
+        if self._database is None:
+            return space.default
+        return next(choices(space.kernel, space.shape, space.device, self._database.path)).params

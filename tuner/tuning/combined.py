@@ -1,0 +1,203 @@
+"""Several shapes posing as one, so that the ordinary loop can tune one setting for them all.
+
+A combined plan is the shapes' own plans end to end. It is never launched: it gives a trial a hash
+that changes with any of them, and CombinedBackend runs the parts.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tuner.definition.kernel import Algorithm, Kernel, Work
+from tuner.definition.parameters import Parameter, Params, Rule
+from tuner.definition.plan import Plan
+from tuner.definition.problem import Problem, make_problem
+from tuner.definition.shape import Shape
+from tuner.definition.space import Narrowing, Space
+from tuner.devices.device import Device
+from tuner.errors import InputError
+from tuner.measure.backend import Backend, Bench, CandidateError, Schedule
+
+
+@dataclass(frozen=True)
+class Member:
+    space: Space
+    weight: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class CombinedPlan(Plan):
+    params: Params | None = None
+    parts: Sequence[Plan] = ()
+
+
+class CombinedSpace(Space):
+    """The configurations that are valid for every member. Its shape is the largest one's."""
+
+    def __init__(self, members: Sequence[Member], narrowing: Narrowing | None = None) -> None:
+        self.members = members
+        self.largest = max((member.space for member in members), key=_size)
+        kernel, shapes = self.largest.kernel, [member.space.shape for member in members]
+        device = self.largest.device
+        algorithms = [_for_all(each, shapes, device) for each in kernel.algorithms]
+        if not any(each.offered(shapes[0], device) for each in algorithms):
+            raise InputError(f"no algorithm of {kernel.name} runs all these shapes; split the file")
+        super().__init__(
+            _posing(kernel, algorithms, members), self.largest.shape, device, narrowing
+        )
+        _ = self.default  # refuses an empty space before anything is stored
+
+    def plan(self, params: Params) -> CombinedPlan:  # type: ignore[override]
+        parts = [member.space.plan(params) for member in self.members]
+        steps = [
+            replace(step, options=(*step.options, f"{member.space.shape} x {member.weight!r}"))
+            for member, part in zip(self.members, parts, strict=True)
+            for step in part.steps
+        ]
+        return CombinedPlan(steps, (), params, parts)
+
+
+class CombinedBench:
+    """A plan passes if every part does, and its time is their weighted geometric mean."""
+
+    def __init__(self, members: Sequence[Member], benches: Sequence[Bench]) -> None:
+        self._members, self.benches = members, benches
+        self.fastest: list[tuple[float, Params]] = [(math.inf, {}) for _ in members]
+        """For each member, the quickest reading so far and the configuration that gave it."""
+
+    def check(self, plan: Plan) -> float:
+        errors = []
+        for member, bench, part in zip(self._members, self.benches, _parts(plan), strict=True):
+            try:
+                errors.append(bench.check(part))
+            except CandidateError as failure:
+                message = f"{failure.message} (at {member.space.shape})"
+                raise CandidateError(failure.status, message, failure.error) from None
+        return max(errors)
+
+    def time(self, schedule: Schedule) -> list[float]:
+        columns = [
+            bench.time([(_parts(plan)[index], runs) for plan, runs in schedule])
+            for index, bench in enumerate(self.benches)
+        ]
+        for index, times in enumerate(columns):
+            plan = schedule[times.index(min(times))][0]
+            if min(times) < self.fastest[index][0] and isinstance(plan, CombinedPlan):
+                self.fastest[index] = min(times), plan.params or {}
+        return [weighted_mean(self._members, row) for row in zip(*columns, strict=True)]
+
+    def close(self) -> None:
+        """The back end closes the members' benches, which outlive the search."""
+
+
+class CombinedBackend:
+    def __init__(self, inner: Backend, space: CombinedSpace, seed: int) -> None:
+        self.device, self._inner = inner.device, inner
+        self._members, self._seed = space.members, seed
+        self._waiting: dict[Plan, list[Plan]] = {}
+        self._failures: dict[Plan, CandidateError] = {}
+        self._bench: CombinedBench | None = None
+
+    @property
+    def timing_method(self) -> str:
+        return self._inner.timing_method
+
+    def vacancies(self) -> int:
+        return math.ceil(max(0, self._inner.vacancies()) / len(self._members))
+
+    def submit(self, plan: Plan) -> None:
+        self._waiting[plan] = list(_parts(plan))
+        for part in _parts(plan):
+            self._inner.submit(part)
+
+    def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
+        while built := self._inner.next_built(deadline):
+            part, failure = built
+            plan = next(plan for plan, parts in self._waiting.items() if part in parts)
+            self._waiting[plan].remove(part)
+            if failure is not None:
+                self._failures[plan] = failure
+            if not self._waiting[plan]:
+                del self._waiting[plan]
+                return plan, self._failures.pop(plan, None)
+        return None
+
+    def withdraw(self) -> None:
+        self._inner.withdraw()
+        self._waiting.clear()
+
+    def keep_only(self, plans: Sequence[Plan]) -> None:
+        self._inner.keep_only([part for plan in (*plans, *self._waiting) for part in _parts(plan)])
+
+    def open(self, problem: Problem, default: Plan) -> CombinedBench:
+        return self.bench()
+
+    def bench(self) -> CombinedBench:
+        if self._bench is None:
+            spaces = [member.space for member in self._members]
+            problems = (make_problem(space.kernel, space.shape, self._seed) for space in spaces)
+            defaults = (space.plan(space.default) for space in spaces)
+            benches = list(map(self._inner.open, problems, defaults))
+            self._bench = CombinedBench(self._members, benches)
+        return self._bench
+
+    def restart(self) -> None:
+        self._inner.restart()
+
+    def close(self) -> None:
+        for bench in self._bench.benches if self._bench else ():
+            bench.close()
+
+
+def weighted_mean(members: Sequence[Member], values: Sequence[float]) -> float:
+    """The geometric mean."""
+    logs = (member.weight * math.log(v) for member, v in zip(members, values, strict=True))
+    return math.exp(sum(logs) / sum(member.weight for member in members))
+
+
+def _parts(plan: Plan) -> Sequence[Plan]:
+    assert isinstance(plan, CombinedPlan)
+    return plan.parts
+
+
+def _size(space: Space) -> tuple[int, int]:
+    work = space.kernel.work(space.shape)
+    return work.flops, sum(array.bytes for array in space.kernel.arrays(space.shape).values())
+
+
+def _for_all(algorithm: Algorithm, shapes: Sequence[Shape], device: Device) -> Algorithm:
+    offered = all(algorithm.offered(shape, device) for shape in shapes)
+    suits = offered and all(algorithm.suits(shape, device) for shape in shapes)
+
+    def common(parameter: Parameter) -> Parameter:
+        first, *others = (parameter.values_for(shape, device) for shape in shapes)
+        return replace(parameter, values=[v for v in first if all(v in each for each in others)])
+
+    def everywhere(rule: Rule) -> Rule:
+        return replace(rule, holds=lambda c, s, d: all(rule.holds(c, each, d) for each in shapes))
+
+    def starts(largest: Shape, device: Device) -> list[Params]:
+        lists = [list(algorithm.starts(shape, device)) for shape in (largest, *shapes)]
+        ranks = range(max(map(len, lists)))
+        return [dict(each[rank]) for rank in ranks for each in lists if rank < len(each)][:24]
+
+    parameters = list(map(common, algorithm.parameters)) if offered else []
+    usable = offered and all(parameter.values for parameter in parameters)
+    return replace(
+        algorithm,
+        parameters=parameters,
+        rules=list(map(everywhere, algorithm.rules)),
+        offered=lambda s, d: usable,
+        suits=lambda s, d: suits,
+        starts=starts,
+    )
+
+
+def _posing(kernel: Kernel, algorithms: Sequence[Algorithm], members: Sequence[Member]) -> Kernel:
+    """It has no data of its own, and its work is the mean that goes with the mean time."""
+    works = [kernel.work(member.space.shape) for member in members]
+    flops, moved = (
+        round(weighted_mean(members, amounts)) if all(amounts) else 0
+        for amounts in ([work.flops for work in works], [work.bytes for work in works])
+    )
+    return Kernel(kernel.name, algorithms, lambda s: {}, work=lambda s: Work(flops, moved))

@@ -1,0 +1,111 @@
+"""Tunes one configuration for many shapes, and measures what each gives up for it."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from tuner.definition.parameters import Params
+from tuner.definition.plan import Plan
+from tuner.definition.space import Space
+from tuner.measure.backend import Backend, Bench, CandidateError
+from tuner.measure.examiner import Examiner
+from tuner.measure.race import race, relative_time
+from tuner.measure.statistics import estimate
+from tuner.store.journal import Journal
+from tuner.store.records import Record
+from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
+from tuner.tuning.job import Effort, Observer, Progress, Result
+from tuner.tuning.ledger import Ledger
+from tuner.tuning.loop import run_ledger
+
+SHARED = "shared"
+_COMPARISON_SHARE = 0.1
+_COMPARISON_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Loss:
+    member: Member
+    time_ms: float
+    best_time_ms: float
+    best_params: Params
+
+
+class SharedLedger(Ledger):
+    """Trials go by their combined plans. The record holds the largest shape's own plan."""
+
+    space: CombinedSpace
+
+    def winner(self) -> Record | None:
+        record = super().winner()
+        if record is None or self.space.point(record.params) is None:
+            return record
+        is_current = self.space.largest.plan(record.params).hash == record.plan_hash
+        plan = self.space.plan(record.params)
+        return replace(record, plan=plan, plan_hash=plan.hash) if is_current else record
+
+    def save(self, record: Record, replacing: Record | None) -> bool:
+        return super().save(self.as_stored(record), super().winner())
+
+    def as_stored(self, record: Record) -> Record:
+        largest = self.space.largest
+        plan, key = largest.plan(record.params), replace(record.key, variant=SHARED)
+        reference = "host" if largest.kernel.reference else "self"
+        return replace(record, key=key, plan=plan, plan_hash=plan.hash, reference=reference)
+
+
+def tune_shared(
+    space: CombinedSpace,
+    backend: Backend,
+    effort: Effort,
+    journal: Journal | None,
+    own_best: Callable[[Space], Params],
+    observe: Observer,
+) -> tuple[Result, list[Loss]]:
+    """`own_best` gives what is already known for a shape by itself."""
+    started = time.monotonic()
+    searching = replace(effort, seconds=effort.seconds and effort.seconds * (1 - _COMPARISON_SHARE))
+    combined, ledger = CombinedBackend(backend, space, effort.seed), SharedLedger(space, journal)
+    try:
+        result = run_ledger(ledger, combined, searching, observe)
+        observe(Progress("comparing with each shape's own best", 1.0, result.trials))
+        bench = combined.bench()
+        fields = [
+            [result.params, own_best(member.space), seen or result.params]
+            for member, (_, seen) in zip(space.members, bench.fastest, strict=True)
+        ]
+        for member, field in zip(space.members, fields, strict=True):
+            for plan in _plans(member.space, field):
+                backend.submit(plan)
+        while backend.next_built(None):
+            pass
+        losses = list(map(_loss, [backend] * len(fields), space.members, bench.benches, fields))
+    finally:
+        combined.close()
+    seconds = time.monotonic() - started
+    return replace(result, record=ledger.as_stored(result.record), seconds=seconds), losses
+
+
+def _plans(space: Space, field: Sequence[Params]) -> dict[Plan, Params]:
+    by_hash: dict[str, tuple[Plan, Params]] = {}
+    for params in field:
+        plan = space.plan(params)
+        by_hash.setdefault(plan.hash, (plan, params))
+    return dict(by_hash.values())
+
+
+def _loss(backend: Backend, member: Member, bench: Bench, field: Sequence[Params]) -> Loss:
+    """The shared configuration comes first in `field`."""
+    examiner, plans = Examiner(backend, bench), _plans(member.space, field)
+    shared, *rivals = plans
+    examiner.check(shared)
+    for plan in rivals:
+        try:
+            examiner.check(plan)
+        except CandidateError:
+            del plans[plan]
+    runners = race(examiner, list(plans), _COMPARISON_SECONDS)
+    ours = next(runner for runner in runners if runner.plan is shared)
+    time_ms = estimate(ours.samples).median
+    best_ms = time_ms * min(1.0, relative_time(runners[0], ours))
+    return Loss(member, time_ms, best_ms, plans[runners[0].plan])
