@@ -1,13 +1,10 @@
-import json
 from dataclasses import replace
 
-from stored_samples import DEVICE, KERNEL, comparable, make_record, store
+from stored_samples import DEVICE, make_record, store
 
-from tuner.definition import Device, Plan
 from tuner.formats.json_export import export_json
 from tuner.formats.results import result_json
 from tuner.runtime.listing import read_listing
-from tuner.store.records import Key, Record
 
 RECORDS = [
     make_record(2, replace(DEVICE, name='Radeon™ "Pro"\0'), 0.0002),
@@ -25,18 +22,11 @@ def test_the_bytes_do_not_depend_on_the_order_of_tuning(tmp_path):
     assert exported(tmp_path / "a.db", RECORDS) == exported(tmp_path / "b.db", RECORDS[::-1])
 
 
-def test_every_record_can_be_rebuilt_from_the_export(tmp_path):
-    document = json.loads(exported(tmp_path / "a.db", RECORDS))
-    assert (document["format"], document["version"]) == ("opencl-tuner-records", 1)
-    assert [f["name"] for f in document["kernels"][0]["fields"]] == [f.name for f in KERNEL.fields]
-    devices = {device["key"]: device for device in document["devices"]}
-    sources = {source["hash"]: source["text"] for source in document["sources"]}
-    for item, original in zip(document["records"], RECORDS, strict=True):
-        device = Device.from_json({**devices[item.pop("device")], "driver": item.pop("driver")})
-        key = Key(*map(item.pop, ("kernel", "precision", "shape")), device, item.pop("variant"))
-        item["plan"] = Plan.from_json(item["plan"], sources)
-        item |= {name: tuple(item[name]) for name in ("time_ci_ms", "samples_ms")}
-        assert comparable(Record(key, **item)) == comparable(original)
+def test_a_new_time_changes_one_line(tmp_path):
+    retimed = [replace(RECORDS[0], time_ms=0.0003), *RECORDS[1:]]
+    old, new = exported(tmp_path / "a.db", RECORDS), exported(tmp_path / "b.db", retimed)
+    assert set(new.splitlines()) - set(old.splitlines()) == {'      "time_ms": 0.0003,'}
+    assert '        "#if MARK == 3",' in new.splitlines()
 
 
 def test_a_result_names_the_device_and_every_status():

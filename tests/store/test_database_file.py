@@ -1,8 +1,10 @@
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
+from store_tools import add_trials, command, contents, execute, refusal
 from stored_samples import KERNEL, make_record, store
 
 from tuner import InputError, TunerError
@@ -19,6 +22,7 @@ from tuner.store import file
 from tuner.store.database import Database
 from tuner.store.models import Base
 from tuner.store.reader import Reader
+from tuner.store.records import Trial
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or resource limits")
 PRELUDE = """
@@ -40,15 +44,10 @@ def path(tmp_path):
 
 def run_script(script, path):
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script), str(path)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
+    words = [sys.executable, "-c", PRELUDE + textwrap.dedent(script), str(path)]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=200)
     assert not done.stderr
     return done.stdout.splitlines()
-
-
-def execute(path, sql):
-    with closing(sqlite3.connect(path)) as connection:
-        return connection.execute(sql).fetchall()
 
 
 def stored_hashes(path):
@@ -92,12 +91,18 @@ def test_reading_neither_creates_nor_fills_a_file(tmp_path):
         (lambda p: os.truncate(p, 1), "truncated"),
     ],
 )
-@pytest.mark.parametrize("opener", [Database, Reader])
-def test_an_unusable_file_is_refused_and_unchanged(path, spoil, cause, opener):
+def test_an_unusable_file_is_refused_and_unchanged(path, spoil, cause):
+    good, export = shutil.copy(path, path.with_name("good.db")), path.with_name("good.json")
+    command("export", "--db", good, "-o", export)
     spoil(path)
     before = path.read_bytes()
-    with pytest.raises(InputError, match=cause), opener(path):
-        pass
+    for opener in (Database, Reader):
+        with pytest.raises(InputError, match=cause), opener(path):
+            pass
+    upkeep = [["import", export], ["merge", good], ["prune", "--failed", "--yes"]]
+    for words in (["show"], ["export"], ["im2col", "--trials", "1"], *upkeep):
+        assert cause in refusal(*words, "--db", path)
+    assert cause in refusal("merge", path, "--db", good)
     assert path.read_bytes() == before
     assert not list(path.parent.glob("t.db-*"))
 
@@ -124,24 +129,28 @@ def test_a_held_lock_ends_in_a_clear_error(path, monkeypatch):
 def test_a_read_only_folder_serves_readers_and_refuses_writers(path):
     script = """
         import shutil, tempfile
+        from tuner import lookup, upkeep
+        writers = [Database, lambda path: upkeep.merge_databases(path, [path])]
+        lookup(KERNEL, key.shape, device=key.device, db=path)  # imports, while it still may
         with tempfile.TemporaryDirectory() as folder:
             path = Path(shutil.copy(path, folder))
             os.chmod(path, 0o444), os.chmod(folder, 0o555)
             if os.fork() == 0:
                 if os.getuid() == 0:
                     os.setuid(65534)  # permissions do not bind root
-                with Reader(path) as reader:
-                    print(reader.record(key).params, flush=True)
-                try:
-                    Database(path)
-                except TunerError as error:
-                    print(error, flush=True)
+                choice = lookup(KERNEL, key.shape, device=key.device, db=path)
+                print(choice.match, choice.params, flush=True)
+                for write in writers:
+                    try:
+                        write(path)
+                    except TunerError as error:
+                        print(error, flush=True)
                 os._exit(0)
             os.wait()
     """
-    params, error = run_script(script, path)
-    assert params == "{'MARK': 1}"
-    assert "read-only" in error
+    choice, *errors = run_script(script, path)
+    assert choice == "exact {'MARK': 1}"
+    assert ["read-only" in error for error in errors] == [True, True]
 
 
 @posix
@@ -160,6 +169,18 @@ def test_a_full_disk_keeps_what_was_committed(path):
     *committed, error = run_script(script, path)
     assert "full" in error
     assert committed and stored_hashes(path) == committed
+
+
+@posix
+def test_a_merge_that_fills_the_disk_stores_nothing(path, tune):
+    import resource
+
+    source, before = path.with_name("large.db"), contents(path)
+    add_trials(source, make_record().key, Trial({}, "a", "1.0", "crash", message="x" * 10**6))
+    limit = (path.stat().st_size + 20000,) * 2
+    options = {"code": 1, "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)}
+    assert "full" in tune.refusal("merge", source, "--db", path, **options)
+    assert stored_hashes(path) == [] and contents(path) == before
 
 
 @posix
@@ -205,3 +226,16 @@ def test_fifty_kills_lose_no_committed_trial(path):
     """
     committed = set(run_script(script, path))
     assert committed and committed <= set(stored_hashes(path))
+
+
+@pytest.mark.slow
+@pytest.mark.device
+def test_four_tuners_share_a_database_and_a_cache(tune, db_path):
+    words = ["im2col", "--trials", "3", "--shape"]
+    shapes = [f"c={c},h=8,w=8,r=3,s=3" for c in (1, 1, 1, 2)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda shape: tune(*words, shape), shapes))
+    results = tune.json("show")["results"]
+    assert len(results) == 2
+    assert all(sum(each["trials"].values()) == each["trials"]["ok"] >= 3 for each in results)
+    assert execute(db_path, "PRAGMA integrity_check") == [("ok",)]

@@ -1,0 +1,51 @@
+"""Stored files open for ever. Never rewrite those in released/: add one for each new version."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from store_tools import answer, contents
+from stored_samples import KERNEL, comparable, make_record
+
+from tuner.formats.json_export import VERSION
+from tuner.formats.json_import import read_export
+from tuner.store.database import Database
+from tuner.store.file import SCHEMA_VERSION
+from tuner.store.reader import Reader
+from tuner.store.records import STATUSES
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def assert_whole(records, fields):
+    plain, shared = records
+    assert fields == tuple(KERNEL.fields)
+    assert comparable(plain) == comparable(make_record(pad=1))
+    assert (shared.key.variant, shared.key.device.name) == ("shared", 'Radeon™ "Pro"')
+    assert (shared.time_ms, shared.default_time_ms) == (0.0002, 0.75)
+    kinds = [type(arg).__name__ for arg in shared.plan.steps[0].args]
+    assert kinds == ["Buffer", "Scalar", "Constant", "Scratch", "Image", "Local"]
+    assert shared.plan.hash == shared.plan_hash
+
+
+@pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
+def test_every_schema_is_read_merged_and_written(version, tmp_path, db_path):
+    path, key = tmp_path / "old.db", make_record(pad=1).key
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((RELEASED / f"schema-{version}.sql").read_text("utf-8"))
+    with Reader(path) as reader:
+        assert_whole(reader.records(), reader.kernels()["mirror"].fields)
+        assert tuple(trial.status for trial in reader.trials(key)) == STATUSES
+    answer("merge", path)
+    with Database(path) as database:
+        assert contents(path) == contents(db_path)
+        journal = database.journal(key, KERNEL.fields)
+        assert journal.deaths("fatal") == 1
+        assert journal.save(make_record(2, pad=1), journal.record())
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_every_json_version_is_read(version):
+    records, fields = read_export(RELEASED / f"records-{version}.json")
+    assert_whole(records, fields["mirror"])

@@ -1,0 +1,72 @@
+"""For the tests of the commands that keep a database up."""
+
+import json
+import signal
+import sqlite3
+from contextlib import closing, redirect_stderr, redirect_stdout
+from io import StringIO
+from unittest import mock
+
+import pytest
+from stored_samples import KERNEL
+
+from tuner.cli.app import main
+from tuner.store.database import Database
+
+_PROBLEM = "k.name, p.precision, p.variant, d.key, p.shape"
+_JOINS = (
+    "JOIN problems p ON p.id = problem_id JOIN kernels k ON k.id = p.kernel_id "
+    "JOIN devices d ON d.id = p.device_id"
+)
+
+
+def command(*words, code=0):
+    """Runs `tune` in this process, which saves a second of imports. Gives stdout and stderr."""
+    out, err = StringIO(), StringIO()
+    with (
+        redirect_stdout(out),
+        redirect_stderr(err),
+        mock.patch.object(signal, "signal"),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main(list(map(str, words)))
+    assert ended.value.code == code, err.getvalue()
+    return out.getvalue(), err.getvalue()
+
+
+def answer(*words):
+    return json.loads(command(*words, "--json")[0])
+
+
+def refusal(*words, code=2):
+    out, err = command(*words, code=code)
+    [line] = err.splitlines()
+    assert out == ""
+    return line
+
+
+def execute(path, sql):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(sql).fetchall()
+
+
+def add_trials(path, key, *trials, location=""):
+    with Database(path) as database:
+        journal = database.journal(key, KERNEL.fields, location)
+        for trial in trials:
+            journal.finish(trial)
+
+
+def contents(path):
+    """Every table but for its ids, which depend on the order of storing."""
+    tables = {
+        "records": (f"SELECT r.*, {_PROBLEM} FROM records r {_JOINS}", 1),
+        "trials": (f"SELECT t.*, {_PROBLEM} FROM trials t {_JOINS}", 2),
+        "devices": ("SELECT * FROM devices", 1),
+        "kernels": ("SELECT * FROM kernels", 1),
+        "sources": ("SELECT * FROM sources", 0),
+    }
+    return {
+        name: sorted((row[ids:] for row in execute(path, sql)), key=repr)
+        for name, (sql, ids) in tables.items()
+    }
