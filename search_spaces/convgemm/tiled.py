@@ -19,7 +19,7 @@ from tuner.definition import (
 
 from .. import tiles
 from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset
-from ..tile_starts import ranked_tiles
+from ..tile_starts import adapted_tiles, ranked_tiles
 from ..tiles import Loads, Product
 from ..windows import axes, out_plane, window_defines
 
@@ -143,6 +143,18 @@ def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int | str]]:
     yield from ({**tile, **orders[0], "VWND": 2} for tile in ranked[:3])
 
 
+def _adapt(c: Config, shape: Shape, device: Device) -> Iterator[dict[str, int | str]]:
+    """A borrowed method stays if its depth suits this window, and packing pays as it did there."""
+    orders = _orders(shape, device)
+    packs_alike = (c.METHOD == "single") == (orders[0]["METHOD"] == "single")
+    suits = any((order["METHOD"], order["WGD_K"]) == (c.METHOD, c.WGD_K) for order in orders)
+    likeliest = orders[0] | {"KWID": tiles.WHOLE_TILE}
+    for tile in adapted_tiles(c, _product(shape), shape, device):
+        if packs_alike and suits:
+            yield {**tile}
+        yield {**tile, **likeliest}
+
+
 TILED = Algorithm(
     name="tiled",
     parameters=[
@@ -160,6 +172,7 @@ TILED = Algorithm(
     ],
     plan=_plan,
     starts=_starts,
+    adapt=_adapt,
     offered=tiles.offered,
     suits=lambda shape, device: not device.is_cpu,
 )

@@ -78,6 +78,13 @@ def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     yield from ranked[6:10]
 
 
+def _adapt(c: Config, shape: Shape, device: Device) -> list[dict[str, int]]:
+    """A borrowed block stays unless it spills registers here, or wastes much at the edges."""
+    ranked = blocks.ranked_blocks(shape.k, _span(shape), shape, device)[:6]
+    is_good = any((block["ROWS"], block["VECTORS"]) == (c.ROWS, c.VECTORS) for block in ranked)
+    return [{}, *ranked] if is_good else ranked
+
+
 VECTOR = Algorithm(
     name="vector",
     parameters=[
@@ -88,6 +95,7 @@ VECTOR = Algorithm(
     rules=blocks.rules(lambda shape: shape.k),
     plan=_plan,
     starts=_starts,
+    adapt=_adapt,
     offered=lambda shape, device: scratch_fits(device, _spread_elements(shape), real_bytes(shape)),
     suits=lambda shape, device: device.is_cpu,
 )

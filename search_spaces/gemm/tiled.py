@@ -19,7 +19,7 @@ from tuner.definition.plan import Argument
 from .. import tiles
 from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset
 from ..matrices import Matrix, matrix
-from ..tile_starts import ranked_tiles
+from ..tile_starts import adapted_tiles, ranked_tiles
 from ..tiles import Loads, Product
 from .operands import PACKING, Operand, layout_defines, operands, result_args
 
@@ -133,6 +133,12 @@ def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     yield from (tile | likeliest | {"SPLIT": 1} for tile in ranked[:8] if tile["SPLIT"] == 2)
 
 
+def _adapt(c: Config, shape: Shape, device: Device) -> list[dict[str, int]]:
+    """Whether packing pays depends on the sizes, and the padding on the operands' layout."""
+    handling = _handling(shape, *(_is_worth_packing(shape, device, o) for o in operands(shape)))
+    return [tile | handling for tile in adapted_tiles(c, _product(shape), shape, device)]
+
+
 TILED = Algorithm(
     name="tiled",
     parameters=[*PACKING, *tiles.parameters(_product)],
@@ -142,6 +148,7 @@ TILED = Algorithm(
     ],
     plan=_plan,
     starts=_starts,
+    adapt=_adapt,
     offered=tiles.offered,
     suits=lambda shape, device: not device.is_cpu,
 )

@@ -35,9 +35,11 @@ def test_a_changed_source_or_driver_is_stale_but_a_comment_is_not(db):
     assert answer(db, mirror_kernel(SOURCE + "// why")) == ("exact", 1)
 
 
-def test_another_shape_or_device_gets_the_default(db):
-    assert answer(db, shape="n=9") == ("default", 0)
-    assert answer(db, device=replace(DEVICE, compute_units=4)) == ("default", 0)
+def test_a_users_kernel_lends_only_to_the_shape_that_it_passed_on(db):
+    smaller = replace(DEVICE, compute_units=4)
+    assert answer(db, shape="n=9") == answer(db, shape="n=9", device=smaller) == ("default", 0)
+    assert answer(db, device=smaller) == ("similar_device", 1)
+    assert answer(db, device=replace(DEVICE, name="Other", type="cpu")) == ("default", 0)
 
 
 def test_parameters_that_the_rules_now_reject_are_not_offered(db):

@@ -66,7 +66,8 @@ class Algorithm:
 
     `offered` says where it can run at all, and `suits` where it is worth searching unasked.
     `starts` lists promising changes to the defaults, best first: the first valid one becomes
-    the default configuration, and the others are tried early.
+    the default configuration, and the others are tried early. `adapt` lists changes, best
+    first, that fit a configuration from another shape or device to this one.
     """
 
     parameters: Sequence[Parameter]
@@ -76,6 +77,7 @@ class Algorithm:
     offered: Callable[[Shape, Device], bool] = lambda shape, device: True
     suits: Callable[[Shape, Device], bool] = lambda shape, device: True
     starts: Callable[[Shape, Device], Iterable[Mapping[str, Value]]] = lambda shape, device: ()
+    adapt: Callable[[Config, Shape, Device], Iterable[Mapping[str, Value]]] = lambda c, s, d: ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from tuner.definition.plan import Plan
+from tuner.definition.plan import Plan, Step
 from tuner.definition.shape import Field, canonical_json, field_names
 from tuner.devices.device import Device
 from tuner.store.file import connect, explain, schema_version
@@ -29,6 +29,25 @@ class StoredKernel:
     fields: tuple[Field, ...]
     location: str
     """The definition's file; empty for a built-in kernel."""
+
+
+class StoredPlan(Plan):
+    """Parsed when first used: most readers of a record want only its parameters."""
+
+    def __init__(self, read: Callable[[], Mapping[str, Any]], sources: Mapping[str, str]) -> None:
+        vars(self).update(_read=read, _sources=sources)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return Plan.from_json(vars(self)["_read"](), vars(self)["_sources"])
+
+    @property
+    def steps(self) -> Sequence[Step]:  # type: ignore[override]
+        return self._plan.steps
+
+    @property
+    def needs(self) -> Sequence[str]:  # type: ignore[override]
+        return self._plan.needs
 
 
 class Reader:
@@ -81,6 +100,26 @@ class Reader:
     ) -> list[Record]:
         """In the order of their keys, whatever order they were stored in."""
         return self._records((kernel, precision, variant, device.key if device else None))
+
+    def shapes(self, wanted: Sequence[str]) -> list[dict[str, Any]]:
+        """Of the problems whose `identity` starts so, and that have a record."""
+        where, values = _where(wanted)
+        rows = self.query(
+            f"SELECT group_concat(p.shape) FROM {_PROBLEMS} "
+            f"JOIN records r ON r.problem_id = p.id WHERE {where}",
+            values,
+        )
+        return list(json.loads(f"[{rows[0][0] or ''}]")) if rows else []
+
+    def largest(self, wanted: Sequence[str], count: int) -> list[Record]:
+        """The records with the most work, of the problems whose `identity` starts so."""
+        where, values = _where(wanted)
+        rows = self.query(
+            f"SELECT p.shape FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
+            f"WHERE {where} ORDER BY r.flops DESC, r.bytes DESC, p.shape LIMIT ?",
+            [*values, count],
+        )
+        return [record for (shape,) in rows for record in self._records((*wanted, shape))]
 
     def trials(self, key: Key) -> list[Trial]:
         where, values = _where(identity(key))

@@ -1,0 +1,150 @@
+"""Borrowing from other shapes and devices, and from the shipped records."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from stored_samples import DEVICE, KERNEL, make_record, mirror_kernel, store
+
+from tuner import lookup
+from tuner.definition import Parameter
+from tuner.definition.registry import builtin_kernel, builtin_kernels
+from tuner.definition.space import Space, is_valid
+from tuner.formats.json_export import export_json
+from tuner.runtime import shelves
+from tuner.runtime.definitions import own_plan
+from tuner.runtime.lookup import choices
+from tuner.store.database import Database
+from tuner.store.records import Key
+
+ANY = mirror_kernel(any_shape=True)
+GPU = replace(DEVICE, compute_units=128, local_mem_bytes=49152, max_alloc_bytes=1 << 32)
+LAYER = {"n": 32, "c": 512, "h": 7, "w": 7, "k": 512, "r": 3, "s": 3, "pad": 1}
+
+
+def answer(db, shape, device=DEVICE, kernel=ANY):
+    choice = lookup(kernel, shape, device=device, db=db)
+    return choice.match, choice.params["MARK"]
+
+
+def builtin_record(name, given, device=GPU, **changes):
+    kernel = builtin_kernel(name)
+    shape = kernel.shape(given)
+    params = Space(kernel, shape, device).default | changes
+    plan, key = kernel.plan(params, shape, device), Key(name, "fp32", shape.canonical, device)
+    return replace(make_record(), key=key, params=params, plan=plan, plan_hash=plan.hash)
+
+
+def store_builtin(path, *records):
+    with Database(path) as database:
+        for record in records:
+            journal = database.journal(record.key, builtin_kernel(record.key.kernel).fields)
+            assert journal.save(record, journal.record())
+
+
+def test_nearness_is_by_ratio_and_mode_and_sees_new_records(db_path):
+    store(db_path, make_record(1, n=10), make_record(2, n=1000))
+    assert answer(db_path, "n=90") == ("nearest", 1)
+    assert answer(db_path, "n=110") == ("nearest", 2)
+    store(db_path, make_record(3, n=400, mode="fancy"))
+    assert answer(db_path, "n=400") == ("nearest", 2)
+    assert answer(db_path, "n=900,mode=fancy") == ("nearest", 3)
+
+
+def test_a_record_that_breaks_a_rule_gives_way_to_the_next_and_says_so(db_path):
+    store(db_path, make_record(3, n=3), make_record(1, n=500))
+    choice = lookup(ANY, "n=2", device=DEVICE, db=db_path)
+    assert (choice.match, choice.params) == ("nearest", {"MARK": 1})
+    passed, taken = choice.reasons
+    assert passed.startswith("passed over n=3") and "rule small" in passed
+    assert taken.startswith("took n=500")
+
+
+def test_a_value_not_on_offer_becomes_the_closest_and_is_never_exact(db_path):
+    fewer = replace(ANY.algorithms[0], parameters=[Parameter("MARK", [0, 2])])
+    store(db_path, make_record(3, n=8))
+    assert answer(db_path, "n=9", kernel=replace(ANY, algorithms=[fewer])) == ("nearest", 2)
+    assert answer(db_path, "n=8", kernel=replace(ANY, algorithms=[fewer])) == ("default", 0)
+
+
+def test_the_order_is_this_device_then_architecture_vendor_and_class(db_path):
+    kin = [
+        replace(DEVICE, vendor="Other", name="Class", architecture="X"),
+        replace(DEVICE, name="Vendor", architecture="R8"),
+        replace(DEVICE, name="Architecture"),
+        DEVICE,
+    ]
+    store(db_path, make_record(device=replace(DEVICE, name="Processor", type="cpu")))
+    assert answer(db_path, "n=8") == ("default", 0)
+    for place, device in enumerate(kin):  # each closer device has a farther shape
+        store(db_path, make_record(device=device, n=8 << place))
+        choice = lookup(ANY, "n=8", device=DEVICE, db=db_path)
+        assert choice.record.key.device == device
+        assert choice.match == ("nearest" if device is DEVICE else "similar_device")
+    store(db_path, make_record(n=8))
+    matches = [choice.match for choice in choices(ANY, ANY.shape({"n": 8}), DEVICE, db_path)]
+    assert matches == ["exact", "nearest", *["similar_device"] * 3, "default"]
+
+
+def test_no_shape_gives_the_shared_setting_before_the_largest_winner(db_path):
+    shared = make_record(1, n=16)
+    store(db_path, make_record(2, n=64), replace(shared, key=replace(shared.key, variant="shared")))
+    assert answer(db_path, None) == answer(db_path, None, kernel=KERNEL) == ("exact", 1)
+    assert answer(db_path, None, replace(DEVICE, driver="2")) == ("stale", 1)
+    assert answer(db_path, None, replace(DEVICE, name="Kin")) == ("similar_device", 1)
+    assert answer(db_path, "n=16") == ("nearest", 2)
+
+
+def test_a_borrowed_convolution_is_fitted_to_the_size_and_the_window(db_path):
+    store_builtin(db_path, builtin_record("convgemm", LAYER, SPLIT=5, WGD_K=9, PADB=1))
+    large = LAYER | {"c": 64, "h": 112, "w": 112, "r": 5, "s": 5}
+    choice, kernel = lookup("convgemm", large, device=GPU), builtin_kernel("convgemm")
+    assert choice.match == "nearest" and is_valid(kernel, choice.params, kernel.shape(large), GPU)
+    assert [choice.params[name] for name in ("SPLIT", "WGD_K", "PADB")] == [1, 25, 1]
+
+
+@pytest.mark.parametrize("kernel", builtin_kernels(), ids=lambda kernel: kernel.name)
+def test_whatever_is_borrowed_passes_the_rules(kernel, db_path):
+    rng, lender = np.random.default_rng(0), replace(GPU, abilities=("images",))
+    lender = replace(lender, max_image_size=(16384, 16384))
+    store_builtin(db_path, builtin_record(kernel.name, kernel.default_shapes(lender)[0], lender))
+    matches = set()
+    for device in [lender, replace(lender, name="Small", local_mem_bytes=16384)] * 8:
+        shape = kernel.shape(kernel.awkward_shape(rng), "fp32")
+        choice = next(choices(kernel, shape, device, db_path))
+        assert is_valid(kernel, choice.params, shape, device) and not choice.plan.obstacle(device)
+        matches.add(choice.match)
+    assert {"nearest", "similar_device"} <= matches
+
+
+def test_the_users_records_lie_over_the_shipped_ones(db_path, tmp_path, monkeypatch):
+    theirs = builtin_record("convgemm", LAYER, PADB=1)
+    fields = {"convgemm": builtin_kernel("convgemm").fields}
+    (tmp_path / "convgemm.json").write_text(export_json([theirs], fields))
+    monkeypatch.setattr(shelves, "shipped_folder", lambda: tmp_path)
+
+    def found(shape=LAYER, device=GPU):
+        choice = lookup("convgemm", shape, device=device)
+        return choice.match, choice.params["PADB"]
+
+    assert found() == ("default", 0)
+    monkeypatch.delenv("TUNER_SHIPPED")
+    assert found() == ("exact", 1)
+    assert lookup("convgemm", LAYER, device=GPU).record.plan.hash == theirs.plan_hash
+    assert found(LAYER | {"n": 31}) == found(None) == ("nearest", 1)
+    assert found(device=replace(GPU, name="Kin")) == ("similar_device", 1)
+    assert not db_path.exists()
+    store_builtin(db_path, builtin_record("convgemm", LAYER, PADB=0))
+    assert found() == ("exact", 0)
+    assert found(LAYER | {"n": 31}) == found(None) == ("nearest", 0)
+
+
+@pytest.mark.parametrize(
+    "file", sorted(shelves.shipped_folder().glob("*.json")), ids=lambda file: file.stem
+)
+def test_every_shipped_record_still_fits_its_definition(file):
+    records = shelves.shipped_records(file)
+    assert {record.key.kernel for record in records} == {file.stem}
+    for record in records:
+        plan = own_plan(record, builtin_kernel(file.stem), record.key.device)
+        assert plan and plan.hash == record.plan_hash == record.plan.hash, record.key
