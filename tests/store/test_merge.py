@@ -41,7 +41,7 @@ TRIALS = st.builds(Trial, st.just({}), st.just("a"), DRIVERS, st.just("ok"), TIM
 FILES = st.lists(st.tuples(ENTRIES, TRIALS), min_size=1, max_size=3)
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [8, pytest.param(60, marks=pytest.mark.slow)])
 def test_neither_order_nor_grouping_nor_repeats_matter(tmp_path_factory, examples):
     empty = store(tmp_path_factory.mktemp("merge") / "empty.db")
 

@@ -48,7 +48,7 @@ def _refuse_constant(word: str) -> NoReturn:
 
 
 def _is_too_deep(document: Any) -> bool:
-    level = [[document]]
+    level: list[Any] = [[document]]
     for _ in range(MAX_DEPTH + 1):
         level = [
             child
