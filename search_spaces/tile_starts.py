@@ -50,7 +50,7 @@ def adapted_tiles(
 ) -> list[dict[str, int]]:
     """Changes to a borrowed tile: its split first, and its size if that leaves the device idle."""
     tile = (c.WGD, c.WGD_N, c.MDIMCD, c.NDIMCD)
-    best = _ranked(_TILES, product, shape, device)[:3]
+    best = _ranked(_TILES, product, shape, device)[:8]
     changes = []
     for cost, split, _ in _ranked([tile], product, shape, device):
         limit = _BENEFIT_OF_DOUBT * best[0][0] if best else cost

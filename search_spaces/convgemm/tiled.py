@@ -153,6 +153,7 @@ def _adapt(c: Config, shape: Shape, device: Device) -> Iterator[dict[str, int | 
         if packs_alike and suits:
             yield {**tile}
         yield {**tile, **likeliest}
+    yield from _starts(shape, device)
 
 
 TILED = Algorithm(

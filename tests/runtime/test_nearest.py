@@ -109,7 +109,7 @@ def test_whatever_is_borrowed_passes_the_rules(kernel, db_path):
     lender = replace(lender, max_image_size=(16384, 16384))
     store_builtin(db_path, builtin_record(kernel.name, kernel.default_shapes(lender)[0], lender))
     matches = set()
-    for device in [lender, replace(lender, name="Small", local_mem_bytes=16384)] * 8:
+    for device in [lender, replace(lender, name="Small", local_mem_bytes=16384)] * 20:
         shape = kernel.shape(kernel.awkward_shape(rng), "fp32")
         choice = next(choices(kernel, shape, device, db_path))
         assert is_valid(kernel, choice.params, shape, device) and not choice.plan.obstacle(device)
