@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tuner import __version__
-from tuner.cli import catalogue, records, refreshing, tuning, upkeep, verifying
+from tuner.cli import catalogue, exporting, records, refreshing, tuning, upkeep, verifying
 from tuner.errors import TunerError
 
 _INTERRUPTED = 130
@@ -21,7 +21,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "space": catalogue.space,
     "verify": verifying.verify,
     "show": records.show,
-    "export": records.export,
+    "export": exporting.export,
     "refresh": refreshing.refresh,
     "import": upkeep.import_files,
     "merge": upkeep.merge,
