@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from tuner.definition import (
     Algorithm,
@@ -30,6 +31,7 @@ _WORTH_PACKING = 8_000_000
 _DEEP = 256
 
 
+@lru_cache(maxsize=16)  # most rules and parameters ask
 def _product(shape: Shape) -> Product:
     return Product(shape.k, shape.n * out_plane(shape), shape.c * shape.r * shape.s)
 

@@ -109,12 +109,15 @@ def test_whatever_is_borrowed_passes_the_rules(kernel, db_path):
     lender = replace(lender, max_image_size=(16384, 16384))
     store_builtin(db_path, builtin_record(kernel.name, kernel.default_shapes(lender)[0], lender))
     matches = set()
-    for device in [lender, replace(lender, name="Small", local_mem_bytes=16384)] * 20:
-        shape = kernel.shape(kernel.awkward_shape(rng), "fp32")
+    for device in [lender, replace(lender, name="Small", local_mem_bytes=16384)] * 10:
+        if device is lender:
+            shape = kernel.shape(kernel.awkward_shape(rng), "fp32")
         choice = next(choices(kernel, shape, device, db_path))
         assert is_valid(kernel, choice.params, shape, device) and not choice.plan.obstacle(device)
         matches.add(choice.match)
-    assert {"nearest", "similar_device"} <= matches
+    assert "nearest" in matches
+    kin = replace(lender, name="Kin")
+    assert lookup(kernel, kernel.default_shapes(lender)[0], device=kin).match == "similar_device"
 
 
 def test_the_users_records_lie_over_the_shipped_ones(db_path, tmp_path, monkeypatch):

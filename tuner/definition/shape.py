@@ -32,6 +32,8 @@ class Field:
     group: str = ""
 
     def read(self, given: object) -> int | str:
+        if type(given) is int and not self.choices and self.minimum <= given <= MAX_INDEX:
+            return given
         text = str(given).strip().lower()
         if text in self.choices:
             return text

@@ -27,18 +27,19 @@ def load_source(file: str | Path) -> str:
 
 def defines(values: Mapping[str, object]) -> tuple[str, ...]:
     """`-D` options. A value that a driver could read as a second option is refused."""
-    options = []
-    for name, value in values.items():
-        text = str(int(value)) if isinstance(value, bool) else str(value)
-        if not _NAME.fullmatch(name):
-            raise InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
-        if not _VALUE.fullmatch(text):
-            raise InputError(
-                f"{name}={text!r} cannot be passed with -D; leave out spaces, quotes and "
-                "backslashes, or pass a number and choose with #if"
-            )
-        options.append(f"-D{name}={text}")
-    return tuple(options)
+    return tuple([_define(n, str(int(v) if isinstance(v, bool) else v)) for n, v in values.items()])
+
+
+@lru_cache(maxsize=4096)
+def _define(name: str, text: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
+    if not _VALUE.fullmatch(text):
+        raise InputError(
+            f"{name}={text!r} cannot be passed with -D; leave out spaces, quotes and "
+            "backslashes, or pass a number and choose with #if"
+        )
+    return f"-D{name}={text}"
 
 
 @lru_cache(maxsize=256)

@@ -7,8 +7,8 @@ from tuner.definition.registry import builtin_kernel, builtin_kernels, find_kern
 from tuner.definition.shape import Field
 from tuner.devices.device import Device
 from tuner.devices.discovery import local_devices, names_device, select_device
-from tuner.errors import unknown
-from tuner.runtime.definitions import stale_flags
+from tuner.errors import TunerError, unknown
+from tuner.runtime.verdicts import remembered_stale_flags
 from tuner.store.reader import Reader, StoredKernel, identity
 from tuner.store.records import Record
 
@@ -31,7 +31,7 @@ class Listing:
         """A device that is not in this machine counts with the driver it was last tuned under."""
         local = local_devices() if self.records else ()
         devices = self.devices | {each.description.key: each.description for each in local}
-        return stale_flags(self.records, self.kernels, devices)
+        return remembered_stale_flags(self.records, self.kernels, devices)
 
 
 def read_listing(path: Path, kernel: str | None = None, device: str | None = None) -> Listing:
@@ -39,11 +39,25 @@ def read_listing(path: Path, kernel: str | None = None, device: str | None = Non
     with Reader(path) as reader:
         kernels, devices = reader.kernels(), reader.devices()
         name = None if kernel is None else _kernel_name(kernel, list(kernels))
-        records, counts = reader.records(name), reader.trial_counts(name)
+        records, counts = reader.records(name, lazy_plans=True), reader.trial_counts(name)
     if device is not None:
         keys = _device_keys(device, devices)
         records = [record for record in records if record.key.device.key in keys]
     return Listing(records, kernels, devices, counts)
+
+
+def named_device(given: str | None, path: Path) -> Device:
+    """A device of this machine; else the one that the name means in the database."""
+    try:
+        return select_device(given).description
+    except TunerError:
+        if given is None or (given.isdecimal() and len(given) < 3):
+            raise
+        with Reader(path) as reader:
+            stored = [each for each in reader.devices().values() if names_device(given, each)]
+        if len(stored) != 1:
+            raise
+        return stored[0]
 
 
 def _kernel_name(given: str, stored: list[str]) -> str:

@@ -3,24 +3,27 @@
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
 from tuner.definition.kernel import MAX_ELEMENTS, Array, Kernel
-from tuner.definition.plan import Plan, Scratch
+from tuner.definition.plan import Image, Plan, Scratch
 from tuner.definition.shape import Shape
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.execution.launcher import Launcher, LaunchError, allocate
-from tuner.execution.programs import BuildError, build_program
+from tuner.execution.programs import BuildError
+from tuner.runtime.binaries import cached_program
 from tuner.runtime.lookup import choices
+from tuner.runtime.misses import handle_miss
 from tuner.store.reader import Saves
 
 _MAX_CALLS = 1024
 _STATE = "_tuner_state"
-_program = lru_cache(maxsize=_MAX_CALLS)(build_program)
+_program = lru_cache(maxsize=_MAX_CALLS)(cached_program)
 
 
 class PreparedCall:
@@ -30,6 +33,7 @@ class PreparedCall:
         self.saves = Saves.latest  # read first, so that a record saved meanwhile is not missed
         self.arrays: Mapping[str, Array] = kernel.arrays(shape)
         self.launcher = _first_that_builds(kernel, shape, queue, path)
+        self.images = {n: o for n, o in self.launcher.plan.owned.items() if isinstance(o, Image)}
         self.owned: dict[str, Any] = {}
         self.offsets: list[int] | None = None
 
@@ -51,7 +55,7 @@ class PreparedCall:
 
 
 class QueueState:
-    """A queue's calls run one after another, so they can share their scratch buffers.
+    """A queue's calls run one after another, so they can share their scratch buffers and images.
 
     Hold `lock` from binding to enqueueing.
     """
@@ -74,11 +78,17 @@ class QueueState:
                     self._reserve(owned)
                     call.owned[name] = self._scratch[name]
                 else:
-                    call.owned[name] = allocate(self.context, owned)
+                    call.owned[name] = self._image(owned)
             call.launcher.bind(call.owned)
             self.calls[key] = call
             if len(self.calls) > _MAX_CALLS:
                 del self.calls[next(iter(self.calls))]
+
+    def _image(self, image: Image) -> Any:
+        for call in self.calls.values():
+            if call.images.get(image.name) == image:
+                return call.owned[image.name]
+        return allocate(self.context, image)
 
     def _reserve(self, scratch: Scratch) -> None:
         """Grows a buffer, and moves the earlier calls over so that the old one is freed."""
@@ -115,7 +125,12 @@ def _first_that_builds(
 ) -> Launcher:
     device = describe(queue.device)
     kernel.check_fits(shape, device)
-    for choice in choices(kernel, shape, device, path):
+    found = choices(kernel, shape, device, path)
+    best = next(found)
+    if best.match != "exact" and handle_miss(kernel, shape, queue.device, path):
+        found = choices(kernel, shape, device, path)
+        best = next(found)
+    for choice in chain([best], found):
         try:
             return _launcher(choice.plan, queue)
         except (BuildError, LaunchError):

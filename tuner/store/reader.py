@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -97,9 +97,14 @@ class Reader:
         precision: str | None = None,
         variant: str | None = None,
         device: Device | None = None,
+        *,
+        lazy_plans: bool = False,
     ) -> list[Record]:
         """In the order of their keys, whatever order they were stored in."""
-        return self._records((kernel, precision, variant, device.key if device else None))
+        if lazy_plans:  # they outlive the connection
+            self._sources.update(map(tuple, self.query("SELECT hash, text FROM sources")))
+        wanted = kernel, precision, variant, device.key if device else None
+        return self._records(wanted, lazy_plans)
 
     def shapes(self, wanted: Sequence[str]) -> list[dict[str, Any]]:
         """Of the problems whose `identity` starts so, and that have a record."""
@@ -152,7 +157,7 @@ class Reader:
         except sqlite3.Error as error:
             raise explain(error, self.path) from error
 
-    def _records(self, wanted: Sequence[str | None]) -> list[Record]:
+    def _records(self, wanted: Sequence[str | None], lazy_plans: bool = False) -> list[Record]:
         where, values = _where(wanted)
         rows = self.query(
             "SELECT k.name, k.fields, p.precision, p.variant, p.shape, d.description, r.* "
@@ -160,17 +165,18 @@ class Reader:
             f"WHERE {where} ORDER BY {', '.join(_KEY_COLUMNS)}",
             values,
         )
-        return [self._record(row) for row in rows]
+        return [self._record(row, lazy_plans) for row in rows]
 
-    def _record(self, row: sqlite3.Row) -> Record:
+    def _record(self, row: sqlite3.Row, lazy_plan: bool) -> Record:
         device = _device(row["description"], row["driver"])
         stored = json.loads(row["shape"])  # in alphabetical order; people read the fields' own
-        order = field_names(_fields(row["fields"]))
+        order = _field_order(row["fields"])
         shape = {name: stored[name] for name in order if name in stored} | stored
+        read, sources = partial(json.loads, row["plan"]), self._sources
         return Record(
             Key(row["name"], row["precision"], shape, device, row["variant"]),
             params=json.loads(row["params"]),
-            plan=Plan.from_json(json.loads(row["plan"]), self._sources),
+            plan=StoredPlan(read, sources) if lazy_plan else Plan.from_json(read(), sources),
             plan_hash=row["plan_hash"],
             time_ms=row["time_ms"],
             time_ci_ms=(row["time_low_ms"], row["time_high_ms"]),
@@ -215,6 +221,11 @@ def _where(wanted: Sequence[str | None]) -> tuple[str, list[str]]:
 def _device(description: str, driver: str | None = None) -> Device:
     device = Device.from_json(json.loads(description))
     return device if driver is None else replace(device, driver=driver)
+
+
+@lru_cache(maxsize=256)
+def _field_order(text: str) -> list[str]:
+    return field_names(_fields(text))
 
 
 @lru_cache(maxsize=256)

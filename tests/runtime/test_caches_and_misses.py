@@ -1,0 +1,131 @@
+import os
+from dataclasses import replace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from pyopencl.array import to_device
+from stored_samples import KERNEL, make_record, store
+from test_nearest import GPU, LAYER, builtin_record, store_builtin
+
+import tuner
+from tuner.formats.shapes import read_shapes
+from tuner.runtime import binaries, queues, verdicts
+from tuner.runtime.listing import read_listing
+from tuner.runtime.operation import Operation
+from tuner.runtime.queues import default_queue, state_of
+
+MIRROR = Operation(KERNEL, ("x", "y"), lambda x: {"n": x.size})
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """The options of each compilation from source."""
+    seen, build = [], binaries.build_program
+    monkeypatch.setattr(binaries, "build_program", lambda *a: seen.append(a[3]) or build(*a))
+    return seen
+
+
+def run_as_new_process(size=8):
+    queues._program.cache_clear()
+    x = np.arange(size, dtype=np.float32)
+    result = MIRROR((x,), (), queue=cl.CommandQueue(default_queue().context))
+    np.testing.assert_array_equal(result, 2 * x[::-1])
+
+
+@pytest.mark.device
+def test_a_binary_is_reused_and_a_damaged_one_rebuilt(builds, tmp_path):
+    run_as_new_process()
+    run_as_new_process()
+    assert len(builds) == 1
+    [file] = (tmp_path / "cache" / "binaries").iterdir()
+    whole = file.read_bytes()
+    for count, damaged in enumerate([whole[:-9], whole[:99] + b"?!" + whole[101:], b""], 2):
+        file.write_bytes(damaged)
+        run_as_new_process()
+        run_as_new_process()
+        assert len(builds) == count
+
+
+@pytest.mark.device
+def test_the_cache_is_bounded_and_optional(builds, tmp_path, monkeypatch):
+    run_as_new_process()
+    [old] = (tmp_path / "cache" / "binaries").iterdir()
+    os.utime(old, (0, 0))
+    monkeypatch.setattr(binaries, "MAX_BYTES", old.stat().st_size * 3 // 2)
+    run_as_new_process(9)
+    [kept] = old.parent.iterdir()
+    assert kept != old
+    monkeypatch.setenv("TUNER_CACHE", str(kept))  # a file, so that nothing can be written in it
+    run_as_new_process(9)
+    assert len(builds) == 3
+
+
+@pytest.mark.device
+def test_misses_are_logged_once_as_a_shapes_file(tmp_path, monkeypatch, db_path):
+    monkeypatch.setenv("TUNER_ON_MISS", f"log={tmp_path / 'log'}")
+    store(db_path, make_record(0, tuner.devices.discovery.describe(default_queue().device), n=10))
+    for size in (8, 9, 8, 10):
+        run_as_new_process(size)
+    entries = read_shapes(tmp_path / "log" / "mirror-fp32.csv", KERNEL)
+    assert [entry.shape.n for entry in entries] == [8, 9]
+    monkeypatch.setenv("TUNER_ON_MISS", f"log={db_path}")
+    with pytest.warns(UserWarning, match="could not log mirror n=8"):
+        run_as_new_process()
+
+
+@pytest.mark.slow
+@pytest.mark.device
+def test_a_miss_is_tuned_when_asked():
+    a = np.ones((8, 8), np.float32)
+    tuner.on_miss("tune=1s")
+    try:
+        np.testing.assert_array_equal(tuner.ops.gemm(a, a), 8 * a)
+    finally:
+        tuner.on_miss(None)
+    assert tuner.lookup("gemm", "m=8,n=8,k=8").match == "exact"
+
+
+@pytest.mark.parametrize("setting", ["yes", "tune=0", "tune=soon", "log", "log=", True])
+def test_an_unknown_miss_setting_is_refused(setting):
+    with pytest.raises(tuner.InputError, match="log=FOLDER"):
+        tuner.on_miss(setting)
+
+
+@pytest.mark.device
+def test_calls_share_equal_images():
+    queue = cl.CommandQueue(default_queue().context)
+    if not queue.device.image_support:
+        pytest.skip("the device has no images")
+    a = to_device(queue, np.ones((16, 16), np.float32))
+    first = tuner.ops.gemm_image(a, a)
+    second = tuner.ops.gemm_image(first, a, out=cl.array.empty_like(a))
+    assert (first.get() == 16).all() and (second.get() == 256).all()
+    one, other = state_of(queue).calls.values()
+    assert one.images and all(one.owned[name] is other.owned[name] for name in one.images)
+
+
+def test_remembered_verdicts_follow_the_record_the_driver_and_the_code(db_path, monkeypatch):
+    asked, ask = [], verdicts.stale_flags
+    monkeypatch.setattr(verdicts, "WORTH_REMEMBERING", 1)
+    monkeypatch.setattr(verdicts, "stale_flags", lambda r, *a: asked.append(len(r)) or ask(r, *a))
+    record = builtin_record("convgemm", LAYER)
+    store_builtin(db_path, record, builtin_record("convgemm", LAYER | {"n": 8}))
+    assert read_listing(db_path).stale() == read_listing(db_path).stale() == [False, False]
+    store_builtin(db_path, replace(record, plan_hash="older"))
+    assert read_listing(db_path).stale() == [True, False]
+    store_builtin(db_path, builtin_record("convgemm", LAYER, replace(GPU, driver="2")))
+    assert read_listing(db_path).stale() == [False, True]
+    monkeypatch.setattr(verdicts, "_code_digest", lambda: "edited")
+    read_listing(db_path).stale()
+    assert asked == [2, 1, 2, 2]
+
+
+def test_show_explains_a_lookup(tune, db_path):
+    store_builtin(db_path, builtin_record("convgemm", LAYER))
+    words = "show", "--shape", "n=8,c=64,h=56,w=56,k=64,r=1,s=1", "--device", "rocket"
+    text = tune(*words, "--explain").stdout
+    assert ": nearest" in text and "took n=32,c=512" in text and "adapted to this case" in text
+    [answer] = tune.json(*words, "convgemm")["results"]
+    assert (answer["match"], answer["record"]["shape"]) == ("nearest", LAYER)
+    assert "name the kernel" in tune.refusal("show", "--shape", "q=1", "--device", "rocket")

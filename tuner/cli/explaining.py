@@ -1,0 +1,74 @@
+"""`tune show --shape` and `--explain`: what a lookup answers."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tuner.cli.output import pairs, print_json, printable
+from tuner.errors import InputError
+
+if TYPE_CHECKING:
+    from tuner.definition.kernel import Kernel
+
+
+def show_lookups(
+    name: str | None,
+    shapes: list[str] | None,
+    precision: str | None,
+    device: str | None,
+    path: Path,
+    explain: bool,
+    as_json: bool,
+) -> None:
+    from tuner.definition.shape import parse_pairs
+    from tuner.formats.results import result_json
+    from tuner.runtime.listing import named_device
+    from tuner.runtime.lookup import lookup
+    from tuner.store.reader import Reader
+
+    target = named_device(device, path)
+    lookups = []
+    for text in list(shapes or []) or [None]:
+        for kernel in _kernels(name, text, precision, path):
+            choice = lookup(kernel, text, precision=precision, device=target, db=path)
+            shape = None if text is None else kernel.shape(parse_pairs(text), precision).canonical
+            answer: dict[str, Any] = {"kernel": kernel.name, "device": target.name, "shape": shape}
+            answer |= {"match": choice.match, "params": choice.params, "record": None}
+            if choice.record:
+                with Reader(path) as reader:
+                    counts = Counter[str](
+                        trial.status for trial in reader.trials(choice.record.key)
+                    )
+                answer["record"] = result_json(choice.record, counts, choice.match == "stale")
+            lookups.append(answer | {"reasons": choice.reasons})
+    if as_json:
+        print_json({"results": lookups})
+        return
+    for each in lookups:
+        which = "any shape" if each["shape"] is None else pairs(each["shape"], ",")
+        print(printable(f"{each['kernel']} {which} on {target.label}: {each['match']}"))
+        for line in (pairs(each["params"]), *(each["reasons"] if explain else ())):
+            print(printable(f"  {line}"))
+
+
+def _kernels(
+    name: str | None, shape: str | None, precision: str | None, path: Path
+) -> list["Kernel"]:
+    """With no name, each built-in kernel that takes the shape and the precision."""
+    from tuner.definition.registry import builtin_kernels
+    from tuner.definition.shape import parse_pairs
+    from tuner.runtime.definitions import find_definition
+
+    if name is not None:
+        return [find_definition(name, path)]
+    given, kernels = None if shape is None else parse_pairs(shape), []
+    for kernel in builtin_kernels():
+        with suppress(InputError):
+            if given is not None:
+                kernel.shape(given, precision)
+            if precision is None or precision.lower() in kernel.precisions:
+                kernels.append(kernel)
+    if not kernels:
+        raise InputError("no built-in kernel takes this shape and precision; name the kernel")
+    return kernels

@@ -1,0 +1,94 @@
+"""What `tuner.ops` does, if asked to, about a shape that has no exact record."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+import warnings
+from pathlib import Path
+
+import pyopencl as cl
+
+from tuner.definition.kernel import Kernel
+from tuner.definition.registry import location_of
+from tuner.definition.shape import Shape
+from tuner.devices.discovery import describe, local_devices
+from tuner.errors import InputError
+from tuner.store.reader import Saves
+
+_SETTING = re.compile(r"ignore|tune(=(?=[0.]*[1-9])[0-9]*\.?[0-9]+[sm]?)?|log=.+", re.IGNORECASE)
+_lock = threading.Lock()
+_chosen: str | None = None
+_tuned: set[tuple[str, ...]] = set()
+
+
+def on_miss(setting: str | None) -> None:
+    """`ignore`, `tune`, `tune=5s` or `log=FOLDER`. None leaves it to `TUNER_ON_MISS`."""
+    global _chosen
+    if setting is not None:
+        _parsed(setting)
+    _chosen = setting
+    Saves.latest = object()  # shapes that have already run are looked up again
+
+
+def handle_miss(kernel: Kernel, shape: Shape, device: cl.Device, path: Path) -> bool:
+    """Whether the database may have changed. A failure is a warning: the call can still run."""
+    action, value = _parsed(_chosen or os.environ.get("TUNER_ON_MISS") or "ignore")
+    if action == "ignore":
+        return False
+    with _lock:
+        if action == "log":
+            file = Path(value).expanduser() / f"{kernel.name}-{shape.precision}.csv"
+            failure = _log(shape, file)
+        else:
+            failure = _tune(kernel, shape, device, path, value)
+    if failure:
+        warnings.warn(f"could not {action} {kernel.name} {shape}: {failure}", stacklevel=2)
+    return action == "tune"
+
+
+def _parsed(setting: str) -> tuple[str, str]:
+    if not isinstance(setting, str) or not _SETTING.fullmatch(setting.strip()):
+        raise InputError(
+            f"cannot read {setting!r} as what to do on a miss (on_miss, TUNER_ON_MISS); "
+            "write ignore, tune, tune=5s or log=FOLDER"
+        )
+    action, _, value = setting.strip().partition("=")
+    return action.lower(), value
+
+
+def _log(shape: Shape, file: Path) -> str | None:
+    """One appending write, so that processes can share the file; its reader skips repeats."""
+    header, row = ",".join(shape.values), ",".join(map(str, shape.values.values()))
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("a+b", buffering=0) as log:
+            log.seek(0)
+            text = log.read().decode(errors="replace")
+            if row not in text.splitlines():
+                start = f"{header}\n" if not text else "\n" * (not text.endswith("\n"))
+                log.write(f"{start}{row}\n".encode())
+    except OSError as error:
+        return f"cannot write {file}: {error.strerror}"
+    return None
+
+
+def _tune(kernel: Kernel, shape: Shape, device: cl.Device, path: Path, budget: str) -> str | None:
+    """Runs the command, so that the tuning stack stays out of the caller's process."""
+    identity = describe(device).key
+    key = kernel.name, shape.precision, str(shape), identity, str(path)
+    if key in _tuned:
+        return None
+    _tuned.add(key)
+    devices = local_devices()
+    indices = [index for index, each in enumerate(devices) if each.description.key == identity]
+    if not indices:
+        return "`tune devices` does not list the queue's device"
+    index = next((index for index in indices if devices[index].handle == device), indices[0])
+    options = {"shape": shape, "precision": shape.precision, "device": index, "db": path}
+    command = [sys.executable, "-m", "tuner", "run", location_of(kernel) or kernel.name]
+    command += [f"--{name}={value}" for name, value in options.items()]
+    command += [f"--budget={budget}"] if budget else []
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    return (done.stderr.splitlines() or ["the tuner died"])[-1] if done.returncode else None
