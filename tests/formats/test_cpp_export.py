@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -5,6 +6,7 @@ from dataclasses import replace
 import pytest
 from stored_samples import DEVICE, KERNEL, make_record
 
+from tuner.definition import Plan, Step
 from tuner.devices.identity import Reported, identify
 from tuner.formats.cpp_export import export_cpp
 
@@ -34,6 +36,8 @@ constexpr const tuned::Record* padded = tuned::find("mirror", rocket, {{"pad", 1
 static_assert(padded->params.find("MARK")->integer() == 2 && padded->stale);
 static_assert(padded->params.find("NAME")->text == "a\"b");
 static_assert(padded->params.find("RATE")->number == 0.5 && padded->time_ms == 0.0002);
+static_assert(tuned::lookup("mirror", rocket, {{"n", 9}}).match == tuned::Match::unchecked);
+static_assert(tuned::setting("mirror", rocket).match == tuned::Match::stale);
 
 int main() {
   using tuned::find, tuned::find_device;
@@ -83,3 +87,24 @@ def test_the_header_compiles_and_finds_each_awkward_device(tmp_path, compiler):
     command = [compiler, *flags, "-fno-exceptions", "main.cpp", "-o", "main"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert subprocess.check_output([tmp_path / "main"], text=True) == ""
+
+
+def test_a_long_source_is_written_once_in_pieces_that_msvc_takes():
+    source = "x" * 70_000 + "é\n" * 9000
+    plan = Plan([Step(source, "main", [], (1,))])
+    records = [replace(make_record(n=n), plan=plan) for n in (8, 9)]
+    header = export_cpp(records, {"mirror": KERNEL.fields}, [False] * 2, plans=True)
+    found = re.findall(r'(?:\n    "[^"\n]*")+sv', header)
+    pieces = [
+        "".join(re.findall(r'"(.*)"', each)).encode().decode("unicode_escape") for each in found
+    ]
+    assert max(map(len, pieces)) < 16380 and "".join(pieces).encode("latin-1").decode() == source
+    assert "xxxx" not in export_cpp(records, {"mirror": KERNEL.fields}, [False] * 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["--plans"], "--format cpp"), (["--format", "cpp", "--shapes", "s.csv"], "one kernel")],
+)
+def test_options_that_cannot_apply_are_refused(tune, words, cause):
+    assert cause in tune.refusal("export", *words)

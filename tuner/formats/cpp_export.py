@@ -1,70 +1,90 @@
-"""Records as one C++17 header: constexpr tables, and a lookup by device and shape."""
+"""Records as one C++17 header: constexpr tables, and lookups by device and shape."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
 from tuner.definition.shape import Field
-from tuner.devices.identity import AMD_CODE_NAMES
-from tuner.store.records import Record
+from tuner.devices.device import IDENTITY
+from tuner.formats.cpp_tables import Tables, braces, literal, literals
+from tuner.locations import bundled
+from tuner.runtime.lookup import Choice
+from tuner.store.records import Key, Record
 
 _TEMPLATE = Path(__file__).with_name("records.hpp.jinja")
+# Each keeps its include guard, so an export and the library can be included in either order.
+_INLINED = ("value", "shape", "identity", "plan", "record")
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """What Python's lookup chose for a shape that has no record in the export."""
+
+    key: Key
+    choice: Choice
 
 
 def export_cpp(
-    records: Sequence[Record], fields: Mapping[str, Sequence[Field]], stale: Sequence[bool]
+    records: Sequence[Record],
+    fields: Mapping[str, Sequence[Field]],
+    stale: Sequence[bool],
+    *,
+    plans: bool = False,
+    resolved: Sequence[Resolved] = (),
 ) -> str:
     """`fields` holds each kernel's shape fields, and `stale` one flag for each record."""
-    devices = dict(sorted({r.key.device.key: r.key.device for r in records}.items()))
+    keys = [record.key for record in records] + [each.key for each in resolved]
+    devices = dict(sorted({key.device.key: key.device for key in keys}.items()))
     device_index = {key: index for index, key in enumerate(devices)}
-    values: list[tuple[str, object]] = []
+    tables = Tables()
 
-    def span(pairs: Mapping[str, object]) -> tuple[int, int]:
-        values.extend(pairs.items())
-        return len(values) - len(pairs), len(pairs)
+    def row(key: Key, source: Record | Choice, match: str) -> str:
+        tuned = isinstance(source, Record)
+        measured = (
+            (source.time_ms, source.flops, source.bytes)
+            if isinstance(source, Record)
+            else (0, 0, 0)
+        )
+        return braces(
+            *map(literal, (key.kernel, key.precision, key.variant)),
+            f"&devices[{device_index[key.device.key]}]",
+            literal(key.device.driver),
+            tables.values(key.shape),
+            tables.values(source.params),
+            *map(literal, (*measured, match == "stale", not tuned)),
+            f"Match::{'default_' if match == 'default' else match}",
+            tables.plan(source.plan) if plans else "{}",
+        )
 
     rows = [
-        {
-            "record": record,
-            "device": device_index[record.key.device.key],
-            "shape": span(_full_shape(record, fields[record.key.kernel])),
-            "params": span(record.params),
-            "stale": is_stale,
-        }
+        row(record.key, record, "stale" if is_stale else "exact")
         for record, is_stale in zip(records, stale, strict=True)
-    ]
-    kernels = sorted({record.key.kernel for record in records})
+    ] + [row(each.key, each.choice, each.choice.match) for each in resolved]
+    kernels = tables.rows(
+        "Kernel",
+        (
+            braces(literal(name), tables.rows("Field", map(tables.field, fields[name])))
+            for name in sorted({key.kernel for key in keys})
+        ),
+    )
+    library = _library()
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
-    environment.filters["cpp"] = _literal
     return environment.from_string(_TEMPLATE.read_text("utf-8")).render(
-        devices=list(devices.values()),
-        fields=[(kernel, field) for kernel in kernels for field in fields[kernel]],
-        values=values,
-        rows=rows,
-        code_names=AMD_CODE_NAMES,
+        library=library,
+        types_version=re.findall(r"types_version = (\d+)", library)[0],
+        devices=[literals(*(getattr(d, name) for name in IDENTITY)) for d in devices.values()],
+        definitions=tables.definitions,
+        kernels=kernels,
+        records=rows,
     )
 
 
-def _full_shape(record: Record, fields: Sequence[Field]) -> dict[str, object]:
-    """Every field by its own name. Names that the kernel has since lost stay, and match nothing."""
-    stored = record.key.shape
-    full = {f.name: stored.get(f.name, stored.get(f.group, f.default)) for f in fields}
-    groups = {field.group for field in fields}
-    lost = {name: value for name, value in stored.items() if name not in groups}
-    return {name: value for name, value in (full | lost).items() if value is not None}
-
-
-def _literal(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
-        return repr(value)
-    # Octal escapes end after three digits, unlike hexadecimal ones; "?" could start a trigraph.
-    plain = (
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
-        for byte in str(value).encode()
-    )
-    return f'"{"".join(plain)}"sv'
+def _library() -> str:
+    folder = bundled("cpp") / "include" / "tuned"
+    text = "\n".join((folder / f"{name}.hpp").read_text("utf-8") for name in _INLINED)
+    return re.sub(r'^#include ".*\n+', "", text, flags=re.MULTILINE)

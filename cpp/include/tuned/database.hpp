@@ -1,0 +1,136 @@
+// Looks records up in a tuning database. Link with SQLite 3.20 or later.
+#ifndef TUNED_DATABASE_HPP
+#define TUNED_DATABASE_HPP
+
+#include "identity.hpp"
+#include "record.hpp"
+#include "shape_key.hpp"
+#include "sqlite_file.hpp"
+
+namespace tuned {
+
+// A choice that owns its record and plan, so it may outlive the database.
+class StoredChoice : public Choice {
+ public:
+  StoredChoice() = default;
+  StoredChoice(Choice choice, detail::Arena arena) : Choice(choice), arena_(std::move(arena)) {}
+
+ private:
+  detail::Arena arena_;
+};
+
+// Never writes, and holds no lock between calls. One thread at a time may use it.
+class Database {
+ public:
+  // `path` is UTF-8.
+  static Result<Database> open(const std::string& path, int lock_wait_ms = 30000) {
+    Result<detail::SqliteFile> file = detail::SqliteFile::open(path, lock_wait_ms);
+    if (!file) return file.error();
+    return Database(std::move(*file));
+  }
+
+  // This shape's record and plan; else the device's setting, marked unchecked; else none.
+  Result<StoredChoice> lookup(std::string_view kernel, const Identity& device, Values shape,
+                              std::string_view precision = "fp32") {
+    return file_.reading([&] { return choose({kernel, precision, device}, &shape); });
+  }
+
+  // The device's one setting: the shared record, else the winner of the largest tuned shape.
+  Result<StoredChoice> setting(std::string_view kernel, const Identity& device,
+                               std::string_view precision = "fp32") {
+    return file_.reading([&] { return choose({kernel, precision, device}, nullptr); });
+  }
+
+ private:
+  using Json = detail::Json;
+  struct Wanted {
+    std::string_view kernel, precision;
+    const Identity& device;
+  };
+
+  detail::SqliteFile file_;
+
+  explicit Database(detail::SqliteFile file) : file_(std::move(file)) {}
+
+  Result<StoredChoice> choose(const Wanted& wanted, const Values* shape) {
+    detail::Arena arena;
+    const auto kernel = file_.row("SELECT fields FROM kernels WHERE name = ?", {wanted.kernel});
+    if (!kernel) return kernel.error();
+    if (kernel->items.empty()) return StoredChoice();
+    const Json* described = parse((*kernel)["fields"], arena);
+    if (!described) return file_.damaged();
+    const Span<Field> fields = detail::read_fields(*described, arena);
+
+    if (shape || !fields.size) {
+      const Values given = shape ? *shape : Values();
+      if (const auto fault = detail::check_shape(fields, given); !fault.what.empty())
+        return Error{Error::Kind::input, std::string(fault.what) + ": " + std::string(fault.field)};
+      const auto own = record(wanted, "p.variant = '' AND p.shape = ?4",
+                              detail::shape_key(fields, given), arena);
+      if (!own) return own.error();
+      if (*own) return StoredChoice(detail::for_own_shape(**own, wanted.device.driver), arena);
+    }
+    const auto best = record(wanted,
+                             "p.variant IN ('', ?4) "
+                             "ORDER BY p.variant DESC, r.flops DESC, r.bytes DESC, p.shape",
+                             "shared", arena);
+    if (!best) return best.error();
+    if (!*best) return StoredChoice();
+    return StoredChoice(
+        shape ? detail::for_other_shape(**best) : detail::for_device(**best, wanted.device.driver),
+        arena);
+  }
+
+  // The first record that meets `condition`, in which ?4 is `value`; or nullptr.
+  Result<const Record*> record(const Wanted& wanted, const std::string& condition,
+                               std::string_view value, detail::Arena& arena) {
+    const std::string key = wanted.device.key();
+    Result<Json> found = file_.row(
+        "SELECT k.name AS kernel, p.precision, p.variant, p.shape, d.vendor, d.name, "
+        "d.architecture, d.implementation, r.driver, r.params, r.plan, r.time_ms, r.flops, r.bytes "
+        "FROM problems p JOIN kernels k ON k.id = p.kernel_id "
+        "JOIN devices d ON d.id = p.device_id JOIN records r ON r.problem_id = p.id "
+        "WHERE k.name = ?1 AND p.precision = ?2 AND d.key = ?3 AND " +
+            condition + " LIMIT 1",
+        {wanted.kernel, wanted.precision, key, value});
+    if (!found) return found.error();
+    if (found->items.empty()) return nullptr;
+    const Json& row = arena.keep(std::move(*found));
+    const Json *shape = parse(row["shape"], arena), *params = parse(row["params"], arena),
+               *steps = parse(row["plan"], arena);
+    if (!shape || !params || !steps) return file_.damaged();
+    const auto plan = detail::read_plan(*steps, arena, [&](auto& hash) { return source(hash); });
+    if (!plan) return plan.error();
+
+    Record made;
+    made.kernel = row["kernel"].text;
+    made.precision = row["precision"].text;
+    made.variant = row["variant"].text;
+    made.device = &arena.keep(Device{row["vendor"].text, row["name"].text, row["architecture"].text,
+                                     row["implementation"].text, wanted.device.compute_units});
+    made.driver = row["driver"].text;
+    made.shape = detail::read_values(*shape, arena);
+    made.params = detail::read_values(*params, arena);
+    made.time_ms = row["time_ms"].number.number;
+    made.flops = static_cast<unsigned long long>(row["flops"].number.integer());
+    made.bytes = static_cast<unsigned long long>(row["bytes"].number.integer());
+    made.plan = *plan;
+    return &arena.keep(made);
+  }
+
+  Result<std::string> source(std::string_view hash) {
+    const Result<Json> row = file_.row("SELECT text FROM sources WHERE hash = ?", {hash});
+    if (!row) return row.error();
+    if (row->items.empty()) return file_.damaged();
+    return (*row)["text"].text;
+  }
+
+  static const Json* parse(const Json& column, detail::Arena& arena) {
+    std::optional<Json> json = detail::JsonReader::parse(column.text);
+    return json ? &arena.keep(std::move(*json)) : nullptr;
+  }
+};
+
+}  // namespace tuned
+
+#endif

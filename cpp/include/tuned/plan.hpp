@@ -1,0 +1,36 @@
+// Everything needed to run one configuration: the counterpart of tuner/definition/plan.py.
+#ifndef TUNED_PLAN_HPP
+#define TUNED_PLAN_HPP
+
+#include "value.hpp"
+
+namespace tuned {
+
+inline constexpr int plan_version = 1;
+
+enum class Kind { buffer, scalar, constant, scratch, image, local };
+
+struct Argument {
+  Kind kind = Kind::buffer;
+  std::string_view name;                            // all but constant and local
+  std::string_view dtype;                           // scalar, constant, image: NumPy's name
+  unsigned long long bytes = 0;                     // scratch, local
+  std::size_t width = 0, height = 0, channels = 0;  // image
+  Values values;                                    // constant
+};
+
+struct Step {
+  Span<std::string_view> source;  // in pieces, as MSVC limits a literal's length
+  std::string_view entry, options;
+  Span<std::size_t> global_size, local_size;  // with no local size, the driver chooses
+  Span<Argument> args;
+};
+
+struct Plan {
+  Span<Step> steps;
+  Span<std::string_view> needs;  // OpenCL extensions, `images` and `ptx`
+};
+
+}  // namespace tuned
+
+#endif

@@ -1,0 +1,120 @@
+// The database as a file: how it is opened and recognised, and what its failures mean.
+#ifndef TUNED_SQLITE_FILE_HPP
+#define TUNED_SQLITE_FILE_HPP
+
+#include <sqlite3.h>
+
+#include <memory>
+
+#include "result.hpp"
+#include "stored.hpp"
+
+namespace tuned {
+
+inline constexpr int schema_version = 1;  // the newest that these headers read
+
+namespace detail {
+
+class SqliteFile {
+ public:
+  // A query's first row, with each column as a member of that name; null if there is no row.
+  using Row = Json;
+
+  static Result<SqliteFile> open(const std::string& path, int lock_wait_ms) {
+    // SQLite gives these names meanings of its own.
+    const bool is_special = path.empty() || path[0] == ':' || path.rfind("file:", 0) == 0;
+    sqlite3* handle = nullptr;
+    const int code = sqlite3_open_v2((is_special ? "./" + path : path).c_str(), &handle,
+                                     SQLITE_OPEN_READONLY, nullptr);
+    SqliteFile file(path, handle);
+    if (code != SQLITE_OK) return file.fault("cannot be opened; check the path");
+    sqlite3_busy_timeout(handle, lock_wait_ms);
+    if (Status known = file.reading([&] { return file.recognise(); }); !known) return known.error();
+    return Result<SqliteFile>(std::move(file));
+  }
+
+  // Runs `work`, which returns a Result, on one consistent view.
+  template <class Work>
+  auto reading(Work work) -> decltype(work()) {
+    if (const Result<Row> begun = row("BEGIN"); !begun) return begun.error();
+    const auto end = [](sqlite3* handle) {
+      sqlite3_exec(handle, "ROLLBACK", nullptr, nullptr, nullptr);
+    };
+    const std::unique_ptr<sqlite3, decltype(end)> transaction(handle_.get(), end);
+    return work();
+  }
+
+  Result<Row> row(const std::string& sql, Span<std::string_view> values = {}) {
+    sqlite3_stmt* statement = nullptr;
+    int code = sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &statement, nullptr);
+    const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> owner(statement,
+                                                                           sqlite3_finalize);
+    int place = 0;
+    for (std::string_view value : values)
+      if (code == SQLITE_OK)
+        code = sqlite3_bind_text(statement, ++place, value.empty() ? "" : value.data(),
+                                 static_cast<int>(value.size()), nullptr);
+    if (code == SQLITE_OK) code = sqlite3_step(statement);
+    if (code == SQLITE_DONE) return Row{};
+    if (code != SQLITE_ROW) return explain(code);
+    Row found{Json::Type::object};
+    for (int at = 0; at < sqlite3_column_count(statement); ++at) {
+      Json& column = found.items.emplace_back();
+      column.name = sqlite3_column_name(statement, at);
+      const int type = sqlite3_column_type(statement, at);
+      if (type == SQLITE_INTEGER) column.number = Value("", sqlite3_column_int64(statement, at));
+      if (type == SQLITE_FLOAT) column.number = Value("", sqlite3_column_double(statement, at));
+      if (const auto* text = type == SQLITE_TEXT ? sqlite3_column_text(statement, at) : nullptr)
+        column.text.assign(text, text + sqlite3_column_bytes(statement, at));
+    }
+    return found;
+  }
+
+  Error fault(const std::string& what) const { return {Error::Kind::database, path_ + " " + what}; }
+  Error damaged() const {
+    return fault("is truncated, damaged or not a tuning database; restore it from a copy");
+  }
+
+ private:
+  static constexpr long long application_id = 0x4F434C54;
+  std::string path_;
+  std::unique_ptr<sqlite3, decltype(&sqlite3_close)> handle_;
+
+  SqliteFile(std::string path, sqlite3* handle)
+      : path_(std::move(path)), handle_(handle, sqlite3_close) {}
+
+  Status recognise() {
+    const Result<Row> facts =
+        row("SELECT *, (SELECT count(*) FROM sqlite_master) AS tables "
+            "FROM pragma_application_id, pragma_user_version, pragma_page_size");
+    if (!facts) return facts.error();
+    const auto fact = [&](const char* name) { return (*facts)[name].number.integer(); };
+    sqlite3_file* file = nullptr;
+    sqlite3_int64 size = 0;
+    sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    // SQLite itself notices only whole missing pages.
+    if (!file || file->pMethods->xFileSize(file, &size) || size % fact("page_size"))
+      return damaged();
+    if (!fact("tables")) return fault("is empty; tune a kernel first");
+    if (fact("application_id") != application_id)
+      return fault("is another program's SQLite file; choose a tuning database");
+    if (fact("user_version") > schema_version)
+      return fault("has schema " + std::to_string(fact("user_version")) +
+                   ", and these headers read " + "up to " + std::to_string(schema_version) +
+                   "; upgrade them");
+    return Done{};
+  }
+
+  Error explain(int code) const {
+    if (code == SQLITE_BUSY) return fault("is locked by another process; let it finish");
+    if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT) return damaged();
+    if (code == SQLITE_READONLY)
+      return fault("holds a half-done commit, which a reader cannot undo; run `tune show` on it");
+    return fault(std::string("cannot be read: ") + sqlite3_errmsg(handle_.get()));
+  }
+};
+
+}  // namespace detail
+}  // namespace tuned
+
+#endif

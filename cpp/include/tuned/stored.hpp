@@ -1,0 +1,102 @@
+// Makes plans, fields and values from their stored JSON.
+#ifndef TUNED_STORED_HPP
+#define TUNED_STORED_HPP
+
+#include <algorithm>
+#include <iterator>
+#include <memory>
+
+#include "json.hpp"
+#include "plan.hpp"
+#include "result.hpp"
+#include "shape.hpp"
+
+namespace tuned::detail {
+
+// Keeps what views point to. Nothing in it ever moves, and copies share it.
+class Arena {
+ public:
+  template <class T>
+  const T& keep(T value) {
+    auto kept = std::make_shared<T>(std::move(value));
+    owned_.push_back(kept);
+    return *kept;
+  }
+
+  template <class Item, class Convert>
+  Span<Item> each(const Json& json, Convert convert) {
+    std::vector<Item> items;
+    for (const Json& item : json.items) items.push_back(convert(item));
+    return Span<Item>(keep(std::move(items)));
+  }
+
+ private:
+  std::vector<std::shared_ptr<const void>> owned_;
+};
+
+// Here and below, the result points into both `json` and `arena`.
+inline Values read_values(const Json& json, Arena& arena) {
+  return arena.each<Value>(json, [](const Json& item) { return item.value(); });
+}
+
+inline Span<Field> read_fields(const Json& json, Arena& arena) {
+  return arena.each<Field>(json, [&](const Json& field) {
+    return Field{field["name"].text,
+                 field["group"].text,
+                 field["default"].type == Json::Type::null,
+                 field["default"].value(),
+                 field["minimum"].number.integer(),
+                 read_values(field["choices"], arena)};
+  });
+}
+
+// `source_of` takes a source's hash, and returns its text as a Result<std::string>.
+template <class SourceOf>
+Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
+  if (json["version"].number.integer() > plan_version)
+    return Error{Error::Kind::input,
+                 "this plan was written by a newer opencl-tuner; upgrade the C++ headers"};
+  std::optional<Error> fault;
+  const auto size = [](const Json& item) {
+    return static_cast<std::size_t>(item.number.integer());
+  };
+  const auto argument = [&](const Json& arg) {
+    constexpr std::string_view kinds[] = {"buffer",  "scalar", "constant",
+                                          "scratch", "image",  "local"};
+    const auto kind = std::find(std::begin(kinds), std::end(kinds), arg["kind"].text);
+    if (kind == std::end(kinds))
+      fault = Error{Error::Kind::input, "the plan has an argument of an unknown kind"};
+    return Argument{static_cast<Kind>(kind - kinds),
+                    arg["name"].text,
+                    arg["dtype"].text,
+                    static_cast<unsigned long long>(arg["bytes"].number.integer()),
+                    size(arg["width"]),
+                    size(arg["height"]),
+                    size(arg["channels"]),
+                    read_values(arg["values"], arena)};
+  };
+  const auto steps = arena.each<Step>(json["steps"], [&](const Json& step) {
+    Result<std::string> source = source_of(step["source"].text);
+    if (!source) {
+      fault = source.error();
+      return Step{};
+    }
+    std::string options;
+    for (const Json& option : step["options"].items)
+      options.append(!options.empty(), ' ').append(option.text);
+    return Step{{&arena.keep(std::string_view(arena.keep(std::move(*source)))), 1},
+                step["entry"].text,
+                arena.keep(std::move(options)),
+                arena.each<std::size_t>(step["global_size"], size),
+                arena.each<std::size_t>(step["local_size"], size),
+                arena.each<Argument>(step["args"], argument)};
+  });
+  if (fault) return *fault;
+  if (!steps.size) return Error{Error::Kind::input, "the plan has no steps"};
+  const auto text = [](const Json& item) { return std::string_view(item.text); };
+  return Plan{steps, arena.each<std::string_view>(json["needs"], text)};
+}
+
+}  // namespace tuned::detail
+
+#endif

@@ -1,0 +1,14 @@
+// Runs a gemm from a header made by `tune export`: no file is read at run time.
+#include "../multiply.hpp"
+#include "tuned.hpp"
+
+int main(int count, char** words) {
+  if (count != 4) return fail("usage: from_header M N K");
+  const Sizes sizes = read_sizes(words + 1);
+  for (cl_device_id device : all_devices()) {
+    const tuned::Choice choice = tuned::lookup("gemm", tuned::identify(device),
+                                               {{"m", sizes.m}, {"n", sizes.n}, {"k", sizes.k}});
+    if (choice) return multiply(device, choice, sizes);
+  }
+  return fail("the header has no gemm of such sizes for any device of this machine");
+}

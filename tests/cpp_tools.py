@@ -1,0 +1,30 @@
+"""Compiles and runs the C++ tests' programs."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tuner.locations import bundled
+
+INCLUDE = bundled("cpp") / "include"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror", "-fno-exceptions"]
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+
+
+def run(*words, code=0, **options):
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, **options)
+    assert done.returncode == code, (done.stdout + done.stderr)[:6000]
+    return done.stdout if code == 0 else done.stdout + done.stderr
+
+
+def build(source, folder, *flags, compiler="g++"):
+    """The program, built with `folder` on its include path."""
+    need(compiler)
+    includes = ["-I", INCLUDE, "-I", folder]
+    run(compiler, "-std=c++17", *STRICT, *includes, source, "-o", folder / "main", *flags)
+    return folder / "main"
