@@ -104,7 +104,8 @@ def _timings(
     steps = [
         (shape.values[f"{n}_h"], shape.values[f"{n}_w"]) for n in ("stride", "pad", "dilation")
     ]
-    call: Any = partial(ops.convgemm, x, w, *steps, bool(shape.flip))  # type: ignore[arg-type]
+    arguments: list[Any] = [x, w, *steps, bool(shape.flip)]
+    call = partial(ops.convgemm, *arguments)
     facts = problem.expected["y"], shape.dtype, kernel.work(shape)
     contenders = [
         opencl_contender(name, queue, partial(call, db=str(db)), *facts)

@@ -82,6 +82,8 @@ def _host_times() -> dict[str, dict[str, float]]:
         "convgemm": [(1, 8, 16, 16), (8, 8, 3, 3)],
         "gemm": [(32, 32), (32, 32)],
         "binary": [(1024,), (1024,)],
+        "prelu": [(1, 8, 16, 16), (8,)],
+        "transpose": [(32, 32)],
     }
     return {name: _host_time(getattr(ops, name), shapes) for name, shapes in sizes.items()}
 
@@ -90,15 +92,15 @@ def _host_time(function: Any, shapes: Any) -> dict[str, float]:
     """The peer launches the same kernels with their arguments already set. The queue is held
     back meanwhile, so that a CPU device does not compete with the host."""
     queue = cl.CommandQueue(default_queue().context)
-    a, b = (to_device(queue, np.ones(shape, np.float32)) for shape in shapes)
-    out = function(a, b)
+    inputs = [to_device(queue, np.ones(shape, np.float32)) for shape in shapes]
+    out = function(*inputs)
     launches = next(iter(state_of(queue).calls.values())).launcher._launches
 
     def bare() -> None:
         for kernel, size, group in launches:
             cl.enqueue_nd_range_kernel(queue, kernel, size, group)
 
-    calls = {"bare": bare, "tuner": partial(function, a, b, out=out)}
+    calls: dict[str, Any] = {"bare": bare, "tuner": partial(function, *inputs, out=out)}
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _, (name, call) in itertools.product(range(20), calls.items()):
         gate = cl.UserEvent(queue.context)

@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -129,3 +132,23 @@ def test_show_explains_a_lookup(tune, db_path):
     [answer] = tune.json(*words, "convgemm")["results"]
     assert (answer["match"], answer["record"]["shape"]) == ("nearest", LAYER)
     assert "name the kernel" in tune.refusal("show", "--shape", "q=1", "--device", "rocket")
+
+
+@pytest.mark.slow
+@pytest.mark.device
+def test_processes_fill_one_cache_at_once(tmp_path):
+    script = "import numpy, tuner; a = numpy.ones((8, 8), 'f'); print(tuner.ops.gemm(a, a).sum())"
+    command = [sys.executable, "-W", "error::UserWarning", "-c", script]
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(subprocess.check_output, [command] * 5)) == {b"512.0\n"}
+    files = list((tmp_path / "cache" / "binaries").iterdir())
+    assert files and all(binaries._read(file) for file in files)
+
+
+@pytest.mark.device
+def test_device_arrays_of_any_rank_keep_their_shape():
+    x, slope = np.arange(-12, 12, dtype=np.float32).reshape(2, 3, 4), np.float32([1, 2, 3])
+    on_x, on_slope = (to_device(default_queue(), each) for each in (x, slope))
+    np.testing.assert_array_equal(tuner.ops.binary(on_x, on_x).get(), 2 * x)
+    expected = np.where(x < 0, x * slope[:, None], x)
+    np.testing.assert_array_equal(tuner.ops.prelu(on_x, on_slope).get(), expected)

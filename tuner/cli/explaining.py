@@ -28,8 +28,9 @@ def show_lookups(
     from tuner.store.reader import Reader
 
     target = named_device(device, path)
-    lookups = []
-    for text in list(shapes or []) or [None]:
+    lookups: list[dict[str, Any]] = []
+    texts: list[str | None] = [*shapes] if shapes else [None]
+    for text in texts:
         for kernel in _kernels(name, text, precision, path):
             choice = lookup(kernel, text, precision=precision, device=target, db=path)
             shape = None if text is None else kernel.shape(parse_pairs(text), precision).canonical

@@ -37,6 +37,8 @@ def binary(
     ge, eq and ne, which give int32. A packed result has the form of `out`, else `layout` and
     `pad`, else that of the first tensor.
     """
+    if _are_plain(a, b, out, layout, pad) and a.shape == b.shape:
+        return _PLAIN_BINARY((a, b), (op, relu), out, queue, wait_for, db)
     a, b = _operand(a, "a"), _operand(b, "b")
     # Of two single numbers, one in an array settles the shape and the type.
     main, other = (b, a) if _weight(b) > _weight(a) else (a, b)
@@ -79,6 +81,8 @@ def prelu(
 
     `slope` is one number for each channel, or one for all. The result's form is as for `binary`.
     """
+    if _are_plain(x, slope, out, layout, pad) and slope.shape == x.shape[1:2]:
+        return _PLAIN_PRELU((x, slope), (), out, queue, wait_for, db)
     x, slope = _operand(x, "x"), _operand(slope, "slope")
     if not isinstance(x, Packed | DeviceArray):
         x = np.asarray(x)
@@ -96,6 +100,18 @@ def prelu(
     form = _result_form(x, out, layout, pad)
     inputs, options = (_data(x, sizes), slope), (sizes, _form(x), form)
     return _result(_PRELU(inputs, options, _target(out, sizes), queue, wait_for, db), x, form, out)
+
+
+def _are_plain(main: Any, other: Any, out: Any, layout: Any, pad: Any) -> bool:
+    """The usual call, which needs no views: pyopencl takes ten launches' time to make one."""
+    return (
+        isinstance(main, DeviceArray)
+        and isinstance(other, DeviceArray)
+        and other.size > 1
+        and layout is None
+        and pad is None
+        and (out is None or (isinstance(out, DeviceArray) and out.shape == main.shape))
+    )
 
 
 def _operand(given: Any, name: str) -> Any:
@@ -200,5 +216,17 @@ def _prelu_shape(_x: Any, _slope: Any, sizes: tuple[int, ...], x: _Form, out: _F
     return _fields(sizes, x=x, out=out)
 
 
+def _plain_binary_shape(a: Any, b: Any, op: str, relu: bool) -> Values:
+    sizes = a.shape if a.ndim == 4 else (1, 1, 1, a.size)
+    return _binary_shape(a, b, sizes, _PLAIN, _PLAIN, _PLAIN, op, relu)
+
+
+def _plain_prelu_shape(x: Any, slope: Any) -> Values:
+    sizes = x.shape if x.ndim == 4 else (*x.shape[:2], 1, math.prod(x.shape[2:]))
+    return _prelu_shape(x, slope, sizes, _PLAIN, _PLAIN)
+
+
+_PLAIN_BINARY = Operation("binary", ("a", "b", "out"), _plain_binary_shape, flat=True)
+_PLAIN_PRELU = Operation("prelu", ("x", "slope", "out"), _plain_prelu_shape, flat=True)
 _BINARY = Operation("binary", ("a", "b", "out"), _binary_shape)
 _PRELU = Operation("prelu", ("x", "slope", "out"), _prelu_shape)

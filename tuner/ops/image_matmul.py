@@ -6,7 +6,7 @@ import pyopencl as cl
 
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
-from tuner.ops.matmul import as_stored, gemm_shape, checked_factors
+from tuner.ops.matmul import as_stored, checked_factors, gemm_shape
 from tuner.runtime.operation import DatabaseName, Events, Operation
 
 ArrayT = TypeVar("ArrayT")

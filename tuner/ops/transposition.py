@@ -39,6 +39,12 @@ def transpose(
     lists of equal matrices, each list lying in one buffer.
     """
     src: Any = x
+    if shape is None and _are_plain(src, out):
+        options = (getattr(out, "shape", src.shape[::-1]), triangle, conjugate)
+        plain: ArrayT = _PLAIN(
+            (src,), options, out, queue, wait_for, db, _factors(alpha, src.dtype)
+        )
+        return plain
     is_listed = isinstance(x, list | tuple) and any(isinstance(each, DeviceArray) for each in x)
     if not is_listed and not isinstance(src, DeviceArray):
         src = np.asarray(src, order="C")
@@ -81,6 +87,24 @@ def transpose(
         elif view is not dst:
             view[...] = dst
     return out
+
+
+def _are_plain(x: Any, out: Any) -> bool:
+    """Whole matrices on the device: the usual call, which is described only once."""
+    return _is_plain(x) and (out is None or _is_plain(out))
+
+
+def _is_plain(array: Any) -> bool:
+    is_matrix = isinstance(array, DeviceArray) and len(array.shape) == 2 and array.size > 0
+    return is_matrix and array.strides == (
+        array.shape[1] * array.dtype.itemsize,
+        array.dtype.itemsize,
+    )
+
+
+def _plain_shape(src: Any, wanted: tuple[int, ...], triangle: str, conjugate: bool) -> Values:
+    fields = _fields(_strided("x", src), _Matrices(None, wanted, ()))
+    return dict(fields, triangle=triangle, conjugate=conjugate)
 
 
 class _Matrices(NamedTuple):
@@ -175,12 +199,13 @@ def _two_sizes(shape: Any) -> tuple[int, ...]:
 
 
 def _factors(alpha: Any, dtype: np.dtype[Any]) -> Values:
-    if not isinstance(alpha, numbers.Complex) or (alpha.imag and dtype.kind != "c"):
+    if not isinstance(alpha, (int, float, numbers.Complex)) or (alpha.imag and dtype.kind != "c"):
         kind = "a number" if dtype.kind == "c" else f"a real number, as x is {dtype}"
         raise InputError(f"alpha={alpha!r} must be {kind}")
     return {"alpha": alpha.real, "alpha_imag": alpha.imag}
 
 
+_PLAIN = Operation("transpose_pad", ("src", "dst"), _plain_shape)
 _STRIDED = Operation("transpose_pad", ("src", "dst"), lambda src, *fields: dict(fields))
 _LISTED = Operation(
     "transpose_pad", ("src", "offsets", "dst"), lambda src, offsets, *fields: dict(fields)

@@ -35,7 +35,7 @@ class ShapeIndex:
         if len(order) > count:
             order = order[distances <= np.partition(distances, count)[count]]
         order = order[np.argsort(distances[order], kind="stable")][:count]
-        return [(float(distances[index]), self.shapes[index]) for index in order]
+        return [(float(distances[index]), self.shapes[index]) for index in order.tolist()]
 
 
 def kinship(device: Device, other: Device) -> int | None:

@@ -28,12 +28,19 @@ class Operation:
     """`arrays` names the inputs, then the output.
 
     `shape_of` takes the input arrays and then the options, and gives the shape's fields. It is
-    only called for a new combination of sizes, types and options.
+    only called for a new combination of sizes, types and options. With `flat`, the arrays need only
+    the right number of elements, and a new output has the first input's shape.
     """
 
     def __init__(
-        self, kernel: str | Kernel, arrays: Sequence[str], shape_of: Callable[..., Values]
+        self,
+        kernel: str | Kernel,
+        arrays: Sequence[str],
+        shape_of: Callable[..., Values],
+        *,
+        flat: bool = False,
     ) -> None:
+        self._flat = flat
         self._kernel, self._names, self._shape_of = kernel, arrays, shape_of
 
     def __call__(
@@ -71,7 +78,9 @@ class Operation:
 
         if out is None:
             wanted = call.arrays[self._names[-1]]
-            out = DeviceArray(queue, tuple(wanted.shape), wanted.dtype)
+            out = DeviceArray(
+                queue, inputs[0].shape if self._flat else tuple(wanted.shape), wanted.dtype
+            )
             if wanted.role == "inout":  # it is added to, or written only in part
                 zero = np.zeros(1, np.uint8)
                 out.add_event(cl.enqueue_fill_buffer(queue, out.base_data, zero, 0, out.nbytes))
@@ -137,6 +146,8 @@ class Operation:
         arrays = inputs if out is None else (*inputs, out)
         for name, array in zip(self._names, arrays, strict=False):
             sizes, dtype = tuple(wanted[name].shape), np.dtype(wanted[name].dtype)
+            if self._flat and array.size == wanted[name].count:
+                sizes = array.shape
             if array.shape != sizes or array.dtype != dtype:
                 raise InputError(
                     f"{'out' if array is out else name} is {array.dtype} of shape {array.shape}; "

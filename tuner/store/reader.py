@@ -42,11 +42,11 @@ class StoredPlan(Plan):
         return Plan.from_json(vars(self)["_read"](), vars(self)["_sources"])
 
     @property
-    def steps(self) -> Sequence[Step]:  # type: ignore[override]
+    def steps(self) -> Sequence[Step]:
         return self._plan.steps
 
     @property
-    def needs(self) -> Sequence[str]:  # type: ignore[override]
+    def needs(self) -> Sequence[str]:
         return self._plan.needs
 
 
