@@ -16,6 +16,7 @@ from tuner.measure.opencl import Limits, OpenCLBackend
 from tuner.tuning.job import Effort, key_of
 from tuner.tuning.loop import tune
 
+ROOT = Path(__file__).resolve().parents[1]
 N = 256
 X = np.linspace(1, 2, N, dtype=np.float32)
 TEMPLATE = """

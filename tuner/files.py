@@ -25,6 +25,12 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another path") from error
 
 
+def refuse_same_file(output: Path | None, *inputs: Path | None) -> None:
+    for path in inputs:
+        if output and path and output.exists() and path.exists() and output.samefile(path):
+            raise InputError(f"{output} is read by this command itself; write to another file")
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:

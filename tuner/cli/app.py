@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tuner import __version__
-from tuner.cli import catalogue, exporting, records, refreshing, tuning, upkeep, verifying
+from tuner.cli import catalogue, exporting, gating, records, refreshing, tuning, upkeep, verifying
 from tuner.errors import TunerError
 
 _INTERRUPTED = 130
@@ -22,6 +22,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "verify": verifying.verify,
     "show": records.show,
     "export": exporting.export,
+    "baseline": gating.baseline,
+    "check": gating.check,
     "refresh": refreshing.refresh,
     "import": upkeep.import_files,
     "merge": upkeep.merge,

@@ -9,7 +9,7 @@ import typer
 from tuner.cli.options import DbOption, JsonOption
 from tuner.cli.output import print_json
 from tuner.errors import InputError, unknown
-from tuner.files import write_atomically
+from tuner.files import refuse_same_file, write_atomically
 from tuner.locations import bundled, database_path
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def export(
         raise InputError("--plans and --shapes are for a C++ header; add --format cpp")
     if precision and not shapes:
         raise InputError("--precision is that of --shapes; add --shapes FILE, or leave it out")
-    _protect(output, {"the database itself": path, "the shapes file": shapes})
+    refuse_same_file(output, path, shapes)
     listing = read_listing(path, kernel, device)
     fields, resolved = listing.fields, []
     if shapes:
@@ -118,12 +118,6 @@ def _read_format(given: str | None, output: Path | None) -> str:
     if given.lower() not in _FORMATS:
         raise unknown("format", given, _FORMATS)
     return given.lower()
-
-
-def _protect(output: Path | None, inputs: dict[str, Path | None]) -> None:
-    for role, path in inputs.items():
-        if output and path and output.exists() and path.exists() and output.samefile(path):
-            raise InputError(f"{output} is {role}; choose another file with -o")
 
 
 def _only_kernel(given: str | None, listing: "Listing", path: Path) -> "Kernel":

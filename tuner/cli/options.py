@@ -62,6 +62,14 @@ def read_seconds(text: str, option: str) -> float:
     return float(match[1]) * _UNIT_SECONDS[match[2]]
 
 
+def read_percent(text: str, option: str) -> float:
+    """Reads `5` or `5%`, as a fraction."""
+    match = re.fullmatch(r"([0-9]{0,6}\.?[0-9]{1,6}) *%?", text.strip())
+    if match is None or float(match[1]) == 0:
+        raise InputError(f"{option} {text!r} is no percentage above 0; write it as 5%")
+    return float(match[1]) / 100
+
+
 def read_narrowing(settings: list[str] | None) -> dict[str, list[str]]:
     """Reads `A=1,2`, and also `A=1,2,B=3`."""
     narrowing: dict[str, list[str]] = {}

@@ -21,8 +21,12 @@ _MEMBER_A_LINE = {"devices", "kernels", "records", "sources", "steps"}
 _encode = json.JSONEncoder(allow_nan=False).encode
 
 
-def export_json(records: Sequence[Record], fields: Mapping[str, Sequence[Field]]) -> str:
-    """`fields` holds each kernel's shape fields."""
+def export_json(
+    records: Sequence[Record],
+    fields: Mapping[str, Sequence[Field]],
+    definitions: Mapping[str, str] | None = None,
+) -> str:
+    """`fields` holds each kernel's shape fields; `definitions`, for a baseline, its file."""
     records = sorted(records, key=lambda record: identity(record.key))
     devices = {record.key.device.key: record.key.device for record in records}
     sources = {name: text for record in records for name, text in record.plan.sources.items()}
@@ -32,6 +36,7 @@ def export_json(records: Sequence[Record], fields: Mapping[str, Sequence[Field]]
     document = {
         "format": FORMAT,
         "version": VERSION,
+        **({"definitions": definitions} if definitions else {}),
         "devices": [_device(devices[key]) for key in sorted(devices)],
         "kernels": [
             {"name": name, "fields": map(asdict, fields[name]), "parameters": sorted(sets)}

@@ -30,9 +30,16 @@ def paired_ratio(times: Sequence[float], others: Sequence[float], risk: float = 
     return estimate([mine / other for mine, other in zip(times, others, strict=False)], risk)
 
 
+def significant(value: float) -> float:
+    """Rounded for storing; no time becomes zero."""
+    return float(f"{value:.6g}")
+
+
 @lru_cache(maxsize=1024)
 def _rank(count: int, risk: float) -> int:
     """The largest k for which fewer than k of `count` fair coins show heads with `risk` / 2."""
+    if count > 1000:  # the exact sum grows slow, and by now the normal curve is as good
+        return int(count / 2 + statistics.NormalDist().inv_cdf(risk / 2) * math.sqrt(count) / 2)
     rank, ways, tail = 0, 1, 1
     while tail / 2**count <= risk / 2:
         rank += 1

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from tuner.definition.shape import Field, canonical_json
 from tuner.devices.device import Device
 from tuner.errors import InputError
+from tuner.store.checks import put_checks, read_checks
 from tuner.store.database import Database
 from tuner.store.reader import Reader, Saves, identity
 from tuner.store.records import SHARED, Record
@@ -84,6 +85,7 @@ class Merger:
         self._kernel_ids: dict[str, int] = {}
         self._device_ids: dict[str, int] = {}
         self._trials_stored = 0
+        self._checks = set(map(repr, read_checks(stored)))
 
     def add_records(self, records: Sequence[Record], fields: Mapping[str, Sequence[Field]]) -> None:
         self._describe(fields, {record.key.device for record in records})
@@ -103,6 +105,9 @@ class Merger:
             if rows := source.query(_TRIALS, (self._problem_id(*problem), theirs)):
                 result = self._connection.exec_driver_sql(_PUT_TRIAL, list(map(tuple, rows)))
                 self._trials_stored += result.rowcount
+        checks = [check for check in read_checks(source) if repr(check) not in self._checks]
+        put_checks(self._connection, checks)
+        self._checks.update(map(repr, checks))
 
     def outcome(self) -> Merged:
         added = len(self._winners.keys() - self._before.keys())

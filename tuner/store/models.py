@@ -111,3 +111,26 @@ class AttemptRow(Base):
     host: Mapped[str]
     pid: Mapped[int]
     started_at: Mapped[float]
+
+
+class CheckRow(Base):
+    """One record's verdict in one `tune check`. It outlives the record, so it links to nothing."""
+
+    __tablename__ = "checks"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    checked_at: Mapped[str]
+    kernel: Mapped[str]
+    precision: Mapped[str]
+    shape: Mapped[str]
+    variant: Mapped[str]
+    device_key: Mapped[str]
+    device: Mapped[str]
+    driver: Mapped[str]
+    verdict: Mapped[str]
+    reason: Mapped[str]
+    threshold: Mapped[float]
+    ratio: Mapped[float | None]
+    ratio_low: Mapped[float | None]
+    ratio_high: Mapped[float | None]
+    time_ms: Mapped[float | None]

@@ -1,6 +1,7 @@
 """What is stored, as plain values."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from tuner.definition.parameters import Params
@@ -60,3 +61,7 @@ class Record:
     """How many of the key's trials were stored when it last won a race."""
     created_at: str
     """UTC, as 2026-01-31T12:00:00Z."""
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

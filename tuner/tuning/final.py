@@ -1,7 +1,6 @@
 """Chooses the winner: the best trials, the default and the stored winner race again."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -10,8 +9,8 @@ from tuner.errors import TunerError
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.examiner import Examiner
 from tuner.measure.race import Runner, race, relative_time
-from tuner.measure.statistics import estimate
-from tuner.store.records import Record
+from tuner.measure.statistics import estimate, significant
+from tuner.store.records import Record, timestamp
 from tuner.tuning.job import key_of
 from tuner.tuning.ledger import Ledger
 
@@ -105,25 +104,21 @@ def _record(
 ) -> Record:
     space, timing = ledger.space, estimate(runner.samples)
     work = space.kernel.work(space.shape)
-    default_ms = _rounded(timing.median * relative_time(default, runner)) if default else None
+    default_ms = significant(timing.median * relative_time(default, runner)) if default else None
     return Record(
         key=key_of(space),
         params=entrant.params,
         plan=entrant.plan,
         plan_hash=entrant.plan.hash,
-        time_ms=_rounded(timing.median),
-        time_ci_ms=(_rounded(timing.low), _rounded(timing.high)),
+        time_ms=significant(timing.median),
+        time_ci_ms=(significant(timing.low), significant(timing.high)),
         default_time_ms=default_ms,
-        samples_ms=tuple(map(_rounded, runner.samples)),
+        samples_ms=tuple(map(significant, runner.samples)),
         timing_method=backend.timing_method,
-        error=_rounded(entrant.error),
+        error=significant(entrant.error),
         reference="host" if space.kernel.reference else "self",
         flops=work.flops,
         bytes=work.bytes,
         trials_seen=ledger.stored_count(),
-        created_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        created_at=timestamp(),
     )
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.6g}")

@@ -11,10 +11,11 @@ from tuner.definition.space import Space
 from tuner.devices.discovery import LocalDevice
 from tuner.measure.opencl import Limits, OpenCLBackend
 from tuner.runtime.lookup import choices
+from tuner.store.records import SHARED
 from tuner.tuning.combined import CombinedSpace
 from tuner.tuning.job import Effort, Observer, Result, check_feasible, key_of
 from tuner.tuning.loop import tune
-from tuner.tuning.shared import SHARED, Loss, tune_shared
+from tuner.tuning.shared import Loss, tune_shared
 
 if TYPE_CHECKING:
     from tuner.store.journal import Journal

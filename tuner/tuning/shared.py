@@ -12,13 +12,12 @@ from tuner.measure.examiner import Examiner
 from tuner.measure.race import race, relative_time
 from tuner.measure.statistics import estimate
 from tuner.store.journal import Journal
-from tuner.store.records import Record
+from tuner.store.records import SHARED, Record
 from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
 from tuner.tuning.job import Effort, Observer, Progress, Result
 from tuner.tuning.ledger import Ledger
 from tuner.tuning.loop import run_ledger
 
-SHARED = "shared"
 _COMPARISON_SHARE = 0.1
 _COMPARISON_SECONDS = 0.3
 

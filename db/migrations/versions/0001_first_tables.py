@@ -73,6 +73,15 @@ def upgrade() -> None:
         *_required(Double, "started_at"),
         Primary("id", name="pk_attempts"),
     )
+    op.create_table(
+        "checks",
+        *_required(Integer, "id"),
+        *_required(Text, "checked_at", "kernel", "precision", "shape", "variant"),
+        *_required(Text, "device_key", "device", "driver", "verdict", "reason"),
+        *_required(Double, "threshold"),
+        *(Column(name, Double) for name in ("ratio", "ratio_low", "ratio_high", "time_ms")),
+        Primary("id", name="pk_checks"),
+    )
 
 
 def _required(kind: Any, *names: str) -> list[Column[Any]]:

@@ -18,6 +18,25 @@ CREATE TABLE attempts (
 	CONSTRAINT fk_attempts_problem_id FOREIGN KEY(problem_id) REFERENCES problems (id)
 );
 INSERT INTO "attempts" VALUES(1,1,'1.0','fatal','elsewhere',1,0.0);
+CREATE TABLE checks (
+	id INTEGER NOT NULL,
+	checked_at TEXT NOT NULL,
+	kernel TEXT NOT NULL,
+	precision TEXT NOT NULL,
+	shape TEXT NOT NULL,
+	variant TEXT NOT NULL,
+	device_key TEXT NOT NULL,
+	device TEXT NOT NULL,
+	driver TEXT NOT NULL,
+	verdict TEXT NOT NULL,
+	reason TEXT NOT NULL,
+	threshold DOUBLE NOT NULL,
+	ratio DOUBLE,
+	ratio_low DOUBLE,
+	ratio_high DOUBLE,
+	time_ms DOUBLE,
+	CONSTRAINT pk_checks PRIMARY KEY (id)
+);
 CREATE TABLE devices (
 	id INTEGER NOT NULL,
 	"key" TEXT NOT NULL,

@@ -1,0 +1,168 @@
+import json
+import shutil
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import planted
+import pytest
+from planted import definition_file, source
+
+from tuner.check import gate, summaries
+from tuner.check.baseline import read_baseline, write_baseline
+from tuner.check.outcome import exit_code
+from tuner.definition import Plan
+from tuner.devices.discovery import select_device
+from tuner.measure.opencl import Limits, OpenCLBackend
+from tuner.store.checks import read_checks
+from tuner.store.reader import Reader
+
+pytestmark = pytest.mark.device
+SPIN = "while (*(volatile __global const float *)x > 0) {}"
+# Far from every planted change, so that a busy machine cannot blur these verdicts.
+TERMS = gate.Terms(threshold=0.3)
+
+
+def rewrite(folder, fault="", delay="2000", values=(2,)):
+    return definition_file(folder, source(fault, delay), values)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    from conftest import Tune
+
+    folder, tune = tmp_path_factory.mktemp("original"), Tune()
+    tune(rewrite(folder), "--db", folder / "tuned.db")
+    tune("baseline", "-o", folder / "ci" / "baseline.json", "--db", folder / "tuned.db")
+    return folder
+
+
+@pytest.fixture
+def project(original, tmp_path):
+    """A clone in another place."""
+    return shutil.copytree(original, tmp_path / "clone")
+
+
+@pytest.fixture(scope="module")
+def backend():
+    device = select_device()
+    with OpenCLBackend(device.description, device.twin, Limits(run=3)) as opened:
+        yield opened
+
+
+def outcome_of(project, backend, terms=TERMS, change=lambda record: record, database=None):
+    baseline = read_baseline(project / "ci" / "baseline.json")
+    baseline = replace(baseline, records=[change(record) for record in baseline.records])
+    [outcome] = gate.check(baseline, backend, terms, database)
+    return outcome
+
+
+def on_device(**changes):
+    return lambda r: replace(r, key=replace(r.key, device=replace(r.key.device, **changes)))
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict", "reason"),
+    [
+        ({}, "ok", ""),
+        ({"delay": "6000"}, "slower", ""),
+        ({"delay": "500"}, "faster", ""),
+        ({"fault": "value += 1;"}, "wrong", "values of y are wrong"),
+        ({"fault": "nonsense;"}, "wrong", "build_error"),
+        ({"fault": SPIN}, "wrong", "timeout"),
+        ({"values": (5,)}, "wrong", "vanished"),
+    ],
+)
+def test_verdicts(project, backend, edit, verdict, reason):
+    rewrite(project, **edit)
+    outcome = outcome_of(project, backend)
+    assert (outcome.verdict, outcome.name) == (verdict, "twice fp32")
+    assert reason in outcome.reason
+    assert exit_code([outcome]) == (verdict in ("slower", "wrong"))
+    assert verdict == "wrong" or outcome.rounds >= 24
+
+
+def test_a_definition_that_is_gone_fails(project, backend):
+    (project / "twice.py").unlink()
+    assert outcome_of(project, backend).verdict == "wrong"
+
+
+def test_another_runner_can_judge_but_not_by_the_stored_time(project, backend):
+    elsewhere = on_device(name="another CPU")
+    outcome = outcome_of(project, backend, change=elsewhere)
+    assert (outcome.verdict, summaries.outcome_json(outcome)["stored_time_ms"]) == ("ok", None)
+    absolute = outcome_of(project, backend, replace(TERMS, absolute=0.5), elsewhere)
+    assert exit_code([absolute]) == 3
+
+
+def test_a_snapshot_that_needs_what_the_device_lacks_is_inconclusive(project, backend):
+    outcome = outcome_of(
+        project, backend, change=lambda r: replace(r, plan=Plan(r.plan.steps, ["warp"]))
+    )
+    assert (outcome.verdict, exit_code([outcome])) == ("inconclusive", 3)
+    assert "lacks warp" in outcome.reason
+
+
+def test_a_new_driver_is_mentioned_and_absolute_gates_on_the_stored_time(project, backend):
+    def once_faster(record):
+        return on_device(driver="0.9")(replace(record, time_ms=record.time_ms / 20))
+
+    outcome = outcome_of(project, backend, change=once_faster)
+    assert outcome.verdict == "ok"
+    assert "a retune is due" in summaries.remarks([outcome], backend.device)[0]
+    assert outcome_of(project, backend, replace(TERMS, absolute=1), once_faster).verdict == "slower"
+
+
+def test_todays_parameters_come_from_the_database(project, backend):
+    def of_p_3(record):
+        return replace(record, params={"P": 3})
+
+    rewrite(project, delay="P == 3 ? 9000 : 2000", values=(2, 3))
+    assert outcome_of(project, backend, change=of_p_3).verdict == "slower"
+    assert (
+        outcome_of(project, backend, change=of_p_3, database=project / "tuned.db").verdict == "ok"
+    )
+    assert "vanished" in outcome_of(project, backend, database=project / "other.db").reason
+
+
+def test_the_command_reports_stores_and_accepts(project, tune):
+    file, database = project / "ci" / "baseline.json", project / "tuned.db"
+    reports = ["--junit", project / "junit.xml", "--markdown", project / "table.md"]
+    rewrite(project, delay="8000")
+    [result] = tune.json("check", file, "--db", database, *reports, code=1)["results"]
+    assert result["verdict"] == "slower" and result["ratio_ci"][0] > 1.05
+    assert ElementTree.parse(project / "junit.xml").find(".//failure").get("type") == "slower"
+    assert "| twice fp32 | **slower** |" in (project / "table.md").read_text()
+    with Reader(database) as reader:
+        assert [check.verdict for check in read_checks(reader)] == ["slower"]
+    tune("check", file, "--update")
+    [accepted] = read_baseline(file).records
+    assert "8000" in accepted.plan.steps[0].source
+    assert json.loads(file.read_text())["definitions"] == {"twice": "../twice.py"}
+
+    before = file.read_bytes()
+    rewrite(project, "value = 0;")
+    assert "twice fp32: today's kernel" in tune("check", file, "--update", code=1).stdout
+    assert file.read_bytes() == before
+
+
+def test_names_stay_text_in_the_reports(project, backend):
+    outcome = replace(outcome_of(project, backend), verdict="wrong", reason="a|b <i>\x01")
+    device = replace(backend.device, name='<script>"|')
+    root = ElementTree.fromstring(summaries.junit([outcome], device))
+    assert '<script>"|' in root[0].get("name")
+    assert r"a\|b \<i\>" in summaries.markdown([outcome], device, 0.05)
+
+
+def test_bad_input_is_refused(project, tune):
+    file = project / "ci" / "baseline.json"
+    assert "no baseline" in tune.refusal("check", planted.ROOT / "results" / "worth-amd-epyc.json")
+    assert "percentage" in tune.refusal("check", file, "--threshold", "-5")
+    assert "another file" in tune.refusal("check", file, "--junit", file)
+    assert "tune first" in tune.refusal("baseline", "-o", project / "empty.json")
+
+
+def test_a_baseline_is_written_the_same_each_time(project):
+    file = project / "ci" / "baseline.json"
+    before = file.read_bytes()
+    write_baseline(file, read_baseline(file))
+    assert file.read_bytes() == before

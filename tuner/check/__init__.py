@@ -1,0 +1,1 @@
+"""The CI gate: a committed snapshot of each kernel, timed beside today's."""

@@ -1,0 +1,68 @@
+"""Samples a snapshot, today's kernel and a control until their order is clear."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tuner.measure.statistics import Estimate, paired_ratio
+
+Verdict = Literal["ok", "faster", "slower", "wrong", "inconclusive"]
+Sampler = Callable[[list[int]], list[float]]
+"""Times the given sides, in that order."""
+SNAPSHOT, TODAY, CONTROL = SIDES = range(3)
+RISK = 0.01
+"""That any interval of a whole check, at any look, misses the truth."""
+_FIRST_LOOK, _GROWTH = 24, 1.4
+_ROUNDS_PER_REQUEST = 8
+
+
+@dataclass
+class Evidence:
+    samples: tuple[list[float], ...] = field(default_factory=lambda: ([], [], []))
+    risk: float = RISK
+
+    @property
+    def rounds(self) -> int:
+        return len(self.samples[SNAPSHOT])
+
+    def ratio(self, side: int) -> Estimate:
+        return paired_ratio(self.samples[side], self.samples[SNAPSHOT], self.risk)
+
+
+def gather(
+    sample: Sampler, threshold: float, seconds: float, records: int
+) -> tuple[Verdict, Evidence]:
+    """`threshold` is a fraction. `records` is how many share the risk of a false verdict."""
+    evidence, order = Evidence(), random.Random(0)
+    deadline, look, due = time.monotonic() + seconds, 0, _FIRST_LOOK
+    while True:
+        lineup = [side for _ in range(_ROUNDS_PER_REQUEST) for side in order.sample(SIDES, 3)]
+        for side, time_ms in zip(lineup, sample(lineup), strict=True):
+            evidence.samples[side].append(time_ms)
+        is_last = time.monotonic() >= deadline
+        if evidence.rounds >= due or is_last:
+            # Looking again and again would find a difference in the end, so each look spends a
+            # smaller share of the risk, and the shares add up to one.
+            look, due = look + 1, round(_GROWTH * evidence.rounds)
+            evidence.risk = RISK / records / (look * (look + 1))
+            verdict = judge(evidence.ratio(TODAY), evidence.ratio(CONTROL), threshold, is_last)
+            if verdict != "inconclusive" or is_last:
+                return verdict, evidence
+
+
+def judge(today: Estimate, control: Estimate, threshold: float, is_last: bool) -> Verdict:
+    """Both are ratios to the snapshot; the control is a second build of the snapshot itself."""
+    low, high = 1 / (1 + threshold), 1 + threshold
+    if not low < control.median < high:
+        return "inconclusive"
+    # Two builds of one source differ a little for good; as much again may be in today's ratio.
+    bias = max(1.0, control.low, 1 / control.high)
+    if today.low > high * bias:
+        return "slower"
+    if today.high < low / bias:
+        return "faster"
+    if today.high < high and (today.low > low or is_last):
+        return "ok"
+    return "inconclusive"

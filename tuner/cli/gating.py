@@ -1,0 +1,126 @@
+"""`tune baseline` and `tune check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.cli.options import (
+    DbOption,
+    DeviceOption,
+    JsonOption,
+    TimeoutOption,
+    read_percent,
+    read_seconds,
+)
+from tuner.cli.output import print_json, print_table, printable
+from tuner.cli.progress import note, progress_line
+from tuner.errors import InputError
+from tuner.files import refuse_same_file, write_atomically
+
+OutputFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write this report.")]
+
+
+def baseline(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write and commit.")],
+    kernels: Annotated[
+        list[str] | None, typer.Argument(metavar="[KERNEL]...", help="Only these kernels.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option("--device", "-d", help="Only this device's records.")
+    ] = None,
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Snapshot the stored winners, sources and all, for `tune check`."""
+    from tuner.check.baseline import Baseline, write_baseline
+    from tuner.locations import database_path
+    from tuner.runtime.listing import read_listing
+
+    path = database_path(db)
+    refuse_same_file(output, path)
+    listings = [read_listing(path, name, device) for name in dict.fromkeys(kernels or [])]
+    listings = listings or [read_listing(path, None, device)]
+    if not all(listing.records for listing in listings):
+        raise InputError(f"{path} holds no such record; tune first, or name another with --db")
+    records = [record for listing in listings for record in listing.records]
+    files = {name: Path(k.location) for name, k in listings[0].kernels.items() if k.location}
+    snapshot = Baseline(records, listings[0].fields, files)
+    for name in {record.key.kernel for record in records}:
+        snapshot.kernel(name)  # a kernel with no definition could never be checked
+    write_baseline(output, snapshot)
+    if stale := sum(sum(listing.stale()) for listing in listings):
+        note(f"{stale} of the records are stale, so their snapshots are old; see tune refresh")
+    if as_json:
+        print_json({"path": str(output), "records": len(records)})
+    else:
+        note(f"wrote {len(records)} record{'s' * (len(records) != 1)} to {output}")
+
+
+def check(
+    file: Annotated[Path, typer.Argument(help="As written by `tune baseline`.")],
+    device: DeviceOption = None,
+    threshold: Annotated[
+        str, typer.Option(metavar="PERCENT", help="The smallest change that counts.")
+    ] = "5%",
+    absolute: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="Also fail this far over the stored time.")
+    ] = None,
+    budget: Annotated[str, typer.Option(metavar="TIME", help="The most for each record.")] = "20s",
+    timeout: TimeoutOption = "30s",
+    junit: OutputFile = None,
+    markdown: OutputFile = None,
+    update: Annotated[bool, typer.Option("--update", help="Accept today's kernels.")] = False,
+    db: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take today's parameters from it, and store the check."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time today's kernels beside a baseline's; fail if one is slower or wrong."""
+    from tuner.check import gate, history, summaries
+    from tuner.check.baseline import read_baseline, write_baseline
+    from tuner.check.outcome import exit_code
+    from tuner.check.today import records_for
+    from tuner.devices.discovery import select_device
+    from tuner.measure.opencl import Limits, OpenCLBackend
+    from tuner.store.reader import Reader
+
+    most = None if absolute is None else read_percent(absolute, "--absolute")
+    terms = gate.Terms(
+        read_percent(threshold, "--threshold"), most, read_seconds(budget, "--budget")
+    )
+    limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
+    for report in filter(None, (junit, markdown)):
+        refuse_same_file(report, file, db)
+    if db is not None:
+        with Reader(db) as reader:
+            if not reader.kernels():
+                raise InputError(f"{db} holds no records; leave --db out to use the baseline's")
+    snapshot, target = read_baseline(file), select_device(device)
+    here, outcomes = target.description, []
+    count = len(records_for(snapshot, here))
+    with (
+        OpenCLBackend(here, target.twin, limits) as backend,
+        progress_line(f"checking {file} on {here.label}") as show,
+    ):
+        for outcome in gate.check(snapshot, backend, terms, db):
+            outcomes.append(outcome)
+            show(len(outcomes) / count, f"{outcome.name}: {outcome.verdict}")
+    if as_json:
+        results = list(map(summaries.outcome_json, outcomes))
+        print_json({"device": here.name, "threshold": terms.threshold, "results": results})
+    else:
+        print_table(summaries.HEADERS, map(summaries.row, outcomes))
+        for line in summaries.remarks(outcomes, here):
+            print(printable(line))
+    if junit:
+        write_atomically(junit, summaries.junit(outcomes, here))
+    if markdown:
+        write_atomically(markdown, summaries.markdown(outcomes, here, terms.threshold))
+    if update:
+        write_baseline(file, history.updated(snapshot, outcomes))
+        note(f"updated {file}")
+    if db is not None:
+        history.store(db, outcomes, here, terms.threshold)
+    raise typer.Exit(exit_code([each for each in outcomes if not (update and each.can_accept)]))
