@@ -36,7 +36,7 @@ def main() -> None:
     device = select_device().description
     table: list[list[Any]] = [["Record", "Machine", *_VERDICTS, "Median change", "s a run"]]
     with tempfile.TemporaryDirectory() as folder:
-        baseline = _baseline(Path(folder), device.compute_units * 2048)
+        baseline = _baseline(Path(folder), device.compute_units * (256 if device.is_cpu else 2048))
         os.environ["GATE_STEPS"] = str(round(gate_kernel.STEPS * (1 + arguments.planted / 100)))
         for loaded in (False, True)[: 1 + arguments.load]:
             with _other_process(loaded):

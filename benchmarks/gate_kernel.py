@@ -6,7 +6,7 @@ import numpy as np
 
 from tuner.definition import Algorithm, Array, Buffer, Field, Kernel, Parameter, Plan, Step, defines
 
-STEPS = 400
+STEPS = 4000
 # Each step halves the distance to 2x, so long before the last one the answer is exact.
 _SOURCE = """
 __kernel __attribute__((vec_type_hint(float16)))
