@@ -9,7 +9,17 @@ from typing import Annotated, NoReturn
 import typer
 
 from tuner import __version__
-from tuner.cli import catalogue, exporting, gating, records, refreshing, tuning, upkeep, verifying
+from tuner.cli import (
+    catalogue,
+    exporting,
+    gating,
+    records,
+    refreshing,
+    reporting,
+    tuning,
+    upkeep,
+    verifying,
+)
 from tuner.errors import TunerError
 
 _INTERRUPTED = 130
@@ -22,6 +32,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "verify": verifying.verify,
     "show": records.show,
     "export": exporting.export,
+    "report": reporting.report,
     "baseline": gating.baseline,
     "check": gating.check,
     "refresh": refreshing.refresh,

@@ -16,6 +16,7 @@ from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.store.checks import put_checks, read_checks
 from tuner.store.database import Database
+from tuner.store.peaks import put_peaks, read_peaks
 from tuner.store.reader import Reader, Saves, identity
 from tuner.store.records import SHARED, Record
 from tuner.store.writer import (
@@ -108,6 +109,7 @@ class Merger:
         checks = [check for check in read_checks(source) if repr(check) not in self._checks]
         put_checks(self._connection, checks)
         self._checks.update(map(repr, checks))
+        put_peaks(self._connection, read_peaks(source))
 
     def outcome(self) -> Merged:
         added = len(self._winners.keys() - self._before.keys())

@@ -134,3 +134,15 @@ class CheckRow(Base):
     ratio_low: Mapped[float | None]
     ratio_high: Mapped[float | None]
     time_ms: Mapped[float | None]
+
+
+class PeakRow(Base):
+    """A device's measured multiply-add rate in one precision, or its copy bandwidth."""
+
+    __tablename__ = "peaks"
+
+    device_key: Mapped[str] = mapped_column(primary_key=True)
+    driver: Mapped[str] = mapped_column(primary_key=True)
+    measure: Mapped[str] = mapped_column(primary_key=True)
+    rate: Mapped[float]
+    measured_at: Mapped[str]

@@ -82,6 +82,13 @@ def upgrade() -> None:
         *(Column(name, Double) for name in ("ratio", "ratio_low", "ratio_high", "time_ms")),
         Primary("id", name="pk_checks"),
     )
+    op.create_table(
+        "peaks",
+        *_required(Text, "device_key", "driver", "measure"),
+        *_required(Double, "rate"),
+        *_required(Text, "measured_at"),
+        Primary("device_key", "driver", "measure", name="pk_peaks"),
+    )
 
 
 def _required(kind: Any, *names: str) -> list[Column[Any]]:

@@ -61,6 +61,14 @@ CREATE TABLE kernels (
 	CONSTRAINT uq_kernels UNIQUE (name)
 );
 INSERT INTO "kernels" VALUES(1,'mirror','[{"name":"n","default":null,"minimum":1,"choices":[],"group":""},{"name":"pad_h","default":0,"minimum":0,"choices":[],"group":"pad"},{"name":"pad_w","default":0,"minimum":0,"choices":[],"group":"pad"},{"name":"mode","default":"plain","minimum":1,"choices":["plain","fancy"],"group":""}]','');
+CREATE TABLE peaks (
+	device_key TEXT NOT NULL,
+	driver TEXT NOT NULL,
+	measure TEXT NOT NULL,
+	rate DOUBLE NOT NULL,
+	measured_at TEXT NOT NULL,
+	CONSTRAINT pk_peaks PRIMARY KEY (device_key, driver, measure)
+);
 CREATE TABLE problems (
 	id INTEGER NOT NULL,
 	kernel_id INTEGER NOT NULL,

@@ -1,0 +1,1 @@
+"""One offline page about a database, and its trials for pandas and Optuna."""

@@ -1,0 +1,150 @@
+"""Chooses what goes on the page, and counts what does not."""
+
+import json
+import statistics
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import TypeVar
+
+from tuner.definition.registry import find_kernel
+from tuner.definition.shape import canonical_json, field_names
+from tuner.report.failures import FailureKind, read_failures
+from tuner.report.peaks import Peaks, Share, measure_missing
+from tuner.report.searches import Search, read_search
+from tuner.runtime.listing import Listing, named_device, read_listing
+from tuner.store.checks import Check, read_checks
+from tuner.store.merging import PROBLEMS
+from tuner.store.peaks import read_peaks
+from tuner.store.reader import Reader, identity
+from tuner.store.records import STATUSES, Key, Record
+
+Item = TypeVar("Item")
+MOST_WINNERS, MOST_SEARCHES, MOST_HISTORIES, MOST_CHECKS = 500, 40, 100, 30
+_URGENCY = {"wrong": 0, "slower": 1, "inconclusive": 2}
+
+
+@dataclass(frozen=True)
+class Winner:
+    record: Record
+    trials: Mapping[str, int]
+    stale: bool
+    share: Share | None
+
+
+@dataclass(frozen=True)
+class Contents:
+    database: Path
+    selection: str
+    winners: list[Winner]
+    median_speed_up: float | None
+    peaks: Peaks
+    trials: Counter[str]
+    searches: list[Search]
+    failures: list[FailureKind]
+    histories: list[list[Check]]
+    """For each record and device, the latest checks, oldest first."""
+    left_out: dict[str, int]
+    """How many `winners`, `searches`, `failures` and `checks` are not on the page."""
+
+
+def read_contents(
+    path: Path,
+    kernel: str | None = None,
+    device: str | None = None,
+    *,
+    remeasure: bool = False,
+    say: Callable[[str], None] = lambda message: None,
+) -> Contents:
+    listing = read_listing(path, kernel)
+    name = kernel if kernel is None or kernel in listing.kernels else find_kernel(kernel).name
+    chosen = None if device is None else named_device(device, path)
+
+    def wanted(its_kernel: str, device_key: str) -> bool:
+        return name in (None, its_kernel) and (chosen is None or chosen.key == device_key)
+
+    records = {
+        identity(r.key): r for r in listing.records if wanted(r.key.kernel, r.key.device.key)
+    }
+    with Reader(path) as reader:
+        # Counted again, as a running tuner or a prune may have changed them since the listing.
+        counts = reader.trial_counts(name)
+        tried = {
+            problem_id: _key(listing, problem)
+            for problem_id, *problem in reader.query(PROBLEMS)
+            if wanted(problem[0], problem[3]) and tuple(problem) in counts
+            if problem[0] in listing.kernels and problem[3] in listing.devices
+        }
+        totals = {number: Counter(counts[identity(key)]) for number, key in tried.items()}
+        longest = sorted(tried, key=lambda number: -totals[number].total())
+        searches = [
+            read_search(reader, number, tried[number], records.get(identity(tried[number])))
+            for number in _in_turns(longest, lambda n: _family(tried[n]), MOST_SEARCHES)
+        ]
+        trials = Counter(chain.from_iterable(each.elements() for each in totals.values()))
+        failures = [
+            read_failures(reader, tried, status, trials[status])
+            for status in STATUSES
+            if status != "ok" and trials[status]
+        ]
+        checks = [check for check in read_checks(reader) if wanted(check.kernel, check.device_key)]
+        stored = read_peaks(reader)
+    largest = sorted(records.values(), key=lambda record: (-record.flops, -record.bytes))
+    shown = _in_turns(largest, lambda record: _family(record.key), MOST_WINNERS)
+    shown.sort(key=lambda record: (*_family(record.key), record.flops, record.bytes))
+    stored += measure_missing(path, shown, [] if remeasure else stored, say)
+    peaks, histories = Peaks(stored), _histories(checks)
+    speed_ups = [r.default_time_ms / r.time_ms for r in records.values() if r.default_time_ms]
+    return Contents(
+        path,
+        " on ".join(filter(None, [name, chosen.label if chosen else None])),
+        [
+            Winner(record, listing.trials(record), stale, peaks.share(record))
+            for record, stale in zip(shown, replace(listing, records=shown).stale(), strict=True)
+        ],
+        statistics.median(speed_ups) if speed_ups else None,
+        peaks,
+        trials,
+        sorted(searches, key=lambda search: _family(search.key)),
+        failures,
+        histories,
+        {
+            "winners": len(records) - len(shown),
+            "searches": len(tried) - len(searches),
+            "failures": sum(kind.left_out for kind in failures),
+            "checks": len(checks) - sum(map(len, histories)),
+        },
+    )
+
+
+def _key(listing: Listing, problem: list[str]) -> Key:
+    kernel, precision, variant, device, text = problem
+    stored, order = json.loads(text), field_names(listing.kernels[kernel].fields)
+    shape = {name: stored[name] for name in order if name in stored} | stored
+    return Key(kernel, precision, shape, listing.devices[device], variant)
+
+
+def _family(key: Key) -> tuple[str, ...]:
+    return key.device.key, key.kernel, key.precision
+
+
+def _in_turns(items: Iterable[Item], group: Callable[[Item], Hashable], most: int) -> list[Item]:
+    """The first of each group, then the second of each, so that no group crowds another out."""
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(group(item), []).append(item)
+    turns = chain.from_iterable(zip_longest(*groups.values()))
+    return list(islice((item for item in turns if item is not None), most))
+
+
+def _histories(checks: Iterable[Check]) -> list[list[Check]]:
+    """Those that now fail come first, then the most recently checked."""
+    found: dict[tuple[str, ...], list[Check]] = {}
+    for c in checks:
+        subject = c.device_key, c.kernel, c.precision, c.variant, canonical_json(c.shape)
+        found.setdefault(subject, []).append(c)
+    histories = sorted(found.values(), key=lambda each: each[-1].checked_at, reverse=True)
+    histories.sort(key=lambda each: _URGENCY.get(each[-1].verdict, len(_URGENCY)))
+    return [history[-MOST_CHECKS:] for history in histories[:MOST_HISTORIES]]

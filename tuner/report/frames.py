@@ -1,0 +1,137 @@
+"""The stored trials, for pandas and for Optuna."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tuner.definition.kernel import Kernel
+from tuner.definition.registry import find_kernel
+from tuner.definition.shape import Field, Shape, Value, canonical_json, format_pairs
+from tuner.errors import InputError, unknown
+from tuner.locations import database_path
+from tuner.report.influence import in_order
+from tuner.runtime.listing import named_device
+from tuner.store.reader import Reader
+from tuner.store.records import Key
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas
+
+_COLUMNS = {
+    "kernel": "k.name",
+    "device": "d.name",
+    "implementation": "d.implementation",
+    "device_key": "d.key",
+    "driver": "t.driver",
+    "precision": "p.precision",
+    "variant": "p.variant",
+    "shape": "p.shape",
+    "number": "row_number() OVER (PARTITION BY p.id ORDER BY t.id) - 1",
+    "status": "t.status",
+    "time_ms": "t.time_ms",
+    "error": "t.error",
+    "message": "t.message",
+    "params": "t.params",
+}
+_TRIALS = f"""
+    SELECT {", ".join(_COLUMNS.values())} FROM trials t JOIN problems p ON p.id = t.problem_id
+    JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id
+    WHERE k.name = ifnull(?, k.name) ORDER BY t.id
+"""
+
+
+def trials(
+    kernel: str | Kernel | None = None, *, db: str | os.PathLike[str] | None = None
+) -> "pandas.DataFrame":
+    """One row for each stored trial, with `shape.FIELD` and `params.NAME` columns."""
+    import pandas
+
+    with Reader(database_path(db)) as reader:
+        name = None if kernel is None else _described(reader, kernel)[0]
+        rows, kernels = reader.query(_TRIALS, [name]), reader.kernels()
+    frame = pandas.DataFrame(list(map(tuple, rows)), columns=list(_COLUMNS))
+    frame = frame.astype({"number": int, "time_ms": float, "error": float})
+    problems = list(zip(frame["kernel"], frame["shape"], strict=True))
+    # Defaults are filled in, so that `frame["shape.pad_h"] == 0` finds what it should.
+    shapes = {
+        (its_kernel, text): Shape(kernels[its_kernel].fields, json.loads(text), "fp32")
+        for its_kernel, text in set(problems)
+    }
+    frame["shape"] = [str(shapes[problem]) for problem in problems]
+    fields = pandas.DataFrame([shapes[problem].values for problem in problems])
+    params = pandas.DataFrame([json.loads(text) for text in frame.pop("params")])
+    return pandas.concat([frame, fields.add_prefix("shape."), params.add_prefix("params.")], axis=1)
+
+
+def study(
+    kernel: str | Kernel,
+    shape: Mapping[str, object],
+    *,
+    precision: str | None = None,
+    device: int | str | None = None,
+    db: str | os.PathLike[str] | None = None,
+) -> "optuna.Study":
+    """One problem's trials, as a study in memory whose value is the time in milliseconds.
+
+    `precision` and `device` are needed only where the shape was tuned for several.
+    """
+    import optuna
+
+    path = database_path(db)
+    chosen = None if device is None else named_device(str(device), path)
+    with Reader(path) as reader:
+        name, fields = _described(reader, kernel)
+        canonical, devices = Shape(fields, shape, "fp32").canonical, reader.devices()
+        keys = [
+            Key(name, its_precision, canonical, devices[its_device])
+            for _, its_precision, variant, its_device, text in reader.trial_counts(name)
+            if (variant, text) == ("", canonical_json(canonical))
+            and (precision is None or precision.lower() == its_precision)
+            and (chosen is None or chosen.key == its_device)
+        ]
+        subject = f"{name} {format_pairs(canonical)}".strip()
+        if not keys:
+            raise InputError(
+                f"{path} holds no trials of {subject} for that precision and device; tune it "
+                "first, or see what is stored with tuner.trials()"
+            )
+        if len(keys) > 1:
+            found = ", ".join(f"{key.precision} on {key.device.label}" for key in keys)
+            raise InputError(f"{subject} was tuned in {found}; choose with precision= and device=")
+        stored = reader.trials(keys[0])
+    values: dict[str, set[Value]] = {}
+    for trial in stored:
+        for parameter, value in trial.params.items():
+            values.setdefault(parameter, set()).add(value)
+    distributions: dict[str, Any] = {
+        parameter: optuna.distributions.CategoricalDistribution(in_order(list(tried)))
+        for parameter, tried in values.items()
+    }
+    result = optuna.create_study(study_name=subject, direction="minimize")
+    result.add_trials(
+        optuna.trial.create_trial(
+            state=optuna.trial.TrialState["COMPLETE" if trial.status == "ok" else "FAIL"],
+            value=trial.time_ms,
+            params=dict(trial.params),
+            distributions={parameter: distributions[parameter] for parameter in trial.params},
+            user_attrs={a: getattr(trial, a) for a in ("status", "error", "message", "driver")},
+        )
+        for trial in stored
+    )
+    return result
+
+
+def _described(reader: Reader, kernel: str | Kernel) -> tuple[str, tuple[Field, ...]]:
+    """The name and shape fields. A stored kernel needs no definition at hand."""
+    stored = reader.kernels()
+    if isinstance(kernel, str) and kernel in stored:
+        return kernel, stored[kernel].fields
+    try:
+        found = find_kernel(kernel)
+    except InputError as error:
+        if stored and not str(kernel).endswith(".py"):
+            raise unknown("kernel", kernel, stored) from error
+        raise
+    return found.name, tuple(found.fields)

@@ -1,0 +1,114 @@
+"""Measures a device's peaks, with plans that are verified and timed like any candidate."""
+
+import statistics
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner.definition.kernel import Array
+from tuner.definition.plan import Buffer, Constant, Plan, Step
+from tuner.definition.problem import Problem
+from tuner.definition.sources import defines, load_source
+from tuner.devices.device import Device
+from tuner.devices.discovery import LocalDevice
+from tuner.measure.backend import CandidateError
+from tuner.measure.examiner import Examiner
+from tuner.measure.opencl import OpenCLBackend
+from tuner.measure.statistics import significant
+from tuner.store.peaks import COPY, Peak
+from tuner.store.records import timestamp
+
+_CHAINS, _ROUNDS = 12, 1024
+# Half values may be computed on as floats, as the built-in kernels do; the faster way counts.
+_ARITHMETIC = {
+    "fp16": ("float", "half"),
+    "fp32": ("float",),
+    "fp64": ("double",),
+    "int32": ("uint",),
+}
+_BYTES = {"half": 2, "float": 4, "uint": 4, "double": 8}
+_NEEDS = {"half": ("cl_khr_fp16",), "double": ("cl_khr_fp64",)}
+_SAMPLES, _SAMPLING_MS = 15, 150.0
+
+
+@dataclass(frozen=True)
+class Probe:
+    problem: Problem
+    plans: list[Plan]
+    work: int
+    """The operations or bytes of one run of any of the plans."""
+
+
+def measure_peaks(local: LocalDevice, measures: Iterable[str]) -> list[Peak]:
+    """A measure is left out if none of its plans gives the right answer on this device."""
+    device, peaks = local.description, []
+    with OpenCLBackend(device, local.twin) as backend:
+        for measure in measures:
+            probe = copy_probe(device) if measure == COPY else multiply_add_probe(device, measure)
+            if (time_ms := fastest_ms(backend, probe)) is not None:
+                rate = significant(probe.work / time_ms / 1e6)
+                peaks.append(Peak(device.key, device.driver, measure, rate, timestamp()))
+    return peaks
+
+
+def fastest_ms(backend: OpenCLBackend, probe: Probe) -> float | None:
+    for plan in probe.plans:
+        backend.submit(plan)
+    times = []
+    with closing(backend.open(probe.problem, probe.plans[0])) as bench:
+        examiner = Examiner(backend, bench)
+        for plan, failure in filter(None, [backend.next_built(None) for _ in probe.plans]):
+            if failure is None:
+                with suppress(CandidateError):
+                    examiner.check(plan)
+                    [once] = bench.time([(plan, 1)])
+                    count = max(1, min(_SAMPLES, int(_SAMPLING_MS / once)))
+                    samples = bench.time([(plan, examiner.runs_per_sample(once))] * count)
+                    # Noise only ever slows a run, so a peak is the median of the faster half.
+                    times.append(statistics.median(sorted(samples)[: (count + 1) // 2]))
+    return min(times, default=None)
+
+
+def multiply_add_probe(device: Device, precision: str) -> Probe:
+    lanes = device.compute_units * 16384
+    starts = (np.arange(lanes) % 509).astype(np.float32)
+    sums = _CHAINS * (starts + _ROUNDS) + sum(range(_CHAINS))
+    arrays = {"starts": Array([lanes], "float32"), "sums": Array([lanes], "float32", "output")}
+    plans = [_multiply_add_plan(device, kind, lanes) for kind in _ARITHMETIC[precision]]
+    problem = Problem(arrays, {"starts": starts}, {"sums": sums}, 0.0, 0.0)
+    return Probe(problem, plans, 2 * lanes * _CHAINS * _ROUNDS)
+
+
+def copy_probe(device: Device) -> Probe:
+    wanted = (128 if device.is_cpu else 256) << 20
+    megabytes = max(1, min(wanted, device.max_alloc_bytes, device.global_mem_bytes // 8) >> 20)
+    data = np.arange(megabytes << 18, dtype=np.int32)
+    arrays = {"from": Array(data.shape, "int32"), "to": Array(data.shape, "int32", "output")}
+    source, args = load_source("peak_copy.cl"), [Buffer("from"), Buffer("to")]
+    plans = [
+        Plan([Step(source, f"copy{width}", args, [data.size // width], _group(device))])
+        for width in (4, 16)
+    ]
+    return Probe(Problem(arrays, {"from": data}, {"to": data}, 0.0, 0.0), plans, 2 * data.nbytes)
+
+
+def _multiply_add_plan(device: Device, kind: str, lanes: int) -> Plan:
+    width = max(1, min(16, device.vector_bytes // _BYTES[kind]))
+    macros = {"TYPE": kind, "WIDTH": width, "CHAINS": _CHAINS, "ROUNDS": _ROUNDS}
+    macros |= {"PRECISION": 64 if kind == "double" else 32, "NEEDS_FP16": kind == "half"}
+    one = Constant("float32", [1.0])
+    step = Step(
+        load_source("peak_multiply_add.cl"),
+        "multiply_add",
+        [Buffer("starts"), Buffer("sums"), one, one],
+        [lanes // width],
+        [1] if device.is_cpu else _group(device),  # a CPU's registers hold one item's chains
+        defines(macros),
+    )
+    return Plan([step], _NEEDS.get(kind, ()))
+
+
+def _group(device: Device) -> list[int]:
+    return [next(size for size in (256, 128, 64, 1) if device.fits_group(size))]
