@@ -1,7 +1,7 @@
 """python -m benchmarks.tables: rewrites the tables of docs/benchmarks.md from results/.
 
-A table stands between `<!-- results/NAME.json -->` and `<!-- end -->`. A result that is not a
-family's contest brings its own `table`, whose first row is the header.
+A table stands between `<!-- results/NAME.json -->` and `<!-- end -->`. A result of a kind not
+known here brings its own `table`, whose first row is the header.
 """
 
 import json
@@ -21,7 +21,8 @@ _NAMES = {"clblast": "CLBlast", "cudnn": "cuDNN", "cublas": "cuBLAS", "numpy_sge
 def refreshed(page: str) -> str:
     def block(match: re.Match[str]) -> str:
         report = json.loads((ROOT / match[1]).read_text())
-        text = _contest(report) if "geometric_mean" in report else _markdown(report["table"])
+        kind = next((kind for member, kind in _KINDS.items() if member in report), None)
+        text = kind(report) if kind else _markdown(report["table"])
         return f"<!-- {match[1]} -->\n{text}\n<!-- end -->"
 
     return _BLOCK.sub(block, page)
@@ -52,6 +53,31 @@ def _contest(report: dict[str, Any]) -> str:
     )
 
 
+def _nearest(report: dict[str, Any]) -> str:
+    kinds = ("nearest", "default")
+    table: Table = [["Share of the tuned speed", *kinds]]
+    for shape in report["shapes"]:
+        table.append([shape["name"], *(f"{shape['timings'][k]['share']:.2f}" for k in kinds)])
+    means = (report["share_of_tuned"][kind]["geometric_mean"] for kind in kinds)
+    return _markdown([*table, ["**geometric mean**", *(f"**{mean:.2f}**" for mean in means)]])
+
+
+def _runtime(report: dict[str, Any]) -> str:
+    large = report["large_database"]
+    costs: Table = [["Host time", "pyopencl", "tuner", "More"]]
+    costs += [[f"`ops.{name}`, µs", *each.values()] for name, each in report["host_us"].items()]
+    costs.append(["A new process, to its first result, s", *report["start_s"].values()])
+    lookups: Table = [
+        [f"{large['records']:,} records and {large['trials']:,} trials", "Time"],
+        ["Exact lookup of a new shape", f"{large['exact_ms']} ms"],
+        ["Nearest match of a new shape", f"{large['nearest_ms']} ms"],
+        ["A process's first nearest match", f"{large['first_nearest_ms']} ms"],
+        ["`tune show`", f"{large['show_s']} s"],
+        ["The first `tune show` after a definition changes", f"{large['first_show_s']} s"],
+    ]
+    return f"{_markdown(costs)}\n\n{_markdown(lookups)}"
+
+
 def _rate(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
@@ -61,6 +87,8 @@ def _markdown(table: Table) -> str:
     ruler = ["---", *["---:"] * (len(header) - 1)]
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ruler, *rows))
 
+
+_KINDS = {"geometric_mean": _contest, "share_of_tuned": _nearest, "host_us": _runtime}
 
 if __name__ == "__main__":
     PAGE.write_text(refreshed(PAGE.read_text()))

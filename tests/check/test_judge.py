@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from tuner.check.judge import gather
+from tuner.check.judge import decide, gather
 
 
 def verdicts(today, control=1.0, noise=0.1, runs=60):
@@ -34,3 +34,17 @@ def test_a_change_at_the_threshold_is_left_open():
 
 def test_no_verdict_stands_when_the_control_differs_too():
     assert verdicts(1.2, control=1.2, noise=0.01, runs=2) == {"inconclusive": 2}
+
+
+@pytest.mark.parametrize(
+    ("by_worker", "verdict"),
+    [([1.16, 1.0], "ok"), ([1.16] * 3, "slower"), ([1.16, 0.8, 1.16], "inconclusive")],
+)
+def test_a_difference_must_come_back_in_other_workers(by_worker, verdict):
+    ratios = iter(by_worker)
+
+    def sit():
+        times = (1, next(ratios), 1)
+        return lambda sides: [times[side] for side in sides]
+
+    assert decide(sit, threshold=0.05, seconds=60, records=1)[0] == verdict

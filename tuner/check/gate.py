@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.check.baseline import Baseline
-from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, Evidence, gather
+from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, Evidence, Sampler, decide
 from tuner.check.outcome import Outcome
 from tuner.check.today import Today, records_for, today_of
 from tuner.definition.plan import Plan
@@ -29,7 +29,7 @@ class Terms:
 
     threshold: float = 0.05
     absolute: float | None = None
-    seconds: float = 20.0
+    seconds: float = 30.0
 
 
 def check(
@@ -107,16 +107,9 @@ def _verified_contest(
     if isinstance(old, CandidateError):
         reason = f"the snapshot, unlike today's kernel, ended as {_describe(old)}"
         return Outcome(record, "wrong", reason, accepted=accepted, can_accept=True)
-    bench = examiner.bench
+    samplers = _sittings(examiner, backend, plans)
     try:
-        examiner.check(plans[CONTROL])
-        runs = examiner.runs_per_sample(min(bench.time([(plans[SNAPSHOT], 1)] * 3)))
-        verdict, evidence = gather(
-            lambda sides: bench.time([(plans[side], runs) for side in sides]),
-            terms.threshold,
-            terms.seconds,
-            records,
-        )
+        verdict, evidence = decide(lambda: next(samplers), terms.threshold, terms.seconds, records)
     except CandidateError as failure:
         backend.restart()
         return Outcome(record, "wrong", f"its timing ended as {_describe(failure)}")
@@ -135,6 +128,17 @@ def _verified_contest(
     if same and (not own or record.key.device.driver == backend.device.driver):
         return replace(outcome, accepted=record, can_accept=True)  # no diff for mere noise
     return replace(outcome, accepted=_retimed(accepted, evidence, backend, own), can_accept=True)
+
+
+def _sittings(examiner: Examiner, backend: Backend, plans: list[Plan]) -> Iterator[Sampler]:
+    bench = examiner.bench
+    examiner.check(plans[CONTROL])
+    runs = examiner.runs_per_sample(min(bench.time([(plans[SNAPSHOT], 1)] * 3)))
+    while True:
+        yield lambda sides: bench.time([(plans[side], runs) for side in sides])
+        backend.restart()
+        for plan in plans:
+            examiner.check(plan)
 
 
 def _own_build(plan: Plan, side: int) -> Plan:

@@ -66,7 +66,7 @@ def check(
     absolute: Annotated[
         str | None, typer.Option(metavar="PERCENT", help="Also fail this far over the stored time.")
     ] = None,
-    budget: Annotated[str, typer.Option(metavar="TIME", help="The most for each record.")] = "20s",
+    budget: Annotated[str, typer.Option(metavar="TIME", help="The most for each record.")] = "30s",
     timeout: TimeoutOption = "30s",
     junit: OutputFile = None,
     markdown: OutputFile = None,
