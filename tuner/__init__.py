@@ -8,17 +8,30 @@ from tuner.icd import register_cpu_runtime
 
 if TYPE_CHECKING:
     from tuner import ops
+    from tuner.report.frames import study, trials
     from tuner.runtime.lookup import lookup
     from tuner.runtime.misses import on_miss
     from tuner.tuning.source import tune_source
 
-__all__ = ["InputError", "NoDeviceError", "TunerError", "lookup", "on_miss", "ops", "tune_source"]
+__all__ = [
+    "InputError",
+    "NoDeviceError",
+    "TunerError",
+    "lookup",
+    "on_miss",
+    "ops",
+    "study",
+    "trials",
+    "tune_source",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `tune --help` and the runtime do not wait for the tuning stack.
 _HOMES = {
     "lookup": "tuner.runtime.lookup",
     "on_miss": "tuner.runtime.misses",
+    "study": "tuner.report.frames",
+    "trials": "tuner.report.frames",
     "tune_source": "tuner.tuning.source",
 }
 

@@ -83,7 +83,7 @@ def read_contents(
             read_search(reader, number, tried[number], records.get(identity(tried[number])))
             for number in _in_turns(longest, lambda n: _family(tried[n]), MOST_SEARCHES)
         ]
-        trials = Counter(chain.from_iterable(each.elements() for each in totals.values()))
+        trials = sum(totals.values(), Counter[str]())
         failures = [
             read_failures(reader, tried, status, trials[status])
             for status in STATUSES
