@@ -29,5 +29,5 @@ def test_the_curve_steps_only_at_gains_even_if_their_dots_are_not_drawn():
     first, second, third = map(float, re.findall(r"[ V]([\d.]+)", curve.best_path))
     assert first == curve.default_y
     assert 0 < second - first == pytest.approx(third - second, abs=0.2)
-    assert curve.dots_path.count("M") <= 300
+    assert curve.dots_path.count("M") <= 500
     assert curve.failures_path.count("M") == 1

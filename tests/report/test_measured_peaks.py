@@ -8,7 +8,7 @@ from tuner.definition import Plan
 from tuner.devices.discovery import select_device
 from tuner.measure.opencl import OpenCLBackend
 from tuner.report import peaks
-from tuner.report.probes import fastest_ms, multiply_add_probe
+from tuner.report.probes import copy_probe, fastest_ms, multiply_add_probe
 from tuner.store.file import read_only
 
 pytestmark = pytest.mark.device
@@ -50,3 +50,7 @@ def test_every_precision_passes_and_a_kernel_that_skips_work_does_not():
         [step] = probe.plans[0].steps
         lazy = Plan([replace(step, source=step.source.replace("done = 0", "done = 32"))])
         assert fastest_ms(backend, replace(probe, plans=[lazy])) is None
+        probe = copy_probe(device)
+        fill, first, *others = probe.plans[0].steps
+        partial = Plan([fill, replace(first, global_size=[first.global_size[0] // 2]), *others])
+        assert fastest_ms(backend, replace(probe, plans=[partial])) is None

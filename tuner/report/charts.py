@@ -1,13 +1,14 @@
 """Where the marks of a chart go, in the units of its SVG view box."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.store.checks import Check
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 312, 10, 158
-_MOST_DOTS = 300
+_MOST_DOTS = 500
 _STRIP_HEIGHT, _STRIP_STEP = 44, 9
 
 
@@ -47,6 +48,7 @@ class Curve:
     trial_ticks: list[tuple[int, float]]
     every: int
     """One trial in so many is drawn as a dot. The line always follows all."""
+    off_chart: int
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,10 @@ def best_so_far(times: Sequence[float | None], default_ms: float | None) -> Curv
     """`times` is in order of trial, with None for a failure. One at least must have passed."""
     passed = [time_ms for time_ms in times if time_ms]
     lowest = min(*passed, default_ms or math.inf)
-    # A few hopeless trials must not flatten the line.
-    highest = max(min(max(passed), 10 * lowest), passed[0], default_ms or 0)
-    y = Axis(lowest / 1.08, highest * 1.08, _BOTTOM, _TOP)
+    # Hopeless trials must not flatten the line, so the slower half may be off the chart.
+    highest = max(statistics.median_high(passed), passed[0], default_ms or 0)
+    margin = max(1.02, (highest / lowest) ** 0.1)
+    y = Axis(lowest / margin, highest * margin, _BOTTOM, _TOP)
 
     def x(number: int) -> float:
         return round(_LEFT + (number - 0.5) / len(times) * (_RIGHT - _LEFT), 1)
@@ -84,14 +87,16 @@ def best_so_far(times: Sequence[float | None], default_ms: float | None) -> Curv
     line = f"M{first_x} {y(first_ms)}" + "".join(f"H{at}V{y(time_ms)}" for at, time_ms in later)
     every = math.ceil(len(times) / _MOST_DOTS)
     drawn = list(enumerate(times, 1))[::every]
+    dots = [(number, time_ms) for number, time_ms in drawn if time_ms and time_ms <= y.high]
     return Curve(
         f"{line}H{_RIGHT}",
-        "".join(f"M{x(number)} {y(time_ms)}h0" for number, time_ms in drawn if time_ms),
+        "".join(f"M{x(number)} {y(time_ms)}h0" for number, time_ms in dots),
         "".join(f"M{x(number)} {_BOTTOM}v-6" for number, time_ms in drawn if not time_ms),
         y(default_ms) if default_ms else None,
         y.ticks(),
         [(number, x(number)) for number in sorted({1, (len(times) + 1) // 2, len(times)})],
         every,
+        sum(time_ms > y.high for time_ms in passed),
     )
 
 

@@ -4,11 +4,12 @@ import statistics
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from tuner.definition.kernel import Array
-from tuner.definition.plan import Buffer, Constant, Plan, Step
+from tuner.definition.plan import Argument, Buffer, Constant, Plan, Scratch, Step
 from tuner.definition.problem import Problem
 from tuner.definition.sources import defines, load_source
 from tuner.devices.device import Device
@@ -21,6 +22,7 @@ from tuner.store.peaks import COPY, Peak
 from tuner.store.records import timestamp
 
 _CHAINS, _ROUNDS = 12, 1024
+_COPIES = 6
 # Half values may be computed on as floats, as the built-in kernels do; the faster way counts.
 _ARITHMETIC = {
     "fp16": ("float", "half"),
@@ -30,7 +32,7 @@ _ARITHMETIC = {
 }
 _BYTES = {"half": 2, "float": 4, "uint": 4, "double": 8}
 _NEEDS = {"half": ("cl_khr_fp16",), "double": ("cl_khr_fp64",)}
-_SAMPLES, _SAMPLING_MS = 15, 150.0
+_SAMPLES, _SAMPLING_MS = 15, 250.0
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def fastest_ms(backend: OpenCLBackend, probe: Probe) -> float | None:
                 with suppress(CandidateError):
                     examiner.check(plan)
                     [once] = bench.time([(plan, 1)])
-                    count = max(1, min(_SAMPLES, int(_SAMPLING_MS / once)))
+                    count = max(3, min(_SAMPLES, int(_SAMPLING_MS / once)))
                     samples = bench.time([(plan, examiner.runs_per_sample(once))] * count)
                     # Noise only ever slows a run, so a peak is the median of the faster half.
                     times.append(statistics.median(sorted(samples)[: (count + 1) // 2]))
@@ -84,14 +86,24 @@ def multiply_add_probe(device: Device, precision: str) -> Probe:
 def copy_probe(device: Device) -> Probe:
     wanted = (128 if device.is_cpu else 256) << 20
     megabytes = max(1, min(wanted, device.max_alloc_bytes, device.global_mem_bytes // 8) >> 20)
-    data = np.arange(megabytes << 18, dtype=np.int32)
-    arrays = {"from": Array(data.shape, "int32"), "to": Array(data.shape, "int32", "output")}
-    source, args = load_source("peak_copy.cl"), [Buffer("from"), Buffer("to")]
-    plans = [
-        Plan([Step(source, f"copy{width}", args, [data.size // width], _group(device))])
-        for width in (4, 16)
-    ]
-    return Probe(Problem(arrays, {"from": data}, {"to": data}, 0.0, 0.0), plans, 2 * data.nbytes)
+    size = megabytes << 20
+    start, end = np.zeros(2, np.int32), np.array([_COPIES, 0], np.int32)
+    arrays = {"found": Array([2], "int32", "inout")}
+    problem = Problem(arrays, {"found": start}, {"found": end}, 0.0, 0.0)
+    plans = [_copy_plan(device, size, width) for width in (4, 16)]
+    # Filling and inspecting move as many bytes as one more copy.
+    return Probe(problem, plans, 2 * size * (_COPIES + 1))
+
+
+def _copy_plan(device: Device, size: int, width: int) -> Plan:
+    def step(entry: str, *args: Argument) -> Step:
+        source, options = load_source("peak_copy.cl"), defines({"WIDTH": width, "PRECISION": 32})
+        return Step(source, entry, args, [size // (4 * width)], _group(device), options)
+
+    turns = [Scratch(f"buffer{turn % 2}", size) for turn in range(_COPIES + 1)]
+    copies = [step("copy", *pair) for pair in pairwise(turns)]
+    inspect = step("inspect", turns[-1], Buffer("found"), Constant("uint32", [_COPIES]))
+    return Plan([step("fill", turns[0]), *copies, inspect])
 
 
 def _multiply_add_plan(device: Device, kind: str, lanes: int) -> Plan:
