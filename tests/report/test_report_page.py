@@ -77,6 +77,15 @@ def test_another_drivers_peak_is_named_and_gives_way(db_path, page):
     assert report(page)[0]["results"][0]["share_of_peak"] == pytest.approx(0.5)
 
 
+def test_the_default_is_drawn_on_the_scale_of_the_trials(db_path, page):
+    slowest = grid_trials()[0]  # 12 ms, where the race saw 24 ms
+    store(db_path, replace(RECORD, time_ms=1.0, default_time_ms=24.0))
+    add_trials(db_path, RECORD.key, slowest, replace(grid_trials()[-1], plan_hash=RECORD.plan_hash))
+    report(page)
+    default, start = re.findall(r'"(?:default|best)" d="M\S+ ([\d.]+)', page.read_text("utf-8"))
+    assert default == start
+
+
 def test_merging_keeps_the_higher_peak(db_path, tmp_path, page):
     store(db_path, RECORD)
     add_peaks(db_path, fp32=8000, copy=50)

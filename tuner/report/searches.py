@@ -39,7 +39,7 @@ def read_search(reader: Reader, problem_id: int, key: Key, record: Record | None
     search = Search(key, record, len(rows), len(passed), len(stored) - len(rows))
     if not passed:
         return search
-    default_ms = record.default_time_ms if record and record.key.device.driver == driver else None
+    default_ms = _default_ms(reader, problem_id, driver, record)
     search.curve = best_so_far([time_ms for time_ms, _ in rows], default_ms)
     sample = passed[:: math.ceil(len(passed) / _MOST_ANALYSED)]
     timed = [(json.loads(params), time_ms) for time_ms, params in sample]
@@ -53,3 +53,17 @@ def read_search(reader: Reader, problem_id: int, key: Key, record: Record | None
     if search.influences and len(names) > 1:
         search.heat_map = heat_map(timed, names[0], names[1])
     return search
+
+
+def _default_ms(
+    reader: Reader, problem_id: int, driver: str, record: Record | None
+) -> float | None:
+    """On the trials' scale: the race that timed the default may have run at another speed."""
+    if record is None or not record.default_time_ms or record.key.device.driver != driver:
+        return None
+    rows = reader.query(
+        "SELECT time_ms FROM trials "
+        "WHERE problem_id = ? AND driver = ? AND plan_hash = ? AND status = 'ok'",
+        [problem_id, driver, record.plan_hash],
+    )
+    return float(rows[0][0]) * record.default_time_ms / record.time_ms if rows else None
