@@ -1,0 +1,78 @@
+"""`tune simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.cli.options import JsonOption
+from tuner.cli.output import milliseconds, print_json, printable
+
+_MOST_REPEATS = 10_000
+
+
+def simulate(
+    space: Annotated[
+        Path,
+        typer.Argument(metavar="SPACE.csv", help="A column for each parameter, time_ms, status."),
+    ],
+    trials: Annotated[
+        int, typer.Option("--trials", metavar="N", min=1, help="Of one search; failures count.")
+    ] = 100,
+    repeats: Annotated[
+        int, typer.Option("--repeats", metavar="N", min=1, max=_MOST_REPEATS, help="Searches.")
+    ] = 15,
+    seed: Annotated[
+        int, typer.Option("--seed", min=0, help="Of the first search; the others count up.")
+    ] = 0,
+    sampler: Annotated[
+        str | None, typer.Option("--sampler", metavar="NAME", help="As for `tune run`.")
+    ] = None,
+    warm_start: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--warm-start", metavar="OTHER.csv", help="The same kernel elsewhere; may be repeated."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Search a recorded space, with no device, and see how close to its optimum that comes."""
+    import numpy as np
+
+    from tuner.formats.spaces import read_space
+    from tuner.search.samplers import DEFAULT_SAMPLER
+    from tuner.tuning.simulation import Simulation
+
+    recording = read_space(space)
+    simulation = Simulation(recording, [read_space(path) for path in warm_start or []])
+    runs = []
+    for each in range(seed, seed + repeats):
+        made = simulation.run(trials, each, sampler)
+        failed = sum(trial.status != "ok" for trial in made)
+        fraction = simulation.curve(made)[-1]
+        runs.append({"seed": each, "trials": len(made), "failed": failed, "fraction": fraction})
+    quantiles = np.quantile([run["fraction"] for run in runs], [0, 0.25, 0.5, 0.75, 1]).tolist()
+    worst, lower, median, upper, best = quantiles
+    if as_json:
+        print_json(
+            {
+                "space": str(space),
+                "configurations": len(recording.rows),
+                "optimum_ms": recording.optimum_ms,
+                "sampler": sampler or DEFAULT_SAMPLER,
+                "trials": trials,
+                "repeats": repeats,
+                "fraction_of_optimum": median,
+                "quartiles": [lower, upper],
+                "range": [worst, best],
+                "runs": runs,
+            }
+        )
+        return
+    print(
+        f"{printable(space)}: {len(recording.rows):,} configurations, the best at "
+        f"{milliseconds(recording.optimum_ms)} ms\n"
+        f"fraction_of_optimum {median:.3f} (median of {repeats}, "
+        f"with {max(run['trials'] for run in runs):.0f} trials each)\n"
+        f"quartiles {lower:.3f} to {upper:.3f}, range {worst:.3f} to {best:.3f}"
+    )

@@ -1,0 +1,107 @@
+"""Reads a CSV file with a header row, however a spreadsheet, a script or a person saved it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from tuner.errors import InputError
+from tuner.files import decode_text, read_bytes
+
+Entry = TypeVar("Entry")
+REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
+_MAX_ROWS_ABOVE_HEADER = 50
+_DELIMITERS = ",;\t| "
+_TOTALS = ("total", "totals", "sum", "grand total")
+
+
+class CsvTable:
+    """The header is the row that holds the most of `expected`. Its names are put in lower case."""
+
+    def __init__(self, path: Path, max_bytes: int, expected: Sequence[str]) -> None:
+        data = read_bytes(path, max_bytes)
+        if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+            raise InputError(f"{path} is a workbook or an archive; save the table as plain CSV")
+        self._path, self._text = path, decode_text(data)
+        self._header_line, self.delimiter = _find_header(self._text, expected)
+
+    @property
+    def has_header(self) -> bool:
+        return self._header_line > 0
+
+    def read(
+        self, entry: Callable[[dict[str, str]], Entry], check_columns: Callable[[list[str]], None]
+    ) -> list[Entry]:
+        """`entry` gets each row's filled cells by column. An error of either gains its line."""
+        entries = []
+        line = self._header_line
+        try:
+            rows = (row for row in _rows(self._text, self.delimiter) if row[0] >= self._header_line)
+            header = _lowered(next(rows)[1])
+            columns = _columns(header)
+            check_columns([name for name in columns if name and name not in REMARKS])
+            needed = max(n for n, name in enumerate(columns, 1) if name and name not in REMARKS)
+            for line, cells in rows:  # noqa: B007 (the error below names the line)
+                # Files joined end to end repeat the header, and a spreadsheet's sums are no entry.
+                repeated = _lowered(cells[:1]) == header[:1] and _lowered(cells) == header
+                if not repeated and cells[0].lower().rstrip(":") not in _TOTALS:
+                    entries.append(entry(_by_column(columns, needed, cells)))
+        except InputError as error:
+            raise InputError(f"{self._path}, line {line}: {error}") from error
+        except csv.Error as error:
+            message = f"{self._path}, after line {line}: {error}; check the quotes"
+            raise InputError(message) from error
+        return entries
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that holds something, with the line that it starts on."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for row in reader:
+        cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in row]
+        is_comment = not any(cells[1:]) and "".join(cells).startswith("#")
+        if any(cells) and not is_comment:
+            yield line, cells
+        line = reader.line_num + 1
+
+
+def _find_header(text: str, expected: Sequence[str]) -> tuple[int, str]:
+    """The line and the delimiter that give the most expected names; line 0 if none gives any."""
+    most, best = 0, (0, ",")
+    for delimiter in _DELIMITERS:
+        with suppress(csv.Error):
+            for line, cells in islice(_rows(text, delimiter), _MAX_ROWS_ABOVE_HEADER):
+                if (count := len(set(_lowered(cells)).intersection(expected))) > most:
+                    most, best = count, (line, delimiter)
+    return best
+
+
+def _lowered(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\s-]+", "_", cell.lower().lstrip("# ")) for cell in cells]
+
+
+def _columns(header: list[str]) -> list[str]:
+    columns = ["" if name.startswith("unnamed:") else name for name in header]
+    seen = set()
+    for name in filter(None, columns):
+        if name in seen:
+            raise InputError(f"the column {name} appears twice; remove one")
+        seen.add(name)
+    return columns
+
+
+def _by_column(columns: list[str], needed: int, cells: list[str]) -> dict[str, str]:
+    if len(cells) < needed:
+        raise InputError(
+            f"the row has {len(cells)} of the header's {needed} cells; give each, even if empty"
+        )
+    # The first column may be nameless: pandas and R number their rows there.
+    for index, cell in enumerate(cells[1:], 1):
+        if cell and not (index < len(columns) and columns[index]):
+            raise InputError(f"{cell[:40]!r} is in a column with no name; name or remove it")
+    return {name: cell for name, cell in zip(columns, cells, strict=False) if cell}
