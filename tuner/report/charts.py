@@ -30,11 +30,18 @@ class Axis:
         """Up to five round values, each with its position."""
         decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
         values: list[float] = []
-        for leads in ((1,), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), [n / 10 for n in range(10, 100)]):
+        for leads in ((1,), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)):
             candidates = (lead * 10.0**decade for decade in decades for lead in leads)
             values = [value for value in candidates if self.low <= value <= self.high]
             if len(values) >= 3:
                 break
+        else:  # so narrow a range is nearly linear
+            least = (self.high - self.low) / 5
+            unit = 10.0 ** math.floor(math.log10(least))
+            step = next(n * unit for n in (1, 2, 5, 10) if n * unit >= least)
+            values = [
+                n * step for n in range(math.ceil(self.low / step), int(self.high / step) + 1)
+            ]
         return [(value, self(value)) for value in values[:: math.ceil(len(values) / 5) or 1]]
 
 
