@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -57,9 +58,18 @@ def run(
     trials: Annotated[
         int | None, typer.Option(min=1, help="Instead of a budget, or with it; stored ones count.")
     ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            "--effort", metavar="NAME", help="quick, normal or exhaustive, for no budget."
+        ),
+    ] = None,
+    cold: Annotated[
+        bool, typer.Option("--cold", help="Learn nothing from other shapes and devices.")
+    ] = False,
     seed: SeedOption = 0,
     sampler: Annotated[
-        str | None, typer.Option(metavar="NAME", help="evolution, random, tpe or nsga2.")
+        str | None, typer.Option(metavar="NAME", help="model, evolution, random, tpe or nsga2.")
     ] = None,
     settings: SetOption = None,
     shared: Annotated[
@@ -75,15 +85,15 @@ def run(
     from tuner.locations import database_path
     from tuner.measure.opencl import Limits
     from tuner.tuning.combined import CombinedSpace, Member
-    from tuner.tuning.job import Effort
+    from tuner.tuning.job import choose_effort
     from tuner.tuning.session import Session
     from tuner.tuning.workload import every_family, shares, spaces_of
 
     everything = kernel.lower() == "all"
-    if budget is None and trials is None:
-        budget = _TOTAL_BUDGET if everything or shared else _BUDGET
+    usual = read_seconds(_TOTAL_BUDGET if everything or shared else _BUDGET, "--budget")
     seconds = None if budget is None else read_seconds(budget, "--budget")
-    effort = Effort(seconds, trials, sampler, seed)
+    effort = choose_effort(preset, seconds, trials, usual)
+    effort = replace(effort, sampler=sampler, seed=seed, warm=not cold)
     limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
     if everything:
         if shape or shapes or settings or shared:
@@ -92,7 +102,10 @@ def run(
             )
         target = select_device(device)
         spaces, left_out = every_family(target.description, precision)
-        efforts = shares(effort, len(spaces))
+        # A preset is a depth of search, so each shape has it whole.
+        each = None if trials else effort.trials
+        efforts = shares(replace(effort, trials=trials), len(spaces))
+        efforts = (replace(share, trials=share.trials or each) for share in efforts)
         for reason in left_out:
             note(f"left out: {reason}")
     else:
@@ -188,6 +201,8 @@ def finish(results: list["Result"], failures: list[str], as_json: bool) -> None:
         which = f"{key.kernel} {pairs(key.shape, ',')}: " * (len(results) > 1)
         if result.is_default:
             note(f"{which}no candidate clearly beat the default, so the default is kept")
+        if result.ending == "converged":
+            note(f"{which}stopped early, as more trials are unlikely to pay; --trials N goes on")
         if not result.stored:
             note(f"{which}the stored winner lies outside --set and was not beaten, so it stays")
     if failures:
@@ -203,4 +218,5 @@ def _result_json(result: "Result") -> dict[str, Any]:
         "seconds": round(result.seconds, 3),
         "is_default": result.is_default,
         "stored": result.stored,
+        "ending": result.ending,
     }

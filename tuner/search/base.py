@@ -1,6 +1,7 @@
 """The base of our Optuna samplers, which choose whole configurations, valid and untried."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from optuna.trial import FrozenTrial
 from tuner.definition.space import Point, Space
 from tuner.search.encoding import Encoding
 from tuner.search.moves import random_untried
+from tuner.search.priors import Prior
 
 History = dict[Point, float | None]
 """Every configuration asked for, in order: its time, infinity if it failed, None if pending."""
@@ -22,8 +24,12 @@ class ExhaustedError(Exception):
 
 
 class SpaceSampler(BaseSampler):
-    def __init__(self, space: Space, rng: np.random.Generator) -> None:
-        self.space, self.rng = space, rng
+    def __init__(
+        self, space: Space, rng: np.random.Generator, priors: Sequence[Prior] = ()
+    ) -> None:
+        self.space, self.rng, self.priors = space, rng, priors
+        self.closing = False
+        """Set when the search is about to end."""
         self._encoding = Encoding(space)
         self._points: dict[int, Point] = {}
         self._proposal: tuple[int, dict[str, Any]] = (-1, {})

@@ -27,6 +27,14 @@ def mutants(grid: Grid, row: Row, count: int, rng: np.random.Generator) -> Rows:
     return grid.valid(rows)
 
 
+def neighbours(grid: Grid, row: Row) -> Rows:
+    """The valid rows that differ from `row` in at most one parameter."""
+    columns = np.repeat(np.arange(len(row)), grid.sizes)
+    rows = np.tile(np.array(row, np.int32), (len(columns), 1))
+    rows[np.arange(len(columns)), columns] = [index for size in grid.sizes for index in range(size)]
+    return grid.valid(rows)
+
+
 def first_untried(grid: int, rows: Rows, tried: Container[Point]) -> Point | None:
     points = ((grid, tuple(row.tolist())) for row in rows)
     return next((point for point in points if point not in tried), None)

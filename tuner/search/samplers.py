@@ -1,6 +1,6 @@
 """The samplers that `--sampler` can name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from optuna import samplers
@@ -9,9 +9,11 @@ from tuner.definition.space import Space
 from tuner.errors import unknown
 from tuner.search.base import UniformSampler
 from tuner.search.evolution import EvolutionSampler
+from tuner.search.model import ModelSampler
+from tuner.search.priors import Prior
 
-Factory = Callable[[Space, np.random.Generator], samplers.BaseSampler]
-DEFAULT_SAMPLER = "evolution"
+Factory = Callable[[Space, np.random.Generator, Sequence[Prior]], samplers.BaseSampler]
+DEFAULT_SAMPLER = "model"
 
 
 def _seed(rng: np.random.Generator) -> int:
@@ -19,10 +21,11 @@ def _seed(rng: np.random.Generator) -> int:
 
 
 SAMPLERS: dict[str, Factory] = {
+    "model": ModelSampler,
     "evolution": EvolutionSampler,
     "random": UniformSampler,
-    "tpe": lambda space, rng: samplers.TPESampler(seed=_seed(rng), constant_liar=True),
-    "nsga2": lambda space, rng: samplers.NSGAIISampler(population_size=16, seed=_seed(rng)),
+    "tpe": lambda space, rng, priors: samplers.TPESampler(seed=_seed(rng), constant_liar=True),
+    "nsga2": lambda space, rng, priors: samplers.NSGAIISampler(population_size=16, seed=_seed(rng)),
 }
 
 

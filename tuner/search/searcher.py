@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,9 +12,10 @@ from optuna.trial import TrialState
 
 from tuner.definition.parameters import Params
 from tuner.definition.space import Point, Space
-from tuner.search.base import ExhaustedError
+from tuner.search.base import ExhaustedError, SpaceSampler
 from tuner.search.encoding import Encoding
 from tuner.search.moves import nearest_untried
+from tuner.search.priors import Prior
 from tuner.search.samplers import sampler_factory
 
 
@@ -27,11 +28,14 @@ class Searcher:
         sampler: str | None = None,
         seed: int = 0,
         hints: Iterable[Params] = (),
+        priors: Sequence[Prior] = (),
     ) -> None:
         self._space, self._encoding = space, Encoding(space)
         self._rng = np.random.default_rng(seed)
         with _quietly():
-            self.study = optuna.create_study(sampler=sampler_factory(sampler)(space, self._rng))
+            self.study = optuna.create_study(
+                sampler=sampler_factory(sampler)(space, self._rng, priors)
+            )
         first = (space.point(params) for params in (space.default, *hints))
         starts = ((index, row) for index, grid in enumerate(space.grids) for row in grid.starts())
         self._hints = deque(point for point in first if point is not None)
@@ -52,8 +56,10 @@ class Searcher:
                 )
             )
 
-    def ask(self) -> Params | None:
+    def ask(self, closing: bool = False) -> Params | None:
         """None when nothing is left. Several may be pending at once."""
+        if isinstance(self.study.sampler, SpaceSampler):
+            self.study.sampler.closing = closing
         with _quietly():
             point = self._next_of(self._hints) or self._next_of(self._starts) or self._sampled()
         return self._asked(point)

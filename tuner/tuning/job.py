@@ -3,18 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import psutil
 
 from tuner.definition.parameters import Params
 from tuner.definition.space import Space
-from tuner.errors import InputError
+from tuner.errors import InputError, unknown
 from tuner.search.samplers import sampler_factory
 from tuner.store.records import STATUSES, Key, Record, Trial
 
 # The inputs, the float64 reference and the copy that is sent to the worker.
 _HOST_BYTES_PER_ELEMENT = 16
+Ending = Literal["budget", "trials", "converged", "exhausted"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Effort:
     seed: int = 0
     search: bool = True
     """False tries only the default, the stored winner and the best stale trials."""
+    patience: int | None = None
+    """Stops after this many trials that gain under 1%."""
+    warm: bool = True
+    """Whether to start from what other shapes, devices and drivers found."""
 
     def __post_init__(self) -> None:
         if self.seconds is not None and not 0 < self.seconds < math.inf:
@@ -36,6 +42,27 @@ class Effort:
         if self.seed < 0:
             raise InputError(f"the seed {self.seed} is negative; give 0 or more")
         sampler_factory(self.sampler)
+
+
+PRESETS = {
+    "quick": Effort(trials=40, patience=15),
+    "normal": Effort(trials=300, patience=80),
+    "exhaustive": Effort(patience=2000),
+}
+_BUDGET_PATIENCE = 150
+
+
+def choose_effort(
+    preset: str | None, seconds: float | None, trials: int | None, usual_seconds: float
+) -> Effort:
+    """A count of trials that the user gave is kept to; anything else may stop early."""
+    if preset is None:
+        seconds = usual_seconds if seconds is None and trials is None else seconds
+        return Effort(seconds, trials, patience=_BUDGET_PATIENCE if trials is None else None)
+    if preset.lower() not in PRESETS:
+        raise unknown("effort", preset, PRESETS)
+    chosen = PRESETS[preset.lower()]
+    return replace(chosen, seconds=seconds, trials=chosen.trials if trials is None else trials)
 
 
 @dataclass(frozen=True)
@@ -57,6 +84,7 @@ class Result:
     is_default: bool
     stored: bool
     """False where a stored winner outside the narrowed space was not beaten, and stays."""
+    ending: Ending
 
     @property
     def params(self) -> Params:

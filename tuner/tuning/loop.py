@@ -1,8 +1,8 @@
 """Tunes one shape: search, measure and store each trial, then race the finalists."""
 
 import math
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import closing
 from functools import cached_property
 
 from tuner.definition.parameters import Params
@@ -11,15 +11,14 @@ from tuner.definition.problem import make_problem
 from tuner.definition.space import Space
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.examiner import Examiner
+from tuner.search.priors import Prior
 from tuner.search.searcher import Searcher
 from tuner.store.journal import Journal
 from tuner.store.records import Record, Trial
 from tuner.tuning.final import FINALISTS, decide
-from tuner.tuning.job import Effort, Observer, Progress, Result
+from tuner.tuning.job import Effort, Ending, Observer, Progress, Result
 from tuner.tuning.ledger import Ledger
-
-_RACE_SHARE, _RACE_SECONDS = 0.1, 2.0
-_LEAST_SEARCH_SHARE = 0.25
+from tuner.tuning.pace import Pace
 
 
 def tune(
@@ -28,68 +27,74 @@ def tune(
     effort: Effort,
     journal: Journal | None = None,
     observe: Observer = lambda progress: None,
+    priors: Sequence[Prior] = (),
+    hints: Sequence[Params] = (),
 ) -> Result:
-    return run_ledger(Ledger(space, journal), backend, effort, observe)
+    """`hints` are tried right after the default; `priors` inform the sampler."""
+    return run_ledger(Ledger(space, journal), backend, effort, observe, priors, hints)
 
 
-def run_ledger(ledger: Ledger, backend: Backend, effort: Effort, observe: Observer) -> Result:
-    run = Run(ledger.space, backend, effort, ledger, observe)
-    try:
-        run.search()
-        return run.finish()
-    finally:
-        run.close()
+def run_ledger(
+    ledger: Ledger,
+    backend: Backend,
+    effort: Effort,
+    observe: Observer,
+    priors: Sequence[Prior] = (),
+    hints: Sequence[Params] = (),
+) -> Result:
+    with closing(Run(backend, effort, ledger, observe)) as run:
+        hints = [*ledger.old_favourites(FINALISTS), *hints]
+        if effort.warm and (earlier := [(t.params, t.time_ms) for t in ledger.earlier]):
+            priors = [earlier, *priors]
+        return run.finish(
+            run.search(Searcher(ledger.space, effort.sampler, effort.seed, hints, priors))
+        )
 
 
 class Run:
-    def __init__(
-        self, space: Space, backend: Backend, effort: Effort, ledger: Ledger, observe: Observer
-    ) -> None:
-        self._space, self._backend, self._effort = space, backend, effort
-        self._ledger, self._observe = ledger, observe
-        self._started = time.monotonic()
-        self._race_seconds = min(_RACE_SECONDS, _RACE_SHARE * (effort.seconds or math.inf))
-        self._deadline = effort.seconds and self._started + effort.seconds - self._race_seconds
-        self._default = space.plan(space.default)
+    def __init__(self, backend: Backend, effort: Effort, ledger: Ledger, observe: Observer) -> None:
+        self._space, self._backend, self._effort = ledger.space, backend, effort
+        self._ledger, self._observe, self._pace = ledger, observe, Pace(effort)
+        self._default = self._space.plan(self._space.default)
         self._building: dict[str, list[Params]] = {}
         self._built: dict[str, Plan] = {}
 
-    def search(self) -> None:
-        ledger, effort = self._ledger, self._effort
-        hints = ledger.old_favourites(FINALISTS)
-        searcher = Searcher(self._space, effort.sampler, effort.seed, hints)
+    def search(self, searcher: Searcher) -> Ending:
+        ledger, pace = self._ledger, self._pace
         for trial in ledger.trials:
             searcher.remember(trial.params, trial.time_ms)
+        pace.count(ledger.trials)
         self._report("preparing")
-        # However small the budget, a run ends with something measured.
-        while not (ledger.by_plan and self._deadline and time.monotonic() >= self._deadline):
-            self._submit_more(searcher.ask if effort.search else searcher.ask_hint, searcher.tell)
+        while (ending := pace.ending()) is None:
+            self._submit_more(searcher)
             if not self._building:
-                break
+                return pace.ending() or "exhausted"
             examiner = self._examiner  # the reference is computed while the first builds run
-            built = self._backend.next_built(self._deadline if ledger.by_plan else None)
+            built = self._backend.next_built(pace.deadline if ledger.by_plan else None)
             if built is None:
+                ending = "budget"
                 break
             waiting = self._building.pop(built[0].hash)
             trial = self._conclude(examiner, waiting[0], *built)
-            if ledger.new_trials == 1 and self._deadline and effort.seconds:
-                # Starting workers and computing a large reference must not leave no search at all.
-                least = time.monotonic() + _LEAST_SEARCH_SHARE * effort.seconds
-                self._deadline = max(self._deadline, least)
+            pace.count([trial])
+            if ledger.new_trials == 1:
+                pace.leave_time_to_search()
             for params in waiting:
                 searcher.tell(params, trial.time_ms)
             self._report("searching")
         self._backend.withdraw()
+        return ending
 
-    def finish(self) -> Result:
-        ledger = self._ledger
+    def finish(self, ending: Ending) -> Result:
+        ledger, pace = self._ledger, self._pace
         record, stored = ledger.winner(), True
         if record is None or not self._is_settled(record):
             self._report("racing")
-            record, stored = decide(ledger, self._backend, self._examiner, self._race_seconds)
-        seconds = time.monotonic() - self._started
+            record, stored = decide(ledger, self._backend, self._examiner, pace.race_seconds)
         is_default = record.plan_hash == self._default.hash
-        return Result(record, ledger.trials, ledger.new_trials, seconds, is_default, stored)
+        return Result(
+            record, ledger.trials, ledger.new_trials, pace.seconds, is_default, stored, ending
+        )
 
     def close(self) -> None:
         self._backend.withdraw()
@@ -110,16 +115,17 @@ class Run:
                 self._ledger.failed(trial.params, plan, failure)
         return examiner
 
-    def _submit_more(
-        self, ask: Callable[[], Params | None], tell: Callable[[Params, float | None], None]
-    ) -> None:
-        known = self._ledger.by_plan
-        allowed = (self._effort.trials or math.inf) - len(known) - len(self._building)
-        wanted = len(self._building) + min(self._backend.vacancies(), allowed)
-        while len(self._building) < wanted and (params := ask()) is not None:
+    def _submit_more(self, searcher: Searcher) -> None:
+        known, pace = self._ledger.by_plan, self._pace
+        wanted = min(len(self._building) + self._backend.vacancies(), pace.room())
+        while (pending := len(self._building)) < wanted:
+            searching = self._effort.search
+            params = searcher.ask(pace.is_closing(pending)) if searching else searcher.ask_hint()
+            if params is None or (known and pace.ending()):
+                return
             plan = self._space.plan(params)
             if plan.hash in known:  # other parameters gave the same plan
-                tell(params, known[plan.hash].time_ms)
+                searcher.tell(params, known[plan.hash].time_ms)
             elif plan.hash in self._building:
                 self._building[plan.hash].append(params)
             else:
@@ -157,7 +163,4 @@ class Run:
         )
 
     def _report(self, stage: str) -> None:
-        trials, effort = self._ledger.trials, self._effort
-        by_time = (time.monotonic() - self._started) / (effort.seconds or math.inf)
-        by_count = len(trials) / (effort.trials or math.inf)
-        self._observe(Progress(stage, min(1.0, max(by_time, by_count)), trials))
+        self._observe(Progress(stage, self._pace.fraction(), self._ledger.trials))

@@ -16,6 +16,7 @@ from tuner.tuning.combined import CombinedSpace
 from tuner.tuning.job import Effort, Observer, Result, check_feasible, key_of
 from tuner.tuning.loop import tune
 from tuner.tuning.shared import Loss, tune_shared
+from tuner.tuning.warmth import borrowed_winners, related_trials
 
 if TYPE_CHECKING:
     from tuner.store.journal import Journal
@@ -45,7 +46,12 @@ class Session:
         self._resources.close()
 
     def tune(self, space: Space, effort: Effort, observe: Observer = lambda _: None) -> Result:
-        return tune(space, self._backend, effort, self._journal(space), observe)
+        journal = self._journal(space)
+        if self._database is None or not (effort.warm and effort.search):
+            return tune(space, self._backend, effort, journal, observe)
+        path = self._database.path
+        priors, hints = related_trials(space, path), borrowed_winners(space, path)
+        return tune(space, self._backend, effort, journal, observe, priors, hints)
 
     def tune_shared(
         self, space: CombinedSpace, effort: Effort, observe: Observer = lambda _: None

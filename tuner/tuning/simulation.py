@@ -16,14 +16,20 @@ from tuner.tuning.recorded_space import RecordedSpace
 
 
 class Simulation:
-    def __init__(self, recording: Recording, warm_starts: Sequence[Recording] = ()) -> None:
-        if len(warm_starts) > MOST_PRIORS:
-            raise InputError(f"{len(warm_starts)} warm starts are too many; give {MOST_PRIORS}")
+    def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._priors = [_prior(other, recording) for other in warm_starts]
         self._space = RecordedSpace([params for params, _, _ in recording.rows])
 
-    def run(self, trials: int, seed: int = 0, sampler: str | None = None) -> list[Trial]:
+    def priors(self, warm_starts: Sequence[Recording]) -> list[Prior]:
+        if len(warm_starts) > MOST_PRIORS:
+            raise InputError(
+                f"{len(warm_starts)} warm starts are too many; give at most {MOST_PRIORS}"
+            )
+        return [_prior(other, self._recording) for other in warm_starts]
+
+    def run(
+        self, trials: int, seed: int = 0, sampler: str | None = None, priors: Sequence[Prior] = ()
+    ) -> list[Trial]:
         """The trials of one search, in order. A failed configuration costs one too."""
         made: list[Trial] = []
 
@@ -33,7 +39,7 @@ class Simulation:
         effort = Effort(trials=trials, sampler=sampler, seed=seed)
         space, backend = self._space.starting_at_random(seed), RecordedBackend(self._recording)
         with suppress(NoWinnerError):
-            tune(space, backend, effort, None, observe, priors=self._priors)
+            tune(space, backend, effort, None, observe, priors=priors)
         return made
 
     def curve(self, trials: Sequence[Trial]) -> list[float]:

@@ -1,6 +1,7 @@
 """The short way to tune a kernel in hand."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tuner.definition.inline import Launch, inline_kernel
@@ -9,7 +10,7 @@ from tuner.definition.shape import Value
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
 from tuner.measure.opencl import Limits
-from tuner.tuning.job import Effort, Result
+from tuner.tuning.job import Result, choose_effort
 from tuner.tuning.session import Session
 
 _DEFAULT_BUDGET = 60.0
@@ -37,9 +38,7 @@ def tune_source(
     default (each parameter's first value) is the reference. `grid` gives the global and local
     size. The arrays in `args` are never changed. docs/definitions.md has the rest.
     """
-    effort = Effort(
-        _DEFAULT_BUDGET if budget is None and trials is None else budget, trials, seed=seed
-    )
+    effort = replace(choose_effort(None, budget, trials, _DEFAULT_BUDGET), seed=seed)
     kernel = inline_kernel(source, entry, params, args, expected, grid, tolerance)
     chosen = select_device(device)
     space = Space(kernel, kernel.shape({}), chosen.description)

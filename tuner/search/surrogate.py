@@ -1,0 +1,65 @@
+"""The model of one algorithm's grid, and the candidates that are worth asking it about."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tuner.definition.grid import Grid, Row, Rows
+from tuner.search.features import Features, Matrix
+from tuner.search.gaussian import Process
+from tuner.search.moves import mutants, neighbours
+from tuner.search.priors import Prior, opinions
+
+_POOL, _DRAWN, _MUTANTS = 20_000, 600, 400
+_OPINION_WEIGHT = 1.0
+_MOST_MODELLED = 200
+_FIT_STEPS = 3
+
+
+class Surrogate:
+    def __init__(self, grid: Grid, priors: Sequence[Prior], rng: np.random.Generator) -> None:
+        self.grid, self._rng = grid, rng
+        self.features = features = Features(grid)
+        self.opinions = opinions(grid, features, priors)
+        count = len(self.opinions)
+        groups = np.r_[features.groups, len(features.weights) + np.arange(count)]
+        weights = np.r_[features.weights, [_OPINION_WEIGHT] * count]
+        self._process = Process(groups.astype(np.intp), weights, count)
+        self._pool = grid.sample(_POOL, rng)
+        self._around: dict[Row, Rows] = {}
+        self._learned_at = 0
+        self.is_vast = len(self._pool) >= _POOL
+        self.free = sum(size > 1 for size in grid.sizes)
+
+    def fit(self, rows: Rows, scores: Matrix) -> None:
+        count = len(rows)
+        if count > _MOST_MODELLED:  # the best half, and the latest of the rest
+            ranked = np.argsort(-scores, kind="stable")
+            half = _MOST_MODELLED // 2
+            kept = np.r_[ranked[:half], np.sort(ranked[half:])[-half:]]
+            rows, scores = rows[kept], scores[kept]
+        is_due = count > self._learned_at + min(count // 15, 8)
+        self._learned_at = count if is_due else self._learned_at
+        self._process.fit(self._inputs(rows), scores, _FIT_STEPS * is_due)
+
+    def predict(self, rows: Rows, pending: Rows) -> tuple[Matrix, Matrix]:
+        return self._process.predict(self._inputs(rows), self._inputs(pending))
+
+    def drawn(self) -> Rows:
+        """Valid rows at random."""
+        if len(self._pool) <= _DRAWN:
+            return self._pool
+        return self._pool[self._rng.integers(0, len(self._pool), _DRAWN)]
+
+    def around(self, row: Row) -> Rows:
+        """Valid rows a few changes away."""
+        if row not in self._around:
+            close = self._pool[(self._pool != np.array(row)).sum(axis=1) <= 2]
+            parts = [neighbours(self.grid, row), self._rng.permutation(close)[:_MUTANTS]]
+            if self.is_vast or len(close) < _MUTANTS // 8:  # the pool is too thin here
+                parts.append(mutants(self.grid, row, 2 * _MUTANTS, self._rng))
+            self._around[row] = np.vstack(parts)
+        return self._around[row]
+
+    def _inputs(self, rows: Rows) -> Matrix:
+        return np.column_stack([self.features.of(rows), *(o.of(rows) for o in self.opinions)])
