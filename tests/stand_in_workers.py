@@ -78,7 +78,7 @@ class LuckyStreak(Distorted):
 
     def factor(self, plan):
         self.seen += self.has_p(plan, 4)
-        return 1e-3 if self.has_p(plan, 4) and self.seen in (*range(9), 11) else 1
+        return 1e-3 if self.has_p(plan, 4) and self.seen in (*range(17), 19) else 1
 
 
 class Throttled(Distorted):

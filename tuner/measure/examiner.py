@@ -43,10 +43,13 @@ class Examiner:
     def examine(self, plan: Plan) -> tuple[float, float]:
         """The time and error of a correct candidate; raises CandidateError for any other."""
         error, time_ms = self._fairly(lambda: (self.bench.check(plan), self._time(plan)))
-        self._best_ms = min(self._best_ms, time_ms)
-        # Following every small gain would build each lucky reading into the scale.
+        # The yardstick sets the scale of all later times, and a lucky reading would stay in it.
+        # So it changes only for a large gain, at a reading that was not chosen for being low.
+        if self.yardstick is not None and time_ms * _CONTENDER < self.yardstick.time_ms:
+            time_ms = self._fairly(lambda: (self.bench.check(plan), self._time(plan)))[1]
         if self.yardstick is None or time_ms * _CONTENDER < self.yardstick.time_ms:
             self._measure_against(plan, time_ms)
+        self._best_ms = min(self._best_ms, time_ms)
         return time_ms, error
 
     @property
