@@ -44,10 +44,11 @@ def simulate(
     from tuner.tuning.simulation import Simulation
 
     recording = read_space(space)
-    simulation = Simulation(recording, [read_space(path) for path in warm_start or []])
+    simulation = Simulation(recording)
+    priors = simulation.priors([read_space(path) for path in warm_start or []])
     runs = []
     for each in range(seed, seed + repeats):
-        made = simulation.run(trials, each, sampler)
+        made = simulation.run(trials, each, sampler, priors)
         failed = sum(trial.status != "ok" for trial in made)
         fraction = simulation.curve(made)[-1]
         runs.append({"seed": each, "trials": len(made), "failed": failed, "fraction": fraction})
@@ -73,6 +74,6 @@ def simulate(
         f"{printable(space)}: {len(recording.rows):,} configurations, the best at "
         f"{milliseconds(recording.optimum_ms)} ms\n"
         f"fraction_of_optimum {median:.3f} (median of {repeats}, "
-        f"with {max(run['trials'] for run in runs):.0f} trials each)\n"
+        f"with {max(run['trials'] for run in runs)} trials each)\n"
         f"quartiles {lower:.3f} to {upper:.3f}, range {worst:.3f} to {best:.3f}"
     )

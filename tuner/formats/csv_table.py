@@ -13,10 +13,10 @@ from tuner.errors import InputError
 from tuner.files import decode_text, read_bytes
 
 Entry = TypeVar("Entry")
-REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 _MAX_ROWS_ABOVE_HEADER = 50
 _DELIMITERS = ",;\t| "
-_TOTALS = ("total", "totals", "sum", "grand total")
+TOTALS = ("total", "totals", "grand total")
 
 
 class CsvTable:
@@ -34,7 +34,10 @@ class CsvTable:
         return self._header_line > 0
 
     def read(
-        self, entry: Callable[[dict[str, str]], Entry], check_columns: Callable[[list[str]], None]
+        self,
+        entry: Callable[[dict[str, str]], Entry],
+        check_columns: Callable[[list[str]], None],
+        totals: Sequence[str] = TOTALS,
     ) -> list[Entry]:
         """`entry` gets each row's filled cells by column. An error of either gains its line."""
         entries = []
@@ -43,12 +46,12 @@ class CsvTable:
             rows = (row for row in _rows(self._text, self.delimiter) if row[0] >= self._header_line)
             header = _lowered(next(rows)[1])
             columns = _columns(header)
-            check_columns([name for name in columns if name and name not in REMARKS])
-            needed = max(n for n, name in enumerate(columns, 1) if name and name not in REMARKS)
+            check_columns([name for name in columns if name and name not in _REMARKS])
+            needed = max(n for n, name in enumerate(columns, 1) if name and name not in _REMARKS)
             for line, cells in rows:  # noqa: B007 (the error below names the line)
                 # Files joined end to end repeat the header, and a spreadsheet's sums are no entry.
                 repeated = _lowered(cells[:1]) == header[:1] and _lowered(cells) == header
-                if not repeated and cells[0].lower().rstrip(":") not in _TOTALS:
+                if not repeated and cells[0].lower().rstrip(":") not in totals:
                     entries.append(entry(_by_column(columns, needed, cells)))
         except InputError as error:
             raise InputError(f"{self._path}, line {line}: {error}") from error

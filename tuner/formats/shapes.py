@@ -9,7 +9,7 @@ from pathlib import Path
 from tuner.definition.kernel import Kernel
 from tuner.definition.shape import Shape, field_names
 from tuner.errors import InputError, unknown
-from tuner.formats.csv_table import CsvTable
+from tuner.formats.csv_table import TOTALS, CsvTable
 
 _MAX_BYTES = 1 << 20
 
@@ -31,6 +31,7 @@ def read_shapes(path: Path, kernel: Kernel, precision: str | None = None) -> lis
     entries = table.read(
         lambda cells: _entry(cells, fields, kernel, precision),
         lambda columns: _check_columns(columns, fields),
+        (*TOTALS, "sum"),
     )
     if not entries:
         raise InputError(f"{path} lists no shape; add one on each line below the header")
