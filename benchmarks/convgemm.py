@@ -3,24 +3,36 @@
 import sys
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
+import pyopencl as cl
 import pyopencl.array
 
 from benchmarks import clblast, vendor
 from benchmarks.contest import Contender, opencl_contender
 from benchmarks.harness import OURS, Case, main
 from tuner import ops
+from tuner.definition import Shape
+from tuner.definition.problem import Problem
+
+
+def tuned_call(shape: Shape, problem: Problem, queue: cl.CommandQueue) -> partial[Any]:
+    """`tuner.ops.convgemm` on the problem's data; `out` is still to be given."""
+    x, w = (pyopencl.array.to_device(queue, problem.values[name]) for name in "xw")
+    steps = (
+        (shape.stride_h, shape.stride_w),
+        (shape.pad_h, shape.pad_w),
+        (shape.dilation_h, shape.dilation_w),
+    )
+    return partial(ops.convgemm, x, w, *steps, bool(shape.flip))
 
 
 def contenders(case: Case) -> Iterator[Contender]:
     shape, queue, values = case.shape, case.queue, case.problem.values
     assert case.problem.expected is not None
     expected = case.problem.expected["y"]
-    x, w = (pyopencl.array.to_device(queue, values[name]) for name in "xw")
-    stride, pad = (shape.stride_h, shape.stride_w), (shape.pad_h, shape.pad_w)
-    dilation = (shape.dilation_h, shape.dilation_w)
-
-    ours = partial(ops.convgemm, x, w, stride, pad, dilation, bool(shape.flip))
+    ours = tuned_call(shape, case.problem, queue)
+    x, w, stride, pad, dilation, _ = ours.args
     yield opencl_contender(OURS, queue, ours, expected, shape.dtype, case.work)
     if clblast.library() and (shape.precision != "fp16" or case.device.has("cl_khr_fp16")):
         theirs = partial(clblast.convgemm, queue, shape, x, w)

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
-from pyopencl.array import to_device
 
 from benchmarks.contest import CPU_PACE, GPU_PACE, compete, opencl_contender
-from tuner import lookup, ops
+from benchmarks.convgemm import tuned_call
+from tuner import lookup
 from tuner.definition import Kernel, Shape
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
@@ -100,12 +100,7 @@ def _timings(
 ) -> dict[str, dict[str, Any]]:
     problem, device = make_problem(kernel, shape, seed=1), describe(queue.device)
     assert problem.expected is not None
-    x, w = (to_device(queue, problem.values[name]) for name in "xw")
-    steps = [
-        (shape.values[f"{n}_h"], shape.values[f"{n}_w"]) for n in ("stride", "pad", "dilation")
-    ]
-    arguments: list[Any] = [x, w, *steps, bool(shape.flip)]
-    call = partial(ops.convgemm, *arguments)
+    call = tuned_call(shape, problem, queue)
     facts = problem.expected["y"], shape.dtype, kernel.work(shape)
     contenders = [
         opencl_contender(name, queue, partial(call, db=str(db)), *facts)

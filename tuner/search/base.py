@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 from optuna.study import Study
 from optuna.trial import FrozenTrial
+from threadpoolctl import ThreadpoolController
 
 from tuner.definition.space import Point, Space
 from tuner.search.encoding import Encoding
@@ -17,6 +19,7 @@ from tuner.search.priors import Prior
 
 History = dict[Point, float | None]
 """Every configuration asked for, in order: its time, infinity if it failed, None if pending."""
+_thread_pools = cache(ThreadpoolController)
 
 
 class ExhaustedError(Exception):
@@ -57,7 +60,9 @@ class SpaceSampler(BaseSampler):
     ) -> Any:
         if self._proposal[0] != trial.number:
             history = self._history(study, trial.number)
-            point = self.propose(history) or random_untried(self.space, history, self.rng)
+            # The matrices are small, and BLAS's spinning threads would disturb builds and timings.
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                point = self.propose(history) or random_untried(self.space, history, self.rng)
             if point is None:
                 raise ExhaustedError
             self._proposal = trial.number, self._encoding.encode(point)

@@ -1,0 +1,89 @@
+"""python -m benchmarks.samplers SHAPES.csv: the default sampler against evolution, on a device.
+
+Each tunes the convolutions from nothing, the default in less time. Then the winners take turns.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from benchmarks.contest import CPU_PACE, GPU_PACE, compete, opencl_contender
+from benchmarks.convgemm import tuned_call
+from tuner.definition.problem import make_problem
+from tuner.definition.registry import find_kernel
+from tuner.devices.discovery import select_device
+from tuner.files import write_atomically
+from tuner.formats.shapes import read_shapes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", type=Path)
+    parser.add_argument("--evolution", default="10s", help="its budget for each shape")
+    parser.add_argument("--model", default="4.4s", help="its budget for each shape")
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--keep", type=Path, help="a new folder for the two databases")
+    arguments = parser.parse_args()
+    os.environ["TUNER_SHIPPED"] = "0"
+    options = {
+        "evolution": ["--sampler=evolution", "--cold", f"--budget={arguments.evolution}"],
+        "model": [f"--budget={arguments.model}"],
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        databases = {name: (arguments.keep or Path(scratch)) / f"{name}.db" for name in options}
+        runs = {name: _tune(arguments.shapes, databases[name], options[name]) for name in options}
+        rows = _contests(arguments.shapes, databases)
+    rates = {name: [timings[name]["gflops"] for timings in rows.values()] for name in options}
+    means = {name: statistics.geometric_mean(each) for name, each in rates.items()}
+    table: list[list[Any]] = [["Sampler", "Tuning, s", "Trials", "GFLOPS", "Against evolution"]]
+    for name, run in runs.items():
+        table.append(
+            [f"`{name}`", *run, f"{means[name]:,.0f}", f"{means[name] / means['evolution']:.3f}"]
+        )
+    print(*table, sep="\n")
+    report = {"device": select_device().description.label, "options": options, "shapes": rows}
+    write_atomically(arguments.output, json.dumps(report | {"table": table}, indent=1) + "\n")
+    return 0 if all(each["correct"] for row in rows.values() for each in row.values()) else 1
+
+
+def _tune(shapes: Path, database: Path, options: list[str]) -> tuple[int, int]:
+    """Seconds and trials, with empty caches."""
+    command = [sys.executable, "-m", "tuner", "convgemm", f"--shapes={shapes}", f"--db={database}"]
+    with tempfile.TemporaryDirectory() as cache:
+        caches = dict.fromkeys(("TUNER_CACHE", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"), cache)
+        started = time.perf_counter()
+        output = subprocess.check_output([*command, *options, "--json"], env=os.environ | caches)
+        seconds = time.perf_counter() - started
+    return round(seconds), sum(result["new_trials"] for result in json.loads(output)["results"])
+
+
+def _contests(shapes: Path, databases: dict[str, Path]) -> dict[str, Any]:
+    kernel, local = find_kernel("convgemm"), select_device()
+    context = cl.Context([local.handle])
+    queue, rows = cl.CommandQueue(context), {}
+    for entry in read_shapes(shapes, kernel):
+        problem = make_problem(kernel, entry.shape, seed=1)
+        assert problem.expected is not None
+        call = tuned_call(entry.shape, problem, queue)
+        facts = problem.expected["y"], entry.shape.dtype, kernel.work(entry.shape)
+        contenders = [
+            opencl_contender(name, queue, partial(call, db=str(database)), *facts)
+            for name, database in databases.items()
+        ]
+        pace = CPU_PACE if local.description.is_cpu else GPU_PACE
+        rows[entry.name or str(entry.shape)] = compete(contenders, problem.error_limit, pace)
+    return rows
+
+
+if __name__ == "__main__":
+    sys.exit(main())
