@@ -126,6 +126,20 @@ class Reader:
         )
         return [record for (shape,) in rows for record in self._records((*wanted, shape))]
 
+    def tried(self, kernel: str | None = None, variant: str | None = None) -> list[Key]:
+        """The problems that have trials, in the order of their keys."""
+        where, values = _where((kernel, None, variant))
+        rows = self.query(
+            f"SELECT k.name, p.precision, p.shape, d.description, p.variant FROM {_PROBLEMS} "
+            f"WHERE {where} AND EXISTS (SELECT 1 FROM trials WHERE problem_id = p.id) "
+            f"ORDER BY {', '.join(_KEY_COLUMNS)}",
+            values,
+        )
+        return [
+            Key(name, precision, json.loads(shape), _device(device), its_variant)
+            for name, precision, shape, device, its_variant in rows
+        ]
+
     def trials(self, key: Key) -> list[Trial]:
         where, values = _where(identity(key))
         rows = self.query(

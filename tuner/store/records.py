@@ -12,6 +12,8 @@ Status = Literal["ok", "build_error", "launch_error", "wrong", "crash", "timeout
 STATUSES: tuple[Status, ...] = get_args(Status)
 SHARED = "shared"
 """The variant of a device's one setting, which is keyed by its workload's largest shape."""
+IMPORTED = "imported"
+"""The variant of other tuners' results. It has only trials, so no reader of records meets one."""
 
 
 @dataclass(frozen=True)
