@@ -26,7 +26,7 @@ _ODDNESS_AT_FIRST, _ODDNESS_LATER, _ODDNESS_FADES_AFTER = 15.0, 6.0, 20
 class Settings:
     """One set for every space; benchmarks/search_settings.py compares others."""
 
-    opening: int = 10
+    opening: int = 14
     """Trials before the model is asked."""
     warm_opening: int = 7
     """The same, where they are the priors' favourites."""
@@ -38,7 +38,7 @@ class Settings:
     """Every so many trials improve on the best that is far from the leader, not on the leader."""
     far_share: float = 0.6
     """The share of parameters that must differ, for two configurations to be far apart."""
-    daring: float = 1.0
+    daring: float = 1.5
     """Multiplies the model's uncertainty."""
 
 
