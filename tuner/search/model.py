@@ -39,7 +39,7 @@ class Settings:
     far_share: float = 0.6
     """The share of parameters that must differ, for two configurations to be far apart."""
     daring: float = 1.5
-    """Multiplies the model's uncertainty."""
+    """Multiplies the model's uncertainty, except in the warm focus and in a vast space."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class ModelSampler(SpaceSampler):
         super().__init__(space, rng, priors)
         self._settings = settings or Settings()
         self._barren: set[int] = set()
+        self._daring = 1.0
 
     def propose(self, history: History) -> Point | None:
         times = np.array([time_ms for time_ms in history.values() if time_ms is not None])
@@ -79,12 +80,14 @@ class ModelSampler(SpaceSampler):
         tried = self._by_grid(history, _scores(times, settings.floor))
         for index, each in tried.items():
             self._surrogates[index].fit(each.rows, each.scores)
+        is_vast = any(each.is_vast for each in self._surrogates)
+        is_focused = is_warm and len(history) < settings.warm_focus
+        self._daring = 1.0 if is_vast or is_focused else settings.daring
         if self.closing and (point := self._descend(tried)):
             return point
-        is_vast = any(each.is_vast for each in self._surrogates)
         if len(history) % (settings.far_every * (_RARER_WHEN_VAST if is_vast else 1)):
             return self._near(tried)
-        if is_warm and len(history) < settings.warm_focus:
+        if is_focused:
             # Sizes carry over between devices better than switches do.
             return self._descend(tried, switches_only=True) or self._near(tried)
         return self._far(tried) or self._near(tried)
@@ -158,7 +161,7 @@ class ModelSampler(SpaceSampler):
             return []
         surrogate = self._surrogates[index]
         mean, deviation = surrogate.predict(rows, tried.pending)
-        gain = log_expected_gain(mean, self._settings.daring * deviation, best)
+        gain = log_expected_gain(mean, self._daring * deviation, best)
         dislike = _ODDNESS_LATER * min(1, _ODDNESS_FADES_AFTER / len(tried.rows))
         gain -= dislike * surrogate.features.oddness(rows)
         return [(float(gain.max()), (index, tuple(rows[gain.argmax()].tolist())))]
