@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tuner.definition.kernel import Kernel
 from tuner.definition.space import is_valid
@@ -18,17 +19,18 @@ from tuner.store.pruning import Outdated, Removal, Unwanted, stored_problems, un
 from tuner.store.reader import Reader, StoredKernel, identity
 from tuner.store.records import Key, Record
 
+if TYPE_CHECKING:
+    from tuner.formats.importing import Imported
+
 _BUILT_IN = StoredKernel((), "")
 
 
-def import_files(path: Path, files: Sequence[Path]) -> Merged:
-    """Every file is read before anything is stored."""
-    from tuner.formats.importing import read_results
-
-    contents = [read_results(file) for file in files]
+def import_files(path: Path, files: Sequence["Imported"]) -> Merged:
     with Database(path) as database, merging(database, _fits(path)) as merger:
-        for each in contents:
+        for each in files:
             merger.add_records(each.records, each.fields)
+            for search in each.searches:
+                merger.add_trials(search.key, search.trials)
     return merger.outcome()
 
 

@@ -75,8 +75,9 @@ def test_awkward_names_survive_export_import_and_export(tmp_path):
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.encode("utf-16"),
         TEXT.replace('"n": 64', '"n": 64.0').replace('units": 8', 'units": 8.0'),
+        TEXT.replace("2026-01-31T12:00:00Z", "2026-01-31 17:30:00+05:30"),
     ],
-    ids=["plain", "BOM and CRLF", "UTF-16", "whole floats"],
+    ids=["plain", "BOM and CRLF", "UTF-16", "whole floats", "local dates"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
     records, fields = read_export(written(tmp_path, content))
@@ -123,10 +124,10 @@ def test_a_fault_is_named(tmp_path, cause):
 def test_a_refused_import_changes_nothing(tmp_path, db_path):
     good = written(tmp_path, TEXT).rename(tmp_path / "good.json")
     bad = written(tmp_path, FAULTS["lacks the parameter MARK"])
-    assert "records.json: records[1] lacks" in refusal("import", good, bad)
+    assert "records.json: records[1] lacks" in refusal("import", bad)
     assert not db_path.exists()
     before = store(db_path, make_record()).read_bytes()
-    refusal("import", good, bad)
+    refusal("import", bad)
     assert "tune merge" in refusal("import", db_path)
     assert "tune import" in refusal("merge", good)
     assert "no format" in refusal("import", written(tmp_path, "{}"))

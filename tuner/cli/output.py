@@ -44,7 +44,8 @@ def print_results(results: Sequence[Mapping[str, Any]]) -> None:
         headers = ("#", "shape", "ms", "95% interval", "vs default", "rate", "trials")
         print_table(headers, ((n, *_row(result)) for n, result in enumerate(group, 1)))
         for number, result in enumerate(group, 1):
-            print(printable(f"winner {number}: {pairs(result['params'])}"))
+            word = "best imported" if result.get("imported") else "winner"
+            print(printable(f"{word} {number}: {pairs(result['params'])}"))
 
 
 def pairs(values: Mapping[str, object], separator: str = " ") -> str:
@@ -67,6 +68,8 @@ def printable(value: object) -> str:
 def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
     notes = [result["variant"], "stale" * result["stale"]]
     notes.append("self-checked" * (result["reference"] == "self"))
+    notes.append("unverified" * (result["reference"] == "none"))
+    marks = ", ".join(filter(None, notes))
     shape = pairs(result["shape"], ",") or "-"
     default = result["default_time_ms"]
     rate = "-"
@@ -75,9 +78,9 @@ def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
     elif result.get("gb_per_s"):
         rate = f"{result['gb_per_s']:,.1f} GB/s"
     return (
-        shape + "".join(f" ({note})" for note in notes if note),
+        f"{shape} ({marks})" if marks else shape,
         milliseconds(result["time_ms"]),
-        "-".join(map(milliseconds, result["time_ci_ms"])),
+        "-".join(map(milliseconds, result["time_ci_ms"] or ())) or "-",
         f"{default / result['time_ms']:.2f}x" if default else "-",
         rate,
         count_trials(result["trials"]),

@@ -32,14 +32,17 @@ def show(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the stored winners; with --shape or --explain, what a lookup answers."""
+    """List winners and imported results; with --shape or --explain, what a lookup answers."""
     path = database_path(db)
     if shape or explain:
         show_lookups(kernel, shape, precision, device, path, explain, as_json)
         return
     from tuner.definition.precision import PRECISIONS
+    from tuner.formats.imported_results import imported_json
     from tuner.formats.results import result_json
+    from tuner.formats.stored_trials import stored_trials
     from tuner.runtime.listing import read_listing
+    from tuner.store.records import IMPORTED
 
     if precision is not None and precision.lower() not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
@@ -51,6 +54,14 @@ def show(
             for record, stale in zip(listing.records, listing.stale(), strict=True)
             if precision is None or record.key.precision == precision.lower()
         ]
+        results += filter(
+            None,
+            (
+                imported_json(key, trials)
+                for key, trials in stored_trials(path, kernel, device, IMPORTED)
+                if precision is None or key.precision == precision.lower()
+            ),
+        )
     finally:
         gc.freeze()
         gc.enable()

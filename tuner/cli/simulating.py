@@ -14,7 +14,9 @@ _MOST_REPEATS = 10_000
 def simulate(
     space: Annotated[
         Path,
-        typer.Argument(metavar="SPACE.csv", help="A column for each parameter, time_ms, status."),
+        typer.Argument(
+            metavar="SPACE", help="A CSV of parameters and time_ms, or another tuner's results."
+        ),
     ],
     trials: Annotated[
         int, typer.Option("--trials", metavar="N", min=1, help="Of one search; failures count.")
@@ -31,7 +33,7 @@ def simulate(
     warm_start: Annotated[
         list[Path] | None,
         typer.Option(
-            "--warm-start", metavar="OTHER.csv", help="The same kernel elsewhere; may be repeated."
+            "--warm-start", metavar="OTHER", help="The same kernel elsewhere; may be repeated."
         ),
     ] = None,
     as_json: JsonOption = False,
@@ -39,13 +41,13 @@ def simulate(
     """Search a recorded space, with no device, and see how close to its optimum that comes."""
     import numpy as np
 
-    from tuner.formats.spaces import read_space
+    from tuner.formats.recordings import read_recordings
     from tuner.search.samplers import DEFAULT_SAMPLER
     from tuner.tuning.simulation import Simulation
 
-    recording = read_space(space)
+    recording, others = read_recordings(space, warm_start or [])
     simulation = Simulation(recording)
-    priors = simulation.priors([read_space(path) for path in warm_start or []])
+    priors = simulation.priors(others)
     runs = []
     for each in range(seed, seed + repeats):
         made = simulation.run(trials, each, sampler, priors)

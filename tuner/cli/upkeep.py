@@ -1,31 +1,77 @@
 """`tune import`, `tune merge` and `tune prune`."""
 
+import sys
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tuner.cli.options import DbOption, JsonOption
-from tuner.cli.output import print_json, print_table
+from tuner.cli.output import milliseconds, pairs, print_json, print_table, printable
 from tuner.errors import InputError
 from tuner.locations import database_path
 
 if TYPE_CHECKING:
+    from tuner.formats.importing import Imported
     from tuner.store.merging import Merged
 
 
 def import_files(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="JSON exports.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="JSON files, gzips, zips or folders.")
+    ],
+    kernel: Annotated[
+        str | None,
+        typer.Option(
+            "--kernel", metavar="NAME", help="Of other tuners' results; else as the file says."
+        ),
+    ] = None,
+    device_name: Annotated[
+        str | None,
+        typer.Option(
+            "--device-name", metavar="NAME", help="Of other tuners' results; else as the file says."
+        ),
+    ] = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add exported records to the database."""
-    from tuner import upkeep
+    """Add exported records, or the results of CLBlast's tuners, Kernel Tuner or T4.
 
-    path = database_path(db)
-    _print_merged(path, upkeep.import_files(path, files), as_json)
+    Other tuners' results stay unverified: they start searches off, and no lookup returns them.
+    """
+    from tuner.formats.importing import Imported, Unread, read_results
+
+    if any(n is not None and not (n.strip() and n.isprintable()) for n in (kernel, device_name)):
+        raise InputError("--kernel or --device-name is empty or unprintable; give a name")
+    if kernel and kernel.endswith(".py"):
+        from tuner.definition.registry import find_kernel
+
+        kernel = find_kernel(kernel).name
+    found = [each for file in files for each in read_results(file)]
+    read = [each.named(kernel, device_name) for each in found if isinstance(each, Imported)]
+    unread = [each for each in found if isinstance(each, Unread)]
+    if read:
+        from tuner import upkeep
+
+        path = database_path(db)
+        merged = upkeep.import_files(path, read)
+        summaries = [_summary(each) for each in read]
+        if as_json:
+            left = {
+                word: [{"file": u.name, "reason": u.reason} for u in unread if u.is_bystander == by]
+                for word, by in (("refused", False), ("skipped", True))
+            }
+            print_json({"path": str(path), **asdict(merged), "files": summaries, **left})
+        else:
+            _print_best_rows(summaries)
+            _print_merged(path, merged, as_json)
+    for each in unread:
+        line = f"skipped {each.name}: it holds no results" if each.is_bystander else each.reason
+        print(printable(f"tune: {line}"), file=sys.stderr)
+    if not all(each.is_bystander for each in unread):
+        raise typer.Exit(InputError.exit_code)
 
 
 def merge(
@@ -100,6 +146,22 @@ def prune(
         print(f"removed from {path}" if yes else f"add --yes to remove these from {path}")
     else:
         print(f"{path} holds nothing of that kind")
+
+
+def _summary(file: "Imported") -> dict[str, Any]:
+    from tuner.formats.imported_results import imported_json
+
+    best = filter(None, (imported_json(search.key, search.trials) for search in file.searches))
+    return {"file": file.name, "format": file.format, "results": list(best)}
+
+
+def _print_best_rows(summaries: list[dict[str, Any]]) -> None:
+    for summary in summaries:
+        for best in summary["results"]:
+            what = "{file} ({format}, unverified): {kernel} on {device}".format_map(summary | best)
+            count, time = sum(best["trials"].values()), milliseconds(best["time_ms"])
+            print(printable(what))
+            print(printable(f"  best of {count:,}: {time} ms with {pairs(best['params'])}"))
 
 
 def _print_merged(path: Path, merged: "Merged", as_json: bool) -> None:

@@ -1,50 +1,101 @@
 """Recognises a file of results by its content, and hands it to that format's reader."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.files import read_bytes
 from tuner.formats import json_import
-from tuner.formats.json_text import MAX_BYTES, parse_json
+from tuner.formats.archives import files_in, is_packed, unpack
+from tuner.formats.clblast_import import is_clblast, read_clblast
+from tuner.formats.foreign import MisfitError, Search, device_named
+from tuner.formats.json_export import FORMAT
+from tuner.formats.json_text import as_utf8, parse_json
+from tuner.formats.kernel_tuner_import import finished, is_cache, read_cache
+from tuner.formats.t4_import import is_t4, read_t4
 from tuner.store.records import Record
+
+_OWN = "tune export"
+_FOREIGN = {
+    "CLBlast": (is_clblast, read_clblast),
+    "Kernel Tuner": (is_cache, read_cache),
+    "T4": (is_t4, read_t4),
+}
+_KNOWN = f"JSON from {', '.join(_FOREIGN)} or {_OWN}"
 
 
 @dataclass(frozen=True)
 class Imported:
-    """What one file holds."""
+    """What one file holds: our own records, or another tuner's searches."""
 
-    records: Sequence[Record]
-    fields: Mapping[str, Sequence[Field]]
+    name: str
+    format: str
+    records: Sequence[Record] = ()
+    fields: Mapping[str, Sequence[Field]] = field(default_factory=dict)
+    searches: Sequence[Search] = ()
+
+    def named(self, kernel: str | None, device_name: str | None) -> "Imported":
+        """The given names replace the file's own. A kernel with none goes by the file's."""
+        stem = re.sub(r"(?i)([_.-]t4)?(\.json)?(\.gz)?$", "", Path(self.name).name, count=1)
+        searches = []
+        for search in self.searches:
+            key = replace(search.key, kernel=kernel or search.key.kernel or stem or self.format)
+            if device_name:
+                key = replace(key, device=device_named(device_name))
+            searches.append(replace(search, key=key))
+        return replace(self, searches=searches)
 
 
 @dataclass(frozen=True)
-class _Format:
-    description: str
-    recognises: Callable[[Any], bool]
-    read: Callable[[Any, str], Imported]
-    """Takes the parsed JSON, and the file's name for messages."""
+class Unread:
+    name: str
+    reason: str
+    is_bystander: bool = False
+    """Some other JSON that lies in a folder or zip, which is no fault."""
 
 
-_FORMATS = [
-    _Format(
-        "the JSON of tune export",
-        json_import.is_export,
-        lambda document, name: Imported(*json_import.read_document(document, name)),
-    ),
-]
+class _NoFormatError(InputError):
+    pass
 
 
-def read_results(path: Path) -> Imported:
-    data = read_bytes(path, MAX_BYTES)
+def read_results(path: Path) -> list[Imported | Unread]:
+    """Of a file, a zip or a folder. Each file is read whole or not at all."""
+    files = files_in(path) if path.is_dir() else [path]
+    found = [each for file in files for each in _read_file(file, str(path))]
+    if all(isinstance(each, Unread) and each.is_bystander for each in found):
+        return [Unread(str(path), f"{path} holds no file that can be imported; give {_KNOWN}")]
+    return found
+
+
+def _read_file(path: Path, given: str) -> Iterator[Imported | Unread]:
+    try:
+        members = unpack(path)
+    except InputError as error:
+        yield Unread(str(path), str(error))
+        return
+    for name, data in members:
+        try:
+            yield _read(data, name)
+        except InputError as error:
+            yield Unread(name, str(error), isinstance(error, _NoFormatError) and name != given)
+
+
+def _read(data: bytes, name: str) -> Imported:
     if data.startswith(b"SQLite format 3\0"):
-        raise InputError(f"{path} is a database; use tune merge for it")
-    document = parse_json(data, str(path))
-    for each in _FORMATS:
-        if each.recognises(document):
-            return each.read(document, str(path))
-    known = ", ".join(each.description for each in _FORMATS)
-    raise InputError(f"{path} is in no format that can be imported; give {known}")
+        raise InputError(f"{name} is a database; use tune merge for it")
+    if is_packed(data):
+        raise InputError(f"{name} is an archive in an archive; unpack the outer one first")
+    data = finished(as_utf8(data))
+    is_ours = f'"{FORMAT}"'.encode() in data
+    document = parse_json(data, name, allow_nan=not is_ours)  # others write it for a failure
+    if json_import.is_export(document):
+        return Imported(name, _OWN, *json_import.read_document(document, name))
+    for format_name, (recognises, read) in _FOREIGN.items():
+        if isinstance(document, dict) and recognises(document):
+            try:
+                return Imported(name, format_name, searches=read(document, name))
+            except MisfitError as error:
+                raise InputError(f"{name}: {error}; correct this {format_name} file") from None
+    raise _NoFormatError(f"{name} is in no format that can be imported; give {_KNOWN}")

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from tuner.files import read_bytes
 from tuner.formats.json_export import FORMAT, SCHEMA, VERSION
 from tuner.formats.json_text import MAX_BYTES, parse_json
 from tuner.store.reader import identity
-from tuner.store.records import Key, Record
+from tuner.store.records import Key, Record, timestamp
 
 Fields = dict[str, tuple[Field, ...]]
 Item = Mapping[str, Any]
@@ -46,12 +48,22 @@ def read_document(document: Item, name: str) -> tuple[list[Record], Fields]:
         raise InputError(
             f"{name} has version {version}, and this opencl-tuner reads up to {VERSION}; upgrade it"
         )
+    _restore_dates(document.get("records"))
     try:
         _validator()(document)
         return _contents(document)
     except (fastjsonschema.JsonSchemaValueException, _MismatchError) as error:
         cause = str(error).removeprefix("data.").removeprefix("data ")[:300]
         raise InputError(f"{name}: {cause}; correct it, or export it again") from error
+
+
+def _restore_dates(records: object) -> None:
+    """Some tools, such as PowerShell, write a date back in a form of their own."""
+    for item in records if isinstance(records, list) else ():
+        with suppress(LookupError, TypeError, ValueError, OverflowError):  # the schema names these
+            moment = datetime.fromisoformat(item["created_at"])
+            if moment.tzinfo:
+                item["created_at"] = timestamp(moment)
 
 
 @cache

@@ -18,7 +18,7 @@ from tuner.store.checks import put_checks, read_checks
 from tuner.store.database import Database
 from tuner.store.peaks import put_peaks, read_peaks
 from tuner.store.reader import Reader, Saves, identity
-from tuner.store.records import SHARED, Record
+from tuner.store.records import SHARED, Key, Record, Trial
 from tuner.store.writer import (
     compact_json,
     drop_unused_sources,
@@ -91,6 +91,16 @@ class Merger:
     def add_records(self, records: Sequence[Record], fields: Mapping[str, Sequence[Field]]) -> None:
         self._describe(fields, {record.key.device for record in records})
         self._offer(records)
+
+    def add_trials(self, key: Key, trials: Sequence[Trial]) -> None:
+        """Another tuner's. What is known of their kernel and device stays as it is."""
+        self._describe({key.kernel: ()}, [self._devices.get(key.device.key, key.device)])
+        problem_id = self._problem_id(*identity(key))
+        rows = [
+            (problem_id, "", t.plan_hash, compact_json(t.params), t.status, t.time_ms, None, "")
+            for t in trials
+        ]
+        self._trials_stored += self._connection.exec_driver_sql(_PUT_TRIAL, rows).rowcount
 
     def add_database(self, source: Reader) -> None:
         try:

@@ -9,7 +9,7 @@ from tuner.definition.parameters import Params
 from tuner.store.database import Database
 from tuner.store.merging import PROBLEMS
 from tuner.store.reader import Reader, Saves, identity
-from tuner.store.records import Key, Record
+from tuner.store.records import IMPORTED, Key, Record
 from tuner.store.writer import drop_unused_sources
 
 Outdated = Callable[[Params, str], bool]
@@ -65,6 +65,7 @@ def unwanted_trials(
             fastest[driver] = min(time_ms, fastest.get(driver, time_ms))
     winner = record.plan_hash if record else None
     factor = unwanted.slower_than
+    stale = unwanted.stale and key.variant != IMPORTED  # those name no driver and no plan
     return [
         (trial_id, plan_hash, status)
         for trial_id, params, plan_hash, driver, status, time_ms in rows
@@ -73,8 +74,8 @@ def unwanted_trials(
         or (
             factor and status == "ok" and plan_hash != winner and time_ms > factor * fastest[driver]
         )
-        or (unwanted.stale and driver != key.device.driver)
-        or (unwanted.stale and outdated(json.loads(params), plan_hash))
+        or (stale and driver != key.device.driver)
+        or (stale and outdated(json.loads(params), plan_hash))
     ]
 
 

@@ -10,6 +10,7 @@ from tuner.runtime.nearness import ShapeIndex
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.reader import Reader
 from tuner.store.records import Key
+from tuner.tuning.imported_priors import imported_priors
 
 _HINTS = 4
 _LEAST_TRIALS = 3
@@ -22,7 +23,10 @@ def borrowed_winners(space: Space, database: Path) -> list[Params]:
 
 
 def related_trials(space: Space, database: Path) -> list[Prior]:
-    """The nearest other shapes on this device and the nearest shape on each other one, in turns."""
+    """The nearest other shapes on this device and the nearest shape on each other one, in turns.
+
+    Imported results fill the places that are left, and always get the last one.
+    """
     kernel, shape, here = space.kernel, space.shape, space.device
     ranked: list[tuple[tuple[float, ...], Key]] = []
     with Reader(database) as reader:
@@ -37,4 +41,6 @@ def related_trials(space: Space, database: Path) -> list[Prior]:
                 ranked.append(((unlike[0], rank, *unlike[1:]), key))
         searches = (reader.trials(key) for _, key in sorted(ranked, key=lambda pair: pair[0]))
         usable = (trials for trials in searches if len(trials) >= _LEAST_TRIALS)
-        return [[(t.params, t.time_ms) for t in trials] for trials in islice(usable, MOST_PRIORS)]
+        own = [[(t.params, t.time_ms) for t in trials] for trials in islice(usable, MOST_PRIORS)]
+        imported = list(islice(imported_priors(space, reader), max(1, MOST_PRIORS - len(own))))
+    return [*own[: MOST_PRIORS - len(imported)], *imported]
