@@ -29,14 +29,20 @@ from tuner.formats.shapes import read_shapes
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", type=Path)
-    parser.add_argument("--evolution", default="10s", help="its budget for each shape")
-    parser.add_argument("--model", default="4.4s", help="its budget for each shape")
+    parser.add_argument("--evolution", default="8.5s", help="its budget for each shape")
+    parser.add_argument("--model", default="3.8s", help="its budget for each shape")
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--keep", type=Path, help="a new folder for the two databases")
     arguments = parser.parse_args()
     os.environ["TUNER_SHIPPED"] = "0"
     options = {
-        "evolution": ["--sampler=evolution", "--cold", f"--budget={arguments.evolution}"],
+        # With no warm start and no early stop, which came with the model.
+        "evolution": [
+            "--sampler=evolution",
+            "--cold",
+            "--trials=1000000",
+            f"--budget={arguments.evolution}",
+        ],
         "model": [f"--budget={arguments.model}"],
     }
     with tempfile.TemporaryDirectory() as scratch:

@@ -10,6 +10,7 @@ Matrix = NDArray[np.float64]
 # How much each kind of difference is expected to matter, before any trial says otherwise.
 _SWITCH, _ORDER, _IDENTITY, _ALIGNMENT = 0.3, 1.0, 0.15, 0.15
 _SMALL_COUNT = 4
+_FEW_PARAMETERS = 10
 _MOST_IDENTITIES = 40
 
 
@@ -32,7 +33,9 @@ class Features:
             self._tables.append(np.hstack([np.empty((len(values), 0)), *(b for b, _ in blocks)]))
             odd = np.array([_is_odd_size(value) for value in values])
             self._odd.append(odd & ~odd.all())
-        self.groups, self.weights = np.array(groups, np.intp), np.array(weights)
+        # Differences add up over parameters; with many, every pair of trials would look unrelated.
+        crowding = max(1.0, sum(len(values) > 1 for values in grid.values) / _FEW_PARAMETERS)
+        self.groups, self.weights = np.array(groups, np.intp), np.array(weights) / crowding
 
     def of(self, rows: Rows) -> Matrix:
         columns = (table[rows[:, index]] for index, table in enumerate(self._tables))

@@ -38,6 +38,10 @@ class Opinion:
         speeds, unknown = self._speeds[places], self._keys[places] != keys
         if unknown.any():
             speeds[unknown] = self._process.mean(self._features.of(rows[unknown]))
+            # The same candidates come back trial after trial.
+            all_keys = np.r_[self._keys, keys[unknown]]
+            order = np.argsort(all_keys, kind="stable")
+            self._keys, self._speeds = all_keys[order], np.r_[self._speeds, speeds[unknown]][order]
         return speeds
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tuner.definition.grid import Grid, Row, Rows
+from tuner.definition.grid import MAX_LISTED, Grid, Row, Rows
 from tuner.search.features import Features, Matrix
 from tuner.search.gaussian import Process
 from tuner.search.moves import mutants, neighbours
 from tuner.search.priors import Prior, opinions
 
-_POOL, _DRAWN, _MUTANTS = 20_000, 600, 400
+_POOL, _THIN_POOL, _DRAWN, _MUTANTS = 20_000, 100, 600, 400
 _OPINION_WEIGHT = 1.0
 _MOST_MODELLED = 200
 _FIT_STEPS = 3
@@ -25,10 +25,10 @@ class Surrogate:
         groups = np.r_[features.groups, len(features.weights) + np.arange(count)]
         weights = np.r_[features.weights, [_OPINION_WEIGHT] * count]
         self._process = Process(groups.astype(np.intp), weights, count)
-        self._pool = grid.sample(_POOL, rng)
+        self._pool = grid.sample(_POOL if grid.size <= MAX_LISTED else _THIN_POOL, rng)
         self._around: dict[Row, Rows] = {}
         self._learned_at = 0
-        self.is_vast = len(self._pool) >= _POOL
+        self.is_vast = grid.size > MAX_LISTED or len(self._pool) >= _POOL
         self.free = sum(size > 1 for size in grid.sizes)
 
     def fit(self, rows: Rows, scores: Matrix) -> None:
