@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from tuner.definition.parameters import Params
 from tuner.errors import InputError
 from tuner.formats.archives import is_packed
 from tuner.formats.importing import Unread, read_results
@@ -54,16 +55,19 @@ def _read(path: Path) -> Recording:
 
 
 def _aligned(other: Recording, space: Recording) -> Recording:
-    """Tuners differ in which constants they list, so `other` takes the parameters of `space`."""
-    if 2 * len(set(other.parameters) & set(space.parameters)) <= len(space.parameters):
+    """`other` in the parameters of `space`: files differ in letter case and in their constants."""
+    names = {name.lower(): name for name in space.parameters}
+    if 2 * len(names.keys() & {name.lower() for name in other.parameters}) <= len(names):
         return other  # another kernel, which the simulation refuses
-    usual = {
-        name: Counter(p[name] for p, _, _ in space.rows if name in p).most_common(1)[0][0]
-        for name in space.parameters
-        if name not in other.parameters
-    }
-    rows = (
-        (usual | {n: v for n, v in params.items() if n in space.parameters}, time_ms, status)
-        for params, time_ms, status in other.rows
-    )
-    return Recording(rows, other.name)
+    counts = {n: Counter(p[n] for p, _, _ in space.rows if n in p) for n in space.parameters}
+    usual = {name: values.most_common(1)[0][0] for name, values in counts.items()}
+    texts = {v.lower(): v for values in counts.values() for v in values if isinstance(v, str)}
+
+    def respelt(params: Params) -> Params:
+        return usual | {
+            names[name.lower()]: texts.get(str(value).lower(), value)
+            for name, value in params.items()
+            if name.lower() in names
+        }
+
+    return Recording(((respelt(p), time, status) for p, time, status in other.rows), other.name)
