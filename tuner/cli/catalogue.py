@@ -39,10 +39,10 @@ def devices(db: DbOption = None, as_json: JsonOption = False) -> None:
 
 def kernels(db: DbOption = None, as_json: JsonOption = False) -> None:
     """List the kernels that can be tuned."""
-    from tuner.definition.registry import builtin_kernels
+    from tuner.definition.registry import builtin_kernels, library_kernels
     from tuner.definition.shape import field_names
 
-    listed = [
+    described = [
         {
             "name": kernel.name,
             "summary": kernel.summary,
@@ -50,10 +50,11 @@ def kernels(db: DbOption = None, as_json: JsonOption = False) -> None:
             "algorithms": [each.name for each in kernel.algorithms if each.name],
             "shape_fields": field_names(kernel.fields),
         }
-        for kernel in builtin_kernels()
+        for kernel in (*builtin_kernels(), *library_kernels())
     ]
+    ours = len(builtin_kernels())
     if as_json:
-        print_json({"kernels": listed})
+        print_json({"kernels": described[:ours], "clblast": described[ours:]})
         return
     rows = (
         (
@@ -62,7 +63,7 @@ def kernels(db: DbOption = None, as_json: JsonOption = False) -> None:
             " ".join(each["precisions"]),
             " ".join(each["shape_fields"]),
         )
-        for each in listed
+        for each in described
     )
     print_table(("kernel", "computes", "precisions", "shape fields"), rows)
 
@@ -125,6 +126,9 @@ def _describe(grid: "Grid", searched: bool) -> dict[str, Any]:
 
 
 def _print_algorithm(algorithm: dict[str, Any]) -> None:
+    if not algorithm["parameters"] and algorithm["name"]:
+        print(f"\n{algorithm['name']}: one configuration, with no parameters")
+        return
     name, about = algorithm["name"], "" if algorithm["exact"] else "about "
     summary = (
         f"{about}{algorithm['valid']:,} valid of {algorithm['configurations']:,} configurations"

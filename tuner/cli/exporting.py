@@ -1,13 +1,16 @@
 """`tune export`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tuner.cli import exporting_clblast
 from tuner.cli.options import DbOption, JsonOption
 from tuner.cli.output import print_json
+from tuner.cli.progress import note
 from tuner.errors import InputError, unknown
 from tuner.files import refuse_same_file, write_atomically
 from tuner.locations import bundled, database_path
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from tuner.runtime.listing import Listing
 
 _FORMATS = {"json": (".json",), "cpp": (".hpp", ".h", ".hh", ".hxx"), "csv": (".csv",)}
+_NAMED_FORMATS = (*_FORMATS, "t4", *exporting_clblast.FORMATS)
 
 
 def export(
@@ -26,11 +30,12 @@ def export(
     format_name: Annotated[
         str | None,
         typer.Option(
-            "--format", help="json, cpp or csv; by default as the file's name says, else json."
+            "--format",
+            help=f"{', '.join(_NAMED_FORMATS)}; by default as the file's name says, else json.",
         ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The file to write; by default stdout.")
+        Path | None, typer.Option("--output", "-o", help="The file or folder; by default stdout.")
     ] = None,
     device: Annotated[
         str | None,
@@ -55,7 +60,7 @@ def export(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write the stored winners as JSON, CSV or a C++ header."""
+    """Write the stored winners as JSON, CSV, a C++ header or for CLBlast, or the trials as T4."""
     if include_dir:
         _print_include_dir(as_json)
         return
@@ -73,7 +78,12 @@ def export(
     if precision and not shapes:
         raise InputError("--precision is that of --shapes; add --shapes FILE, or leave it out")
     refuse_same_file(output, path, shapes)
+    if chosen == "t4":
+        _export_t4(path, kernel, device, output, as_json)
+        return
     listing = read_listing(path, kernel, device)
+    if chosen == "cpp":
+        listing = _without_clblast(listing, kernel)
     fields, resolved = listing.fields, []
     if shapes:
         definition = _only_kernel(kernel, listing, path)
@@ -85,6 +95,9 @@ def export(
         which = (f" of {kernel}" if kernel else "") + (f" for device {device}" if device else "")
         cause = f"holds no record{which}" if path.exists() else "does not exist yet"
         raise InputError(f"{path} {cause}; tune a kernel first, or name another file with --db")
+    if chosen in exporting_clblast.FORMATS:
+        exporting_clblast.export_to_clblast(chosen, listing, output, path, as_json)
+        return
     if chosen == "cpp":
         plans = plans or shapes is not None
         text = export_cpp(listing.records, fields, listing.stale(), plans=plans, resolved=resolved)
@@ -103,6 +116,34 @@ def export(
         print(f"wrote {count} record{'s' * (count != 1)}{more} to {output}", file=sys.stderr)
 
 
+def _export_t4(
+    path: Path, kernel: str | None, device: str | None, output: Path | None, as_json: bool
+) -> None:
+    from tuner.formats.t4_export import export_t4
+
+    text = export_t4(path, kernel, device)
+    if output is None:
+        sys.stdout.write(text)
+        return
+    write_atomically(output, text)
+    if as_json:
+        print_json({"format": "t4", "path": str(output)})
+    else:
+        note(f"wrote the trials to {output}")
+
+
+def _without_clblast(listing: "Listing", kernel: str | None) -> "Listing":
+    """The C++ runtime builds sources, and these plans have none."""
+    from tuner.clblast.families import family_of
+
+    kept = [record for record in listing.records if not family_of(record.key.kernel)]
+    if family_of((kernel or "").lower()) or (listing.records and not kept):
+        raise InputError("CLBlast's kernels run only inside it; use --format clblast-overrides")
+    if len(kept) < len(listing.records):
+        note("left out CLBlast's kernels; they go with --format clblast-overrides")
+    return replace(listing, records=kept)
+
+
 def _print_include_dir(as_json: bool) -> None:
     folder = bundled("cpp") / "include"
     if as_json:
@@ -115,8 +156,8 @@ def _read_format(given: str | None, output: Path | None) -> str:
     if given is None:
         suffix = output.suffix.lower() if output else ""
         return next((name for name, suffixes in _FORMATS.items() if suffix in suffixes), "json")
-    if given.lower() not in _FORMATS:
-        raise unknown("format", given, _FORMATS)
+    if given.lower() not in _NAMED_FORMATS:
+        raise unknown("format", given, _NAMED_FORMATS)
     return given.lower()
 
 

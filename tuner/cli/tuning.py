@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tuner.cli.library import LibraryOption, use_library
 from tuner.cli.options import (
     DbOption,
     DeviceOption,
@@ -76,10 +77,13 @@ def run(
         bool, typer.Option("--shared", help="Find one configuration for all the shapes.")
     ] = False,
     timeout: TimeoutOption = "30s",
+    library: LibraryOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Tune a kernel, or `all`, and store the verified winners."""
+    from tuner.clblast.definition import LibrarySpace
+    from tuner.clblast.families import family_of
     from tuner.definition.registry import find_kernel
     from tuner.devices.discovery import select_device
     from tuner.locations import database_path
@@ -90,6 +94,8 @@ def run(
     from tuner.tuning.workload import every_family, shares, spaces_of
 
     everything = kernel.lower() == "all"
+    is_library = family_of(kernel.lower()) is not None
+    shared |= is_library  # CLBlast keeps one setting for a device
     usual = read_seconds(_TOTAL_BUDGET if everything or shared else _BUDGET, "--budget")
     seconds = None if budget is None else read_seconds(budget, "--budget")
     effort = choose_effort(preset, seconds, trials, usual)
@@ -100,6 +106,7 @@ def run(
             raise InputError(
                 "shapes, --set and --shared belong to one kernel; name it instead of all"
             )
+        use_library(library, kernel)
         target = select_device(device)
         spaces, left_out = every_family(target.description, precision)
         # A preset is a depth of search, so each shape has it whole.
@@ -110,13 +117,15 @@ def run(
             note(f"left out: {reason}")
     else:
         definition = find_kernel(kernel)
+        use_library(library, kernel)
         given = read_given_shapes(definition, shape, shapes, precision)
         target, narrowing = select_device(device), read_narrowing(settings)
         spaces = spaces_of(definition, target.description, precision, list(given), narrowing)
         efforts = itertools.repeat(effort)
         if shared:
             weights = [given.get(space.shape, 1.0) for space in spaces]
-            combined = CombinedSpace(list(map(Member, spaces, weights)), narrowing)
+            kind = LibrarySpace if is_library else CombinedSpace
+            combined = kind(list(map(Member, spaces, weights)), narrowing)
             with Session(target, spaces, limits, database_path(db)) as session:
                 _tune_shared(session, combined, effort, as_json)
             return
@@ -128,9 +137,9 @@ def run(
 def _tune_shared(
     session: "Session", space: "CombinedSpace", effort: "Effort", as_json: bool
 ) -> None:
-    title = (
-        f"{space.kernel.name}, one setting for {len(space.members)} shapes on {space.device.label}"
-    )
+    count = len(space.members)
+    title = f"{space.kernel.name}, one setting for {count} shape{'s' * (count > 1)}"
+    title += f" on {space.device.label}"
     with progress_line(title) as show:
         result, losses = session.tune_shared(space, effort, _observer(show))
     shapes = [

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tuner.cli.library import LibraryOption, use_library
 from tuner.cli.options import (
     DbOption,
     DeviceOption,
@@ -33,6 +34,7 @@ def verify(
     precision: PrecisionOption = None,
     settings: SetOption = None,
     timeout: TimeoutOption = "30s",
+    library: LibraryOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -43,6 +45,7 @@ def verify(
     from tuner.tuning import verify as verification
 
     definition = find_kernel(kernel)
+    use_library(library, kernel)
     findings: list[verification.Finding] = []
     checks = verification.verify(
         definition,

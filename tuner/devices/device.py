@@ -1,7 +1,7 @@
 """A device as plain data, so that plans can be made for one that is not here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -29,11 +29,13 @@ class Device:
     subgroup_sizes: tuple[int, ...] = ()
     abilities: tuple[str, ...] = ()
     """Its OpenCL extensions, plus `images` and `ptx` (inline PTX) where it has them."""
+    reported: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The driver's own words, untidied, from which other tools make their names for it."""
 
     @cached_property
     def key(self) -> str:
         """The identity as one string. It holds no driver version, so it survives an update."""
-        parts = (str(getattr(self, field)) for field in IDENTITY)
+        parts = (str(getattr(self, name)) for name in IDENTITY)
         return "|".join(part.replace("\\", "\\\\").replace("|", "\\|") for part in parts)
 
     @property
@@ -56,7 +58,9 @@ class Device:
         return items <= self.max_work_group_size
 
     def to_json(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        if not self.reported:
+            del values["reported"]
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
     @classmethod

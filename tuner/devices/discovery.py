@@ -78,7 +78,8 @@ def names_device(text: str, device: Device) -> bool:
 @cache
 def describe(handle: cl.Device) -> Device:
     extensions = set(handle.extensions.split())
-    names = identify(_reported(handle, extensions))
+    reported = _reported(handle, extensions)
+    names = identify(reported)
     extras = {"images": handle.image_support, "ptx": names["implementation"] == "NVIDIA"}
     kinds = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
     return Device(
@@ -98,6 +99,16 @@ def describe(handle: cl.Device) -> Device:
         max_image_size=(handle.image2d_max_width, handle.image2d_max_height),
         subgroup_sizes=_subgroup_sizes(handle, extensions),
         abilities=tuple(sorted(extensions | {name for name, has in extras.items() if has})),
+        reported={
+            "vendor": reported.vendor,
+            "name": reported.name,
+            "board_name": reported.board_name,
+            "type_bits": str(handle.type),
+            "opencl_c_version": handle.opencl_c_version,
+            "platform_vendor": handle.platform.vendor,
+            "platform_version": handle.platform.version,
+            "clock_mhz": str(handle.max_clock_frequency),
+        },
     )
 
 

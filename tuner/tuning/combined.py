@@ -34,6 +34,9 @@ class CombinedPlan(Plan):
 class CombinedSpace(Space):
     """The configurations that are valid for every member. Its shape is the largest one's."""
 
+    exam: Sequence[Shape] = ()
+    """Further shapes, on which a winner must be right before it is stored."""
+
     def __init__(self, members: Sequence[Member], narrowing: Narrowing | None = None) -> None:
         self.members = members
         self.largest = max((member.space for member in members), key=_size)
@@ -179,7 +182,8 @@ def _for_all(algorithm: Algorithm, shapes: Sequence[Shape], device: Device) -> A
     def starts(largest: Shape, device: Device) -> list[Params]:
         lists = [list(algorithm.starts(shape, device)) for shape in (largest, *shapes)]
         ranks = range(max(map(len, lists)))
-        return [dict(each[rank]) for rank in ranks for each in lists if rank < len(each)][:24]
+        turns = (dict(each[rank]) for rank in ranks for each in lists if rank < len(each))
+        return list({str(start): start for start in turns}.values())[:24]
 
     parameters = list(map(common, algorithm.parameters)) if offered else []
     usable = offered and all(parameter.values for parameter in parameters)

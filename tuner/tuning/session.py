@@ -5,11 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from tuner.clblast.backend import backend_for
 from tuner.definition.parameters import Params
 from tuner.definition.registry import location_of
 from tuner.definition.space import Space
 from tuner.devices.discovery import LocalDevice
-from tuner.measure.opencl import Limits, OpenCLBackend
+from tuner.measure.opencl import Limits
 from tuner.runtime.lookup import choices
 from tuner.store.records import SHARED
 from tuner.tuning.combined import CombinedSpace
@@ -30,13 +31,13 @@ class Session:
     ) -> None:
         for space in spaces:
             check_feasible(space)
+        backend = backend_for((space.kernel.name for space in spaces), device, limits)
         self._resources = ExitStack()
         self._database = None
         if database is not None:
             from tuner.store.database import Database
 
             self._database = self._resources.enter_context(Database(database))
-        backend = OpenCLBackend(device.description, device.twin, limits)
         self._backend = self._resources.enter_context(backend)
 
     def __enter__(self) -> Self:
@@ -57,7 +58,10 @@ class Session:
         self, space: CombinedSpace, effort: Effort, observe: Observer = lambda _: None
     ) -> tuple[Result, list[Loss]]:
         journal = self._journal(space.largest, SHARED)
-        return tune_shared(space, self._backend, effort, journal, self._best_known, observe)
+        priors = []
+        if self._database is not None and effort.warm:
+            priors = related_trials(space.largest, self._database.path)
+        return tune_shared(space, self._backend, effort, journal, self._best_known, observe, priors)
 
     def _journal(self, space: Space, variant: str = "") -> "Journal | None":
         if self._database is None:

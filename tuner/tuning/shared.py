@@ -11,14 +11,17 @@ from tuner.measure.backend import Backend, Bench, CandidateError
 from tuner.measure.examiner import Examiner
 from tuner.measure.race import race, relative_time
 from tuner.measure.statistics import estimate
+from tuner.search.priors import Prior
 from tuner.store.journal import Journal
 from tuner.store.records import SHARED, Record
 from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
+from tuner.tuning.exam import examine
 from tuner.tuning.job import Effort, Observer, Progress, Result
 from tuner.tuning.ledger import Ledger
 from tuner.tuning.loop import run_ledger
 
 _COMPARISON_SHARE = 0.1
+_EXAM_SHARE = 0.05
 _COMPARISON_SECONDS = 0.3
 
 
@@ -30,10 +33,18 @@ class Loss:
     best_params: Params
 
 
+class _FailedExamError(Exception):
+    """The race's winner is now a failed trial, and the others must race again."""
+
+
 class SharedLedger(Ledger):
     """Trials go by their combined plans. The record holds the largest shape's own plan."""
 
     space: CombinedSpace
+
+    def __init__(self, space: CombinedSpace, journal: Journal | None, backend: Backend) -> None:
+        super().__init__(space, journal)
+        self._backend = backend
 
     def winner(self) -> Record | None:
         record = super().winner()
@@ -44,6 +55,13 @@ class SharedLedger(Ledger):
         return replace(record, plan=plan, plan_hash=plan.hash) if is_current else record
 
     def save(self, record: Record, replacing: Record | None) -> bool:
+        space = self.space
+        if record.params != space.default:
+            try:
+                examine(self._backend, space.largest.kernel, record.params, space.exam)
+            except CandidateError as failure:
+                self.failed(record.params, record.plan, failure)
+                raise _FailedExamError from failure
         return super().save(self.as_stored(record), super().winner())
 
     def as_stored(self, record: Record) -> Record:
@@ -60,13 +78,16 @@ def tune_shared(
     journal: Journal | None,
     own_best: Callable[[Space], Params],
     observe: Observer,
+    priors: Sequence[Prior] = (),
 ) -> tuple[Result, list[Loss]]:
     """`own_best` gives what is already known for a shape by itself."""
     started = time.monotonic()
-    searching = replace(effort, seconds=effort.seconds and effort.seconds * (1 - _COMPARISON_SHARE))
-    combined, ledger = CombinedBackend(backend, space, effort.seed), SharedLedger(space, journal)
+    share = 1 - _COMPARISON_SHARE - _EXAM_SHARE * bool(space.exam)
+    searching = replace(effort, seconds=effort.seconds and effort.seconds * share)
+    combined = CombinedBackend(backend, space, effort.seed)
+    ledger = SharedLedger(space, journal, backend)
     try:
-        result = run_ledger(ledger, combined, searching, observe)
+        result = _search(ledger, combined, searching, observe, priors)
         observe(Progress("comparing with each shape's own best", 1.0, result.trials))
         bench = combined.bench()
         fields = [
@@ -83,6 +104,16 @@ def tune_shared(
         combined.close()
     seconds = time.monotonic() - started
     return replace(result, record=ledger.as_stored(result.record), seconds=seconds), losses
+
+
+def _search(
+    ledger: Ledger, backend: Backend, effort: Effort, observe: Observer, priors: Sequence[Prior]
+) -> Result:
+    while True:
+        try:
+            return run_ledger(ledger, backend, effort, observe, priors)
+        except _FailedExamError:
+            effort = replace(effort, search=False)
 
 
 def _plans(space: Space, field: Sequence[Params]) -> dict[Plan, Params]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tuner.clblast.backend import backend_for
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -55,7 +56,7 @@ def verify(
     rng = np.random.default_rng(seed)
     spaces = _spaces(kernel, chosen.description, precision, shapes, narrowing, rng)
     cases = deque(_case(next(spaces), rng) for _ in range(trials))
-    return _check_all(OpenCLBackend(chosen.description, chosen.twin, limits), cases, seed)
+    return _check_all(backend_for([kernel.name], chosen, limits), cases, seed)
 
 
 def _check_all(backend: OpenCLBackend, cases: deque[_Case], seed: int) -> Iterator[Finding]:

@@ -1,0 +1,50 @@
+"""CLBlast's convolution, on the shapes and the reference of our own."""
+
+from tuner.clblast.calls import enums, sizes
+from tuner.clblast.library import CONVOLUTION, CROSS_CORRELATION
+from tuner.definition import Device, Shape
+from tuner.definition.plan import Argument
+
+from ..common import with_offset
+from ..convgemm import KERNEL as OURS
+from .direct import DIRECT
+from .parts import library_kernel
+
+_TUNERS_OWN = {"n": 16, "c": 32, "h": 66, "w": 66, "k": 32, "r": 3, "s": 3}
+
+
+def _arguments(shape: Shape) -> list[Argument]:
+    steps = [
+        getattr(shape, f"{name}_{axis}") for name in ("pad", "stride", "dilation") for axis in "hw"
+    ]
+    return [
+        enums(CONVOLUTION if shape.flip else CROSS_CORRELATION),
+        sizes(shape.c, shape.h, shape.w, shape.r, shape.s, *steps, shape.k, shape.n),
+        *(argument for name in "xwy" for argument in with_offset(name)),
+    ]
+
+
+def _large_shapes(device: Device) -> list[dict[str, int]]:
+    n = 2 if device.is_cpu else 9
+    return [
+        {"n": n, "c": 67, "h": 61, "w": 59, "k": 131, "r": 3, "s": 3, "pad": 1, "aligned": 0},
+        {"n": n, "c": 256, "h": 32, "w": 32, "k": 256, "r": 1, "s": 1},
+    ]
+
+
+KERNEL = library_kernel(
+    "xconvgemm",
+    [DIRECT],
+    _arguments,
+    summary="CLBlast's convgemm",
+    fields=OURS.fields,
+    arrays=OURS.arrays,
+    inputs=OURS.inputs,
+    reference=OURS.reference,
+    tolerance=OURS.tolerance,
+    work=OURS.work,
+    check_shape=OURS.check_shape,
+    default_shapes=lambda device: [_TUNERS_OWN],
+    awkward_shape=OURS.awkward_shape,
+    large_shapes=_large_shapes,
+)

@@ -1,0 +1,131 @@
+"""CLBlast's gemm for large products, with the switch that decides which products get it."""
+
+from collections.abc import Sequence
+
+from tuner.clblast.families import SWITCH
+from tuner.definition import Config, Device, Field, Rule, Shape
+
+from . import products
+from .parts import (
+    Tuned,
+    divides,
+    few_sums,
+    group_fits,
+    library_kernel,
+    loads_evenly,
+    local_memory_fits,
+    powers,
+)
+
+_BOTH = {
+    "MWG": (powers(8, 256), "a work-group's tile along m"),
+    "NWG": (powers(8, 256), "a work-group's tile along n"),
+    "MDIMC": (powers(2, 32), "items along m"),
+    "NDIMC": (powers(2, 32), "items along n"),
+    "MDIMA": (powers(2, 32), "items along m while A is loaded"),
+    "NDIMB": (powers(2, 32), "items along n while B is loaded"),
+    "VWM": (powers(1, 16), "vector width along m"),
+    "VWN": (powers(1, 16), "vector width along n"),
+    **products.SWITCH_PARAMETER,
+}
+_FLAGS = {
+    "SA": "1 keeps A's tile in local memory",
+    "SB": "1 keeps B's tile in local memory",
+    "STRM": "1 interleaves the items along m",
+    "STRN": "1 interleaves the items along n",
+}
+_RULES = (
+    group_fits("MDIMC", "NDIMC"),
+    *(divides("MWG", items, "VWM") for items in ("MDIMC", "MDIMA")),
+    *(divides("NWG", items, "VWN") for items in ("NDIMC", "NDIMB")),
+)
+
+
+def _sums(c: Config) -> int:
+    return int(c.MWG * c.NWG // (c.MDIMC * c.NDIMC))
+
+
+def _tile(m: int, n: int, across: int, down: int, width: int) -> dict[str, int]:
+    items = {"MDIMC": across, "MDIMA": across, "NDIMC": down, "NDIMB": down}
+    return {"MWG": m, "NWG": n, "VWM": width, "VWN": width, SWITCH: 0} | items
+
+
+def _local_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
+    if device.is_cpu:
+        return [_tile(32, 32, 4, 4, 8) | {"KWG": 32}, _tile(32, 32, 4, 4, 4)]
+    tiles = ((128, 128, 16, 16), (128, 64, 16, 8), (64, 64, 8, 8), (64, 64, 16, 8))
+    staged = dict.fromkeys(_FLAGS, 1) | {"KWI": 8}
+    return [_tile(*tile, 4) | staged | {"KWG": depth} for depth in (16, 32) for tile in tiles]
+
+
+def _register_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
+    if device.is_cpu:
+        return [_tile(16, 16, 2, 4, 4) | {"VWM": 8, "KREG": 4}]
+    tiles = ((64, 64, 16, 8), (64, 64, 16, 4), (128, 128, 16, 16), (128, 128, 32, 8))
+    return [_tile(*tile, 4) | {"KREG": depth} for depth in (4, 8) for tile in tiles]
+
+
+_LOCAL = Tuned(
+    {
+        "GEMMK": ((0,), "0 tiles k by work-group"),
+        **_BOTH,
+        "KWG": (powers(8, 64), "a work-group's tile along k"),
+        "KWI": (powers(1, 16), "unrolling along k"),
+        "KREG": ((1,), "unused"),
+        **{name: ((0, 1), meaning) for name, meaning in _FLAGS.items()},
+    },
+    (
+        *_RULES,
+        few_sums(_sums, "KWI"),
+        divides("KWG", "KWI"),
+        *(loads_evenly("KWG", "MDIMC", "NDIMC", items) for items in ("MDIMA", "NDIMB")),
+        local_memory_fits(lambda c: c.KWG * (c.SA * c.MWG + c.SB * c.NWG)),
+    ),
+    _local_starts,
+)
+# Before CLBlast 1.6.3, unequal MWG and NWG break this form. Measuring finds that out.
+_REGISTERS = Tuned(
+    {
+        "GEMMK": ((1,), "1 tiles k in registers"),
+        **_BOTH,
+        "KREG": (powers(1, 16), "an item's tile along k"),
+        **dict.fromkeys(("KWG", "KWI"), ((1,), "unused")),
+        **dict.fromkeys(_FLAGS, ((0,), "unused")),
+    },
+    (
+        Rule(
+            "no loads",
+            lambda c, s, d: c.MDIMA == c.MDIMC and c.NDIMB == c.NDIMC,
+            "MDIMA and NDIMB must repeat MDIMC and NDIMC",
+        ),
+        *_RULES,
+        few_sums(_sums, "KREG"),
+        divides("KREG", "VWN"),
+    ),
+    _register_starts,
+    "registers",
+)
+
+
+def _telling_values(shapes: Sequence[Shape]) -> dict[str, list[int]]:
+    """A threshold that sends every shape to the direct kernel would time none of these settings."""
+    thresholds = products.telling_thresholds(shapes)
+    return {SWITCH: [size for direct, size in thresholds.items() if direct < len(shapes)]}
+
+
+_INDIRECT = {"indirect": 1}
+KERNEL = library_kernel(
+    "xgemm",
+    [_LOCAL, _REGISTERS],
+    products.arguments,
+    lambda shape: products.switch_at(0) if shape.indirect else {},
+    summary="CLBlast's gemm for large products, with its switch",
+    default_shapes=lambda device: [{"m": 1024, "n": 1024, "k": 1024, "beta_zero": 0}],
+    telling_values=_telling_values,
+    **products.PROBLEM
+    | {
+        "fields": (*products.PROBLEM["fields"], Field("indirect", 0, choices=(0, 1))),
+        "awkward_shape": lambda rng: products.awkward_shape(rng) | _INDIRECT,
+        "large_shapes": lambda device: [s | _INDIRECT for s in products.large_shapes(device)],
+    },
+)

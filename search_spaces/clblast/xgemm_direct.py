@@ -1,0 +1,17 @@
+"""CLBlast's one-kernel gemm, which it uses for small products."""
+
+from .direct import DIRECT
+from .parts import library_kernel
+from .products import PROBLEM, arguments, switch_at
+
+_ALWAYS_DIRECT = 2**20  # its cube still fits 64 bits
+
+KERNEL = library_kernel(
+    "xgemm_direct",
+    [DIRECT],
+    arguments,
+    lambda shape: switch_at(_ALWAYS_DIRECT),
+    summary="CLBlast's gemm for small products",
+    default_shapes=lambda device: [{"m": 256, "n": 256, "k": 256, "beta_zero": 0}],
+    **PROBLEM,
+)

@@ -1,0 +1,193 @@
+"""Finds the CLBlast library, and calls its C API."""
+
+import ctypes
+import ctypes.util
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import pyopencl as cl
+
+from tuner.clblast.elf import without_unique_symbols
+from tuner.clblast.families import FAMILIES, PRECISION_CODES, Overrides
+from tuner.errors import InputError, TunerError
+
+VARIABLE = "TUNER_CLBLAST"
+ROW_MAJOR, COLUMN_MAJOR = 101, 102
+AS_IS, TRANSPOSED, CONJUGATED = 111, 112, 113
+CROSS_CORRELATION, CONVOLUTION = 151, 152
+_PREFIXES = {"fp16": "H", "fp32": "S", "fp64": "D", "complex64": "C", "complex128": "Z"}
+_STATUSES = {
+    -4: "out of device memory",
+    -5: "out of resources",
+    -11: "its kernels did not compile",
+    -54: "the work-group is too large",
+    -55: "the work-group is too large along one axis",
+    -2041: "it knows no such kernel",
+    -2044: "the device has no fp64",
+    -2045: "the device has no fp16",
+    -2046: "too much local memory",
+    -2047: "it has other parameters",
+}
+_NO_MATRIX = (None, 0, 1)
+_EMPTY_PROBLEMS: dict[str, Sequence[object]] = {
+    "gemm": (
+        *map(np.int32, (ROW_MAJOR, AS_IS, AS_IS)),
+        *(0, 0, 0, 1.0, *_NO_MATRIX, *_NO_MATRIX, 0.0, *_NO_MATRIX),
+    ),
+    "omatcopy": (*map(np.int32, (ROW_MAJOR, AS_IS)), 0, 0, 1.0, *_NO_MATRIX, *_NO_MATRIX),
+    "convgemm": (np.int32(CROSS_CORRELATION), *[0] * 13, *(None, 0) * 3),
+}
+_REFUSED_AS_EMPTY = (-1017, -2049)
+
+
+class StatusError(TunerError):
+    def __init__(self, function: str, status: int) -> None:
+        cause = f" ({_STATUSES[status]})" if status in _STATUSES else ""
+        super().__init__(f"{function} returned error: {status}{cause}")
+        self.status = status
+
+
+class Library:
+    """One loaded CLBlast. Its overrides last as long as the process."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._api = ctypes.CDLL(str(path))
+            _ = self._api.CLBlastOverrideParameters, self._api.CLBlastSconvgemm
+        except (OSError, AttributeError) as error:
+            raise InputError(
+                f"{path} is no shared library of CLBlast 1.5 or later ({error}); name its "
+                "libclblast.so with --library"
+            ) from error
+
+    @classmethod
+    def private_copy(cls, path: Path) -> "Library":
+        """One that no other's overrides reach, for the C API cannot undo an override."""
+        cls(path)  # brings in what the library finds relative to its own folder
+        try:
+            content = without_unique_symbols(path.read_bytes())
+        except ValueError as error:
+            raise InputError(f"{path} cannot be copied: {error}; use another build") from error
+        with tempfile.TemporaryDirectory(prefix="clblast-", ignore_cleanup_errors=True) as folder:
+            copy = Path(folder) / path.name
+            copy.write_bytes(content)
+            return cls(copy)
+
+    def override(self, device: cl.Device, precision: str, overrides: Overrides) -> None:
+        for family, values in overrides.items():
+            count = len(values)
+            self._invoke(
+                "CLBlastOverrideParameters",
+                ctypes.c_void_p(device.int_ptr),
+                FAMILIES[family].title.encode(),
+                PRECISION_CODES[precision],
+                ctypes.c_size_t(count),
+                (ctypes.c_char_p * count)(*(name.encode() for name in values)),
+                (ctypes.c_size_t * count)(*values.values()),
+            )
+
+    def call(
+        self, routine: str, precision: str, queue: cl.CommandQueue, arguments: Sequence[object]
+    ) -> cl.Event:
+        """The event of the last kernel. Enums are `np.int32`; other whole numbers are sizes."""
+        handle, event = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p()
+        converted = [_as_c(argument, precision) for argument in arguments]
+        name = f"CLBlast{_PREFIXES[precision]}{routine}"
+        self._invoke(name, *converted, ctypes.byref(handle), ctypes.byref(event))
+        return cl.Event.from_int_ptr(event.value or 0, retain=False)
+
+    def compile(self, routine: str, precision: str, queue: cl.CommandQueue) -> None:
+        """Launches nothing: a routine compiles its kernels before it refuses an empty problem."""
+        try:
+            self.call(routine, precision, queue, _EMPTY_PROBLEMS[routine])
+        except StatusError as error:
+            if error.status not in _REFUSED_AS_EMPTY:
+                raise
+
+    def forget_programs(self) -> None:
+        self._invoke("CLBlastClearCache")
+
+    def _invoke(self, function: str, *arguments: object) -> None:
+        if status := getattr(self._api, function)(*arguments):
+            raise StatusError(function, status)
+
+
+def choose_library(path: Path | None) -> None:
+    """Makes `path` the library of this process and its workers."""
+    if path is not None:
+        os.environ[VARIABLE] = str(path.absolute())
+        Library(library_path())
+
+
+def library_path(given: str | os.PathLike[str] | None = None) -> Path:
+    named = given or os.environ.get(VARIABLE)
+    path = Path(named).resolve() if named else _installed()
+    if path is None:
+        raise InputError(
+            "CLBlast is not installed; install it (apt install libclblast1), or name its "
+            "library with --library"
+        )
+    if not path.is_file():
+        raise InputError(f"there is no file {path}; name CLBlast's libclblast.so with --library")
+    return path
+
+
+def library_hash(given: str | os.PathLike[str] | None = None) -> str:
+    """Stands for the version, which the C API does not tell."""
+    try:
+        return _content_hash(library_path(given))
+    except (InputError, OSError):
+        return "absent"
+
+
+@cache
+def _content_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+@cache
+def _installed() -> Path | None:
+    """The file that the system's loader takes."""
+    name = "libclblast.so.1" if sys.platform == "linux" else ctypes.util.find_library("clblast")
+    if name is None or Path(name).is_absolute():
+        return Path(name).resolve() if name else None
+    with suppress(OSError, AttributeError):
+        address = ctypes.cast(ctypes.CDLL(name).CLBlastClearCache, ctypes.c_void_p).value or 0
+        for mapping in psutil.Process().memory_maps(grouped=False):
+            start, end = (int(text, 16) for text in mapping.addr.split("-"))
+            if start <= address < end:
+                return Path(mapping.path)
+    return None
+
+
+class _Complex64(ctypes.Structure):
+    _fields_ = (("real", ctypes.c_float), ("imag", ctypes.c_float))
+
+
+class _Complex128(ctypes.Structure):
+    _fields_ = (("real", ctypes.c_double), ("imag", ctypes.c_double))
+
+
+def _as_c(argument: Any, precision: str) -> object:
+    if isinstance(argument, np.int32):
+        return ctypes.c_int(int(argument))
+    if isinstance(argument, int | np.integer):
+        return ctypes.c_size_t(int(argument))
+    if not isinstance(argument, float | complex | np.inexact):
+        return ctypes.c_void_p(None if argument is None else argument.int_ptr)
+    number = complex(argument)
+    if precision.startswith("complex"):
+        return (_Complex64 if precision == "complex64" else _Complex128)(number.real, number.imag)
+    if precision == "fp16":
+        return ctypes.c_uint16(int(np.float16(number.real).view(np.uint16)))
+    return (ctypes.c_double if precision == "fp64" else ctypes.c_float)(number.real)

@@ -1,0 +1,109 @@
+"""A worker that also runs the plans that call CLBlast."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import pyopencl as cl
+
+from tuner.clblast.calls import Setting, arguments_of, library_of
+from tuner.clblast.library import Library, StatusError, library_hash, library_path
+from tuner.definition.plan import Buffer, Plan, Scalar
+from tuner.execution.launcher import Launcher, LaunchError
+from tuner.execution.programs import BuildError
+from tuner.measure.protocol import Frame, Header
+from tuner.measure.worker.server import Worker, serve
+
+_MOST_PROGRAMS = 100
+
+
+class LibraryLauncher(Launcher):
+    """`prepare` puts the plan's setting in force, and gives the library that has it."""
+
+    def __init__(self, plan: Plan, prepare: Callable[[], Library]) -> None:
+        self.plan, self._prepare, self._step = plan, prepare, plan.steps[0]
+        self._setting = Setting.from_options(self._step.options)
+
+    @property
+    def slot_names(self) -> list[str]:
+        return [arg.name for arg in self._step.args if isinstance(arg, Buffer | Scalar)]
+
+    def bind(self, values: Mapping[str, Any]) -> None:
+        self._library, self._arguments = self._prepare(), arguments_of(self._step, values)
+
+    def enqueue(
+        self,
+        queue: cl.CommandQueue,
+        wait_for: Sequence[cl.Event] | None = None,
+        *,
+        out_of_order: bool = False,
+    ) -> list[cl.Event]:
+        setting = self._setting
+        return [self._library.call(setting.routine, setting.precision, queue, self._arguments)]
+
+
+class ClblastWorker(Worker):
+    def __init__(self) -> None:
+        super().__init__()
+        self._compiled: dict[tuple[str, ...], Library] = {}
+
+    def build(self, request: Header, blobs: list[bytes]) -> Frame:
+        """The library takes no binary, but a driver with a cache on disk now has this build."""
+        if library_of(request["source"]) is None:
+            return super().build(request, blobs)
+        device = self._description
+        if not (device.is_cpu and device.implementation == "Intel"):  # which has no such cache
+            self._prepared(request["options"])
+            self._forget_programs()
+        return {}, [b""]
+
+    def load_plan(self, request: Header, blobs: list[bytes]) -> Frame:
+        plan = Plan.from_json(request["plan"], request["sources"])
+        step = plan.steps[0]
+        if (wanted := library_of(step.source)) is None:
+            return super().load_plan(request, blobs)
+        if wanted != library_hash():
+            raise LaunchError("this plan is for another build of CLBlast; tune it again")
+        if len(self._compiled) > _MOST_PROGRAMS:
+            self._forget_programs()
+        self._prepared(step.options)
+        self._launchers[request["id"]] = LibraryLauncher(
+            plan, partial(self._prepared, step.options)
+        )
+        return {}, []
+
+    def time(self, request: Header, blobs: list[bytes]) -> Frame:
+        """Gemm's event covers only the last of up to five kernels, so it has the wall clock's."""
+        reply, _ = super().time(request, blobs)
+        for index, (plan, _) in enumerate(request["schedule"]):
+            launcher = self._launchers[plan]
+            if isinstance(launcher, LibraryLauncher) and launcher.plan.steps[0].entry == "gemm":
+                reply["readings"][index] = 0.0, reply["readings"][index][1]
+        return reply, []
+
+    def _prepared(self, options: Sequence[str]) -> Library:
+        setting = Setting.from_options(options)
+        library = _library_for(frozenset(setting.overrides))
+        library.override(self._device, setting.precision, setting.overrides)
+        if tuple(options) not in self._compiled:
+            try:
+                library.compile(setting.routine, setting.precision, self._queue)
+            except StatusError as error:
+                raise BuildError(str(error)) from error
+            self._compiled[tuple(options)] = library
+        return library
+
+    def _forget_programs(self) -> None:
+        for library in set(self._compiled.values()):
+            library.forget_programs()
+        self._compiled.clear()
+
+
+@cache
+def _library_for(families: frozenset[str]) -> Library:
+    """Only these families are ever overridden in it, so all the others stay stock."""
+    return Library.private_copy(library_path())
+
+
+if __name__ == "__main__":
+    serve(ClblastWorker())
