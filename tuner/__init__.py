@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tuner.report.frames import study, trials
     from tuner.runtime.lookup import lookup
     from tuner.runtime.misses import on_miss
-    from tuner.tuning.source import tune_source
+    from tuner.tuning.source import tune_kernel, tune_source
 
 __all__ = [
     "InputError",
@@ -22,6 +22,7 @@ __all__ = [
     "ops",
     "study",
     "trials",
+    "tune_kernel",
     "tune_source",
 ]
 __version__ = "0.1.0"
@@ -32,6 +33,7 @@ _HOMES = {
     "on_miss": "tuner.runtime.misses",
     "study": "tuner.report.frames",
     "trials": "tuner.report.frames",
+    "tune_kernel": "tuner.tuning.source",
     "tune_source": "tuner.tuning.source",
 }
 

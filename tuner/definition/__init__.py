@@ -1,10 +1,12 @@
 """What a kernel definition is made of. The built-in families use these names and no others."""
 
+from tuner.definition.arguments import AsImage
+from tuner.definition.inline import from_source
 from tuner.definition.kernel import EXACT, Algorithm, Array, Kernel, Tolerance, Work
 from tuner.definition.parameters import Config, Parameter, Rule
 from tuner.definition.plan import Buffer, Constant, Image, Local, Plan, Scalar, Scratch, Step
 from tuner.definition.shape import Field, Shape
-from tuner.definition.sources import defines, load_source
+from tuner.definition.sources import defines, load_source, prelude
 from tuner.devices.device import Device
 from tuner.errors import InputError
 
@@ -12,6 +14,7 @@ __all__ = [
     "EXACT",
     "Algorithm",
     "Array",
+    "AsImage",
     "Buffer",
     "Config",
     "Constant",
@@ -31,5 +34,7 @@ __all__ = [
     "Tolerance",
     "Work",
     "defines",
+    "from_source",
     "load_source",
+    "prelude",
 ]

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tuner.definition.macros import refuse_redefined
 from tuner.definition.parameters import ALGORITHM, Config, Parameter, Rule
-from tuner.definition.plan import Plan
+from tuner.definition.plan import IMAGE_TYPES, Image, Plan
 from tuner.definition.precision import PRECISIONS
 from tuner.definition.shape import MAX_INDEX, Field, Shape, Value
 from tuner.devices.device import Device
@@ -22,11 +23,24 @@ MAX_ELEMENTS = MAX_INDEX - 2**24
 
 @dataclass(frozen=True)
 class Array:
-    """A buffer of the problem. An `output` starts as poison; an `inout` starts with data."""
+    """A buffer of the problem. An `output` starts as poison; an `inout` starts with data.
+
+    With `image`, it is an `image2d_t`; the shape is (height, width) or (height, width, 4).
+    """
 
     shape: Sequence[int]
     dtype: DTypeLike
     role: Literal["input", "output", "inout"] = "input"
+    image: bool = False
+
+    def as_image(self, name: str) -> Image:
+        sizes, dtype = tuple(self.shape), np.dtype(self.dtype).name
+        if len(sizes) < 2 or sizes[2:] not in ((), (1,), (4,)) or dtype not in IMAGE_TYPES:
+            raise InputError(
+                f"the image {name} is {dtype} of shape {sizes}; make it (height, width) or "
+                f"(height, width, 4), of {', '.join(IMAGE_TYPES)}"
+            )
+        return Image(name, int(sizes[1]), int(sizes[0]), int(math.prod(sizes[2:])), dtype)
 
     @property
     def count(self) -> int:
@@ -50,6 +64,18 @@ class Tolerance:
 
 
 EXACT = Tolerance(0.0)
+
+
+def as_error(verdict: Any) -> float:
+    """What a `compare` gave. True, as from `np.allclose`, is a pass and not an error of 1."""
+    if isinstance(verdict, bool | np.bool_):
+        return 0.0 if verdict else math.inf
+    try:
+        return abs(float(verdict))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"compare gives {type(verdict).__name__}; return one error, or True for a pass"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -126,6 +152,12 @@ class Kernel:
                     f"{device.label} lacks {need}, which {shape.precision} needs; "
                     "choose another precision or device"
                 )
+        for name, array in self.arrays(shape).items():
+            if array.image and not (array.as_image(name).fits(device) and device.has("images")):
+                raise InputError(
+                    f"{device.label} cannot hold the image {name}: its largest is "
+                    f"{' x '.join(map(str, device.max_image_size))}; use a smaller shape"
+                )
         sizes = {name: array.bytes for name, array in self.arrays(shape).items()}
         limits = [(name, size, device.max_alloc_bytes) for name, size in sizes.items()]
         limits.append(("the arrays", sum(sizes.values()), device.global_mem_bytes))
@@ -147,4 +179,6 @@ class Kernel:
             raise unknown("algorithm", params.get(ALGORITHM), [a.name for a in self.algorithms])
         values = {name: value for name, value in params.items() if name != ALGORITHM}
         plan = algorithm.plan(Config(values), shape, device)
+        for step in plan.steps:
+            refuse_redefined(step.source, step.options, values)
         return Plan(plan.steps, (*plan.needs, *PRECISIONS[shape.precision].needs))

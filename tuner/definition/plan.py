@@ -12,11 +12,12 @@ from tuner.devices.device import Device
 from tuner.errors import InputError
 
 PLAN_VERSION = 1
+IMAGE_TYPES = ("float16", "float32", "int32", "uint32")
 
 
 @dataclass(frozen=True)
 class Buffer:
-    """One of the caller's arrays."""
+    """One of the caller's arrays: a buffer, or an image where the array is one."""
 
     name: str
 

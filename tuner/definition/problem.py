@@ -60,6 +60,11 @@ def make_problem(kernel: Kernel, shape: Shape, seed: int = 0) -> Problem:
     for name, array in arrays.items():
         if name in values or array.role != "output":
             data = values[name] if name in values else _random(array, rng)
+            if np.size(data) != array.count:
+                raise InputError(
+                    f"inputs gives {np.size(data)} elements for {name}, and the array has "
+                    f"{array.count}; make them the same size"
+                )
             # Rounded here, so that the reference starts from what the device gets.
             values[name] = np.ascontiguousarray(data, array.dtype).reshape(array.shape)
     tolerance = kernel.tolerance(shape)

@@ -1,22 +1,22 @@
-"""Finds kernel definitions: the bundled families by name, and users' files by path."""
+"""Finds kernel definitions: bundled and registered ones by name, and users' files by path."""
 
 import importlib
 import importlib.util
 import pkgutil
 import sys
 import threading
-import traceback
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
 
 from tuner.definition.kernel import Kernel
-from tuner.definition.sources import text_hash
-from tuner.errors import InputError, TunerError, unknown
+from tuner.errors import InputError, unknown
 from tuner.locations import bundled
 
 _PACKAGE = "_tuner_search_spaces"
+_LIBRARY = "clblast"
 _import_lock = threading.RLock()
 _files: WeakKeyDictionary[Kernel, Path] = WeakKeyDictionary()
 
@@ -25,10 +25,16 @@ def find_kernel(name: str | Kernel) -> Kernel:
     if isinstance(name, Kernel):
         return name
     if name.endswith(".py"):
-        return _load_file(Path(name).resolve())
-    kernel = builtin_kernel(name.lower())
+        from tuner.definition.outside import load_file
+
+        path = Path(name).resolve()
+        _files[loaded := load_file(path)] = path
+        return loaded
+    kernel = builtin_kernel(name.lower()) or registered_kernel(name)
     if kernel is None:
-        raise unknown("kernel", name, [each.name for each in builtin_kernels()])
+        known = library_kernels() if name.lower().startswith(_LIBRARY) else builtin_kernels()
+        choices = unknown("kernel", name, [each.name for each in known])
+        raise InputError(f"{choices}; a kernel of your own needs a definition file here (tune new)")
     return kernel
 
 
@@ -40,40 +46,46 @@ def location_of(kernel: Kernel) -> str:
 @cache
 def builtin_kernel(name: str) -> Kernel | None:
     """A family is a module of `search_spaces` that has a `KERNEL`; the others are shared parts."""
-    if name not in _module_names():
+    folder, _, module = name.rpartition(":")
+    if folder not in ("", _LIBRARY) or name[:1] == ":" or module not in _module_names(folder):
         return None
     with _import_lock:
         if _PACKAGE not in sys.modules:
             _import_file(_PACKAGE, bundled("search_spaces") / "__init__.py")
-    kernel: Kernel | None = getattr(importlib.import_module(f"{_PACKAGE}.{name}"), "KERNEL", None)
+    imported = importlib.import_module(f"{_PACKAGE}.{name.replace(':', '.')}")
+    kernel: Kernel | None = getattr(imported, "KERNEL", None)
     return kernel
+
+
+def registered_kernel(name: str) -> Kernel | None:
+    """One that a package offers by entry point."""
+    from tuner.definition.outside import load_entry_point
+
+    return load_entry_point(name)
 
 
 def builtin_kernels() -> list[Kernel]:
-    return [kernel for name in _module_names() if (kernel := builtin_kernel(name))]
+    """The bundled families, then those that installed packages add to them."""
+    from tuner.definition.outside import entry_points
+
+    kernels = [kernel for name in _module_names() if (kernel := builtin_kernel(name))]
+    for name in sorted(entry_points()):
+        with suppress(InputError):  # a broken package is reported when its kernel is named
+            if not builtin_kernel(name.lower()) and (kernel := registered_kernel(name)):
+                kernels.append(kernel)
+    return kernels
+
+
+def library_kernels() -> list[Kernel]:
+    """An installed CLBlast's, which run only where they are named."""
+    names = (f"{_LIBRARY}:{name}" for name in _module_names(_LIBRARY))
+    return [kernel for name in names if (kernel := builtin_kernel(name))]
 
 
 @cache
-def _module_names() -> list[str]:
-    return sorted(module.name for module in pkgutil.iter_modules([str(bundled("search_spaces"))]))
-
-
-def _load_file(path: Path) -> Kernel:
-    if not path.is_file():
-        raise InputError(f"there is no file {path}; check the path")
-    try:
-        module = _import_file(f"_tuner_definition_{text_hash(str(path))}", path)
-    except TunerError:
-        raise
-    except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        where = f"{path}, line {frames[-1].lineno}" if frames else path
-        raise InputError(f"{where}: {type(error).__name__}: {error}; correct the file") from error
-    kernel = getattr(module, "KERNEL", None)
-    if not isinstance(kernel, Kernel):
-        raise InputError(f"{path} defines no kernel; add KERNEL = tuner.definition.Kernel(...)")
-    _files[kernel] = path
-    return kernel
+def _module_names(folder: str = "") -> list[str]:
+    modules = pkgutil.iter_modules([str(bundled("search_spaces") / folder)])
+    return sorted(module.name for module in modules)
 
 
 def _import_file(name: str, path: Path) -> ModuleType:

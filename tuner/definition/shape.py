@@ -60,6 +60,9 @@ class Shape:
         """As a user would write it: defaults left out, so that a new field changes no key."""
         self.__dict__.update(self.values)
 
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
     def __str__(self) -> str:
         return format_pairs(self.canonical)
 

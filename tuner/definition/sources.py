@@ -1,38 +1,76 @@
 """OpenCL source text: loading it with its includes, its build options, and its hashes."""
 
 import hashlib
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from tuner.definition.macros import NAME, STRING_OR_COMMENT, may_read
 from tuner.errors import InputError
 from tuner.files import decode_text, read_bytes
 from tuner.locations import bundled
 
+Piece = str | os.PathLike[str]
+Source = Piece | Sequence[Piece]
 _MAX_SOURCE_BYTES = 16 << 20
-_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"')
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?:\\\n|[^\n])*|/\*.*?\*/', re.DOTALL)
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
+_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b.*", re.MULTILINE)
+# Where a file doubles as a C++ raw string: R"( or )" or both, on a line of their own.
+_RAW_MARKERS = re.compile(r'\s*(?:(?:R"\w*\(|\)\w*")[\s;,]*)+(?://.*)?')
 _VALUE = re.compile(r"[A-Za-z0-9_.,+\-*/%()<>=!?:&|^~\[\]]+")
 
 
-def load_source(file: str | Path) -> str:
+def load_source(file: str | Path | Sequence[str | Path]) -> str:
     """A file's text with each `#include "..."` written out, so that a plan stands alone.
 
-    A string names one of the bundled kernel files; a `Path` is any file.
+    A string names one of the bundled kernel files; a `Path` is any file; a list is joined.
     """
+    if not isinstance(file, str | Path):
+        return "\n".join(map(load_source, file))
     return _bundled_source(file) if isinstance(file, str) else _expand(file, ())
 
 
-def defines(values: Mapping[str, object]) -> tuple[str, ...]:
-    """`-D` options. A value that a driver could read as a second option is refused."""
-    return tuple([_define(n, str(int(v) if isinstance(v, bool) else v)) for n, v in values.items()])
+def read_source(source: Source, folders: Sequence[Path] = ()) -> str:
+    """As `load_source`, but a string is OpenCL C, or else the path of a file."""
+    if not isinstance(source, str | os.PathLike):
+        return "\n".join(read_source(piece, folders) for piece in source)
+    if isinstance(source, str) and not re.fullmatch(r"[^\n;{#]+", source):
+        return _written_out(decode_text(source.encode()), "source", [Path(), *folders], ())
+    return _expand(Path(source), (), folders)
+
+
+def prelude(values: Mapping[str, object]) -> str:
+    """`#define` lines to put before a loaded source. Unlike `-D`, they take spaces and quotes."""
+    lines = ['#line 1 "defines"'] * bool(values)
+    for name, value in values.items():
+        text = "" if value is None else _text(value)
+        if not re.fullmatch(rf"{NAME.pattern}(\([\w, .]*\))?", name):
+            raise InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
+        if re.search(r"[\n\r\0]|\\\s*$", text):
+            raise InputError(f"the value of {name} runs over one line; write it on one")
+        lines.append(f"#define {name} {text}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def defines(values: Mapping[str, object], source: str | None = None) -> tuple[str, ...]:
+    """`-D` options. A value that a driver could read as a second option is refused.
+
+    Given the `source`, names that it never reads are left out: they then share one build.
+    """
+    if source is not None:
+        values = {name: value for name, value in values.items() if may_read(source, name)}
+    return tuple([_define(name, _text(value)) for name, value in values.items()])
+
+
+def _text(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
 
 
 @lru_cache(maxsize=4096)
 def _define(name: str, text: str) -> str:
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
     if not _VALUE.fullmatch(text):
         raise InputError(
@@ -50,7 +88,7 @@ def text_hash(text: str) -> str:
 @lru_cache(maxsize=256)
 def code_hash(source: str) -> str:
     """A hash that comments, blank lines and indentation do not change."""
-    code = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", source)
+    code = STRING_OR_COMMENT.sub(lambda match: match[1] or " ", source)
     lines = (line.strip() for line in code.splitlines())
     return text_hash("\n".join(line for line in lines if line and not line.startswith("#line")))
 
@@ -60,22 +98,32 @@ def _bundled_source(name: str) -> str:
     return _expand(bundled("kernels") / name, ())
 
 
-def _expand(path: Path, including: tuple[Path, ...]) -> str:
+def _expand(path: Path, including: tuple[Path, ...], folders: Sequence[Path] = ()) -> str:
+    text = decode_text(read_bytes(path, _MAX_SOURCE_BYTES))
+    label, chain = re.sub(r'["\\\n]', "_", path.name), (*including, path.resolve())
+    written = _written_out(_ONCE.sub("", text), label, [path.parent, *folders], chain)
+    if _ONCE.search(text):  # it means nothing once the file is written out
+        guard = f"TUNER_ONCE_{code_hash(text)}"
+        return f"#ifndef {guard}\n#define {guard}\n{written}\n#endif"
+    return written
+
+
+def _written_out(text: str, label: str, folders: Sequence[Path], chain: tuple[Path, ...]) -> str:
     # `#line` keeps compiler messages pointing at the file and line that the author sees.
-    label = re.sub(r'["\\\n]', "_", path.name)
     lines = [f'#line 1 "{label}"']
-    chain = (*including, path.resolve())
-    for number, line in enumerate(decode_text(read_bytes(path, _MAX_SOURCE_BYTES)).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         match = _INCLUDE.match(line)
-        header = _find_header(match[1], path.parent) if match else None
+        header = _find_header(match[1] or match[2], folders) if match else None
         if header is None:
-            lines.append(line)  # a missing header may sit in a dead #if: the compiler decides
+            # A missing header may sit in a dead #if: the compiler decides.
+            lines.append("" if _RAW_MARKERS.fullmatch(line) else line)
         elif header.resolve() in chain:
             lines.append("")
         else:
-            lines += [_expand(header, chain), f'#line {number + 1} "{label}"']
+            lines += [_expand(header, chain, folders[1:]), f'#line {number + 1} "{label}"']
     return "\n".join(lines)
 
 
-def _find_header(name: str, folder: Path) -> Path | None:
-    return next((p for p in (folder / name, bundled("kernels") / name) if p.is_file()), None)
+def _find_header(name: str, folders: Sequence[Path]) -> Path | None:
+    paths = (folder / name for folder in (*folders, bundled("kernels")))
+    return next((path for path in paths if path.is_file()), None)

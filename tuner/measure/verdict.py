@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tuner.definition.kernel import as_error
 from tuner.definition.problem import Problem
 from tuner.measure.backend import CandidateError
 from tuner.measure.protocol import Blob, Header
@@ -45,7 +46,7 @@ class Expectation:
                 message = f"{found['bad']:.0f} values of {name} are wrong, NaN or unwritten"
                 raise CandidateError("wrong", message, _finite(errors[-1]))
         if problem.compare is not None and problem.expected is not None:
-            errors.append(float(problem.compare(outputs, problem.expected)))
+            errors.append(as_error(problem.compare(outputs, problem.expected)))
         error = float(np.max(errors))
         if not error <= problem.error_limit:
             message = f"its error, {error:.2g}, is over the limit of {problem.error_limit:.2g}"
@@ -72,13 +73,14 @@ class Expectation:
             "output": array.role != "input",
             "poison": poison if content is None else None,
             "comparison": comparison,
+            "image": vars(array.as_image(name)) if array.image else None,
         }
 
     def _expect_floats(self, name: str, expected: NDArray[Any], dtype: np.dtype[Any]) -> Header:
         part, limit = np.finfo(dtype).dtype, self.problem.error_limit
         wide = np.promote_types(dtype, np.float32)
         # An exact result is the reference rounded to the output's type.
-        values = np.ma.getdata(expected).astype(wide if limit else dtype).astype(wide, copy=False)
+        values = np.ma.filled(expected, 0).astype(wide if limit else dtype).astype(wide, copy=False)
         values[np.ma.getmask(expected)] = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
         values = values.view(np.finfo(wide).dtype)
         size, self._counts[name] = _typical_size(values)
@@ -87,7 +89,7 @@ class Expectation:
         return {"kind": part.name, "scale": scale, "bound": ELEMENT_SLACK * limit}
 
     def _expect_integers(self, name: str, expected: NDArray[Any], dtype: np.dtype[Any]) -> Header:
-        values = np.ma.getdata(expected).astype(dtype)
+        values = np.ma.filled(expected, 0).astype(dtype)
         if np.ma.is_masked(expected):
             poison = np.full(dtype.itemsize, _INTEGER_POISON, np.uint8).view(dtype)
             before = self.problem.values.get(name, poison).reshape(-1)

@@ -2,16 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from tuner.definition.kernel import Kernel
+from tuner.definition.kernel import Algorithm, Kernel
 from tuner.definition.plan import Plan
-from tuner.definition.registry import builtin_kernel, find_kernel
+from tuner.definition.precision import PRECISIONS
+from tuner.definition.registry import builtin_kernel, find_kernel, registered_kernel
 from tuner.definition.shape import Shape
 from tuner.definition.space import is_valid
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.store.reader import Reader, StoredKernel
 from tuner.store.records import Record
+
+
+class RecordedKernel(Kernel):
+    """Stands for a kernel that has records but no definition: it can read a shape, and no more."""
+
+    @classmethod
+    def of(cls, name: str, stored: StoredKernel) -> "RecordedKernel":
+        def refuse(*_: object) -> NoReturn:
+            raise InputError(
+                f"{name} has records but no definition file, which this needs; put its "
+                "tune_source arguments in a file as KERNEL = from_source(...), and tune that file"
+            )
+
+        algorithm, precisions = Algorithm((), refuse, offered=refuse), tuple(PRECISIONS)
+        return cls(name, [algorithm], lambda _: {}, fields=stored.fields, precisions=precisions)
 
 
 def find_definition(kernel: str | Kernel, path: Path) -> Kernel:
@@ -25,6 +42,8 @@ def find_definition(kernel: str | Kernel, path: Path) -> Kernel:
             stored = reader.kernels().get(kernel)
         if stored and stored.location:
             return find_kernel(stored.location)
+        if stored and not registered_kernel(kernel):
+            return RecordedKernel.of(kernel, stored)
     return find_kernel(kernel)
 
 
@@ -66,6 +85,6 @@ def stale_flags(
 
 def _definition(name: str, stored: StoredKernel) -> Kernel | None:
     try:
-        return find_kernel(stored.location) if stored.location else builtin_kernel(name)
-    except InputError:  # the file is on another machine, or half edited
+        return find_kernel(stored.location or name)
+    except InputError:  # there never was a file, or it is on another machine, or half edited
         return None

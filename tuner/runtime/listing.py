@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.definition.registry import builtin_kernel, builtin_kernels, find_kernel
+from tuner.definition.registry import (
+    builtin_kernel,
+    builtin_kernels,
+    find_kernel,
+    registered_kernel,
+)
 from tuner.definition.shape import Field
 from tuner.devices.device import Device
 from tuner.devices.discovery import local_devices, names_device, select_device
@@ -63,7 +68,7 @@ def named_device(given: str | None, path: Path) -> Device:
 def _kernel_name(given: str, stored: list[str]) -> str:
     if given in stored:
         return given
-    if given.endswith(".py") or builtin_kernel(given.lower()):
+    if given.endswith(".py") or builtin_kernel(given.lower()) or registered_kernel(given):
         return find_kernel(given).name
     raise unknown("kernel", given, sorted({*stored, *(each.name for each in builtin_kernels())}))
 

@@ -2,44 +2,31 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 import pyopencl as cl
 
 from tuner.definition.kernel import Kernel, Values
-from tuner.definition.parameters import Params
-from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape, format_pairs, parse_pairs
+from tuner.definition.sources import Source, code_hash, read_source
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.locations import database_path
 from tuner.runtime.borrowing import UnfitError, borrow
-from tuner.runtime.definitions import find_definition
+from tuner.runtime.choice import Choice, Match
+from tuner.runtime.definitions import RecordedKernel, find_definition
 from tuner.runtime.nearness import KINSHIPS, kinship, likeness_order
+from tuner.runtime.recorded import recorded_choice
 from tuner.runtime.shelves import Shelf, shelves_of
 from tuner.store.records import Key, Record
 
-Match = Literal["exact", "stale", "nearest", "similar_device", "default"]
+__all__ = ["Choice", "Match", "choices", "lookup"]
 _SHARED = "shared"
 _MOST_TRIED = 24  # of one device's records
 _MOST_OFFERED = 3  # of one kind of match: each that fails to build costs the caller a compilation
-
-
-@dataclass(frozen=True)
-class Choice:
-    params: Params
-    match: Match
-    plan: Plan = field(repr=False)
-    """What the parameters give today."""
-    record: Record | None = field(default=None, repr=False)
-    """Where they come from; None for the default."""
-    reasons: tuple[str, ...] = field(default=(), repr=False)
-    """For people: each record that was passed over, then why this answer was taken."""
 
 
 def lookup(
@@ -49,15 +36,23 @@ def lookup(
     precision: str | None = None,
     device: int | str | cl.Device | Device | None = None,
     db: str | os.PathLike[str] | None = None,
+    source: Source | None = None,
 ) -> Choice:
-    """The best parameters known. It never tunes, and never writes or creates the database."""
+    """The best parameters known. It never tunes, and never writes or creates the database.
+
+    For a name stored by `tune_source`, `source` makes the record of another source stale.
+    """
     path = database_path(db)
-    definition = find_definition(kernel, path)
-    target = _described(device)
+    given = parse_pairs(shape) if isinstance(shape, str) else shape or {}
+    definition, target = find_definition(kernel, path), _described(device)
+    if isinstance(definition, RecordedKernel):
+        code = None if source is None else code_hash(read_source(source))
+        return recorded_choice(definition, given, precision, target, path, code)
+    if source is not None:
+        raise InputError(f"{definition.name} has a definition with its own source; drop source=")
     if shape is None and definition.fields:
         usual = definition.shape(definition.default_shapes(target)[0], precision)
         return _Search(definition, usual, target, path).for_any_shape()
-    given = parse_pairs(shape) if isinstance(shape, str) else shape or {}
     return next(choices(definition, definition.shape(given, precision), target, path))
 
 

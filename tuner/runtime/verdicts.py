@@ -9,6 +9,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from tuner.definition.registry import builtin_kernel
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.files import write_atomically
@@ -34,7 +35,9 @@ def remembered_stale_flags(
     new = {
         name: record
         for name, record in zip(names, records, strict=True)
-        if name not in known or kernels[record.key.kernel].location
+        if name not in known
+        or kernels[record.key.kernel].location
+        or not builtin_kernel(record.key.kernel)
     }
     if new:
         known |= zip(new, stale_flags(list(new.values()), kernels, devices), strict=True)

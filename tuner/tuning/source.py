@@ -1,46 +1,161 @@
-"""The short way to tune a kernel in hand."""
+"""Tunes from Python: a kernel in hand, or a definition."""
 
+import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from tuner.definition.inline import Launch, inline_kernel
-from tuner.definition.parameters import Params
+import pyopencl as cl
+
+from tuner.definition.call import Expected, Function
+from tuner.definition.inline import from_source
+from tuner.definition.kernel import Kernel, Values
+from tuner.definition.parameters import Rule
+from tuner.definition.registry import builtin_kernel, find_kernel
 from tuner.definition.shape import Value
+from tuner.definition.sources import Source
 from tuner.definition.space import Space
-from tuner.devices.discovery import select_device
+from tuner.devices.discovery import LocalDevice, local_devices, select_device
+from tuner.errors import InputError, NoWinnerError
+from tuner.locations import database_path
 from tuner.measure.opencl import Limits
-from tuner.tuning.job import Result, choose_effort
+from tuner.tuning.job import Effort, Observer, Result, choose_effort
 from tuner.tuning.session import Session
 
 _DEFAULT_BUDGET = 60.0
+_NAME = re.compile(r"[\w.+-]{1,100}(?<!\.py)")
 
 
 def tune_source(
-    source: str,
+    source: Source,
     entry: str,
     *,
     params: Mapping[str, Sequence[Value]],
-    args: Sequence[Any],
-    grid: Callable[[Params], Launch],
-    expected: Mapping[int, Any] | None = None,
+    args: Sequence[Any] | Callable[..., Sequence[Any]],
+    grid: Function,
+    expected: Expected | None = None,
+    compare: Function | None = None,
     tolerance: float | None = None,
-    device: int | str | None = None,
+    rules: Sequence[Function | Rule] = (),
+    default: Mapping[str, Value] | None = None,
+    shapes: Sequence[Mapping[str, int]] | None = None,
+    defines: Mapping[str, object] | None = None,
+    options: str | Sequence[str] = (),
+    name: str | None = None,
+    db: str | os.PathLike[str] | None = None,
+    device: int | str | cl.Device | None = None,
     budget: float | None = None,
     trials: int | None = None,
     seed: int = 0,
     timeout: float = 30.0,
     build_timeout: float | None = None,
-) -> Result:
+) -> Any:
     """Finds the fastest correct `params`, which reach the source as `-D` options.
 
     `expected` maps an index in `args` to that array's content after one run; without it, the
-    default (each parameter's first value) is the reference. `grid` gives the global and local
-    size. The arrays in `args` are never changed. docs/definitions.md has the rest.
+    default is the reference. `grid` gives the global and local size. With a `name`, trials and
+    winners are stored. Returns a `Result`, or with `shapes` a list of them, one for each.
+    docs/definitions.md has the rest.
     """
-    effort = replace(choose_effort(None, budget, trials, _DEFAULT_BUDGET), seed=seed)
-    kernel = inline_kernel(source, entry, params, args, expected, grid, tolerance)
-    chosen = select_device(device)
-    space = Space(kernel, kernel.shape({}), chosen.description)
-    with Session(chosen, [space], Limits.from_timeout(timeout, build_timeout), None) as session:
-        return session.tune(space, effort)
+    if name is None and db is not None:
+        raise InputError("only a kernel with a name is stored in db; pass name= too")
+    effort = _effort(budget, trials, seed)
+    kernel = from_source(
+        source,
+        entry,
+        params=params,
+        args=args,
+        grid=grid,
+        expected=expected,
+        compare=compare,
+        tolerance=tolerance,
+        rules=rules,
+        default=default,
+        shapes=shapes,
+        defines=defines,
+        options=options,
+        name=name,
+    )
+    path = None if name is None else database_path(db)
+    limits = Limits.from_timeout(timeout, build_timeout)
+    results = _tune(kernel, shapes, None, device, effort, limits, path)
+    return results[0] if shapes is None else results
+
+
+def tune_kernel(
+    kernel: str | Kernel,
+    shapes: Sequence[Values] | None = None,
+    *,
+    precision: str | None = None,
+    db: str | os.PathLike[str] | None = None,
+    device: int | str | cl.Device | None = None,
+    budget: float | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    timeout: float = 30.0,
+    build_timeout: float | None = None,
+) -> list[Result]:
+    """Tunes a definition, its file or a built-in family, and stores a winner for each shape."""
+    effort, limits = _effort(budget, trials, seed), Limits.from_timeout(timeout, build_timeout)
+    return _tune(find_kernel(kernel), shapes, precision, device, effort, limits, database_path(db))
+
+
+class _RecheckingSession(Session):
+    def tune(self, space: Space, effort: Effort, observe: Observer = lambda _: None) -> Result:
+        if self._database is not None:
+            from tuner.tuning.recheck import recheck
+
+            recheck(space, self._backend, self._database, effort.seed)
+        return super().tune(space, effort, observe)
+
+
+def _effort(budget: float | None, trials: int | None, seed: int) -> Effort:
+    return replace(choose_effort(None, budget, trials, _DEFAULT_BUDGET), seed=seed)
+
+
+def _tune(
+    kernel: Kernel,
+    shapes: Sequence[Values] | None,
+    precision: str | None,
+    device: int | str | cl.Device | None,
+    effort: Effort,
+    limits: Limits,
+    path: Path | None,
+) -> list[Result]:
+    if path is not None:
+        _check_name(kernel)
+    chosen = _local(device)
+    target = chosen.description
+    given = [shapes] if isinstance(shapes, Mapping) else shapes or kernel.default_shapes(target)
+    spaces = [Space(kernel, kernel.shape(each, precision), target) for each in given]
+    results = []
+    with _RecheckingSession(chosen, spaces, limits, path) as session:
+        for space in spaces:
+            try:
+                results.append(session.tune(space, effort))
+            except NoWinnerError as error:
+                if len(spaces) == 1:
+                    raise
+                raise NoWinnerError(f"{error} ({space.shape})") from None
+    return results
+
+
+def _local(device: int | str | cl.Device | None) -> LocalDevice:
+    if not isinstance(device, cl.Device):
+        return select_device(device)
+    for each in local_devices():
+        if each.handle == device:
+            return each
+    raise InputError(f"`tune devices` does not list {device.name}; give the index of one it does")
+
+
+def _check_name(kernel: Kernel) -> None:
+    if ":" in kernel.name and builtin_kernel(kernel.name):
+        raise InputError(f"{kernel.name} is tuned for all shapes at once; use the tune command")
+    builtin = builtin_kernel(kernel.name.lower())
+    if builtin is not None and builtin is not kernel:
+        raise InputError(f"{kernel.name} is a built-in kernel's name; choose another")
+    if not _NAME.fullmatch(kernel.name):
+        raise InputError(f"cannot store {kernel.name!r}; name it with letters, digits, _ and -")

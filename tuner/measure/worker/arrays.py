@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from tuner.definition.plan import Image
+from tuner.execution.launcher import allocate
 from tuner.measure.protocol import Header
 from tuner.measure.worker.guarded import NAN_BYTE, ODD_BYTE, GuardedBuffer, fill
 
@@ -28,10 +30,20 @@ class DeviceArray:
         if self.comparison is not None:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
             self._expected = cl.Buffer(queue.context, flags, hostbuf=next(blobs))
+        layout = entry.get("image")
+        self._image: Any = allocate(queue.context, Image(**layout)) if layout else None
+        self.argument = self.buffer.view if self._image is None else self._image
         self.restore()
 
     def restore(self) -> None:
         self.buffer.reset(self._before)
+        if self._image is not None:
+            self.buffer.to_image(self._image)
+
+    def collect(self) -> None:
+        """Brings an image's content to `buffer`, where it is compared and read."""
+        if self._image is not None:
+            self.buffer.from_image(self._image)
 
     def compare(self, kernels: dict[str, cl.Kernel]) -> dict[str, float]:
         """The sum of squared errors in units of the scale, and the count of bad elements."""

@@ -1,5 +1,7 @@
 """Device buffers with guard regions on both sides, which show a write out of bounds."""
 
+from typing import Any
+
 import numpy as np
 import pyopencl as cl
 
@@ -43,6 +45,16 @@ class GuardedBuffer:
                 src_offset=self.lead,
                 dst_offset=start,
             )
+
+    def to_image(self, image: cl.Image) -> None:
+        cl.enqueue_copy(self._queue, image, self._whole, **self._region_of(image))
+
+    def from_image(self, image: cl.Image) -> None:
+        cl.enqueue_copy(self._queue, self._whole, image, **self._region_of(image))
+
+    def _region_of(self, image: cl.Image) -> dict[str, Any]:
+        region = image.width, image.height
+        return {"offset": self._guard + self.lead, "origin": (0, 0), "region": region}
 
     def guards_intact(self) -> bool:
         return all(

@@ -92,6 +92,8 @@ class Worker:
             else:
                 self._poison_image(owned)
         launcher.enqueue(self._queue)[-1].wait()
+        for array in arrays.values():
+            array.collect()
         reply = {
             "overrun": [name for name, buffer in buffers.items() if not buffer.guards_intact()],
             "outputs": {n: a.compare(self._comparers) for n, a in arrays.items() if a.comparison},
@@ -128,7 +130,7 @@ class Worker:
     def _bound(self, problem: int | None, plan: str) -> Launcher:
         arrays, scalars = ({}, {}) if problem is None else self._problems[problem]
         launcher = self._launchers[plan]
-        values = scalars | {name: array.buffer.view for name, array in arrays.items()}
+        values = scalars | {name: array.argument for name, array in arrays.items()}
         values |= {name: self._memory(owned) for name, owned in launcher.plan.owned.items()}
         if missing := [name for name in launcher.slot_names if name not in values]:
             raise LaunchError(f"the plan uses {missing[0]}, which is no array or input")

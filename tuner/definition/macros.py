@@ -1,0 +1,105 @@
+"""Which macros a source reads, and which it overrides although they come from the command line."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from tuner.errors import InputError
+
+STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?:\\\n|[^\n])*|/\*.*?\*/', re.DOTALL)
+NAME = re.compile(r"\b[A-Za-z_][A-Za-z0-9_]*")
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)", re.MULTILINE)
+_DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
+_PLAIN_CONDITION = re.compile(r"[0-9\s()<>=!&|+-]{1,400}")
+_COMPILERS_OWN = re.compile(r"__(?!\w*_H_*$)|cl_|CL_")
+
+Macros = dict[str, str]
+
+
+def may_read(source: str, name: str) -> bool:
+    """False only where the macro `name` cannot change what is compiled."""
+    words, pastes, includes = _vocabulary(source)
+    is_pasted = pastes and any(name[:cut] in words for cut in range(2, len(name)))
+    return name in words or is_pasted or includes
+
+
+def refuse_redefined(source: str, options: Sequence[str], tuned: Collection[str]) -> None:
+    """Such a parameter would time one kernel many times."""
+    if _changed(source).isdisjoint(tuned):
+        return
+    given = [option[2:].strip().partition("=") for option in options if option.startswith("-D")]
+    fixed = tuple((name, value or "1") for name, _, value in given if name not in tuned)
+    if name := _redefined(source, fixed, frozenset(n for n, _, _ in given if n in tuned)):
+        raise InputError(
+            f"the source redefines the parameter {name}, so every value would time the same "
+            f"kernel; put its #define between #ifndef {name} and #endif, or do not tune it"
+        )
+
+
+@lru_cache(maxsize=64)
+def _code(source: str) -> str:
+    return STRING_OR_COMMENT.sub(" ", source).replace("\\\n", "")
+
+
+@lru_cache(maxsize=64)
+def _vocabulary(source: str) -> tuple[frozenset[str], bool, bool]:
+    code = _code(source)
+    includes = any(word == "include" for word, _ in _DIRECTIVE.findall(code))
+    return frozenset(NAME.findall(code)), "##" in code, includes
+
+
+@lru_cache(maxsize=256)
+def _changed(source: str) -> frozenset[str]:
+    return frozenset(re.findall(r"#[ \t]*(?:define|undef)[ \t]+(\w+)", source))
+
+
+@lru_cache(maxsize=256)
+def _redefined(
+    source: str, fixed: tuple[tuple[str, str], ...], tuned: frozenset[str]
+) -> str | None:
+    macros = dict(fixed) | dict.fromkeys(tuned, "?")
+    # For each open #if, its branches so far: whether the condition holds, and its text.
+    chains: list[list[tuple[bool | None, str]]] = []
+    for word, rest in _DIRECTIVE.findall(_code(source)):
+        if word in ("if", "ifdef", "ifndef"):
+            condition = {"if": "", "ifdef": "defined ", "ifndef": "!defined "}[word] + rest
+            chains.append([(_holds(condition, macros), rest)])
+        elif word in ("elif", "else") and chains:
+            chains[-1].append((word == "else" or _holds(rest, macros), rest))
+        elif word == "endif" and chains:
+            chains.pop()
+        elif word in ("define", "undef") and (name := NAME.match(rest)):
+            if any(chain[-1][0] is False or any(h for h, _ in chain[:-1]) for chain in chains):
+                continue
+            open_questions = " ".join(text for c in chains for holds, text in c if holds is None)
+            if name[0] in tuned:
+                # A source that first looks at the value only corrects some of them.
+                if name[0] not in NAME.findall(open_questions):
+                    return name[0]
+            elif word == "define":
+                macros[name[0]] = "?" if open_questions else rest[name.end() :].strip()
+            else:
+                macros.pop(name[0], None)
+    return None
+
+
+def _holds(condition: str, macros: Macros) -> bool | None:
+    """None where it takes more than whole numbers and known macros to tell."""
+
+    def value(name: str) -> str:
+        if name == "__OPENCL_VERSION__":
+            return "(?)"
+        return macros.get(name, "?" if _COMPILERS_OWN.match(name) else "0")
+
+    def is_defined(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        return "1" if name in macros or name == "__OPENCL_VERSION__" else value(name)
+
+    text = NAME.sub(lambda name: value(name[0]), _DEFINED.sub(is_defined, condition))
+    if not _PLAIN_CONDITION.fullmatch(text) or "<<" in text:
+        return None
+    text = re.sub(r"!(?!=)", " not ", text.replace("&&", " and ").replace("||", " or "))
+    try:
+        return bool(eval(text.strip(), {"__builtins__": {}}))  # digits and operators alone
+    except (SyntaxError, TypeError, ValueError):
+        return None
