@@ -90,6 +90,8 @@ def loads_evenly(depth: str, across: str, down: str, loaders: str) -> Rule:
 
 def few_sums(count: Callable[[Config], int], unrolling: str) -> Rule:
     def holds(c: Config, shape: Shape, device: Device) -> bool:
-        return count(c) <= 128 and count(c) * c[unrolling] <= (128 if device.is_cpu else 1024)
+        return count(c) <= 128 and count(c) * c[unrolling] <= (64 if device.is_cpu else 1024)
 
-    return Rule("registers", holds, f"more sums an item, or {unrolling} steps of them, spill")
+    return Rule(
+        "registers", holds, f"more sums an item, or {unrolling} steps of them, compile slowly"
+    )

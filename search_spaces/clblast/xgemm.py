@@ -52,7 +52,7 @@ def _tile(m: int, n: int, across: int, down: int, width: int) -> dict[str, int]:
 
 def _local_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
     if device.is_cpu:
-        return [_tile(32, 32, 4, 4, 8) | {"KWG": 32}, _tile(32, 32, 4, 4, 4)]
+        return [_tile(32, 16, 4, 4, 4) | {"VWM": 8}, _tile(32, 32, 8, 8, 4)]
     tiles = ((128, 128, 16, 16), (128, 64, 16, 8), (64, 64, 8, 8), (64, 64, 16, 8))
     staged = dict.fromkeys(_FLAGS, 1) | {"KWI": 8}
     return [_tile(*tile, 4) | staged | {"KWG": depth} for depth in (16, 32) for tile in tiles]
@@ -60,7 +60,7 @@ def _local_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
 
 def _register_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
     if device.is_cpu:
-        return [_tile(16, 16, 2, 4, 4) | {"VWM": 8, "KREG": 4}]
+        return [_tile(16, 16, 4, 4, 4) | {"KREG": 4}]
     tiles = ((64, 64, 16, 8), (64, 64, 16, 4), (128, 128, 16, 16), (128, 128, 32, 8))
     return [_tile(*tile, 4) | {"KREG": depth} for depth in (4, 8) for tile in tiles]
 

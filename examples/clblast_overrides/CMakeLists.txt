@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.18)
+project(clblast_overrides CXX)
+
+set(TUNED_EXPORT_DIR "${CMAKE_CURRENT_BINARY_DIR}" CACHE PATH "The folder of clblast_overrides.hpp")
+if(NOT EXISTS "${TUNED_EXPORT_DIR}/clblast_overrides.hpp")
+  message(FATAL_ERROR "First run: tune export --format clblast-overrides -o ${TUNED_EXPORT_DIR}")
+endif()
+find_package(OpenCL REQUIRED)
+find_path(CLBLAST_INCLUDE_DIR clblast_c.h REQUIRED)
+find_library(CLBLAST_LIBRARY clblast REQUIRED)
+
+add_executable(with_overrides main.cpp)
+target_compile_features(with_overrides PRIVATE cxx_std_17)
+target_include_directories(with_overrides PRIVATE "${TUNED_EXPORT_DIR}" "${CLBLAST_INCLUDE_DIR}")
+target_link_libraries(with_overrides PRIVATE "${CLBLAST_LIBRARY}" OpenCL::OpenCL)

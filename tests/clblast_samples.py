@@ -1,0 +1,37 @@
+"""Records of CLBlast's kernels, made without running it."""
+
+from dataclasses import replace
+
+import pytest
+import stored_samples
+
+from tuner.clblast.families import FAMILIES
+from tuner.clblast.library import library_hash
+from tuner.definition.registry import find_kernel
+from tuner.store.database import Database
+from tuner.store.records import SHARED, Key
+
+needs_clblast = pytest.mark.skipif(library_hash() == "absent", reason="needs CLBlast")
+
+
+def winner(family, device=stored_samples.DEVICE, time_ms=0.5, **changes):
+    kernel = find_kernel(f"clblast:{family}")
+    shape = kernel.shape(kernel.default_shapes(device)[0])
+    params = changes if "ALGORITHM" in changes else {**FAMILIES[family].safe, **changes}
+    plan, work = kernel.plan(params, shape, device), kernel.work(shape)
+    return replace(
+        stored_samples.make_record(time_ms=time_ms),
+        key=Key(kernel.name, "fp32", shape.canonical, device, SHARED),
+        params=params,
+        plan=plan,
+        plan_hash=plan.hash,
+        flops=work.flops,
+        bytes=work.bytes,
+    )
+
+
+def store(path, *records):
+    with Database(path) as database:
+        for record in records:
+            journal = database.journal(record.key, find_kernel(record.key.kernel).fields)
+            assert journal.save(record, journal.record())
