@@ -196,6 +196,7 @@ def test_each_definition_imports_its_own_siblings_as_they_are_now(tmp_path):
         assert exercise(definition(tmp_path / folder, text)).steps[0].source == text
 
 
+@pytest.mark.slow
 def test_an_entry_point_is_listed_and_costs_a_built_in_kernel_nothing(tmp_path, tune):
     definition(tmp_path)
     info = tmp_path / "theirs-1.0.dist-info"
