@@ -31,11 +31,12 @@ from tuner.files import write_atomically
 from tuner.formats.shapes import read_shapes
 
 _THEIRS = "its own tuner"
+_FAMILIES = [name for name in FAMILIES if "pad" not in name]  # only an offset reaches those
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("family", choices=FAMILIES, type=lambda name: name.removeprefix(PREFIX))
+    parser.add_argument("family", choices=_FAMILIES, type=lambda name: name.removeprefix(PREFIX))
     parser.add_argument("shapes", type=Path, help="a CSV file of shapes")
     parser.add_argument("--theirs", type=Path, nargs="+", default=[], help="its tuner's JSON files")
     parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
@@ -64,6 +65,8 @@ def main() -> int:
 def _benchmark(arguments: argparse.Namespace) -> dict[str, Any]:
     kernel = find_kernel(PREFIX + arguments.family)
     entries = read_shapes(arguments.shapes, kernel, arguments.precision)
+    if any(0 in map(entry.shape.values.get, ("aligned", "beta_zero")) for entry in entries):
+        raise SystemExit("this benchmark needs aligned=1 and beta_zero=1; change the shapes")
     theirs = _their_winners(arguments.theirs)
     [tuned], seconds = harness._tune(kernel.name, arguments)
     settings = {STOCK: {}, harness.OURS: overrides_of(FAMILIES[arguments.family], tuned["params"])}
@@ -117,14 +120,10 @@ def _contender(
     setting = Setting.from_options(step.options)
     library.override(queue.device, setting.precision, overrides | setting.overrides)
     [output] = problem.outputs
-    if problem.arrays[output].role != "output":
-        raise SystemExit("a repeated call must give the same result; use beta_zero=1")
     inputs = [each for each in problem.arrays if each != output]
     arrays = {each: pyopencl.array.to_device(queue, problem.values[each]) for each in inputs}
     values = {**problem.values, **{each: array.data for each, array in arrays.items()}}
     values |= {f"{each}_offset": 0 for each in problem.arrays}
-    if case.shape.values.get("aligned") == 0 or kernel.name.startswith(PREFIX + "pad"):
-        raise SystemExit("this benchmark has no offsets, which these shapes or this family need")
     call = partial(library.call, setting.routine, setting.precision, queue)
     prepared: list[object] = []
 

@@ -83,7 +83,7 @@ def divides(whole: str, *factors: str) -> Rule:
 def loads_evenly(depth: str, across: str, down: str, loaders: str) -> Rule:
     def holds(c: Config, shape: Shape, device: Device) -> bool:
         rows, rest = divmod(c[across] * c[down], c[loaders])
-        return rest == 0 and c[depth] % rows == 0
+        return bool(rest == 0 and c[depth] % rows == 0)
 
     return Rule(f"{loaders} loads", holds, f"{across}*{down}/{loaders} must divide {depth}")
 
