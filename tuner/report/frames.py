@@ -13,7 +13,7 @@ from tuner.locations import database_path
 from tuner.report.influence import in_order
 from tuner.runtime.listing import named_device
 from tuner.store.reader import Reader
-from tuner.store.records import Key
+from tuner.store.records import IMPORTED, Key
 
 if TYPE_CHECKING:
     import optuna
@@ -53,14 +53,17 @@ def trials(
         rows, kernels = reader.query(_TRIALS, [name]), reader.kernels()
     frame = pandas.DataFrame(list(map(tuple, rows)), columns=list(_COLUMNS))
     frame = frame.astype({"number": int, "time_ms": float, "error": float})
-    problems = list(zip(frame["kernel"], frame["shape"], strict=True))
+    problems = list(zip(frame["kernel"], frame["variant"], frame["shape"], strict=True))
+    given = {problem: json.loads(problem[2]) for problem in set(problems)}
     # Defaults are filled in, so that `frame["shape.pad_h"] == 0` finds what it should.
+    # Another tuner's shapes have fields of their own.
     shapes = {
-        (its_kernel, text): Shape(kernels[its_kernel].fields, json.loads(text), "fp32")
-        for its_kernel, text in set(problems)
+        (its_kernel, variant, text): Shape(kernels[its_kernel].fields, shape, "fp32")
+        for (its_kernel, variant, text), shape in given.items()
+        if variant != IMPORTED
     }
-    frame["shape"] = [str(shapes[problem]) for problem in problems]
-    fields = pandas.DataFrame([shapes[problem].values for problem in problems])
+    frame["shape"] = [str(shapes.get(p) or format_pairs(given[p])) for p in problems]
+    fields = pandas.DataFrame([shapes[p].values if p in shapes else given[p] for p in problems])
     params = pandas.DataFrame([json.loads(text) for text in frame.pop("params")])
     return pandas.concat([frame, fields.add_prefix("shape."), params.add_prefix("params.")], axis=1)
 
