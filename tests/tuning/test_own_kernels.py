@@ -126,3 +126,15 @@ def test_the_tutorial(tmp_path, tune):
             assert done.returncode in ((0, 3) if words[0] == "check" else (0,)), done.stderr
             printed.append(done.stdout)
     assert "exact" in next(text for text in printed if "match:" in text)
+
+
+@pytest.mark.slow
+def test_the_command_notices_a_corrected_reference(tmp_path, tune):
+    file = tmp_path / "mine.py"
+    for offset, winner in ((1, 2), (0, 1)):
+        file.write_text(
+            f"import sys\nsys.path.append({str(ROOT / 'tests')!r})\nimport planted\n"
+            "KERNEL = planted.kernel(planted.source('value += 1;', '0'), (1, 2), "
+            f"reference=lambda s, inputs: dict(y=2 * inputs['x'] + {offset}))\n"
+        )
+        assert tune.json(file, "--trials", 2)["results"][0]["params"] == {"P": winner}

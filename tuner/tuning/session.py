@@ -47,6 +47,10 @@ class Session:
         self._resources.close()
 
     def tune(self, space: Space, effort: Effort, observe: Observer = lambda _: None) -> Result:
+        if self._database is not None:
+            from tuner.tuning.recheck import recheck
+
+            recheck(space, self._backend, self._database, effort.seed)
         journal = self._journal(space)
         if self._database is None or not (effort.warm and effort.search):
             return tune(space, self._backend, effort, journal, observe)

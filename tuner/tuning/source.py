@@ -21,7 +21,7 @@ from tuner.devices.discovery import LocalDevice, local_devices, select_device
 from tuner.errors import InputError, NoWinnerError
 from tuner.locations import database_path
 from tuner.measure.opencl import Limits
-from tuner.tuning.job import Effort, Observer, Result, choose_effort
+from tuner.tuning.job import Effort, Result, choose_effort
 from tuner.tuning.session import Session
 
 _DEFAULT_BUDGET = 60.0
@@ -102,15 +102,6 @@ def tune_kernel(
     return _tune(find_kernel(kernel), shapes, precision, device, effort, limits, database_path(db))
 
 
-class _RecheckingSession(Session):
-    def tune(self, space: Space, effort: Effort, observe: Observer = lambda _: None) -> Result:
-        if self._database is not None:
-            from tuner.tuning.recheck import recheck
-
-            recheck(space, self._backend, self._database, effort.seed)
-        return super().tune(space, effort, observe)
-
-
 def _effort(budget: float | None, trials: int | None, seed: int) -> Effort:
     return replace(choose_effort(None, budget, trials, _DEFAULT_BUDGET), seed=seed)
 
@@ -131,7 +122,7 @@ def _tune(
     given = [shapes] if isinstance(shapes, Mapping) else shapes or kernel.default_shapes(target)
     spaces = [Space(kernel, kernel.shape(each, precision), target) for each in given]
     results = []
-    with _RecheckingSession(chosen, spaces, limits, path) as session:
+    with Session(chosen, spaces, limits, path) as session:
         for space in spaces:
             try:
                 results.append(session.tune(space, effort))
