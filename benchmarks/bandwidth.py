@@ -14,6 +14,6 @@ def device_copy(queue: cl.CommandQueue, work: Work) -> Contender:
     source = pyopencl.array.to_device(queue, values)
 
     def copy(out: pyopencl.array.Array) -> None:
-        cl.enqueue_copy(queue, out.base_data, source.base_data)  # type: ignore[call-overload]
+        cl.enqueue_copy(queue, out.base_data, source.base_data)  # type: ignore[arg-type]
 
     return opencl_contender("copy", queue, copy, values, values.dtype, Work(0, 2 * values.nbytes))

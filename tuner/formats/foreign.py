@@ -19,7 +19,7 @@ from tuner.store.records import IMPORTED, Key, Status, Trial
 Kind = TypeVar("Kind")
 Outcome = tuple[Params, float | None, Status]
 UNKNOWN = "unknown"
-_KINDS = {dict: "an object", list: "a list", str: "text"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*")
 

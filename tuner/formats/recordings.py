@@ -7,6 +7,7 @@ from pathlib import Path
 from tuner.definition.parameters import Params
 from tuner.errors import InputError
 from tuner.formats.archives import is_packed
+from tuner.formats.foreign import Search
 from tuner.formats.importing import Unread, read_results
 from tuner.formats.json_text import as_utf8
 from tuner.formats.spaces import read_space
@@ -37,7 +38,7 @@ def _is_table(path: Path) -> bool:
 def _read(path: Path) -> Recording:
     if _is_table(path):
         return read_space(path)
-    searches = []
+    searches: list[Search] = []
     for each in read_results(path):
         if not isinstance(each, Unread):
             searches += each.searches
