@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("space", type=Path, help="a recorded space")
     path = parser.parse_args().space
     rows = _on_a_vast_space()  # first, since the peak of memory is the whole process's
-    table = [["Cost of searching", "Measured"], *_on_a_recording(path), *rows]
+    table = [["Processor time and memory", "Measured"], *_on_a_recording(path), *rows]
     report = json.dumps({"space": path.name, "table": table}, indent=2, ensure_ascii=False)
     (ROOT / "results" / "search-cost.json").write_text(report + "\n")
     for row in table:
@@ -43,9 +43,9 @@ def _on_a_recording(path: Path) -> list[list[str]]:
     simulation = Simulation(recording)
 
     def ms_a_trial(sampler: str | None, seed: int) -> float:
-        start = time.perf_counter()
+        start = time.process_time()
         trials = simulation.run(_TRIALS, seed, sampler)
-        return (time.perf_counter() - start) * 1e3 / len(trials)
+        return (time.process_time() - start) * 1e3 / len(trials)
 
     ours, random = (
         statistics.median(ms_a_trial(sampler, seed) for seed in range(_SEEDS))
@@ -63,13 +63,13 @@ def _on_a_vast_space() -> list[list[str]]:
     parameters = [Parameter(f"P{index}", range(1, 11)) for index in range(12)]
     algorithm = Algorithm(parameters, lambda c, s, d: recorded_plan({**c}), _RULES)
     kernel = Kernel("vast", [algorithm], lambda shape: {})
-    start = time.perf_counter()
+    start = time.process_time()
     searcher = Searcher(Space(kernel, kernel.shape({}), RECORDED_DEVICE))
     asked_at = []
     for _ in range(_TRIALS):
         params = searcher.ask()
         assert params is not None
-        asked_at.append(time.perf_counter() - start)
+        asked_at.append(time.process_time() - start)
         searcher.tell(params, 1 + sum((int(value) - 4) ** 2 for value in params.values()))
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     where = "10¹² configurations, four rules"
