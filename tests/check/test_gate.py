@@ -161,6 +161,15 @@ def test_bad_input_is_refused(project, tune):
     assert "tune first" in tune.refusal("baseline", "-o", project / "empty.json")
 
 
+def test_kernels_that_cannot_be_checked_are_left_out_with_the_reason(project):
+    baseline = read_baseline(project / "ci" / "baseline.json")
+    [record] = baseline.records
+    others = [replace(record, key=replace(record.key, kernel=n)) for n in ("clblast:copy", "gone")]
+    kept, reasons = replace(baseline, records=[*others, record]).checkable()
+    assert kept.records == [record]
+    assert "no source" in reasons[0] and "gone" in reasons[1]
+
+
 def test_a_baseline_is_written_the_same_each_time(project):
     file = project / "ci" / "baseline.json"
     before = file.read_bytes()

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tuner.clblast.families import family_of
 from tuner.definition.kernel import Kernel
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Field
@@ -28,6 +29,19 @@ class Baseline:
         if kernel.name != name:
             raise InputError(f"{self.files[name]} now defines {kernel.name}, not {name}")
         return kernel
+
+    def checkable(self) -> tuple["Baseline", list[str]]:
+        """Without the kernels that could never be checked, and the reason for each of those."""
+        reasons = {}
+        for name in dict.fromkeys(record.key.kernel for record in self.records):
+            try:
+                if family_of(name):
+                    raise InputError(f"{name} is a library's kernel, which has no source to keep")
+                self.kernel(name)
+            except InputError as error:
+                reasons[name] = str(error)
+        kept = [record for record in self.records if record.key.kernel not in reasons]
+        return replace(self, records=kept), list(reasons.values())
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:

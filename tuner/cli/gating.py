@@ -45,10 +45,13 @@ def baseline(
         raise InputError(f"{path} holds no such record; tune first, or name another with --db")
     records = [record for listing in listings for record in listing.records]
     files = {name: Path(k.location) for name, k in listings[0].kernels.items() if k.location}
-    snapshot = Baseline(records, listings[0].fields, files)
-    for name in {record.key.kernel for record in records}:
-        snapshot.kernel(name)  # a kernel with no definition could never be checked
+    snapshot, left_out = Baseline(records, listings[0].fields, files).checkable()
+    if left_out and (kernels or not snapshot.records):
+        raise InputError(left_out[0])
+    for reason in left_out:
+        note(f"left out: {reason}")
     write_baseline(output, snapshot)
+    records = list(snapshot.records)
     if stale := sum(sum(listing.stale()) for listing in listings):
         note(f"{stale} of the records are stale, so their snapshots are old; see tune refresh")
     if as_json:
