@@ -1,6 +1,5 @@
 """The command that tunes."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,6 +22,7 @@ from tuner.cli.options import (
     read_narrowing,
     read_seconds,
 )
+from tuner.cli.order import Order
 from tuner.cli.output import (
     count_trials,
     milliseconds,
@@ -36,9 +36,10 @@ from tuner.errors import InputError, NoWinnerError, TunerError
 
 if TYPE_CHECKING:
     from tuner.definition.space import Space
-    from tuner.tuning.combined import CombinedSpace
+    from tuner.devices.discovery import LocalDevice
     from tuner.tuning.job import Effort, Observer, Progress, Result
     from tuner.tuning.session import Session
+    from tuner.tuning.shared import Loss
 
 _BUDGET, _TOTAL_BUDGET = "20s", "2m"
 
@@ -76,72 +77,87 @@ def run(
     shared: Annotated[
         bool, typer.Option("--shared", help="Find one configuration for all the shapes.")
     ] = False,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Tune the devices of this Dask scheduler's workers."),
+    ] = None,
     timeout: TimeoutOption = "30s",
     library: LibraryOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Tune a kernel, or `all`, and store the verified winners."""
-    from tuner.clblast.definition import LibrarySpace
     from tuner.clblast.families import family_of
     from tuner.definition.registry import find_kernel
     from tuner.devices.discovery import select_device
     from tuner.locations import database_path
     from tuner.measure.opencl import Limits
-    from tuner.tuning.combined import CombinedSpace, Member
     from tuner.tuning.job import choose_effort
-    from tuner.tuning.session import Session
-    from tuner.tuning.workload import every_family, shares, spaces_of
 
     everything = kernel.lower() == "all"
-    is_library = family_of(kernel.lower()) is not None
-    shared |= is_library  # CLBlast keeps one setting for a device
+    shared |= family_of(kernel.lower()) is not None  # CLBlast keeps one setting for a device
     usual = read_seconds(_TOTAL_BUDGET if everything or shared else _BUDGET, "--budget")
     seconds = None if budget is None else read_seconds(budget, "--budget")
     effort = choose_effort(preset, seconds, trials, usual)
     effort = replace(effort, sampler=sampler, seed=seed, warm=not cold)
     limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
-    if everything:
-        if shape or shapes or settings or shared:
-            raise InputError(
-                "shapes, --set and --shared belong to one kernel; name it instead of all"
-            )
-        use_library(library, kernel)
-        target = select_device(device)
-        spaces, left_out = every_family(target.description, precision)
-        # A preset is a depth of search, so each shape has it whole.
-        each = None if trials else effort.trials
-        efforts = shares(replace(effort, trials=trials), len(spaces))
-        efforts = (replace(share, trials=share.trials or each) for share in efforts)
-        for reason in left_out:
-            note(f"left out: {reason}")
+    if everything and (shape or shapes or settings or shared):
+        raise InputError("shapes, --set and --shared belong to one kernel; name it instead of all")
+    definition = None if everything else find_kernel(kernel)
+    use_library(library, kernel)
+    order = Order(
+        kernel=definition,
+        shapes=read_given_shapes(definition, shape, shapes, precision) if definition else {},
+        precision=precision,
+        narrowing=read_narrowing(settings),
+        shared=shared,
+        effort=effort,
+        trials=trials,
+        limits=limits,
+        database=database_path(db),
+        as_json=as_json,
+    )
+    if cluster is not None or (device or "").strip().lower() == "all":
+        from tuner.cli.fleet import tune_fleet
+
+        tune_fleet(order, device, cluster)
+    elif shared:
+        _tune_shared(order, select_device(device))
     else:
-        definition = find_kernel(kernel)
-        use_library(library, kernel)
-        given = read_given_shapes(definition, shape, shapes, precision)
-        target, narrowing = select_device(device), read_narrowing(settings)
-        spaces = spaces_of(definition, target.description, precision, list(given), narrowing)
-        efforts = itertools.repeat(effort)
-        if shared:
-            weights = [given.get(space.shape, 1.0) for space in spaces]
-            kind = LibrarySpace if is_library else CombinedSpace
-            combined = kind(list(map(Member, spaces, weights)), narrowing)
-            with Session(target, spaces, limits, database_path(db)) as session:
-                _tune_shared(session, combined, effort, as_json)
-            return
-    with Session(target, spaces, limits, database_path(db)) as session:
+        _tune_singly(order, select_device(device))
+
+
+def _tune_singly(order: Order, target: "LocalDevice") -> None:
+    from tuner.tuning.session import Session
+
+    spaces, efforts = order.work_for(target.description)
+    with Session(target, spaces, order.limits, order.database) as session:
         outcome = tune_each(session, spaces, efforts)
-    finish(*outcome, as_json)
+    finish(*outcome, order.as_json)
 
 
-def _tune_shared(
-    session: "Session", space: "CombinedSpace", effort: "Effort", as_json: bool
-) -> None:
+def _tune_shared(order: Order, target: "LocalDevice") -> None:
+    from tuner.clblast.definition import LibrarySpace
+    from tuner.clblast.families import family_of
+    from tuner.tuning.combined import CombinedSpace, Member
+    from tuner.tuning.session import Session
+
+    spaces, _ = order.work_for(target.description)
+    members = [Member(space, order.shapes.get(space.shape, 1.0)) for space in spaces]
+    kind = LibrarySpace if family_of(spaces[0].kernel.name) else CombinedSpace
+    space = kind(members, order.narrowing)
     count = len(space.members)
     title = f"{space.kernel.name}, one setting for {count} shape{'s' * (count > 1)}"
     title += f" on {space.device.label}"
-    with progress_line(title) as show:
-        result, losses = session.tune_shared(space, effort, _observer(show))
+    with (
+        Session(target, spaces, order.limits, order.database) as session,
+        progress_line(title) as show,
+    ):
+        result, losses = session.tune_shared(space, order.effort, _observer(show))
+    _print_shared(result, losses, order.as_json)
+
+
+def _print_shared(result: "Result", losses: Sequence["Loss"], as_json: bool) -> None:
     shapes = [
         {
             "shape": each.member.space.shape.canonical,
