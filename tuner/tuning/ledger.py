@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import Protocol
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -11,17 +12,34 @@ from tuner.definition.space import Space
 from tuner.errors import NoWinnerError
 from tuner.execution.programs import first_error
 from tuner.measure.backend import CandidateError
-from tuner.store.journal import Journal
 from tuner.store.records import Record, Trial
 
 # Once could be a user's kill signal; twice on one candidate is unlikely to be.
 _DEATHS_TO_BLAME = 2
 
 
+class TrialLog(Protocol):
+    """A problem's journal: the database's own, or a stand-in that reaches it from afar."""
+
+    def trials(self) -> list[Trial]: ...
+
+    def record(self) -> Record | None: ...
+
+    def begin(self, plan_hash: str) -> None: ...
+
+    def abandon(self, plan_hash: str) -> None: ...
+
+    def deaths(self, plan_hash: str) -> int: ...
+
+    def finish(self, trial: Trial) -> None: ...
+
+    def save(self, record: Record, replacing: Record | None) -> bool: ...
+
+
 class Ledger:
     """With no journal, nothing is read or stored."""
 
-    def __init__(self, space: Space, journal: Journal | None) -> None:
+    def __init__(self, space: Space, journal: TrialLog | None) -> None:
         self.space, self._journal = space, journal
         stored = journal.trials() if journal else []
         current = [trial for trial in stored if self._is_current(trial)]

@@ -13,11 +13,10 @@ from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.examiner import Examiner
 from tuner.search.priors import Prior
 from tuner.search.searcher import Searcher
-from tuner.store.journal import Journal
 from tuner.store.records import Record, Trial
 from tuner.tuning.final import FINALISTS, decide
 from tuner.tuning.job import Effort, Ending, Observer, Progress, Result
-from tuner.tuning.ledger import Ledger
+from tuner.tuning.ledger import Ledger, TrialLog
 from tuner.tuning.pace import Pace
 
 
@@ -25,7 +24,7 @@ def tune(
     space: Space,
     backend: Backend,
     effort: Effort,
-    journal: Journal | None = None,
+    journal: TrialLog | None = None,
     observe: Observer = lambda progress: None,
     priors: Sequence[Prior] = (),
     hints: Sequence[Params] = (),

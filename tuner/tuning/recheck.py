@@ -3,6 +3,7 @@
 None of the three is in a plan's hash, so the winner and some of the wrong trials run again.
 """
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from sqlalchemy import delete
@@ -17,6 +18,7 @@ from tuner.runtime.definitions import usable_plan
 from tuner.store.database import Database
 from tuner.store.models import RecordRow, TrialRow
 from tuner.store.reader import Reader, Saves
+from tuner.store.records import Record, Trial
 from tuner.store.writer import put_problem
 from tuner.tuning.job import key_of
 
@@ -25,10 +27,18 @@ _WRONG_TRIALS = 8
 
 def recheck(space: Space, backend: Backend, database: Database, seed: int) -> None:
     """Removes the verdicts that today's check puts in doubt, so that the search repeats them."""
-    if builtin_kernel(space.kernel.name) is space.kernel:
-        return
     with Reader(database.path) as reader:
         record, trials = reader.record(key_of(space)), reader.trials(key_of(space))
+    if doubted := doubted_verdicts(space, backend, record, trials, seed):
+        forget(space, database, doubted)
+
+
+def doubted_verdicts(
+    space: Space, backend: Backend, record: Record | None, trials: Sequence[Trial], seed: int
+) -> tuple[str, ...]:
+    """The statuses whose stored trials can no longer be trusted."""
+    if builtin_kernel(space.kernel.name) is space.kernel:
+        return ()
     winner = record and usable_plan(record, space.kernel, space.shape, space.device)
     if record and winner and winner.hash != record.plan_hash:
         winner = None  # stale, so it has to race again anyway
@@ -39,20 +49,22 @@ def recheck(space: Space, backend: Backend, database: Database, seed: int) -> No
         if (plan := space.plan(trial.params)).hash == trial.plan_hash
     ]
     if not winner and not wrong:
-        return
+        return ()
+    doubted: tuple[str, ...] = ()
     wrong = wrong[:: -(-len(wrong) // _WRONG_TRIALS) or 1]
     problem = make_problem(space.kernel, space.shape, seed)
     with closing(backend.open(problem, space.plan(space.default))) as bench:
         outcome = _outcome(backend, bench, winner) if winner else None
         if isinstance(outcome, CandidateError) and outcome.status == "wrong":
-            _forget(space, database, ("ok", "wrong"))
+            doubted = ("ok", "wrong")
         elif (record and winner and outcome != record.error) or any(
             getattr(_outcome(backend, bench, plan), "message", None) != message
             for plan, message in wrong
         ):
-            _forget(space, database, ("wrong",))
+            doubted = ("wrong",)
     if wrong or isinstance(outcome, CandidateError):
         backend.restart()  # a wrong kernel may have damaged the worker
+    return doubted
 
 
 def _outcome(backend: Backend, bench: Bench, plan: Plan) -> float | CandidateError:
@@ -62,7 +74,7 @@ def _outcome(backend: Backend, bench: Bench, plan: Plan) -> float | CandidateErr
         return failure
 
 
-def _forget(space: Space, database: Database, statuses: tuple[str, ...]) -> None:
+def forget(space: Space, database: Database, statuses: tuple[str, ...]) -> None:
     kernel = space.kernel
     with database.writer.transaction() as connection:
         problem = put_problem(connection, key_of(space), kernel.fields, location_of(kernel))

@@ -1,0 +1,177 @@
+"""Real schedulers, workers and stations, all on 127.0.0.1."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tuner.devices.discovery import local_devices, select_device
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).resolve().parents[2]
+DASK = (sys.executable, "-P", "-m", "dask")
+LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+SHAPES = ("--shape", "n=1000", "--shape", "n=2000")
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return value
+
+
+def rows(path, query):
+    name = f"file:{path}?mode=ro"
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(name, uri=True)) as connection:
+        return connection.execute(query).fetchall()
+    return []
+
+
+def trials(path):
+    return rows(path, "SELECT problem_id, plan_hash, status, time_ms FROM trials")
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(*words, **environment):
+        log = tmp_path / f"{len(started)}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                list(map(str, words)),
+                stdout=output,
+                stderr=output,
+                env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+            )
+        process.log = log
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def scheduler(start, tmp_path):
+    file = tmp_path / "scheduler.json"
+    start(*DASK, "scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", file)
+    until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+    return json.loads(file.read_text())["address"]
+
+
+@pytest.fixture
+def worker(start, scheduler):
+    def worker(**environment):
+        process = start(*DASK, "worker", scheduler, *LOOPBACK, "--no-nanny", **environment)
+        until(lambda: "Registered to" in process.log.read_text())
+        return process
+
+    return worker
+
+
+@pytest.fixture
+def mine(tune, tmp_path):
+    tune("new", tmp_path / "mine")
+    return tmp_path / "mine.py"
+
+
+def test_every_local_device_gets_every_shape_and_ctrl_c_stops_it_all(tune, mine, start, db_path):
+    command = (mine, "--device", "all", *SHAPES, "--trials", 3)
+    client = start(*tune.command, *command)
+    until(lambda: trials(db_path))
+    helpers = psutil.Process(client.pid).children(recursive=True)
+    client.send_signal(signal.SIGINT)
+    assert client.wait(30) == 130
+    assert "Traceback" not in client.log.read_text()
+    until(lambda: all(map(is_gone, helpers)), 10)
+    assert helpers and rows(db_path, "SELECT count(*) FROM attempts") == [(0,)]
+
+    before = trials(db_path)
+    results = tune.json(*command)["results"]
+    kinds = {device.description.key for device in local_devices()}
+    assert len({(r["device"], r["implementation"], r["shape"]["n"]) for r in results}) == (
+        2 * len(kinds)
+    )
+    assert sum(result["new_trials"] for result in results) == 6 * len(kinds) - len(before)
+    assert set(before) < set(trials(db_path))
+
+
+def test_no_trial_is_lost_or_repeated_when_a_worker_and_then_the_client_are_killed(
+    tune, mine, start, scheduler, worker, db_path
+):
+    workers = [worker(), worker()]
+    device = select_device().description.label
+    command = (mine, "--cluster", scheduler, "--device", device, *SHAPES, "--trials", 8)
+    client = start(*tune.command, *command)
+    first = until(lambda: trials(db_path))
+    # Both see the one device, so only one of them may be at work.
+    [busy] = [each for each in workers if psutil.Process(each.pid).children()]
+    orphans = psutil.Process(busy.pid).children(recursive=True)
+    busy.kill()
+    until(lambda: "resumes from its stored trials" in client.log.read_text())
+    at_the_loss = trials(db_path)
+    until(lambda: all(map(is_gone, orphans)), 10)
+    until(lambda: len(trials(db_path)) > len(at_the_loss))
+    client.kill()
+    client.wait()
+    assert "Traceback" not in client.log.read_text()
+
+    before = trials(db_path)
+    results = tune.json(*command)["results"]
+    assert [result["trials"]["ok"] for result in results] == [8, 8]
+    assert sum(result["new_trials"] for result in results) == 16 - len(before) > 0
+    assert set(first) <= set(at_the_loss) < set(before) < set(trials(db_path))
+    assert len(trials(db_path)) == 16
+    [shown] = tune.json("show", mine, "--shape", "n=1000")["results"]
+    assert shown["match"] == "exact"
+
+
+def test_clusters_that_are_of_no_use_get_one_line(tune, scheduler, worker, tmp_path, db_path):
+    def refusal(code):
+        return tune.refusal("prelu", "--cluster", scheduler, code=code, timeout=60)
+
+    assert "has no worker" in refusal(3)
+    (tmp_path / "no-drivers").mkdir()
+    worker(OCL_ICD_VENDORS=str(tmp_path / "no-drivers"))
+    assert "no OpenCL device found" in refusal(3)
+
+    for folder in ("tuner", "search_spaces", "kernels"):
+        shutil.copytree(ROOT / folder, tmp_path / "other" / folder)
+    with (tmp_path / "other/tuner/errors.py").open("a") as file:
+        file.write("# changed\n")
+    worker(PYTHONPATH=str(tmp_path / "other"))
+    assert "install the same version" in refusal(2)
+    assert not db_path.exists()
+
+
+def test_addresses_that_lead_nowhere_get_one_line(tune):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert "no Dask scheduler" in tune.refusal("prelu", "--cluster", address, code=3)
+        closed.listen()  # now open, and silent
+        assert "no Dask" in tune.refusal("prelu", "--cluster", address, code=3, timeout=60)
+    assert "write it as" in tune.refusal("prelu", "--cluster", "tcp://127.0.0.1:port")
+    assert "is empty" in tune.refusal("prelu", "--cluster", "")
+    assert "one device at a time" in tune.refusal("prelu", "--device", "all", "--shared")
