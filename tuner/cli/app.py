@@ -15,6 +15,7 @@ from tuner.cli import (
     gating,
     records,
     refreshing,
+    remote,
     reporting,
     simulating,
     starting,
@@ -43,6 +44,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": upkeep.import_files,
     "merge": upkeep.merge,
     "prune": upkeep.prune,
+    "build-worker": remote.build_worker,
 }
 _OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 

@@ -14,17 +14,18 @@ from tuner.cli.options import (
     read_narrowing,
 )
 from tuner.cli.output import print_json, print_table
+from tuner.cli.remote import ViaOption
 from tuner.errors import InputError
 
 if TYPE_CHECKING:
     from tuner.definition.grid import Grid
 
 
-def devices(db: DbOption = None, as_json: JsonOption = False) -> None:
+def devices(via: ViaOption = None, db: DbOption = None, as_json: JsonOption = False) -> None:
     """List the OpenCL devices, GPUs first."""
-    from tuner.devices.discovery import require_devices
+    from tuner.measure.far import targets
 
-    found = [device.description for device in require_devices()]
+    found = [device.description for device in targets(via)]
     if as_json:
         print_json({"devices": [{"index": i, **d.to_json()} for i, d in enumerate(found)]})
         return

@@ -15,6 +15,7 @@ from tuner.cli.options import (
 )
 from tuner.cli.output import print_json, print_table, printable
 from tuner.cli.progress import note, progress_line
+from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
 from tuner.errors import InputError
 from tuner.files import refuse_same_file, write_atomically
 
@@ -70,6 +71,9 @@ def check(
         str | None, typer.Option(metavar="PERCENT", help="Also fail this far over the stored time.")
     ] = None,
     budget: Annotated[str, typer.Option(metavar="TIME", help="The most for each record.")] = "30s",
+    via: ViaOption = None,
+    cooldown: CooldownOption = None,
+    max_launch_ms: MaxLaunchOption = None,
     timeout: TimeoutOption = "30s",
     junit: OutputFile = None,
     markdown: OutputFile = None,
@@ -85,26 +89,26 @@ def check(
     from tuner.check.baseline import read_baseline, write_baseline
     from tuner.check.outcome import exit_code
     from tuner.check.today import records_for
-    from tuner.devices.discovery import select_device
-    from tuner.measure.opencl import Limits, OpenCLBackend
+    from tuner.measure.far import select_target
     from tuner.store.reader import Reader
+    from tuner.tuning.session import backend_on
 
     most = None if absolute is None else read_percent(absolute, "--absolute")
     terms = gate.Terms(
         read_percent(threshold, "--threshold"), most, read_seconds(budget, "--budget")
     )
-    limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
+    limits = read_limits(timeout, cooldown, max_launch_ms)
     for report in filter(None, (junit, markdown)):
         refuse_same_file(report, file, db)
     if db is not None:
         with Reader(db) as reader:
             if not reader.kernels():
                 raise InputError(f"{db} holds no records; leave --db out to use the baseline's")
-    snapshot, target = read_baseline(file), select_device(device)
+    snapshot, target = read_baseline(file), select_target(device, via)
     here, outcomes = target.description, []
     count = len(records_for(snapshot, here))
     with (
-        OpenCLBackend(here, target.twin, limits) as backend,
+        backend_on((), target, limits) as backend,
         progress_line(f"checking {file} on {here.label}") as show,
     ):
         for outcome in gate.check(snapshot, backend, terms, db):

@@ -32,11 +32,12 @@ from tuner.cli.output import (
     print_table,
 )
 from tuner.cli.progress import Show, note, progress_line
+from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
 from tuner.errors import InputError, NoWinnerError, TunerError
 
 if TYPE_CHECKING:
     from tuner.definition.space import Space
-    from tuner.devices.discovery import LocalDevice
+    from tuner.measure.far import Target
     from tuner.tuning.job import Effort, Observer, Progress, Result
     from tuner.tuning.session import Session
     from tuner.tuning.shared import Loss
@@ -81,6 +82,9 @@ def run(
         str | None,
         typer.Option(metavar="ADDRESS", help="Tune the devices of this Dask scheduler's workers."),
     ] = None,
+    via: ViaOption = None,
+    cooldown: CooldownOption = None,
+    max_launch_ms: MaxLaunchOption = None,
     timeout: TimeoutOption = "30s",
     library: LibraryOption = None,
     db: DbOption = None,
@@ -89,9 +93,8 @@ def run(
     """Tune a kernel, or `all`, and store the verified winners."""
     from tuner.clblast.families import family_of
     from tuner.definition.registry import find_kernel
-    from tuner.devices.discovery import select_device
     from tuner.locations import database_path
-    from tuner.measure.opencl import Limits
+    from tuner.measure.far import select_target
     from tuner.tuning.job import choose_effort
 
     everything = kernel.lower() == "all"
@@ -100,7 +103,7 @@ def run(
     seconds = None if budget is None else read_seconds(budget, "--budget")
     effort = choose_effort(preset, seconds, trials, usual)
     effort = replace(effort, sampler=sampler, seed=seed, warm=not cold)
-    limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
+    limits = read_limits(timeout, cooldown, max_launch_ms)
     if everything and (shape or shapes or settings or shared):
         raise InputError("shapes, --set and --shared belong to one kernel; name it instead of all")
     definition = None if everything else find_kernel(kernel)
@@ -118,16 +121,18 @@ def run(
         as_json=as_json,
     )
     if cluster is not None or (device or "").strip().lower() == "all":
+        if via is not None:
+            raise InputError("--via tunes one device; leave out --cluster and --device all")
         from tuner.cli.fleet import tune_fleet
 
         tune_fleet(order, device, cluster)
     elif shared:
-        _tune_shared(order, select_device(device))
+        _tune_shared(order, select_target(device, via))
     else:
-        _tune_singly(order, select_device(device))
+        _tune_singly(order, select_target(device, via))
 
 
-def _tune_singly(order: Order, target: "LocalDevice") -> None:
+def _tune_singly(order: Order, target: "Target") -> None:
     from tuner.tuning.session import Session
 
     spaces, efforts = order.work_for(target.description)
@@ -136,7 +141,7 @@ def _tune_singly(order: Order, target: "LocalDevice") -> None:
     finish(*outcome, order.as_json)
 
 
-def _tune_shared(order: Order, target: "LocalDevice") -> None:
+def _tune_shared(order: Order, target: "Target") -> None:
     from tuner.clblast.definition import LibrarySpace
     from tuner.clblast.families import family_of
     from tuner.tuning.combined import CombinedSpace, Member

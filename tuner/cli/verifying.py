@@ -1,5 +1,6 @@
 """The command that checks a kernel without tuning it."""
 
+from collections import deque
 from typing import Annotated
 
 import typer
@@ -18,10 +19,10 @@ from tuner.cli.options import (
     TimeoutOption,
     read_given_shapes,
     read_narrowing,
-    read_seconds,
 )
 from tuner.cli.output import pairs, print_json, printable
 from tuner.cli.progress import progress_line
+from tuner.cli.remote import MaxLaunchOption, ViaOption, read_limits
 
 
 def verify(
@@ -33,30 +34,31 @@ def verify(
     shapes: ShapesOption = None,
     precision: PrecisionOption = None,
     settings: SetOption = None,
+    via: ViaOption = None,
+    max_launch_ms: MaxLaunchOption = None,
     timeout: TimeoutOption = "30s",
     library: LibraryOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check random valid configurations on awkward shapes."""
+    import numpy as np
+
     from tuner.definition.registry import find_kernel
     from tuner.execution.programs import first_error
-    from tuner.measure.opencl import Limits
+    from tuner.measure.far import select_target
     from tuner.tuning import verify as verification
+    from tuner.tuning.session import backend_on
 
     definition = find_kernel(kernel)
     use_library(library, kernel)
     findings: list[verification.Finding] = []
-    checks = verification.verify(
-        definition,
-        trials,
-        seed,
-        device=device,
-        precision=precision,
-        shapes=list(read_given_shapes(definition, shape, shapes, precision)),
-        narrowing=read_narrowing(settings),
-        limits=Limits.from_timeout(read_seconds(timeout, "--timeout")),
-    )
+    given = list(read_given_shapes(definition, shape, shapes, precision))
+    narrowing, limits = read_narrowing(settings), read_limits(timeout, None, max_launch_ms)
+    target, rng = select_target(device, via), np.random.default_rng(seed)
+    spaces = verification._spaces(definition, target.description, precision, given, narrowing, rng)
+    cases = deque(verification._case(next(spaces), rng) for _ in range(trials))
+    checks = verification._check_all(backend_on([definition.name], target, limits), cases, seed)
     with progress_line(f"verifying {definition.name}") as show:
         for finding in checks:
             findings.append(finding)

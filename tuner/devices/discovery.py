@@ -4,17 +4,18 @@ import ctypes
 import os
 import platform
 import struct
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
+from typing import Any
 
 import pyopencl as cl
 
 from tuner.devices.device import Device
-from tuner.devices.identity import Reported, identify, tidy
+from tuner.devices.facts import Facts, ranked
 from tuner.errors import InputError, NoDeviceError
 
-_TYPE_ORDER = ("gpu", "accelerator", "cpu")
 _DEVICE_ID_INTEL = 0x4251
 _SUB_GROUP_SIZES_INTEL = 0x4108
 
@@ -29,21 +30,10 @@ class LocalDevice:
 
 @cache
 def local_devices() -> tuple[LocalDevice, ...]:
-    """GPUs first, discrete before integrated, in an order that no loader's whim changes."""
-    found = [(handle, describe(handle)) for handle in _handles()]
-    found.sort(
-        key=lambda pair: (
-            _TYPE_ORDER.index(pair[1].type),
-            pair[1].is_cpu or bool(pair[0].host_unified_memory),
-            pair[1].implementation,
-            pair[1].key,
-        )
-    )
-    keys = [description.key for _, description in found]
-    return tuple(
-        LocalDevice(handle, description, keys[:index].count(description.key))
-        for index, (handle, description) in enumerate(found)
-    )
+    """GPUs first, in a stable order."""
+    handles = _handles()
+    found = ranked([facts_of(handle) for handle in handles])
+    return tuple(LocalDevice(handles[index], device, twin) for index, device, twin in found)
 
 
 def require_devices() -> tuple[LocalDevice, ...]:
@@ -59,15 +49,20 @@ def require_devices() -> tuple[LocalDevice, ...]:
 def select_device(choice: int | str | None = None) -> LocalDevice:
     """By index or by part of a name; by default `TUNER_DEVICE`, else the first."""
     devices = require_devices()
-    text = str(os.environ.get("TUNER_DEVICE") or 0 if choice is None else choice).strip()
+    choice = os.environ.get("TUNER_DEVICE") or 0 if choice is None else choice
+    return devices[choose_among([each.description for each in devices], choice)]
+
+
+def choose_among(devices: Sequence[Device], choice: int | str) -> int:
+    text = str(choice).strip()
     if text.isdecimal() and int(text) < len(devices):
-        return devices[int(text)]
+        return int(text)
     is_index = text.isdecimal() and len(text) < 3  # "4090" is part of a name
-    matches = [d for d in devices if not is_index and names_device(text, d.description)]
-    if len({device.description.key for device in matches}) == 1:
+    matches = [i for i, device in enumerate(devices) if not is_index and names_device(text, device)]
+    if len({devices[index].key for index in matches}) == 1:
         return matches[0]
     cause = "several devices match" if matches else "no device matches"
-    listing = ", ".join(f"{i} = {device.description.label}" for i, device in enumerate(devices))
+    listing = ", ".join(f"{i} = {device.label}" for i, device in enumerate(devices))
     raise InputError(f"{cause} {text!r}; give an index: {listing}")
 
 
@@ -77,39 +72,16 @@ def names_device(text: str, device: Device) -> bool:
 
 @cache
 def describe(handle: cl.Device) -> Device:
+    return facts_of(handle).describe()
+
+
+def facts_of(handle: cl.Device) -> Facts:
     extensions = set(handle.extensions.split())
-    reported = _reported(handle, extensions)
-    names = identify(reported)
-    extras = {"images": handle.image_support, "ptx": names["implementation"] == "NVIDIA"}
-    kinds = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
-    return Device(
-        vendor=names["vendor"],
-        name=names["name"],
-        architecture=names["architecture"],
-        implementation=names["implementation"],
-        compute_units=handle.max_compute_units,
-        type=next((name for name, bit in kinds.items() if handle.type & bit), "accelerator"),
-        driver=tidy(handle.driver_version),
-        max_work_group_size=handle.max_work_group_size,
-        max_work_item_sizes=tuple(handle.max_work_item_sizes[:3]),
-        local_mem_bytes=handle.local_mem_size,
-        global_mem_bytes=handle.global_mem_size,
-        max_alloc_bytes=handle.max_mem_alloc_size,
-        vector_bytes=4 * max(1, handle.native_vector_width_float),
-        max_image_size=(handle.image2d_max_width, handle.image2d_max_height),
-        subgroup_sizes=_subgroup_sizes(handle, extensions),
-        abilities=tuple(sorted(extensions | {name for name, has in extras.items() if has})),
-        reported={
-            "vendor": reported.vendor,
-            "name": reported.name,
-            "board_name": reported.board_name,
-            "type_bits": str(handle.type),
-            "opencl_c_version": handle.opencl_c_version,
-            "platform_vendor": handle.platform.vendor,
-            "platform_version": handle.platform.version,
-            "clock_mhz": str(handle.max_clock_frequency),
-        },
-    )
+    facts = _vendor_facts(handle, extensions)
+    for name in ("name", "vendor", "version"):
+        facts[f"platform_{name}"] = getattr(handle.platform, name)
+    standard = (each.name for each in fields(Facts) if each.name not in facts)
+    return Facts(**facts, **{name: getattr(handle, name) for name in standard})
 
 
 def _handles() -> list[cl.Device]:
@@ -126,7 +98,7 @@ def _handles() -> list[cl.Device]:
     return handles
 
 
-def _reported(handle: cl.Device, extensions: set[str]) -> Reported:
+def _vendor_facts(handle: cl.Device, extensions: set[str]) -> dict[str, Any]:
     board_name, capability, cpuid = "", "", 0
     if "cl_amd_device_attribute_query" in extensions:
         with suppress(cl.Error):
@@ -135,10 +107,12 @@ def _reported(handle: cl.Device, extensions: set[str]) -> Reported:
         capability = f"{handle.compute_capability_major_nv}.{handle.compute_capability_minor_nv}"
     if "cl_intel_device_attribute_query" in extensions and handle.type & cl.device_type.CPU:
         cpuid = next(iter(_raw_query(handle, _DEVICE_ID_INTEL, "I")), 0)
-    versions = f"{handle.opencl_c_version};{handle.version}"
-    return Reported(
-        handle.vendor, handle.name, handle.platform.name, versions, board_name, capability, cpuid
-    )
+    return {
+        "board_name": board_name,
+        "compute_capability": capability,
+        "cpuid": cpuid,
+        "subgroup_sizes": _subgroup_sizes(handle, extensions),
+    }
 
 
 def _subgroup_sizes(handle: cl.Device, extensions: set[str]) -> tuple[int, ...]:

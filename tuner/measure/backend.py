@@ -19,6 +19,10 @@ class CandidateError(Exception):
         super().__init__(message)
         self.status, self.message, self.error = status, message, error
 
+    @property
+    def summary(self) -> str:
+        return " ".join(self.message.split())[:300]
+
 
 class Bench(Protocol):
     """One problem, loaded. Both methods raise CandidateError."""

@@ -52,6 +52,9 @@ class WorkerBench:
         self._load()
         request = {"op": "check", "problem": self._number, "plan": plan.hash, "read": names}
         reply, blobs = self._backend.run(request, [plan])
+        if (most := self._backend.limits.launch_ms) and reply["longest_ms"] > most:
+            message = f"a launch took {reply['longest_ms']:.4g} ms, over the limit of {most:g} ms"
+            raise CandidateError("timeout", message)
         outputs: dict[str, NDArray[Any]] = {}
         for name, blob in zip(names, blobs, strict=True):
             outputs[name] = np.frombuffer(blob, np.uint8)

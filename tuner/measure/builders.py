@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from tuner.definition.plan import Plan
 from tuner.measure.backend import CandidateError
-from tuner.measure.process import WorkerProcess
+from tuner.measure.process import Connection
 
 Program = tuple[str, tuple[str, ...]]
 Binaries = dict[Program, bytes]
@@ -18,7 +18,7 @@ _SHARED_BINARIES = 64
 
 class _Builder:
     def __init__(self) -> None:
-        self.process: WorkerProcess | None = None
+        self.process: Connection | None = None
         self.builds = 0
         self.busy = False
 
@@ -33,8 +33,8 @@ class BuildPool:
 
     def __init__(
         self,
-        start: Callable[[], WorkerProcess],
-        greet: Callable[[WorkerProcess], None],
+        start: Callable[[], Connection],
+        greet: Callable[[Connection], None],
         size: int,
         limit: float,
     ) -> None:

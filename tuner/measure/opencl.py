@@ -19,10 +19,11 @@ from tuner.measure.backend import CandidateError, Schedule
 from tuner.measure.bench import WorkerBench
 from tuner.measure.builders import Binaries, BuildPool
 from tuner.measure.clock import Clock, Reading, calibrate, probe
-from tuner.measure.process import PYTHON_WORKER, WorkerProcess
+from tuner.measure.cooling import Thermostat
+from tuner.measure.process import PYTHON_WORKER, Connection, WorkerProcess
 from tuner.measure.protocol import VERSION, Blob, Frame, Header
 
-_START_LIMIT = 60.0
+START_LIMIT = 60.0
 _BUILDER_BYTES = 1 << 30
 _MOST_BUILDERS = 16
 
@@ -33,6 +34,10 @@ class Limits:
 
     run: float = 30.0
     build: float = 60.0
+    launch_ms: float | None = None
+    """The longest launch that a candidate may have."""
+    cooldown: float | None = None
+    """Seconds to pause when the device throttles."""
 
     @classmethod
     def from_timeout(cls, run: float, build: float | None = None) -> "Limits":
@@ -46,16 +51,19 @@ class OpenCLBackend:
         twin: int = 0,
         limits: Limits | None = None,
         command: Sequence[str] = PYTHON_WORKER,
+        builders: int | None = None,
     ) -> None:
         self.device, self.limits = device, limits or Limits()
         self._twin, self._command = twin, command
-        self._pool = BuildPool(self._spawn, self._greet, _builders(device), self.limits.build)
+        builders = builders or _builders(device)
+        self._pool = BuildPool(self._spawn, self._greet, builders, self.limits.build)
+        self._thermostat = Thermostat(self.limits.cooldown) if self.limits.cooldown else None
         self._submitted: dict[Future[Binaries], Plan] = {}
         self._binaries: dict[str, Binaries] = {}
         self._comparers: Future[Binaries] | None = None
         self._clock: Clock | None = None
         self._bench_ids = itertools.count()
-        self._worker: WorkerProcess | None = None
+        self._worker: Connection | None = None
         self._ready = False
         self._loaded_plans: set[str] = set()
         self._loaded_problems: set[int] = set()
@@ -158,6 +166,12 @@ class OpenCLBackend:
         return reply
 
     def read(self, bench: int | None, schedule: Schedule) -> list[Reading]:
+        if self._thermostat is None:
+            return self._read(bench, schedule)
+        work = [(bench, plan.hash, runs) for plan, runs in schedule]
+        return self._thermostat.read(work, lambda: self._read(bench, schedule))
+
+    def _read(self, bench: int | None, schedule: Schedule) -> list[Reading]:
         entries = [(plan.hash, runs) for plan, runs in schedule]
         request = {"op": "time", "problem": bench, "schedule": entries}
         # Each entry but one that is a single run lasts milliseconds.
@@ -182,7 +196,7 @@ class OpenCLBackend:
             return self._pool.submit(plan)
         return settled
 
-    def _load(self, worker: WorkerProcess, plan: Plan) -> None:
+    def _load(self, worker: Connection, plan: Plan) -> None:
         if plan.hash not in self._loaded_plans:
             binaries = self._binaries[plan.hash] = self._start_build(plan).result()
             request = {"op": "load_plan", "id": plan.hash, "plan": plan.to_json()}
@@ -192,7 +206,7 @@ class OpenCLBackend:
             worker.request(request, blobs, limit=self.limits.build, doing="loading the build")
             self._loaded_plans.add(plan.hash)
 
-    def _connect(self) -> WorkerProcess:
+    def _connect(self) -> Connection:
         self._begin()
         if self._worker is None or not self._worker.alive:
             self.restart()
@@ -212,26 +226,25 @@ class OpenCLBackend:
 
     def _housekeeping(self, request: Header, blobs: Sequence[Blob]) -> None:
         assert self._worker is not None
-        limit = _START_LIMIT + sum(map(len, blobs)) / 1e7
+        limit = START_LIMIT + sum(map(len, blobs)) / 1e7
         try:
             self._worker.request(request, blobs, limit=limit, doing="loading the data")
         except CandidateError as failure:
             raise self._unusable(failure) from failure
 
-    def _spawn(self) -> WorkerProcess:
+    def _spawn(self) -> Connection:
         return WorkerProcess(self._command)
 
-    def _greet(self, worker: WorkerProcess) -> None:
+    def _greet(self, worker: Connection) -> None:
         request = {"op": "hello", "version": VERSION, "device": self.device.key, "twin": self._twin}
         try:
-            worker.request(request, limit=_START_LIMIT, doing="start-up")
+            worker.request(request, limit=START_LIMIT, doing="start-up")
         except CandidateError as failure:
             raise self._unusable(failure) from failure
 
     def _unusable(self, failure: CandidateError) -> NoDeviceError:
-        cause = " ".join(failure.message.split())[:300]
         return NoDeviceError(
-            f"cannot use {self.device.label}: {cause}; check its driver and free memory, "
+            f"cannot use {self.device.label}: {failure.summary}; check its driver and free memory, "
             "or choose another device"
         )
 

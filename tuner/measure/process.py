@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from tuner.locations import PACKAGE
 from tuner.measure.backend import CandidateError
@@ -17,6 +18,27 @@ from tuner.measure.protocol import Blob, Frame, Header, ProtocolError, read_fram
 # run the user's script again.
 PYTHON_WORKER = (sys.executable, "-P", "-m", "tuner.measure.worker")
 _LOG_BYTES = 2000
+
+
+class SilenceError(CandidateError):
+    """No reply came."""
+
+
+class Connection(Protocol):
+    """A worker's process, or a link to one on another machine."""
+
+    @property
+    def alive(self) -> bool: ...
+
+    def request(
+        self, header: Header, blobs: Sequence[Blob] = (), *, limit: float, doing: str
+    ) -> Frame: ...
+
+    def new_output(self) -> str: ...
+
+    def kill(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class WorkerProcess:
@@ -43,28 +65,41 @@ class WorkerProcess:
         return self._process.poll() is None
 
     def request(
-        self, header: Header, blobs: Sequence[Blob] = (), *, limit: float, doing: str
+        self,
+        header: Header,
+        blobs: Sequence[Blob] = (),
+        *,
+        limit: float,
+        doing: str,
+        grace: float = 0,
     ) -> Frame:
-        """Raises CandidateError if the worker refuses, dies or takes over `limit` seconds."""
+        """Raises CandidateError if the worker refuses, dies or takes over `limit` seconds.
+
+        A worker that keeps the limit itself gets `grace` seconds more to say so.
+        """
+        overdue = f"{doing} was stopped at its limit of {limit:g} s"
         assert self._process.stdin is not None and self._process.stdout is not None
-        watchdog = threading.Timer(min(limit, threading.TIMEOUT_MAX), self._expire)
+        watchdog = threading.Timer(min(limit + grace, threading.TIMEOUT_MAX), self._expire)
         watchdog.daemon = True
         watchdog.start()
         try:
-            write_frame(self._process.stdin, header, blobs)
+            with suppress(BrokenPipeError):  # what it wrote before it ended says more
+                write_frame(self._process.stdin, header, blobs)
             reply, attached = read_frame(self._process.stdout)
-        except (OSError, ValueError, ProtocolError) as error:
+        except (OSError, ValueError, EOFError, ProtocolError) as error:
             if self._timed_out:
-                message = f"{doing} was stopped at its limit of {limit:g} s"
-                raise CandidateError("timeout", message) from None
-            raise CandidateError("crash", self._obituary(doing, error)) from None
+                raise SilenceError("timeout", overdue) from None
+            raise SilenceError("crash", self._obituary(doing, self._cause(error))) from None
         except BaseException:
             self.kill()  # its reply would be taken for that of the next request
             raise
         finally:
             watchdog.cancel()
         if "failure" in reply:
-            raise CandidateError(reply["failure"], reply["message"])
+            status, message = reply["failure"], str(reply.get("message"))
+            if status == "crash":
+                message = self._obituary(doing, message)
+            raise CandidateError(status, overdue if status == "timeout" else message)
         return reply, attached
 
     def new_output(self) -> str:
@@ -77,11 +112,7 @@ class WorkerProcess:
 
     def kill(self) -> None:
         if self.alive:
-            with suppress(OSError):
-                if sys.platform == "win32":
-                    self._process.kill()
-                else:
-                    os.killpg(self._process.pid, signal.SIGKILL)  # with its linker, if any
+            self._kill_group()
         # A process stuck inside a driver can outlast even this signal.
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(10)
@@ -95,13 +126,24 @@ class WorkerProcess:
 
     def _expire(self) -> None:
         self._timed_out = True
+        self._kill_group()  # even if the command has ended, its child may hold the pipe
         self.kill()
 
-    def _obituary(self, doing: str, error: Exception) -> str:
+    def _kill_group(self) -> None:
+        with suppress(OSError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)  # with its linker, if any
+
+    def _cause(self, error: Exception) -> str:
+        causes = [str(error)] if isinstance(error, ProtocolError) else []
         try:
             code = self._process.wait(2)
-            cause = (code < 0 and signal.strsignal(-code)) or f"exit code {code}"
+            causes.append((code < 0 and signal.strsignal(-code)) or f"exit code {code}")
         except subprocess.TimeoutExpired:
-            cause = str(error)
             self.kill()
+        return ", ".join(causes) or "it closed its output"
+
+    def _obituary(self, doing: str, cause: str) -> str:
         return f"the worker died during {doing} ({cause})\n{self.new_output()}".strip()

@@ -1,7 +1,10 @@
 """The frames that the tuner and a worker exchange over a pair of pipes.
 
 A frame is MAGIC, the length of a JSON header as a little-endian uint32, the header, and then
-the binary blobs whose lengths the header lists under "blobs".
+the binary blobs whose lengths the header lists under "blobs". A request may carry a "limit" in
+seconds, at which the worker replies that it has timed out, and exits.
+
+Every version must answer the request {"op": "version"}. cpp/worker is the other implementation.
 """
 
 import json
@@ -20,7 +23,7 @@ Frame = tuple[Header, list[bytes]]
 
 
 class ProtocolError(Exception):
-    """The stream ended, or does not hold a frame."""
+    """The stream does not hold a frame. Its end between two frames is an EOFError."""
 
 
 def write_frame(stream: IO[bytes], header: Header, blobs: Sequence[Blob] = ()) -> None:
@@ -32,21 +35,27 @@ def write_frame(stream: IO[bytes], header: Header, blobs: Sequence[Blob] = ()) -
 
 
 def read_frame(stream: IO[bytes]) -> Frame:
-    magic, length = struct.unpack("<4sI", _read_exactly(stream, 8))
-    if magic != MAGIC or length > MAX_HEADER_BYTES:
+    if not (first := stream.read(1)):
+        raise EOFError
+    magic, length = struct.unpack("<4sI", first + _read_exactly(stream, 7))
+    if magic != MAGIC:
         raise ProtocolError("it sent something that is not a frame")
+    if length > MAX_HEADER_BYTES:
+        raise ProtocolError("it sent a frame over the size limit")
     try:
-        header = json.loads(_read_exactly(stream, length))
+        header = json.loads(_read_exactly(stream, length).decode(errors="replace"))
         sizes = header.pop("blobs")
         if not all(0 <= size <= MAX_BLOB_BYTES for size in sizes):
             raise ProtocolError("it sent a frame over the size limit")
         return header, [_read_exactly(stream, size) for size in sizes]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except MemoryError as error:
+        raise ProtocolError("it sent a frame over the size limit") from error
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ProtocolError("it sent a malformed frame") from error
 
 
 def _read_exactly(stream: IO[bytes], size: int) -> bytes:
     data = stream.read(size)
     if len(data) < size:
-        raise ProtocolError("it ended in the middle of a frame" if data else "it ended")
+        raise ProtocolError("it ended in the middle of a frame")
     return data

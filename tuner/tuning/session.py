@@ -1,16 +1,18 @@
 """One device's workers and one database, shared by the shapes of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tuner.clblast.backend import backend_for
+from tuner.clblast.families import family_of
 from tuner.definition.parameters import Params
 from tuner.definition.registry import location_of
 from tuner.definition.space import Space
-from tuner.devices.discovery import LocalDevice
-from tuner.measure.opencl import Limits
+from tuner.errors import InputError
+from tuner.measure.far import FarBackend, FarDevice, Target
+from tuner.measure.opencl import Limits, OpenCLBackend
 from tuner.runtime.lookup import choices
 from tuner.store.records import SHARED
 from tuner.tuning.combined import CombinedSpace
@@ -23,15 +25,23 @@ if TYPE_CHECKING:
     from tuner.store.journal import Journal
 
 
+def backend_on(kernels: Iterable[str], device: Target, limits: Limits) -> OpenCLBackend:
+    if not isinstance(device, FarDevice):
+        return backend_for(kernels, device, limits)
+    if any(map(family_of, kernels)):
+        raise InputError("clblast: kernels call this machine's library; leave --via out")
+    return FarBackend(device, limits)
+
+
 class Session:
     """Checks every space before it touches the database. With no `database`, nothing is stored."""
 
     def __init__(
-        self, device: LocalDevice, spaces: Sequence[Space], limits: Limits, database: Path | None
+        self, device: Target, spaces: Sequence[Space], limits: Limits, database: Path | None
     ) -> None:
         for space in spaces:
             check_feasible(space)
-        backend = backend_for((space.kernel.name for space in spaces), device, limits)
+        backend = backend_on((space.kernel.name for space in spaces), device, limits)
         self._resources = ExitStack()
         self._database = None
         if database is not None:

@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 
 from tuner.definition.plan import Image, Plan, Scratch
-from tuner.devices.discovery import local_devices
+from tuner.devices.discovery import facts_of, local_devices
 from tuner.errors import NoDeviceError, TunerError
 from tuner.execution.launcher import Launcher, LaunchError, allocate
 from tuner.execution.programs import BuildError, build_program, load_program, program_binary
@@ -30,6 +30,12 @@ class Worker:
         self._scratch: dict[str, GuardedBuffer] = {}
         self._images: dict[Image, Any] = {}
         self._comparers: dict[str, cl.Kernel] = {}
+
+    def version(self, request: Header, blobs: list[bytes]) -> Frame:
+        return {"version": VERSION}, []
+
+    def devices(self, request: Header, blobs: list[bytes]) -> Frame:
+        return {"devices": [vars(facts_of(each.handle)) for each in local_devices()]}, []
 
     def hello(self, request: Header, blobs: list[bytes]) -> Frame:
         for device in local_devices():
@@ -91,12 +97,14 @@ class Worker:
                 buffers[name].reset(NAN_BYTE)
             else:
                 self._poison_image(owned)
-        launcher.enqueue(self._queue)[-1].wait()
+        events = launcher.enqueue(self._queue)
+        events[-1].wait()
         for array in arrays.values():
             array.collect()
         reply = {
             "overrun": [name for name, buffer in buffers.items() if not buffer.guards_intact()],
             "outputs": {n: a.compare(self._comparers) for n, a in arrays.items() if a.comparison},
+            "longest_ms": max(self._event_seconds([event]) for event in events) * 1e3,
         }
         return reply, [buffers[name].read() for name in request["read"]]
 
@@ -164,7 +172,28 @@ def serve(worker: Worker) -> None:
     requests: queue.SimpleQueue[Frame] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
     while True:
-        write_frame(replies, *_answer(worker, *requests.get()))
+        write_frame(replies, *_answer_in_time(worker, *requests.get(), replies))
+
+
+def _answer_in_time(
+    worker: Worker, request: Header, blobs: list[bytes], replies: IO[bytes]
+) -> Frame:
+    if "limit" not in request:
+        return _answer(worker, request, blobs)
+
+    def expire() -> None:
+        try:
+            write_frame(replies, {"failure": "timeout", "message": "the time limit has passed"})
+        finally:
+            os._exit(1)
+
+    watchdog = threading.Timer(min(request["limit"], threading.TIMEOUT_MAX), expire)
+    watchdog.start()
+    try:
+        return _answer(worker, request, blobs)
+    finally:
+        watchdog.cancel()
+        watchdog.join()
 
 
 def _listen(stream: IO[bytes], requests: "queue.SimpleQueue[Frame]") -> None:
@@ -172,7 +201,7 @@ def _listen(stream: IO[bytes], requests: "queue.SimpleQueue[Frame]") -> None:
     try:
         while True:
             requests.put(read_frame(stream))
-    except (ProtocolError, OSError):
+    except (EOFError, ProtocolError, OSError):
         os._exit(0)
 
 

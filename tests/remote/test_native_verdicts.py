@@ -1,0 +1,35 @@
+"""The fault scenarios of tests/measure, word for word, with the native worker over a pipe."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from measure import test_staying_alive, test_wrong_answers, test_wrong_timings
+
+from tuner.definition.registry import builtin_kernels
+from tuner.measure.link import Link
+from tuner.measure.opencl import OpenCLBackend
+from tuner.measure.process import PYTHON_WORKER
+from tuner.tuning.verify import verify
+
+pytestmark = [pytest.mark.slow, pytest.mark.device]
+for suite in (test_staying_alive, test_wrong_answers, test_wrong_timings):
+    globals().update({n: test for n, test in vars(suite).items() if n.startswith("test_")})
+
+
+@pytest.fixture(autouse=True)
+def every_worker_is_native(native, tune, monkeypatch):
+    def spawn(backend):
+        if backend._command == PYTHON_WORKER:
+            return Link([native])
+        relay = Path(__file__).with_name("native_stand_ins.py")
+        return Link([sys.executable, str(relay), *backend._command[2:]])
+
+    monkeypatch.setenv("NATIVE_WORKER", native)
+    monkeypatch.setattr(OpenCLBackend, "_spawn", spawn)
+    tune.command = (*tune.command, "--via", native)
+
+
+@pytest.mark.parametrize("kernel", builtin_kernels(), ids=lambda kernel: kernel.name)
+def test_every_family_passes(kernel):
+    assert [(each.status, each.message) for each in verify(kernel, 3, seed=7)] == [("ok", "")] * 3
