@@ -60,6 +60,7 @@ class Task:
             "save": journal.save,
             "deaths": lambda plan: journal.deaths(plan) + self._deaths[plan],
             "begin": self._begin,
+            "abandon": journal.abandon,
             "finish": self._finish,
             "forget": self._forget,
         }
