@@ -7,6 +7,7 @@ import warnings
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class KernelTuner:
     def curve(self, strategy: str, trials: int, seed: int) -> list[float]:
         """Charged as we are: once for each distinct valid configuration, failed or not."""
         import kernel_tuner
+        from kernel_tuner.strategies.bayes_opt import BayesianOptimization as Bayesian
 
         times, names = self._times, list(self._values)
 
@@ -48,7 +50,10 @@ class KernelTuner:
 
         random.seed(seed)
         np.random.seed(seed)
-        with warnings.catch_warnings():
+        # 1.5.0 scores a failure as the largest float but looks for 1e20, so that one failure
+        # ruins its Bayesian model. We would rather race the strategy as it was meant.
+        mended = patch.object(Bayesian, "is_valid", lambda bo, cost: cost < bo.invalid_value)
+        with mended, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             results, _ = kernel_tuner.tune_kernel(
                 "k",
