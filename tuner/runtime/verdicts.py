@@ -9,6 +9,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from tuner.clblast.families import PREFIX
 from tuner.definition.registry import builtin_kernel
 from tuner.devices.device import Device
 from tuner.errors import InputError
@@ -38,6 +39,7 @@ def remembered_stale_flags(
         if name not in known
         or kernels[record.key.kernel].location
         or not builtin_kernel(record.key.kernel)
+        or record.key.kernel.startswith(PREFIX)  # its plan depends on the installed library
     }
     if new:
         known |= zip(new, stale_flags(list(new.values()), kernels, devices), strict=True)
