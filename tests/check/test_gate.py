@@ -86,6 +86,7 @@ def test_a_definition_that_is_gone_fails(project, backend):
     assert outcome_of(project, backend).verdict == "wrong"
 
 
+@pytest.mark.slow
 def test_another_runner_can_judge_but_not_by_the_stored_time(project, backend):
     elsewhere = on_device(name="another CPU")
     outcome = outcome_of(project, backend, change=elsewhere)
@@ -102,6 +103,7 @@ def test_a_snapshot_that_needs_what_the_device_lacks_is_inconclusive(project, ba
     assert "lacks warp" in outcome.reason
 
 
+@pytest.mark.slow
 def test_a_new_driver_is_mentioned_and_absolute_gates_on_the_stored_time(project, backend):
     def once_faster(record):
         return on_device(driver="0.9")(replace(record, time_ms=record.time_ms / 20))
@@ -112,6 +114,7 @@ def test_a_new_driver_is_mentioned_and_absolute_gates_on_the_stored_time(project
     assert outcome_of(project, backend, replace(TERMS, absolute=1), once_faster).verdict == "slower"
 
 
+@pytest.mark.slow
 def test_todays_parameters_come_from_the_database(project, backend):
     def of_p_3(record):
         return replace(record, params={"P": 3})
@@ -124,6 +127,7 @@ def test_todays_parameters_come_from_the_database(project, backend):
     assert "vanished" in outcome_of(project, backend, database=project / "other.db").reason
 
 
+@pytest.mark.slow
 def test_the_command_reports_stores_and_accepts(project, tune):
     file, database = project / "ci" / "baseline.json", project / "tuned.db"
     reports = ["--junit", project / "junit.xml", "--markdown", project / "table.md"]

@@ -99,6 +99,7 @@ def test_a_stopped_run_resumes_without_repeats(tune, tmp_path, db_path, stop, co
     assert (again["new_trials"], again["time_ms"]) == (0, result["time_ms"])
 
 
+@pytest.mark.slow
 def test_a_candidate_that_takes_the_machine_down_is_not_tried_for_ever(tune, tmp_path, db_path):
     file = planted.definition_file(tmp_path, source(SPIN), (1, 2))
     for deaths in (1, 2):

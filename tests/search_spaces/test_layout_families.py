@@ -108,6 +108,7 @@ def check(kernel, trials, seed, shapes=()):
 
 @pytest.mark.device
 @each_family
+@pytest.mark.slow
 def test_kernels_on_awkward_shapes(kernel):
     check(kernel, 10, 0)
 
