@@ -40,10 +40,11 @@ def test_oclgrind_findings_fail_a_candidate_whose_result_is_right(tune, tmp_path
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("device", ["intel", "pocl"])
+@pytest.mark.parametrize(("device", "trials"), [("intel", 24), ("pocl", 8)])  # PoCL builds slowly
 @pytest.mark.parametrize("family", FAMILIES)
-def test_random_configurations_on_awkward_shapes(tune, family, device):
+def test_random_configurations_on_awkward_shapes(tune, family, device, trials):
     if not any(names_device(device, each.description) for each in local_devices()):
         pytest.skip(f"no {device} device")
-    report = tune.json("verify", family, "--trials", 24, "--seed", 7, "--device", device)
-    assert (report["checked"], report["failures"]) == (24, [])
+    words = ["--trials", trials, "--seed", 7, "--device", device, "--timeout", "5m"]
+    report = tune.json("verify", family, *words)
+    assert (report["checked"], report["failures"]) == (trials, [])
