@@ -1,10 +1,8 @@
-import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from command import Tune
 
 import tuner  # noqa: F401 - makes the CPU runtime visible before any test asks for a device
 
@@ -29,30 +27,6 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not beside the checkout")
     return SHARED_DATA
-
-
-class Tune:
-    """Runs the real command in a new process."""
-
-    command = (sys.executable, "-m", "tuner")
-
-    def __call__(self, *words, code=0, **options):
-        done = subprocess.run(
-            [*self.command, *map(str, words)], capture_output=True, text=True, **options
-        )
-        assert done.returncode == code, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        return done
-
-    def json(self, *words, **options):
-        return json.loads(self(*words, "--json", **options).stdout)
-
-    def refusal(self, *words, code=2, **options):
-        """The one line that the command fails with."""
-        done = self(*words, code=code, **options)
-        assert done.stdout == ""
-        [line] = done.stderr.splitlines()
-        return line
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import planted
 import pytest
+from command import Tune
 from planted import definition_file, source
 
 from tuner.check import gate, summaries
@@ -28,8 +29,6 @@ def rewrite(folder, fault="", delay="2000", values=(2,)):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    from conftest import Tune
-
     folder, tune = tmp_path_factory.mktemp("original"), Tune()
     tune(rewrite(folder), "--db", folder / "tuned.db")
     tune("baseline", "-o", folder / "ci" / "baseline.json", "--db", folder / "tuned.db")

@@ -1,6 +1,5 @@
 """The command that checks a kernel without tuning it."""
 
-from collections import deque
 from typing import Annotated
 
 import typer
@@ -42,23 +41,27 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check random valid configurations on awkward shapes."""
-    import numpy as np
 
     from tuner.definition.registry import find_kernel
     from tuner.execution.programs import first_error
     from tuner.measure.far import select_target
     from tuner.tuning import verify as verification
-    from tuner.tuning.session import backend_on
 
     definition = find_kernel(kernel)
     use_library(library, kernel)
     findings: list[verification.Finding] = []
     given = list(read_given_shapes(definition, shape, shapes, precision))
     narrowing, limits = read_narrowing(settings), read_limits(timeout, None, max_launch_ms)
-    target, rng = select_target(device, via), np.random.default_rng(seed)
-    spaces = verification._spaces(definition, target.description, precision, given, narrowing, rng)
-    cases = deque(verification._case(next(spaces), rng) for _ in range(trials))
-    checks = verification._check_all(backend_on([definition.name], target, limits), cases, seed)
+    checks = verification.verify(
+        definition,
+        trials,
+        seed,
+        device=select_target(device, via),
+        precision=precision,
+        shapes=given,
+        narrowing=narrowing,
+        limits=limits,
+    )
     with progress_line(f"verifying {definition.name}") as show:
         for finding in checks:
             findings.append(finding)

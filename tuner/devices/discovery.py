@@ -106,7 +106,7 @@ def _vendor_facts(handle: cl.Device, extensions: set[str]) -> dict[str, Any]:
     if "cl_nv_device_attribute_query" in extensions:
         capability = f"{handle.compute_capability_major_nv}.{handle.compute_capability_minor_nv}"
     if "cl_intel_device_attribute_query" in extensions and handle.type & cl.device_type.CPU:
-        cpuid = next(iter(_raw_query(handle, _DEVICE_ID_INTEL, "I")), 0)
+        cpuid = next(iter(raw_query(handle, _DEVICE_ID_INTEL, "I")), 0)
     return {
         "board_name": board_name,
         "compute_capability": capability,
@@ -117,7 +117,7 @@ def _vendor_facts(handle: cl.Device, extensions: set[str]) -> dict[str, Any]:
 
 def _subgroup_sizes(handle: cl.Device, extensions: set[str]) -> tuple[int, ...]:
     if "cl_intel_required_subgroup_size" in extensions:
-        return _raw_query(handle, _SUB_GROUP_SIZES_INTEL, "N")
+        return raw_query(handle, _SUB_GROUP_SIZES_INTEL, "N")
     if "cl_nv_device_attribute_query" in extensions:
         return (handle.warp_size_nv,)
     if "cl_amd_device_attribute_query" in extensions:
@@ -126,7 +126,7 @@ def _subgroup_sizes(handle: cl.Device, extensions: set[str]) -> tuple[int, ...]:
     return ()
 
 
-def _raw_query(handle: cl.Device, query: int, item: str) -> tuple[int, ...]:
+def raw_query(handle: cl.Device, query: int, item: str) -> tuple[int, ...]:
     """clGetDeviceInfo for a query that pyopencl does not know, as integers of a struct type.
 
     An ICD object starts with a pointer to its driver's function table, whose fourth entry is

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.devices.device import Device
-from tuner.devices.discovery import LocalDevice, _raw_query, require_devices
+from tuner.devices.discovery import LocalDevice, raw_query, require_devices
 
 _PCI_BUS_INFO = 0x410F
 
@@ -49,4 +49,4 @@ def _machine() -> str:
 
 def _bus(device: LocalDevice) -> tuple[int, ...]:
     tells = device.description.has("cl_khr_pci_bus_info")
-    return _raw_query(device.handle, _PCI_BUS_INFO, "I") if tells else ()
+    return raw_query(device.handle, _PCI_BUS_INFO, "I") if tells else ()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.clblast.backend import backend_for
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -18,9 +17,11 @@ from tuner.devices.device import Device
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, CandidateError
+from tuner.measure.far import Target
 from tuner.measure.opencl import Limits, OpenCLBackend
 from tuner.store.records import Status
 from tuner.tuning.job import check_feasible
+from tuner.tuning.session import backend_on
 
 _DRAWS_PER_CASE = 200
 
@@ -45,18 +46,18 @@ def verify(
     trials: int,
     seed: int = 0,
     *,
-    device: int | str | None = None,
+    device: Target | None = None,
     precision: str | None = None,
     shapes: Sequence[Shape] = (),
     narrowing: Narrowing | None = None,
     limits: Limits | None = None,
 ) -> Iterator[Finding]:
     """One finding a trial. With no `precision`, each that the device has takes its turn."""
-    chosen = select_device(device)
+    chosen = device or select_device()
     rng = np.random.default_rng(seed)
     spaces = _spaces(kernel, chosen.description, precision, shapes, narrowing, rng)
     cases = deque(_case(next(spaces), rng) for _ in range(trials))
-    return _check_all(backend_for([kernel.name], chosen, limits), cases, seed)
+    return _check_all(backend_on([kernel.name], chosen, limits or Limits()), cases, seed)
 
 
 def _check_all(backend: OpenCLBackend, cases: deque[_Case], seed: int) -> Iterator[Finding]:
