@@ -2,33 +2,47 @@
 
 import numpy as np
 
-from tuner.definition import Array, Device, Field, Kernel, Shape, Tolerance, Work
+from tuner.definition import Array, Device, Field, InputError, Kernel, Shape, Tolerance, Work
 
 from ..common import ALIGNED, pick, trial_offsets
 from ..matrices import sum_tolerance
 from ..windows import WINDOW_FIELDS, awkward_window, axes, check_window
+from .depthwise import DEPTHWISE
 from .reference import convolve
 from .tiled import TILED
 from .vector import VECTOR
+from .winograd import WINOGRAD
+
+_MODES = (Field("groups", 1), Field("prepared", 0, choices=(0, 1)), ALIGNED)
 
 
 def _arrays(shape: Shape) -> dict[str, Array]:
     down, across = axes(shape)
     return {
         "x": Array((shape.n, shape.c, shape.h, shape.w), shape.dtype),
-        "w": Array((shape.k, shape.c, shape.r, shape.s), shape.dtype),
+        "w": Array((shape.k, shape.c // shape.groups, shape.r, shape.s), shape.dtype),
         "y": Array((shape.n, shape.k, down.out, across.out), shape.dtype, "output"),
     }
 
 
 def _tolerance(shape: Shape) -> Tolerance:
-    return sum_tolerance(shape, shape.c * min(shape.r, shape.h) * min(shape.s, shape.w))
+    taps = min(shape.r, shape.h) * min(shape.s, shape.w)
+    return sum_tolerance(shape, shape.c // shape.groups * taps)
 
 
 def _work(shape: Shape) -> Work:
     arrays = _arrays(shape)
-    flops = 2 * arrays["y"].count * shape.c * shape.r * shape.s
+    flops = 2 * arrays["y"].count * (shape.c // shape.groups) * shape.r * shape.s
     return Work(flops, sum(array.bytes for array in arrays.values()))
+
+
+def _check_shape(shape: Shape) -> None:
+    if shape.c % shape.groups or shape.k % shape.groups:
+        raise InputError(
+            f"groups={shape.groups} does not divide both c={shape.c} and k={shape.k}; c counts "
+            "the channels of all groups"
+        )
+    check_window(shape)
 
 
 def _default_shapes(device: Device) -> list[dict[str, int]]:
@@ -48,16 +62,16 @@ def _awkward_shape(rng: np.random.Generator) -> dict[str, int]:
 KERNEL = Kernel(
     name="convgemm",
     summary="2-D convolution (NCHW) with padding, stride, dilation and flip",
-    algorithms=(TILED, VECTOR),
-    fields=(*(Field(name) for name in "nchwk"), *WINDOW_FIELDS, ALIGNED),
+    algorithms=(*DEPTHWISE, TILED, VECTOR, *WINOGRAD),
+    fields=(*(Field(name) for name in "nchwk"), *WINDOW_FIELDS, *_MODES),
     arrays=_arrays,
     inputs=lambda shape, rng: trial_offsets(shape, "xwy"),
     reference=lambda shape, values: {"y": convolve(shape, values["x"], values["w"])},
     tolerance=_tolerance,
     work=_work,
-    check_shape=check_window,
+    check_shape=_check_shape,
     default_shapes=_default_shapes,
     awkward_shape=_awkward_shape,
-    precisions=("fp32", "fp16", "fp64"),
+    precisions=("fp32", "tf32", "fp16", "fp64"),
     any_shape=True,
 )

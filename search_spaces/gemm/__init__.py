@@ -21,6 +21,6 @@ KERNEL = Kernel(
     check_shape=matrices.check_shape,
     default_shapes=matrices.default_shapes,
     awkward_shape=partial(matrices.awkward_shape, batches=True),
-    precisions=("fp32", "fp16", "fp64"),
+    precisions=("fp32", "tf32", "fp16", "fp64"),
     any_shape=True,
 )

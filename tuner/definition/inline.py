@@ -13,7 +13,7 @@ from tuner.definition.kernel import Algorithm, Kernel, Tolerance
 from tuner.definition.label import Label
 from tuner.definition.parameters import Config, Parameter, Rule
 from tuner.definition.plan import Plan, Step
-from tuner.definition.precision import PRECISIONS
+from tuner.definition.precision import PRECISIONS, precision_of
 from tuner.definition.shape import Field, Shape, Value
 from tuner.definition.space import Space
 from tuner.devices.device import Device
@@ -130,4 +130,5 @@ def _include_folders(flags: Sequence[str]) -> list[Path]:
 
 def _loosest_precision(dtypes: Sequence[np.dtype[Any]]) -> str:
     present = [name for name, precision in PRECISIONS.items() if precision.dtype in dtypes]
+    present = [precision_of(PRECISIONS[name].dtype) for name in present]  # never tf32 unasked
     return max(present, key=lambda name: PRECISIONS[name].error_limit, default="int32")

@@ -74,7 +74,10 @@ _KINDS = {kind.__name__.lower(): kind for kind in (Buffer, Scalar, Constant, Scr
 
 @dataclass(frozen=True)
 class Step:
-    """One launch. `global_size` is rounded up to whole work-groups."""
+    """One launch. `global_size` is rounded up to whole work-groups.
+
+    A step marked `once` only fills scratch buffers from an array that the caller holds constant.
+    """
 
     source: str
     entry: str
@@ -82,6 +85,7 @@ class Step:
     global_size: Sequence[int]
     local_size: Sequence[int] | None = None
     options: Sequence[str] = ()
+    once: bool = False
 
     def __post_init__(self) -> None:
         sizes = tuple(int(size) for size in self.global_size)
@@ -164,6 +168,7 @@ class Plan:
                 step["global_size"],
                 step["local_size"],
                 step["options"],
+                step.get("once", False),
             )
             for step in document["steps"]
         ]
@@ -179,6 +184,7 @@ class Plan:
                 "local_size": None if step.local_size is None else list(step.local_size),
                 "args": [{"kind": type(arg).__name__.lower(), **vars(arg)} for arg in step.args],
             }
+            | ({"once": True} if step.once else {})
             for step in self.steps
         ]
         return {"version": PLAN_VERSION, "needs": sorted(set(self.needs)), "steps": steps}

@@ -16,6 +16,7 @@ class Precision:
 PRECISIONS = {
     "fp16": Precision("float16", 2e-3),
     "fp32": Precision("float32", 2e-5),
+    "tf32": Precision("float32", 1e-3),
     "fp64": Precision("float64", 1e-12, ("cl_khr_fp64",)),
     "int32": Precision("int32", 0.0),
     "complex64": Precision("complex64", 2e-5),
