@@ -94,6 +94,7 @@ class Algorithm:
     `starts` lists promising changes to the defaults, best first: the first valid one becomes
     the default configuration, and the others are tried early. `adapt` lists changes, best
     first, that fit a configuration from another shape or device to this one.
+    `portable` is false if it uses one vendor's own instructions on any device.
     """
 
     parameters: Sequence[Parameter]
@@ -104,6 +105,7 @@ class Algorithm:
     suits: Callable[[Shape, Device], bool] = lambda shape, device: True
     starts: Callable[[Shape, Device], Iterable[Mapping[str, Value]]] = lambda shape, device: ()
     adapt: Callable[[Config, Shape, Device], Iterable[Mapping[str, Value]]] = lambda c, s, d: ()
+    portable: bool = True
 
 
 @dataclass(frozen=True, eq=False)
