@@ -7,7 +7,8 @@
 //         inside, so that a tile needs one bounds test
 // im2col  as packed, and the image is unfolded into a matrix first
 //
-// Y_WIDTH outputs are stored at once.
+// Y_WIDTH outputs are stored at once. Each of the GROUPS, along axis 2, is a product of its own;
+// CHANNELS and FILTERS count those of one.
 #include "common.h"
 #include "conv_geometry.h"
 
@@ -29,13 +30,15 @@ typedef struct { const __global storage *start; int top, left; } LineB;
 
 #define PADDED_K (TILES_K * WGD_K)
 #define PADDED_CHANNELS ROUND_UP(CHANNELS, WGD_K)
+#define OWN_GROUP (GROUPS > 1 ? (int)get_group_id(2) : 0)
+#define GROUP_PARTIALS (SPLIT * SIZE_M * PADDED_N)
 
 INLINE LineB window_of(const __global storage *image, uint pixel) {
   const uint within = pixel % OUT_PLANE;
   LineB window;
   window.top = (int)(within / OUT_W) * STRIDE_H - PAD_H;
   window.left = (int)(within % OUT_W) * STRIDE_W - PAD_W;
-  window.start = image + pixel / OUT_PLANE * (CHANNELS * IN_PLANE);
+  window.start = image + pixel / OUT_PLANE * (GROUPS * CHANNELS * IN_PLANE);
   window.start += window.top * IN_W + window.left;
   return window;
 }
@@ -115,7 +118,7 @@ INLINE void store_c(const Operands *operands, int m, int n, const real *sums) {
     const uint pixel = n + e;
     if (SIZE_N % VWND && pixel >= SIZE_N) continue;
     __global storage *to =
-        operands->output + (pixel / OUT_PLANE * (FILTERS * OUT_PLANE) + pixel % OUT_PLANE);
+        operands->output + (pixel / OUT_PLANE * (GROUPS * FILTERS * OUT_PLANE) + pixel % OUT_PLANE);
     STORE_ALIGNED(Y_WIDTH, PACK(Y_WIDTH, sums + e), to + m * OUT_PLANE);
   }
 }
@@ -131,16 +134,21 @@ void convgemm_product(const __global storage *restrict x, const __global storage
 #if SPLIT > 1
                       __global real *restrict partial) {
   Operands operands = {x, w, 0};
+  partial += OWN_GROUP * GROUP_PARTIALS;
 #else
                       __global storage *restrict y, int y_offset) {
-  Operands operands = {x, w, y + y_offset};
+  Operands operands = {x, w, y + y_offset + OWN_GROUP * (FILTERS * OUT_PLANE)};
   __global real *partial = 0;
 #endif
 #if !METHOD_IS(im2col)
-  operands.image += x_offset;
+  operands.image += x_offset + OWN_GROUP * (CHANNELS * IN_PLANE);
+#else
+  operands.image += OWN_GROUP * (PADDED_K * PADDED_N);
 #endif
 #if METHOD_IS(single)
-  operands.weights += w_offset;
+  operands.weights += w_offset + OWN_GROUP * (FILTERS * DEPTH);
+#else
+  operands.weights += OWN_GROUP * (PADDED_K * PADDED_M);
 #endif
   TILE_MEMORY(tiles);
   tile_product(&operands, tiles, partial);
@@ -150,8 +158,8 @@ void convgemm_product(const __global storage *restrict x, const __global storage
 __kernel GROUP_SIZE(ITEMS, 1, 1)
 void convgemm_reduce(const __global real *restrict partial, __global storage *restrict y,
                      int y_offset) {
-  const Operands operands = {0, 0, y + y_offset};
-  tile_reduce(&operands, partial);
+  const Operands operands = {0, 0, y + y_offset + OWN_GROUP * (FILTERS * OUT_PLANE)};
+  tile_reduce(&operands, partial + OWN_GROUP * GROUP_PARTIALS);
 }
 #endif
 
@@ -161,6 +169,8 @@ __kernel GROUP_SIZE(ITEMS, 1, 1)
 void convgemm_pack(const __global storage *restrict w, int w_offset,
                    __global storage *restrict packed) {
   __local real block[32][33];
+  w += OWN_GROUP * (FILTERS * DEPTH);
+  packed += OWN_GROUP * (PADDED_K * PADDED_M);
   const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32, group = get_group_id(0);
   const uint first_m = group % CEIL_DIV(PADDED_M, 32) * 32;
   const uint first_k = group / CEIL_DIV(PADDED_M, 32) * 32;
@@ -184,6 +194,8 @@ void convgemm_unfold(const __global storage *restrict x, int x_offset,
                      __global storage *restrict columns) {
   const uint n = (uint)get_global_id(0) % PADDED_N, step = (uint)get_global_id(0) / PADDED_N;
   if (step >= TILES_K) return;
+  x += OWN_GROUP * (CHANNELS * IN_PLANE);
+  columns += OWN_GROUP * (PADDED_K * PADDED_N);
   const LineB window = window_of(x + x_offset, min(n, (uint)SIZE_N - 1));
   for (uint k = step * WGD_K; k < (step + 1) * WGD_K; k++) {
     const uint r = k / TAPS_W % TAPS_H, s = k % TAPS_W;

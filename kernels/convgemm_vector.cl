@@ -1,6 +1,7 @@
 // Convolution for CPUs. A first step copies the image with its padding, and with the phases of
 // the stride in separate planes of PLANE_H x PLANE_W. Every tap is then a plain shift along the
 // flattened plane, and so a contiguous load; sums that fall between two rows are dropped.
+// Each of the GROUPS, with its CHANNELS and FILTERS, counts as an image of its own.
 //
 // register_block.h explains the block's parameters. Besides those:
 // UNROLL_TAPS    0 unrolls nothing, 1 a row of taps, 2 the whole window
@@ -10,7 +11,7 @@
 
 #define PLANE (PLANE_H * PLANE_W)
 #define PHASES (PHASES_H * PHASES_W)
-#define PLANES (BATCH * CHANNELS * PHASES)
+#define PLANES (BATCH * GROUPS * CHANNELS * PHASES)
 #define SPAN ((OUT_H - 1) * PLANE_W + OUT_W)
 #define FILTER_BLOCKS CEIL_DIV(FILTERS, ROWS)
 #define PIXEL_BLOCKS CEIL_DIV(SPAN, COLUMNS)
@@ -67,14 +68,14 @@ void convgemm(const __global real *restrict planes, const __global storage *rest
               int w_offset, __global storage *restrict y, int y_offset) {
   const int item = get_global_id(0);
   const int image = item / (FILTER_BLOCKS * PIXEL_BLOCKS);
-  if (image >= BATCH) return;
+  if (image >= BATCH * GROUPS) return;
   const int filter = (FILTERS_FIRST ? item : item / PIXEL_BLOCKS) % FILTER_BLOCKS * ROWS;
   const int first = (FILTERS_FIRST ? item / FILTER_BLOCKS : item) % PIXEL_BLOCKS * COLUMNS;
   const int last_row = FILTERS % ROWS ? min(ROWS, FILTERS - filter) - 1 : ROWS - 1;
 
   Lanes sums[ROWS][VECTORS];
   block_clear(sums);
-  const __global storage *weights = w + w_offset + filter * DEPTH;
+  const __global storage *weights = w + w_offset + (image % GROUPS * FILTERS + filter) * DEPTH;
   const __global real *pixels = planes + image * (CHANNELS * PHASES * PLANE) + first;
   NO_UNROLL for (int channel = 0; channel < CHANNELS; channel++) {
     EACH_ROW for (int r = 0; r < TAPS_H; r++)

@@ -95,6 +95,21 @@ def window_defines(shape: Shape) -> dict[str, int]:
     return values
 
 
+def grouped_defines(shape: Shape) -> dict[str, int]:
+    """For a convolution. CHANNELS and FILTERS count those of one group."""
+    return window_defines(shape) | {
+        "BATCH": shape.n,
+        "GROUPS": shape.groups,
+        "CHANNELS": shape.c // shape.groups,
+        "FILTERS": shape.k // shape.groups,
+    }
+
+
+def is_depthwise(shape: Shape) -> bool:
+    """A lone channel does not count: its many filters make a good matrix product."""
+    return bool(shape.groups == shape.c > 1)
+
+
 def awkward_window(rng: np.random.Generator) -> dict[str, int]:
     """A small image and a window that fits it, each axis drawn by itself."""
     if rng.random() < 0.2:  # pointwise windows have vector loads of their own

@@ -1,8 +1,10 @@
 """CLBlast's convolution, on the shapes and the reference of our own."""
 
+import numpy as np
+
 from tuner.clblast.calls import enums, sizes
 from tuner.clblast.library import CONVOLUTION, CROSS_CORRELATION
-from tuner.definition import Device, Shape
+from tuner.definition import Device, InputError, Shape
 from tuner.definition.plan import Argument
 
 from ..common import with_offset
@@ -11,6 +13,22 @@ from .direct import DIRECT
 from .parts import library_kernel
 
 _TUNERS_OWN = {"n": 16, "c": 32, "h": 66, "w": 66, "k": 32, "r": 3, "s": 3}
+# Our fields that CLBlast's routine has no argument for, and the value that it implies.
+_FIXED = {"groups": 1, "prepared": 0}
+
+
+def _check_shape(shape: Shape) -> None:
+    for name, value in _FIXED.items():
+        if shape[name] != value:
+            raise InputError(
+                f"CLBlast's convolution has no {name}={shape[name]}; leave it out, or tune convgemm"
+            )
+    OURS.check_shape(shape)
+
+
+def _awkward_shape(rng: np.random.Generator) -> dict[str, int]:
+    assert OURS.awkward_shape is not None
+    return {name: value for name, value in OURS.awkward_shape(rng).items() if name not in _FIXED}
 
 
 def _arguments(shape: Shape) -> list[Argument]:
@@ -43,8 +61,8 @@ KERNEL = library_kernel(
     reference=OURS.reference,
     tolerance=OURS.tolerance,
     work=OURS.work,
-    check_shape=OURS.check_shape,
+    check_shape=_check_shape,
     default_shapes=lambda device: [_TUNERS_OWN],
-    awkward_shape=OURS.awkward_shape,
+    awkward_shape=_awkward_shape,
     large_shapes=_large_shapes,
 )

@@ -15,15 +15,16 @@ _PIECE_ELEMENTS = 1 << 21
 
 def convolve(shape: Shape, x: NDArray[Any], w: NDArray[Any]) -> NDArray[np.float64]:
     down, across = axes(shape)
-    weights = (w[:, :, ::-1, ::-1] if shape.flip else w).astype(np.float64).reshape(shape.k, -1)
-    depth = weights.shape[1]
+    weights = (w[:, :, ::-1, ::-1] if shape.flip else w).astype(np.float64)
+    weights = weights.reshape(shape.groups, shape.k // shape.groups, -1)
+    depth = shape.c * shape.r * shape.s
     rows = max(1, _PIECE_ELEMENTS // (depth * across.out))
     images = max(1, rows // down.out)
-    y = np.empty((shape.n, shape.k, down.out * across.out))
+    y = np.empty((shape.n, *weights.shape[:2], down.out * across.out))
     for top in range(0, down.out, rows):
         bottom = min(top + rows, down.out)
         # The padding lies in the same places for every image, so it is zeroed once.
-        piece = np.zeros((min(images, shape.n), *w.shape[1:], bottom - top, across.out))
+        piece = np.zeros((min(images, shape.n), shape.c, *w.shape[2:], bottom - top, across.out))
         for first in range(0, shape.n, images):
             source = x[first : first + images]
             columns = piece[: len(source)]
@@ -31,6 +32,6 @@ def convolve(shape: Shape, x: NDArray[Any], w: NDArray[Any]) -> NDArray[np.float
                 to_rows, from_rows = down.overlap(r, top, bottom)
                 to_columns, from_columns = across.overlap(s, 0, across.out)
                 columns[:, :, r, s, to_rows, to_columns] = source[:, :, from_rows, from_columns]
-            out = y[first : first + images, :, top * across.out : bottom * across.out]
-            np.matmul(weights, columns.reshape(len(source), depth, -1), out=out)
+            out = y[first : first + images, ..., top * across.out : bottom * across.out]
+            np.matmul(weights, columns.reshape(*out.shape[:2], -1, out.shape[-1]), out=out)
     return y.reshape(shape.n, shape.k, down.out, across.out)

@@ -22,7 +22,7 @@ from .. import tiles
 from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset
 from ..tile_starts import adapted_tiles, ranked_tiles
 from ..tiles import Loads, Product
-from ..windows import axes, out_plane, window_defines
+from ..windows import axes, grouped_defines, is_depthwise, out_plane
 
 _PACK_BLOCK = 32
 # Below this many multiply-adds for each compute unit, a second launch costs more than it saves.
@@ -33,7 +33,12 @@ _DEEP = 256
 
 @lru_cache(maxsize=16)  # most rules and parameters ask
 def _product(shape: Shape) -> Product:
-    return Product(shape.k, shape.n * out_plane(shape), shape.c * shape.r * shape.s)
+    depth = _channels(shape) * shape.r * shape.s
+    return Product(shape.k // shape.groups, shape.n * out_plane(shape), depth, shape.groups)
+
+
+def _channels(shape: Shape) -> int:
+    return int(shape.c // shape.groups)
 
 
 def _window_depths(shape: Shape) -> list[int]:
@@ -53,16 +58,18 @@ def _methods(shape: Shape, device: Device) -> list[str]:
 
 def _padded_depth(c: Config, shape: Shape) -> int:
     if c.METHOD == "taps":
-        return int(round_up(shape.c, c.WGD_K) * shape.r * shape.s)
+        return int(round_up(_channels(shape), c.WGD_K) * shape.r * shape.s)
     return round_up(_product(shape).k, c.WGD_K)
 
 
 def _packed_elements(c: Config, shape: Shape) -> int:
-    return _padded_depth(c, shape) * round_up(shape.k, c.WGD)
+    product = _product(shape)
+    return product.batch * _padded_depth(c, shape) * round_up(product.m, c.WGD)
 
 
 def _unfolded_elements(c: Config, shape: Shape) -> int:
-    return _padded_depth(c, shape) * round_up(_product(shape).n, c.WGD_N)
+    product = _product(shape)
+    return product.batch * _padded_depth(c, shape) * round_up(product.n, c.WGD_N)
 
 
 def _copies_fit(c: Config, shape: Shape, device: Device) -> bool:
@@ -87,13 +94,9 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     if c.METHOD == "taps":
         product = replace(product, k=_padded_depth(c, shape))
     source, group, size = load_source("convgemm_tiled.cl"), tiles.items(c), shape.dtype.itemsize
-    constants = {
-        "BATCH": shape.n,
-        "FILTERS": shape.k,
-        "Y_WIDTH": aligned_width(shape, c.VWND, out_plane(shape)),
-    }
+    y_width = aligned_width(shape, c.VWND, out_plane(shape))
     options = tiles.options(c, shape, product, *_loads(c, shape))
-    options += defines(window_defines(shape) | constants)
+    options += defines(grouped_defines(shape) | {"Y_WIDTH": y_width})
 
     x, w, y = with_offset("x"), with_offset("w"), with_offset("y")
     packed = Scratch("packed_weights", _packed_elements(c, shape) * size)
@@ -102,11 +105,13 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     steps = []
     if c.METHOD != "single":
         blocks = ceil_div(_padded_depth(c, shape), _PACK_BLOCK)
-        blocks *= ceil_div(round_up(shape.k, c.WGD), _PACK_BLOCK)
-        steps += [Step(source, "convgemm_pack", (*w, packed), [blocks * group], [group], options)]
+        blocks *= ceil_div(round_up(product.m, c.WGD), _PACK_BLOCK)
+        launch = [blocks * group, 1, product.batch], [group, 1, 1], options
+        steps += [Step(source, "convgemm_pack", (*w, packed), *launch, once=bool(shape.prepared))]
     if c.METHOD == "im2col":
-        count = _unfolded_elements(c, shape) // c.WGD_K
-        steps += [Step(source, "convgemm_unfold", (*x, columns), [count], [group], options)]
+        count = _unfolded_elements(c, shape) // (c.WGD_K * product.batch)
+        launch = [count, 1, product.batch], [group, 1, 1], options
+        steps += [Step(source, "convgemm_unfold", (*x, columns), *launch)]
     operands = {"single": (x[0], w[0], x[1], w[1]), "im2col": (columns, packed)}
     args = (*operands.get(c.METHOD, (x[0], packed, x[1])), *((partial,) if c.SPLIT > 1 else y))
     steps += [Step(source, "convgemm_product", args, *tiles.product_grid(c, product), options)]
@@ -126,10 +131,12 @@ def _orders(shape: Shape, device: Device) -> list[dict[str, int | str]]:
     else:
         whole = _window_depths(shape)[:2] or [8]
         orders = [("packed", whole[0]), ("packed", whole[-1]), ("single", whole[0])]
-        if round_up(shape.c, 8) <= 1.1 * shape.c:
+        if round_up(_channels(shape), 8) <= 1.1 * _channels(shape):
             orders.insert(1, ("taps", 8))
-    work = product.m * product.n * product.k
-    if product.k < _DEEP or work < _WORTH_PACKING * device.compute_units:
+    work = product.batch * product.m * product.n * product.k
+    if shape.prepared:  # packing is then free
+        orders.sort(key=lambda order: order[0] == "single")
+    elif product.k < _DEEP or work < _WORTH_PACKING * device.compute_units:
         orders.sort(key=lambda order: order[0] != "single")
     return [
         {"METHOD": method, "WGD_K": depth, "PADA": int(method == "single")}
@@ -168,7 +175,9 @@ TILED = Algorithm(
         *tiles.rules(_product),
         Rule(
             "channel_padding",
-            lambda c, s, d: c.METHOD != "taps" or round_up(s.c, c.WGD_K) <= 1.5 * s.c,
+            lambda c, s, d: (
+                c.METHOD != "taps" or round_up(_channels(s), c.WGD_K) <= 1.5 * _channels(s)
+            ),
             "padding the channels to whole tiles adds at most half",
         ),
         Rule("copies", _copies_fit, "the packed weights and the unfolded image fit in memory"),
@@ -177,5 +186,5 @@ TILED = Algorithm(
     starts=_starts,
     adapt=_adapt,
     offered=tiles.offered,
-    suits=lambda shape, device: not device.is_cpu,
+    suits=lambda shape, device: not device.is_cpu and not is_depthwise(shape),
 )

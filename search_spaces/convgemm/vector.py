@@ -17,9 +17,13 @@ from tuner.definition import (
 
 from .. import blocks
 from ..common import ceil_div, precision_define, real_bytes, scratch_fits, with_offset
-from ..windows import Axis, axes, window_defines
+from ..windows import Axis, axes, grouped_defines, is_depthwise
 
 _MAX_UNROLLED_TAPS = 16
+
+
+def _filters(shape: Shape) -> int:
+    return int(shape.k // shape.groups)
 
 
 def _phases(axis: Axis) -> int:
@@ -53,13 +57,14 @@ def _unrolls(shape: Shape, device: Device) -> list[int]:
 
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
-    values = {**c, "BATCH": shape.n, "FILTERS": shape.k}
+    values = {**c}
     for name, axis in zip("HW", axes(shape), strict=True):
         values |= {f"PLANE_{name}": _extent(axis), f"PHASES_{name}": _phases(axis)}
     source = load_source("convgemm_vector.cl")
-    options = defines(values | precision_define(shape) | window_defines(shape))
+    options = defines(values | precision_define(shape) | grouped_defines(shape))
     planes = Scratch("planes", _spread_elements(shape) * real_bytes(shape))
-    count = shape.n * ceil_div(shape.k, c.ROWS) * ceil_div(_span(shape), c.VECTORS * c.VWND)
+    count = shape.n * shape.groups * ceil_div(_filters(shape), c.ROWS)
+    count *= ceil_div(_span(shape), c.VECTORS * c.VWND)
     spread_args = (*with_offset("x"), planes)
     args = (planes, *with_offset("w"), *with_offset("y"))
     return Plan(
@@ -71,7 +76,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
 
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
-    ranked = blocks.ranked_blocks(shape.k, _span(shape), shape, device)
+    ranked = blocks.ranked_blocks(_filters(shape), _span(shape), shape, device)
     yield from ranked[:6]
     for change in ({"UNROLL_TAPS": 0}, {"UNROLL_TAPS": 2}, {"FILTERS_FIRST": 0}):
         yield from (block | change for block in ranked[:2])
@@ -80,7 +85,7 @@ def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
 
 def _adapt(c: Config, shape: Shape, device: Device) -> list[dict[str, int]]:
     """A borrowed block stays unless it spills registers here, or wastes much at the edges."""
-    ranked = blocks.ranked_blocks(shape.k, _span(shape), shape, device)[:6]
+    ranked = blocks.ranked_blocks(_filters(shape), _span(shape), shape, device)[:6]
     is_good = any((block["ROWS"], block["VECTORS"]) == (c.ROWS, c.VECTORS) for block in ranked)
     return [{}, *ranked] if is_good else ranked
 
@@ -88,14 +93,14 @@ def _adapt(c: Config, shape: Shape, device: Device) -> list[dict[str, int]]:
 VECTOR = Algorithm(
     name="vector",
     parameters=[
-        *blocks.parameters(lambda shape: shape.k),
+        *blocks.parameters(_filters),
         Parameter("UNROLL_TAPS", _unrolls, 1, "unrolls nothing (0), a row (1) or the window (2)"),
         Parameter("FILTERS_FIRST", (0, 1), 1, "neighbouring items share pixels (1) or filters"),
     ],
-    rules=blocks.rules(lambda shape: shape.k),
+    rules=blocks.rules(_filters),
     plan=_plan,
     starts=_starts,
     adapt=_adapt,
     offered=lambda shape, device: scratch_fits(device, _spread_elements(shape), real_bytes(shape)),
-    suits=lambda shape, device: device.is_cpu,
+    suits=lambda shape, device: device.is_cpu and not is_depthwise(shape),
 )
