@@ -1,0 +1,65 @@
+"""Depthwise convolution for CPUs: see kernels/convgemm_depthwise_vector.cl."""
+
+from collections.abc import Iterator
+
+from tuner.definition import (
+    Algorithm,
+    Config,
+    Device,
+    Parameter,
+    Plan,
+    Shape,
+    Step,
+    defines,
+    load_source,
+)
+
+from ..common import ceil_div, precision_define, real_bytes, sizes_to_cover, with_offset
+from ..windows import axes, grouped_defines, is_depthwise
+
+_ITEMS_PER_CORE = 8
+
+
+def _widths(shape: Shape, device: Device) -> list[int]:
+    return sizes_to_cover((4, 8, 16), axes(shape)[1].out)
+
+
+def _bands(shape: Shape, device: Device) -> list[int]:
+    return sizes_to_cover((1, 4, 16, 64, 256), axes(shape)[0].out)
+
+
+def _items(shape: Shape, band: int) -> int:
+    return int(shape.n * shape.k * ceil_div(axes(shape)[0].out, band))
+
+
+def _plan(c: Config, shape: Shape, device: Device) -> Plan:
+    source = load_source("convgemm_depthwise_vector.cl")
+    args = [argument for name in "xwy" for argument in with_offset(name)]
+    options = defines({**c} | precision_define(shape) | grouped_defines(shape))
+    count = _items(shape, c.BAND)
+    return Plan([Step(source, "convgemm_depthwise_vector", args, [count], [1], options)])
+
+
+def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
+    """The device's own width, and the tallest bands that keep every core busy, come first."""
+    native = device.vector_bytes // real_bytes(shape)
+    widths = sorted(_widths(shape, device), key=lambda width: abs(width - native))
+    enough = _ITEMS_PER_CORE * device.compute_units
+    bands = sorted(
+        _bands(shape, device), key=lambda band: (-min(_items(shape, band), enough), -band)
+    )
+    return ({"VWND": width, "BAND": band} for band in bands[:2] for width in widths)
+
+
+DEPTHWISE_VECTOR = Algorithm(
+    name="depthwise_vector",
+    parameters=[
+        Parameter("VWND", _widths, meaning="neighbouring outputs in a vector"),
+        Parameter("BAND", _bands, meaning="rows of a plane that an item computes"),
+    ],
+    plan=_plan,
+    starts=_starts,
+    adapt=lambda c, shape, device: _starts(shape, device),
+    offered=lambda shape, device: is_depthwise(shape),
+    suits=lambda shape, device: device.is_cpu,
+)
