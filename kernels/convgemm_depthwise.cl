@@ -51,9 +51,9 @@ INLINE void read_row(const PLANE_MEMORY *row, bool exists, int left, int shift, 
     if (j < lane || j - lane + READ_WIDTH > WINDOW_W) {
       values[j] = inside ? READ(1, row + (shift + j)) : 0;
     } else if (lane == 0) {
-      VECTOR(READ_WIDTH) vector = 0;
-      if (inside) vector = READ(READ_WIDTH, row + (shift + j));
-      UNPACK(READ_WIDTH, vector, values + j);
+      VECTOR(READ_WIDTH) run = 0;
+      if (inside) run = READ(READ_WIDTH, row + (shift + j));
+      UNPACK(READ_WIDTH, run, values + j);
     }
   }
 }
@@ -99,7 +99,7 @@ INLINE void convolve_block(const PLANE_MEMORY *plane, const PLANE_MEMORY *filter
 }
 
 // A work-group's walk over a flat run of `count` elements, of which `most` is the constant limit.
-#define EACH_VECTOR(width, most, count)                                \
+#define EACH_VECTOR(width, most, count)                                      \
   UNROLL for (uint turn = 0; turn < CEIL_DIV(most, ITEMS * (width)); turn++) \
     if ((at = (turn * ITEMS + item) * (width)) < (count))
 
@@ -123,8 +123,10 @@ void convgemm_depthwise(const __global storage *restrict x, int x_offset,
   uint at;
   EACH_VECTOR(X_WIDTH, PLANES * IN_PLANE, planes * IN_PLANE)
     pixels[turn] = LOAD_ALIGNED(X_WIDTH, x + at);
-  EACH_VECTOR(1, PLANES * FILTERS * TAPS, PLANES * FILTERS * TAPS)
-    weights[turn] = LOAD(w + (first % GROUPS * (FILTERS * TAPS) + at) % (ALL_FILTERS * TAPS));
+  EACH_VECTOR(1, PLANES * FILTERS * TAPS, PLANES * FILTERS * TAPS) {
+    const uint index = first % GROUPS * (FILTERS * TAPS) + at;  // wraps at the next image
+    weights[turn] = LOAD(w + (GROUPS % PLANES ? index % (ALL_FILTERS * TAPS) : index));
+  }
   EACH_VECTOR(X_WIDTH, PLANES * IN_PLANE, planes * IN_PLANE)
     WRITE(X_WIDTH, pixels[turn], inputs + at);
   EACH_VECTOR(1, PLANES * FILTERS * TAPS, PLANES * FILTERS * TAPS) filters[at] = weights[turn];

@@ -152,9 +152,11 @@ def _ranked(method: str, shape: Shape, device: Device) -> list[Start]:
     def distance(c: Config) -> float:
         items = shape.n * shape.c * _blocks(c, shape)
         waste = items * c.ROWS * c.COLUMNS / (shape.n * shape.k * out_plane(shape))
+        is_ragged = across.out % c.COLUMNS > 0 or (method == "direct" and c.COLUMNS % columns > 0)
         return float(
-            abs(math.log2(c.ROWS / rows))
+            abs(math.log2(c.ROWS / rows)) * (1 if method == "direct" else 0.7)
             + 1.5 * abs(math.log2(c.COLUMNS / columns))
+            + 2 * is_ragged
             + 3 * math.log2(waste)
             + 2 * math.log2(max(1, enough / items))
             + 4 * (2 - c.UNROLL_TAPS)
@@ -204,8 +206,8 @@ _FOR_GPUS = Algorithm(
     name="depthwise",
     parameters=[
         Parameter("METHOD", ("direct", "staged"), "direct", "staged goes through local memory"),
-        Parameter("ROWS", lambda s, d: _sides(axes(s)[0]), 1, "rows of a block"),
-        Parameter("COLUMNS", lambda s, d: _sides(axes(s)[1]), 1, "columns of a block"),
+        Parameter("ROWS", lambda s, d: _sides(axes(s)[0]), 2, "rows of a block"),
+        Parameter("COLUMNS", lambda s, d: _sides(axes(s)[1]), 4, "columns of a block"),
         Parameter("UNROLL_TAPS", (0, 1, 2), 2, "unrolls nothing (0), a row (1) or the window (2)"),
         Parameter("GROUP", _group_sizes, 128, "items of a work-group"),
         RELAX_WORKGROUP_SIZE,

@@ -138,6 +138,8 @@ def _orders(shape: Shape, device: Device) -> list[dict[str, int | str]]:
         orders.sort(key=lambda order: order[0] == "single")
     elif product.k < _DEEP or work < _WORTH_PACKING * device.compute_units:
         orders.sort(key=lambda order: order[0] != "single")
+        if product.k >= _DEEP:  # so few work-groups wait out each step's loads: take fewer steps
+            orders.insert(1, ("single", (_window_depths(shape)[:2] or [tiles.WHOLE_TILE])[-1]))
     return [
         {"METHOD": method, "WGD_K": depth, "PADA": int(method == "single")}
         for method, depth in dict.fromkeys(orders)

@@ -25,12 +25,14 @@ DEVICES = [
 
 def by_loops(shape, x, w):
     y = np.zeros(CONVGEMM.arrays(shape)["y"].shape)
+    channels, filters = shape.c // shape.groups, shape.k // shape.groups
+    seen = [[k // filters * channels + c for c in range(channels)] for k in range(shape.k)]
     for oh, ow, r, s in itertools.product(*map(range, (*y.shape[2:], shape.r, shape.s))):
         ih = oh * shape.stride_h + r * shape.dilation_h - shape.pad_h
         iw = ow * shape.stride_w + s * shape.dilation_w - shape.pad_w
         if 0 <= ih < shape.h and 0 <= iw < shape.w:
             weights = w[:, :, -1 - r, -1 - s] if shape.flip else w[:, :, r, s]
-            y[:, :, oh, ow] += (x[:, None, :, ih, iw].astype(float) * weights).sum(axis=2)
+            y[:, :, oh, ow] += (x[:, :, ih, iw][:, seen].astype(float) * weights).sum(axis=2)
     return y
 
 
