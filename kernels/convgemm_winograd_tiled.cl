@@ -1,0 +1,180 @@
+// Winograd's method (winograd.h) for GPUs, in three launches: the transforms of weights and image,
+// the product (tile_product.h), and the transform of the sums. PREPARED weights have a launch of
+// their own. Between the launches lie, as `real` and padded with zeros to whole tiles:
+//
+// windows[POINTS][PADDED_K][PADDED_M]  K is the channels and M the filters
+// patches[PANELS][PADDED_K][WGD_N]     a panel is one point of a block of WGD_N tiles
+// sums[SPLIT][FILTERS][PANELS][WGD_N]  the last launch adds the parts of a split sum
+//
+// tile_product sees the panels side by side, as one matrix of SIZE_N columns.
+//
+// TRANSFORM_ITEMS   items of a work-group in the transforms; each has one patch, window or tile
+// POINTS_FIRST      1 gives neighbouring panels the same tiles, 0 the same weights
+// X_WIDTH, Y_WIDTH  inputs loaded, and outputs stored, at once
+#include "common.h"
+
+typedef real Value;
+typedef struct {
+  const __global real *windows, *patches;
+  __global real *sums;
+} Operands;
+typedef const __global real *LineA;
+typedef const __global real *LineB;
+
+#include "tile_product.h"
+#include "winograd.h"
+
+#define PADDED_K (TILES_K * WGD_K)
+#define BLOCKS CEIL_DIV(TILES, WGD_N)
+#define PANELS (BLOCKS * POINTS)
+// The product takes the blocks backwards, so each launch starts on what the cache still holds.
+#define FIRST_PANEL(block) ((BLOCKS - 1 - (block)) * (POINTS_FIRST ? POINTS : 1))
+#define PANELS_APART (POINTS_FIRST ? 1 : BLOCKS)
+#define POINT_OF(panel) ((panel) / PANELS_APART % POINTS)
+
+// A work-group transforms the windows of 32 filters by STAGED_CHANNELS. They are read along the
+// channels and written along the filters, so they turn in local memory.
+#define STAGED_CHANNELS (TRANSFORM_ITEMS / 32)
+#define STAGED_ROW (STAGED_CHANNELS * TAPS)
+#define STAGED_MEMORY(name) __local real name[32 * (STAGED_ROW + 1)]
+#define FILTER_GROUPS CEIL_DIV(PADDED_M, 32)
+#define WINDOW_GROUPS (FILTER_GROUPS * CEIL_DIV(PADDED_K, STAGED_CHANNELS))
+#define TRANSFORM_KERNEL __kernel GROUP_SIZE(TRANSFORM_ITEMS, 1, 1)
+#define OWN_ITEM ((uint)get_local_id(0) % TRANSFORM_ITEMS)
+
+INLINE void stage_windows(const __global storage *w, __local real *staged, uint group) {
+  UNROLL for (uint i = 0; i < TAPS; i++) {
+    const uint at = i * TRANSFORM_ITEMS + OWN_ITEM, row = at / STAGED_ROW;
+    const uint filter = group % FILTER_GROUPS * 32 + row;
+    const uint k = group / FILTER_GROUPS * STAGED_ROW + at % STAGED_ROW;
+    staged[at + row] = filter < FILTERS && k < DEPTH ? LOAD(w + (filter * DEPTH + k)) : 0;
+  }
+}
+
+INLINE void fill_windows(const __local real *staged, __global real *windows, uint group) {
+  const uint lane = OWN_ITEM % 32, warp = OWN_ITEM / 32;
+  const uint filter = group % FILTER_GROUPS * 32 + lane;
+  const uint channel = group / FILTER_GROUPS * STAGED_CHANNELS + warp;
+  if (filter >= PADDED_M || channel >= PADDED_K) return;
+  real values[POINTS];
+  UNROLL for (int t = 0; t < TAPS; t++)
+    values[TAP_POINT(t)] = staged[lane * (STAGED_ROW + 1) + warp * TAPS + t];
+  transform_window(values);
+  windows += channel * PADDED_M + filter;
+  UNROLL for (int p = 0; p < POINTS; p++) windows[p * (PADDED_K * PADDED_M)] = values[p];
+}
+
+// A patch's row has aligned vectors from X_FIRST to X_END, each wholly inside or outside the image.
+#define X_FIRST (PAD_W % X_WIDTH)
+#define X_END (PATCH_W - (PATCH_W - X_FIRST) % X_WIDTH)
+
+INLINE void load_row(const __global storage *from, int left, bool exists, real *row) {
+  UNROLL for (int j = 0; j < PATCH_W; j++) {
+    const bool inside = exists & ((uint)(left + j * DILATION_W) < IN_W);
+    if (j < X_FIRST || j >= X_END) {
+      row[j] = inside ? LOAD(from + j * DILATION_W) : 0;
+    } else if ((j - X_FIRST) % X_WIDTH == 0) {
+      VECTOR(X_WIDTH) value = 0;
+      if (inside) value = LOAD_ALIGNED(X_WIDTH, from + j * DILATION_W);
+      UNPACK(X_WIDTH, value, row + j);
+    }
+  }
+}
+
+INLINE void fill_patches(const __global storage *x, __global real *patches, uint group) {
+  const uint item = group * TRANSFORM_ITEMS + OWN_ITEM, lane = item % WGD_N;
+  const uint channel = item / WGD_N % PADDED_K, block = item / (WGD_N * PADDED_K);
+  if (block >= BLOCKS) return;
+  const uint tile = block * WGD_N + lane;
+  const bool exists = (TILES % WGD_N == 0 || tile < TILES) && channel < CHANNELS;
+  const Corner corner = corner_of(tile);
+  const int top = corner.top - PAD_H, left = corner.left - PAD_W;
+  x += ((uint)corner.image * CHANNELS + channel) * IN_PLANE;
+  x += top * IN_W + left;
+  real values[POINTS];
+  UNROLL for (int i = 0; i < PATCH_H; i++)
+    load_row(x + i * DILATION_H * IN_W, left, exists & ((uint)(top + i * DILATION_H) < IN_H),
+             values + i * PATCH_W);
+  transform_patch(values);
+  patches += (FIRST_PANEL(block) * PADDED_K + channel) * WGD_N + lane;
+  UNROLL for (int p = 0; p < POINTS; p++)
+    patches[p * (PANELS_APART * PADDED_K * WGD_N)] = values[p];
+}
+
+#if PREPARED
+TRANSFORM_KERNEL
+void winograd_weights(const __global storage *restrict w, int w_offset,
+                      __global real *restrict windows) {
+  STAGED_MEMORY(staged);
+  stage_windows(w + w_offset, staged, get_group_id(0));
+  barrier(CLK_LOCAL_MEM_FENCE);
+  fill_windows(staged, windows, get_group_id(0));
+}
+
+TRANSFORM_KERNEL
+void winograd_image(const __global storage *restrict x, int x_offset,
+                    __global real *restrict patches) {
+  fill_patches(x + x_offset, patches, get_group_id(0));
+}
+#else
+TRANSFORM_KERNEL
+void winograd_inputs(const __global storage *restrict w, int w_offset,
+                     __global real *restrict windows, const __global storage *restrict x,
+                     int x_offset, __global real *restrict patches) {
+  STAGED_MEMORY(staged);
+  const uint group = get_group_id(0);
+  if (group < WINDOW_GROUPS) stage_windows(w + w_offset, staged, group);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (group < WINDOW_GROUPS) fill_windows(staged, windows, group);
+  else fill_patches(x + x_offset, patches, group - WINDOW_GROUPS);
+}
+#endif
+
+INLINE LineA line_a(const Operands *operands, int m) { return operands->windows + m; }
+INLINE LineB line_b(const Operands *operands, int n) { return operands->patches + (uint)n % WGD_N; }
+
+INLINE VECTOR(A_WIDTH) load_a(LineA line, uint k, uint ahead) {
+  return *(const __global VECTOR(A_WIDTH) *)(line + k * PADDED_M + ahead * PADDED_M);
+}
+
+INLINE VECTOR(B_WIDTH) load_b(LineB line, uint k, uint ahead) {
+  return *(const __global VECTOR(B_WIDTH) *)(line + k * WGD_N + ahead * WGD_N);
+}
+
+INLINE void store_c(const Operands *operands, int m, int n, const real *sums) {
+  *(__global VECTOR(VWND) *)(operands->sums + (m * SIZE_N + n)) = PACK(VWND, sums);
+}
+
+__kernel GROUP_SIZE(ITEMS, 1, 1)
+void winograd_product(const __global real *restrict windows, const __global real *restrict patches,
+                      __global real *restrict sums) {
+  const uint panel = (uint)get_group_id(0) / TILES_M;
+  const Operands operands = {windows + POINT_OF(panel) * (PADDED_K * PADDED_M),
+                             patches + panel * (PADDED_K * WGD_N), sums};
+  TILE_MEMORY(tiles);
+  tile_product(&operands, tiles, sums);
+}
+
+TRANSFORM_KERNEL
+void winograd_output(const __global real *restrict sums, __global storage *restrict y,
+                     int y_offset) {
+  const uint item = get_global_id(0), lane = item % WGD_N;
+  const uint filter = item / WGD_N % FILTERS, block = item / (WGD_N * FILTERS);
+  if (block * WGD_N + lane >= TILES) return;
+  sums += filter * SIZE_N + FIRST_PANEL(block) * WGD_N + lane;
+  real values[POINTS];
+  UNROLL for (int p = 0; p < POINTS; p++) values[p] = sums[p * (PANELS_APART * WGD_N)];
+  NO_UNROLL for (int part = 1; part < SPLIT; part++) {
+    sums += FILTERS * SIZE_N;
+    UNROLL for (int p = 0; p < POINTS; p++) values[p] += sums[p * (PANELS_APART * WGD_N)];
+  }
+  transform_sums(values);
+
+  const Corner corner = corner_of(block * WGD_N + lane);
+  y += y_offset;
+  y += (corner.image * FILTERS + filter) * OUT_PLANE + corner.top * OUT_W + corner.left;
+  UNROLL for (int i = 0; i < TILE_H; i++)
+    UNROLL for (int j = 0; j < TILE_W; j += Y_WIDTH)
+      if (HAS_OUTPUT(corner, i, j))
+        STORE_ALIGNED(Y_WIDTH, PACK(Y_WIDTH, values + i * PATCH_W + j), y + OUTPUT_AT(i, j));
+}
