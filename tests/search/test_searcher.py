@@ -61,3 +61,16 @@ def test_failures_do_not_attract_the_search():
     asked = run(Searcher(bowl()), lambda p: None if p["A"] < 4 else depth(p), 120)
     assert sum(params["A"] < 4 for params in asked) < 40
     assert min(map(depth, asked)) <= 2
+
+
+def test_starts_take_turns_until_an_algorithm_is_far_behind():
+    def algorithm(name):
+        starts = [{"A": a} for a in range(8)]
+        return Algorithm([Parameter("A", range(50))], None, (), name, starts=lambda s, d: starts)
+
+    times = {"near": 1.6, "slow": 1.8, "fast": 1.0, "broken": None}
+    searcher = Searcher(space_of(*map(algorithm, times)))
+    asked = run(searcher, lambda p: times[p["ALGORITHM"]], limit=24, batch=1)
+    early = [(name, a) for a in range(4) for name in times]
+    late = [(name, a) for a in range(4, 8) for name in ("near", "fast")]
+    assert [(p["ALGORITHM"], p["A"]) for p in asked] == early + late

@@ -5,6 +5,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 
 import numpy as np
 import optuna
@@ -18,9 +19,12 @@ from tuner.search.moves import nearest_untried
 from tuner.search.priors import Prior
 from tuner.search.samplers import sampler_factory
 
+# An algorithm loses its other starts once this many trials are all this far behind the best.
+_FAIR_TRIALS, _FAR_BEHIND = 4, 1.7
+
 
 class Searcher:
-    """Proposes the default, then `hints`, then the definition's starts, then samples."""
+    """Proposes the default, then `hints`, then each algorithm's starts in turns, then samples."""
 
     def __init__(
         self,
@@ -37,9 +41,10 @@ class Searcher:
                 sampler=sampler_factory(sampler)(space, self._rng, priors)
             )
         first = (space.point(params) for params in (space.default, *hints))
-        starts = ((index, row) for index, grid in enumerate(space.grids) for row in grid.starts())
+        starts = ([(index, row) for row in grid.starts()] for index, grid in enumerate(space.grids))
         self._hints = deque(point for point in first if point is not None)
-        self._starts = deque(starts)
+        self._starts = deque(point for turn in zip_longest(*starts) for point in turn if point)
+        self._times: list[list[float]] = [[] for _ in space.grids]
         self._tried: set[Point] = set()
         self._pending: dict[Point, optuna.Trial] = {}
 
@@ -48,6 +53,7 @@ class Searcher:
         point = self._space.point(params)
         if point is not None and point not in self._tried:
             self._tried.add(point)
+            self._times[point[0]].append(_objective(time_ms))
             self.study.add_trial(
                 optuna.trial.create_trial(
                     params=self._encoding.encode(point),
@@ -61,7 +67,7 @@ class Searcher:
         if isinstance(self.study.sampler, SpaceSampler):
             self.study.sampler.closing = closing
         with _quietly():
-            point = self._next_of(self._hints) or self._next_of(self._starts) or self._sampled()
+            point = self._next_of(self._hints) or self._next_start() or self._sampled()
         return self._asked(point)
 
     def ask_hint(self) -> Params | None:
@@ -72,6 +78,7 @@ class Searcher:
     def tell(self, params: Params, time_ms: float | None) -> None:
         point = self._space.point(params)
         assert point is not None
+        self._times[point[0]].append(_objective(time_ms))
         with _quietly():
             self.study.tell(self._pending.pop(point), _objective(time_ms))
 
@@ -86,6 +93,15 @@ class Searcher:
             if (point := queued.popleft()) not in self._tried:
                 return self._force(point)
         return None
+
+    def _next_start(self) -> Point | None:
+        bests = [min(times, default=math.inf) for times in self._times]
+        self._starts = deque(
+            (index, row)
+            for index, row in self._starts
+            if len(self._times[index]) < _FAIR_TRIALS or bests[index] <= _FAR_BEHIND * min(bests)
+        )
+        return self._next_of(self._starts)
 
     def _sampled(self) -> Point | None:
         trial = self.study.ask()
