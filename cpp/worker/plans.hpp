@@ -43,6 +43,7 @@ class LoadedPlan {
   std::map<std::string, tuned::Argument> owned;
   std::vector<std::string_view> names;  // of all that must be bound
   std::optional<tuned::Executor> executor;
+  bool has_once = false;
 
   // The request has one binary for each distinct program, in the order of the steps.
   LoadedPlan(const Queue& queue, const Request& request) {
@@ -63,6 +64,7 @@ class LoadedPlan {
         program = load_program(queue, request.blobs.at(loaded.size() - 1),
                                std::string(steps[at].options));
       programs.push_back(program.get());
+      has_once |= steps[at].once;
       steps[at].args = arena_.keep(disowned(steps[at].args));
     }
     executor = unwrap(

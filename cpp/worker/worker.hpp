@@ -146,12 +146,15 @@ class Worker {
     for (const Json& entry : header["schedule"].items) {
       LoadedPlan& plan = bound(header["problem"], entry.items.at(0).text);
       const std::size_t runs = std::max<std::size_t>(1, size_of(entry.items.at(1)));
-      if (runs > 1) enqueue(plan);  // short enough for what the last plan left in caches to matter
+      // A short plan meets what the last one left in the caches, and any plan what it left in the
+      // scratch buffers that `once` steps fill.
+      if (runs > 1 || plan.has_once) enqueue(plan);
       queue_->finish();
       Events events;
       const Clock::time_point start = Clock::now();
       for (std::size_t run = 0; run < runs; ++run)
-        for (auto& event : enqueue(plan)) events.push_back(std::move(event));
+        for (auto& event : unwrap(plan.executor->enqueue_prepared(queue_->get())))
+          events.push_back(std::move(event));
       queue_->finish();
       const std::chrono::duration<double, std::milli> wall = Clock::now() - start;
       wait(events);  // throws if a kernel failed

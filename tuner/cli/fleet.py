@@ -8,6 +8,7 @@ from pathlib import Path
 from tuner.cli.order import Order
 from tuner.cli.progress import note, progress_line
 from tuner.cli.tuning import finish
+from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.registry import location_of
 from tuner.devices.device import Device
 from tuner.devices.discovery import names_device
@@ -22,7 +23,9 @@ from tuner.store.database import Database
 from tuner.tuning.job import Result
 
 
-def tune_fleet(order: Order, device: str | None, address: str | None) -> None:
+def tune_fleet(
+    order: Order, device: str | None, address: str | None, demand: Demand = NO_DEMAND
+) -> None:
     """On the cluster at `address`, or else on this machine."""
     if order.shared:
         raise InputError(
@@ -37,7 +40,7 @@ def tune_fleet(order: Order, device: str | None, address: str | None) -> None:
             farm = resources.enter_context(Cluster(address, note))
         file = order.kernel and location_of(order.kernel)
         files = bundle(Path(file)) if file and address is not None else {}
-        tasks = _tasks(order, _kinds(farm.slots(), device), files)
+        tasks = _tasks(order, _kinds(farm.slots(), device), files, demand)
         database = resources.enter_context(Database(order.database))
         with progress_line(f"{len(tasks)} to tune") as show:
 
@@ -66,13 +69,16 @@ def _kinds(slots: Sequence[Slot], choice: str | None) -> list[Device]:
     )
 
 
-def _tasks(order: Order, kinds: Sequence[Device], files: Mapping[str, bytes]) -> list[Task]:
+def _tasks(
+    order: Order, kinds: Sequence[Device], files: Mapping[str, bytes], demand: Demand = NO_DEMAND
+) -> list[Task]:
     """A kind of device that cannot run something must not keep the others from it."""
     tasks: list[Task] = []
     refusals: list[str] = []
     for kind in kinds:
         try:
             spaces, efforts = order.work_for(kind)
+            spaces = [space.under(demand) for space in spaces]
         except InputError as error:
             refusals.append(str(error))
             continue
@@ -89,7 +95,7 @@ def _tasks(order: Order, kinds: Sequence[Device], files: Mapping[str, bytes]) ->
             name = location_of(kernel) or kernel.name
             name = Path(name).name if files else name
             recipe = KernelRecipe(
-                name, files, shape.values, shape.precision, order.narrowing, order.limits
+                name, files, shape.values, shape.precision, order.narrowing, order.limits, demand
             )
             tasks.append(Task(space, recipe, effort))
     if not tasks:

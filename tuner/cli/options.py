@@ -38,6 +38,13 @@ ShapeOption = Annotated[
 ShapesOption = Annotated[
     Path | None, typer.Option("--shapes", metavar="FILE", help="A CSV file with one shape a row.")
 ]
+PortableOption = Annotated[
+    bool, typer.Option("--portable", help="Leave out one vendor's instructions and extensions.")
+]
+MaxErrorOption = Annotated[
+    float | None,
+    typer.Option(metavar="ERROR", help="A limit on the error, tighter than the precision's."),
+]
 PrecisionOption = Annotated[
     str | None,
     typer.Option("--precision", metavar="NAME", help="`tune kernels` lists each kernel's."),

@@ -41,7 +41,7 @@ def print_results(results: Sequence[Mapping[str, Any]]) -> None:
         groups.setdefault(title, []).append(result)
     for position, (title, group) in enumerate(groups.items()):
         print("\n" * bool(position) + printable(title))
-        headers = ("#", "shape", "ms", "95% interval", "vs default", "rate", "trials")
+        headers = ("#", "shape", "ms", "95% interval", "vs default", "rate", "error", "trials")
         print_table(headers, ((n, *_row(result)) for n, result in enumerate(group, 1)))
         for number, result in enumerate(group, 1):
             word = "best imported" if result.get("imported") else "winner"
@@ -83,5 +83,6 @@ def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
         "-".join(map(milliseconds, result["time_ci_ms"] or ())) or "-",
         f"{default / result['time_ms']:.2f}x" if default else "-",
         rate,
+        "-" if result.get("error") is None else f"{result['error']:.2g}",
         count_trials(result["trials"]),
     )

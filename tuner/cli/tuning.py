@@ -12,6 +12,8 @@ from tuner.cli.options import (
     DeviceOption,
     JsonOption,
     KernelArgument,
+    MaxErrorOption,
+    PortableOption,
     PrecisionOption,
     SeedOption,
     SetOption,
@@ -36,6 +38,7 @@ from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_li
 from tuner.errors import InputError, NoWinnerError, TunerError
 
 if TYPE_CHECKING:
+    from tuner.definition.demand import Demand
     from tuner.definition.space import Space
     from tuner.measure.far import Target
     from tuner.tuning.job import Effort, Observer, Progress, Result
@@ -75,6 +78,8 @@ def run(
         str | None, typer.Option(metavar="NAME", help="model, evolution, random, tpe or nsga2.")
     ] = None,
     settings: SetOption = None,
+    portable: PortableOption = False,
+    max_error: MaxErrorOption = None,
     shared: Annotated[
         bool, typer.Option("--shared", help="Find one configuration for all the shapes.")
     ] = False,
@@ -92,6 +97,7 @@ def run(
 ) -> None:
     """Tune a kernel, or `all`, and store the verified winners."""
     from tuner.clblast.families import family_of
+    from tuner.definition.demand import Demand
     from tuner.definition.registry import find_kernel
     from tuner.locations import database_path
     from tuner.measure.far import select_target
@@ -106,6 +112,11 @@ def run(
     limits = read_limits(timeout, cooldown, max_launch_ms)
     if everything and (shape or shapes or settings or shared):
         raise InputError("shapes, --set and --shared belong to one kernel; name it instead of all")
+    demand = Demand(portable, max_error)
+    if everything and max_error is not None:
+        raise InputError("--max-error belongs to one kernel; name it instead of all")
+    if demand.variant and family_of(kernel.lower()):
+        raise InputError("CLBlast keeps one setting a device; leave out --portable and --max-error")
     definition = None if everything else find_kernel(kernel)
     use_library(library, kernel)
     order = Order(
@@ -125,23 +136,24 @@ def run(
             raise InputError("--via tunes one device; leave out --cluster and --device all")
         from tuner.cli.fleet import tune_fleet
 
-        tune_fleet(order, device, cluster)
+        tune_fleet(order, device, cluster, demand)
     elif shared:
-        _tune_shared(order, select_target(device, via))
+        _tune_shared(order, select_target(device, via), demand)
     else:
-        _tune_singly(order, select_target(device, via))
+        _tune_singly(order, select_target(device, via), demand)
 
 
-def _tune_singly(order: Order, target: "Target") -> None:
+def _tune_singly(order: Order, target: "Target", demand: "Demand") -> None:
     from tuner.tuning.session import Session
 
     spaces, efforts = order.work_for(target.description)
+    spaces = [space.under(demand) for space in spaces]
     with Session(target, spaces, order.limits, order.database) as session:
         outcome = tune_each(session, spaces, efforts)
     finish(*outcome, order.as_json)
 
 
-def _tune_shared(order: Order, target: "Target") -> None:
+def _tune_shared(order: Order, target: "Target", demand: "Demand") -> None:
     from tuner.clblast.definition import LibrarySpace
     from tuner.clblast.families import family_of
     from tuner.tuning.combined import CombinedSpace, Member
@@ -150,7 +162,7 @@ def _tune_shared(order: Order, target: "Target") -> None:
     spaces, _ = order.work_for(target.description)
     members = [Member(space, order.shapes.get(space.shape, 1.0)) for space in spaces]
     kind = LibrarySpace if family_of(spaces[0].kernel.name) else CombinedSpace
-    space = kind(members, order.narrowing)
+    space = kind(members, order.narrowing).under(demand)
     count = len(space.members)
     title = f"{space.kernel.name}, one setting for {count} shape{'s' * (count > 1)}"
     title += f" on {space.device.label}"

@@ -10,6 +10,7 @@ from tuner.cli.options import (
     DeviceOption,
     JsonOption,
     KernelArgument,
+    PortableOption,
     PrecisionOption,
     SeedOption,
     SetOption,
@@ -33,6 +34,7 @@ def verify(
     shapes: ShapesOption = None,
     precision: PrecisionOption = None,
     settings: SetOption = None,
+    portable: PortableOption = False,
     via: ViaOption = None,
     max_launch_ms: MaxLaunchOption = None,
     timeout: TimeoutOption = "30s",
@@ -61,6 +63,7 @@ def verify(
         shapes=given,
         narrowing=narrowing,
         limits=limits,
+        portable=portable,
     )
     with progress_line(f"verifying {definition.name}") as show:
         for finding in checks:

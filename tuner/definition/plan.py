@@ -127,10 +127,17 @@ class Plan:
         args = (arg for step in self.steps for arg in step.args)
         return {arg.name: arg for arg in args if isinstance(arg, Scratch | Image)}
 
+    @cached_property
+    def preparation(self) -> "Plan":
+        """The steps marked `once`, which count in no time."""
+        return Plan([step for step in self.steps if step.once])
+
     def obstacle(self, device: Device) -> str | None:
         """Why the device cannot launch this plan, if that is plain before building it."""
         if lacking := [need for need in self.needs if not device.has(need)]:
             return f"the device lacks {', '.join(lacking)}"
+        if self.steps and all(step.once for step in self.steps):
+            return "every step is marked once, so a repeated call would do nothing"
         for step in self.steps:
             size, group = step.global_size, step.local_size
             if not 1 <= len(size) <= 3 or min(size) < 1:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tuner.definition.demand import error_limit
 from tuner.definition.kernel import Array, Kernel, Values
-from tuner.definition.precision import PRECISIONS
 from tuner.definition.shape import Shape
 from tuner.errors import InputError
 
@@ -67,10 +67,9 @@ def make_problem(kernel: Kernel, shape: Shape, seed: int = 0) -> Problem:
                 )
             # Rounded here, so that the reference starts from what the device gets.
             values[name] = np.ascontiguousarray(data, array.dtype).reshape(array.shape)
-    tolerance = kernel.tolerance(shape)
-    limit = PRECISIONS[shape.precision].error_limit if tolerance.limit is None else tolerance.limit
+    limit, typical = error_limit(kernel, shape), kernel.tolerance(shape).typical
     compare = partial(kernel.compare, shape) if kernel.compare else None
-    problem = Problem(arrays, values, None, limit, tolerance.typical, compare)
+    problem = Problem(arrays, values, None, limit, typical, compare)
     return problem.expecting(kernel.reference(shape, values)) if kernel.reference else problem
 
 

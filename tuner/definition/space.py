@@ -1,11 +1,14 @@
 """The valid configurations of a kernel for one shape on one device."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.grid import MAX_LISTED, VALID, Grid, Row
 from tuner.definition.kernel import Algorithm, Kernel, Values
 from tuner.definition.parameters import ALGORITHM, Params
@@ -36,6 +39,8 @@ class Space:
     with `everything`.
     """
 
+    demand = NO_DEMAND
+
     def __init__(
         self,
         kernel: Kernel,
@@ -53,8 +58,27 @@ class Space:
         grids = [grid for each in offered if (grid := self._narrowed_grid(each, chosen))]
         if not grids:
             raise InputError(f"no one algorithm has all of {', '.join(chosen)}; set fewer")
-        suited = [grid for grid in grids if grid.algorithm.suits(shape, device)]
-        self.grids = grids if everything or ALGORITHM in chosen else suited or grids
+        self._offered, self._is_unsuited_wanted = grids, everything or ALGORITHM in chosen
+        self.grids = self._searched(grids)
+
+    def under(self, demand: Demand) -> Self:
+        """The same space for a user who asks for portable code, or for a smaller error."""
+        if demand == self.demand:
+            return self
+        self._check(demand)
+        grids = [grid for grid in self._offered if grid.algorithm.portable or not demand.portable]
+        if not grids:
+            raise self._only_vendor_code()
+        space = copy.copy(self)
+        vars(space).pop("default", None)
+        space.demand, space.grids = demand, self._searched(grids)
+        return space
+
+    def allows(self, params: Values) -> bool:
+        """Whether a configuration is as portable as demanded, which only its plan can tell."""
+        return not self.demand.portable or self.demand.allows_code(
+            self.kernel.algorithm_of(params), self.plan(params)
+        )
 
     def params(self, point: Point) -> Params:
         return self.grids[point[0]].params(point[1])
@@ -74,13 +98,19 @@ class Space:
     def default(self) -> Params:
         """The first valid start, else a valid configuration close to the defaults."""
         for grid in self.grids:
-            if (row := next(grid.starts(), None)) is not None:
-                return grid.params(row)
+            for params in filter(self.allows, map(grid.params, grid.starts())):
+                return params
+        has_valid = False
         for grid in self.grids:
             rows = grid.sample(2000, np.random.default_rng(0))
             if len(rows):
+                has_valid = True
                 distance = np.abs(rows - np.array(grid.closest_row({}))).sum(axis=1)
-                return grid.params(rows[distance.argmin()].tolist())
+                closest = rows[distance.argsort(kind="stable")].tolist()
+                for params in filter(self.allows, map(grid.params, closest)):
+                    return params
+        if has_valid:
+            raise self._only_vendor_code()
         culprits = dict.fromkeys(
             f"{rule.name} ({rule.reason})" if rule.reason else rule.name
             for grid in self.grids
@@ -90,6 +120,19 @@ class Space:
         raise InputError(
             f"the rules leave no configuration of {self.kernel.name}: {'; '.join(culprits)}; "
             "allow more values"
+        )
+
+    def _check(self, demand: Demand) -> None:
+        demand.check_tightens(self.kernel, self.shape)
+
+    def _searched(self, grids: list[Grid]) -> list[Grid]:
+        suited = [grid for grid in grids if grid.algorithm.suits(self.shape, self.device)]
+        return grids if self._is_unsuited_wanted else suited or grids
+
+    def _only_vendor_code(self) -> InputError:
+        return InputError(
+            f"every allowed configuration of {self.kernel.name} uses vendor code; allow others, "
+            "or do not ask for portable code"
         )
 
     def _read_narrowing(

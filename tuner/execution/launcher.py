@@ -33,11 +33,14 @@ class Launcher:
     def __init__(self, plan: Plan, programs: Programs, device: cl.Device) -> None:
         self.plan = plan
         self._launches: list[tuple[cl.Kernel, Any, Any]] = []
+        self._repeated: list[tuple[cl.Kernel, Any, Any]] = []
         self._slots: dict[str, list[tuple[cl.Kernel, int, Any]]] = {}
         self._numbers: dict[tuple[cl.Kernel, int], bytes] = {}
         for step in plan.steps:
             kernel = _checked_kernel(programs[step.program], step, device)
             self._launches.append((kernel, step.global_size, step.local_size))
+            if not step.once:
+                self._repeated.append(self._launches[-1])
             for index, arg in enumerate(step.args):
                 if isinstance(arg, Constant):
                     kernel.set_arg(index, np.array(arg.values, arg.dtype).tobytes())
@@ -70,10 +73,11 @@ class Launcher:
         wait_for: Sequence[cl.Event] | None = None,
         *,
         out_of_order: bool = False,
+        again: bool = False,
     ) -> list[cl.Event]:
-        """One event a step; the last one completes the plan."""
+        """One event a step; the last one completes the plan. `again` skips the `once` steps."""
         events = []
-        for kernel, size, group in self._launches:
+        for kernel, size, group in self._repeated if again else self._launches:
             event = cl.enqueue_nd_range_kernel(queue, kernel, size, group, None, wait_for)
             events.append(event)
             wait_for = [event] if out_of_order else None

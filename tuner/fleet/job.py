@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.parameters import Params
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Narrowing, Space
@@ -37,10 +38,12 @@ class KernelRecipe:
     precision: str
     narrowing: Narrowing | None
     limits: Limits
+    demand: Demand = NO_DEMAND
 
     def space(self, device: Device, scratch: Path) -> Space:
         kernel = find_kernel(self._unpack(scratch) if self.files else self.kernel)
         space = Space(kernel, kernel.shape(self.shape, self.precision), device, self.narrowing)
+        space = space.under(self.demand)
         check_feasible(space)
         return space
 

@@ -63,6 +63,7 @@ class Tables:
             self.span("std::size_t", map(literal, step.global_size)),
             self.span("std::size_t", map(literal, step.local_size or ())),
             self.rows("Argument", map(self._argument, step.args)),
+            *[literal(True)] * step.once,
         )
 
     def _argument(self, arg: Argument) -> str:

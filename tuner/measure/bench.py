@@ -34,7 +34,7 @@ class WorkerBench:
         self._load()
         readings = self._backend.read(self._number, schedule)
         return [
-            clock.milliseconds(reading, len(plan.steps))
+            clock.milliseconds(reading, len(plan.steps) - len(plan.preparation.steps))
             for reading, (plan, _) in zip(readings, schedule, strict=True)
         ]
 

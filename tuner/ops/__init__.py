@@ -7,9 +7,11 @@ from tuner.ops.matmul import gemm
 from tuner.ops.packed import Packed
 from tuner.ops.transposition import transpose
 from tuner.ops.unfolding import col2im, im2col
+from tuner.runtime.prepared import Prepared, prepare
 
 __all__ = [
     "Packed",
+    "Prepared",
     "binary",
     "col2im",
     "convgemm",
@@ -17,5 +19,6 @@ __all__ = [
     "gemm_image",
     "im2col",
     "prelu",
+    "prepare",
     "transpose",
 ]

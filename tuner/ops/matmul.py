@@ -23,6 +23,9 @@ def gemm(
     trans_b: bool = False,
     alpha: float = 1.0,
     beta: float = 0.0,
+    precision: str | None = None,
+    portable: bool = False,
+    max_error: float | None = None,
     queue: cl.CommandQueue | None = None,
     wait_for: Events = None,
     db: DatabaseName = None,
@@ -39,7 +42,16 @@ def gemm(
     target: Any = out
     if is_batch_of_one and getattr(out, "shape", ())[:-2] == (1,):
         target = target[0]
-    made = _GEMM((left, right), options, target, queue, wait_for, db, factors)
+    made = _GEMM(
+        (left, right),
+        options,
+        target,
+        queue,
+        wait_for,
+        db,
+        factors,
+        (precision, portable, max_error),
+    )
     if out is not None:
         return out
     result: ArrayT = made.reshape(1, *made.shape) if is_batch_of_one else made

@@ -11,7 +11,7 @@ from tuner.store.database import Database
 from tuner.store.peaks import COPY, Peak, put_peaks
 from tuner.store.records import Record
 
-_REAL_PARTS = {"complex64": "fp32", "complex128": "fp64"}
+_ARITHMETIC = {"tf32": "fp32", "complex64": "fp32", "complex128": "fp64"}
 
 
 @dataclass(frozen=True)
@@ -85,5 +85,5 @@ def measure_missing(
 
 def _work(record: Record) -> dict[str, int]:
     precision = record.key.precision
-    work = {_REAL_PARTS.get(precision, precision): record.flops, COPY: record.bytes}
+    work = {_ARITHMETIC.get(precision, precision): record.flops, COPY: record.bytes}
     return {measure: amount for measure, amount in work.items() if amount > 0}

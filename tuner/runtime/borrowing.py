@@ -1,11 +1,13 @@
 """Fits parameters that won on one shape or device to another."""
 
+from tuner.definition.demand import Demand
 from tuner.definition.grid import Grid
-from tuner.definition.kernel import Kernel
+from tuner.definition.kernel import Algorithm, Kernel
 from tuner.definition.parameters import Config, Params
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape
 from tuner.devices.device import Device
+from tuner.store.records import Record
 
 
 class UnfitError(Exception):
@@ -43,3 +45,13 @@ def borrow(
             return grid.params(row), plan
         causes.append(obstacle)
     raise UnfitError(causes[0])
+
+
+def check_demand(demand: Demand, record: Record, algorithm: Algorithm | None, plan: Plan) -> None:
+    """`plan` is what the record's parameters give here."""
+    if not demand.allows_code(algorithm, plan):
+        raise UnfitError("it uses vendor code")
+    if not demand.allows_error(record.error):
+        raise UnfitError(f"its error, {record.error:.2g}, is over {demand.max_error:g}")
+    if demand.max_error is not None and set(plan.needs) != set(record.plan.needs):
+        raise UnfitError("its error was measured with other instructions")

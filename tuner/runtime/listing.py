@@ -30,7 +30,7 @@ class Listing:
         return {name: kernel.fields for name, kernel in self.kernels.items()}
 
     def trials(self, record: Record) -> dict[str, int]:
-        return self.counts.get(identity(record.key), {})
+        return self.counts.get(identity(record.key.of_trials), {})
 
     def stale(self) -> list[bool]:
         """A device that is not in this machine counts with the driver it was last tuned under."""

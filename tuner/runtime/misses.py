@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
+from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.kernel import Kernel
 from tuner.definition.registry import location_of
 from tuner.definition.shape import Shape
@@ -32,7 +33,9 @@ def on_miss(setting: str | None) -> None:
     Saves.latest = object()  # shapes that have already run are looked up again
 
 
-def handle_miss(kernel: Kernel, shape: Shape, device: cl.Device, path: Path) -> bool:
+def handle_miss(
+    kernel: Kernel, shape: Shape, device: cl.Device, path: Path, demand: Demand = NO_DEMAND
+) -> bool:
     """Whether the database may have changed. A failure is a warning: the call can still run."""
     action, value = _parsed(_chosen or os.environ.get("TUNER_ON_MISS") or "ignore")
     if action == "ignore":
@@ -42,7 +45,7 @@ def handle_miss(kernel: Kernel, shape: Shape, device: cl.Device, path: Path) -> 
             file = Path(value).expanduser() / f"{kernel.name}-{shape.precision}.csv"
             failure = _log(shape, file)
         else:
-            failure = _tune(kernel, shape, device, path, value)
+            failure = _tune(kernel, shape, device, path, value, demand)
     if failure:
         warnings.warn(f"could not {action} {kernel.name} {shape}: {failure}", stacklevel=2)
     return action == "tune"
@@ -60,24 +63,30 @@ def _parsed(setting: str) -> tuple[str, str]:
 
 def _log(shape: Shape, file: Path) -> str | None:
     """One appending write, so that processes can share the file; its reader skips repeats."""
-    header, row = ",".join(shape.values), ",".join(map(str, shape.values.values()))
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("a+b", buffering=0) as log:
             log.seek(0)
             text = log.read().decode(errors="replace")
+            names = text.splitlines()[0].split(",") if text else list(shape.values)
+            lacking = [name for name in shape.canonical if name in shape.values.keys() - names]
+            if lacking:  # the file was begun before the kernel had the field
+                return f"{file} has no column {lacking[0]}; log to another folder"
+            row = ",".join(str(shape.values.get(name, "")) for name in names)
             if row not in text.splitlines():
-                start = f"{header}\n" if not text else "\n" * (not text.endswith("\n"))
+                start = f"{','.join(names)}\n" if not text else "\n" * (not text.endswith("\n"))
                 log.write(f"{start}{row}\n".encode())
     except OSError as error:
         return f"cannot write {file}: {error.strerror}"
     return None
 
 
-def _tune(kernel: Kernel, shape: Shape, device: cl.Device, path: Path, budget: str) -> str | None:
+def _tune(
+    kernel: Kernel, shape: Shape, device: cl.Device, path: Path, budget: str, demand: Demand
+) -> str | None:
     """Runs the command, so that the tuning stack stays out of the caller's process."""
     identity = describe(device).key
-    key = kernel.name, shape.precision, str(shape), identity, str(path)
+    key = kernel.name, shape.precision, str(shape), identity, str(path), demand.variant
     if key in _tuned:
         return None
     _tuned.add(key)
@@ -90,5 +99,7 @@ def _tune(kernel: Kernel, shape: Shape, device: cl.Device, path: Path, budget: s
     command = [sys.executable, "-m", "tuner", "run", location_of(kernel) or kernel.name]
     command += [f"--{name}={value}" for name, value in options.items()]
     command += [f"--budget={budget}"] if budget else []
+    command += ["--portable"] if demand.portable else []
+    command += [] if demand.max_error is None else [f"--max-error={demand.max_error}"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     return (done.stderr.splitlines() or ["the tuner died"])[-1] if done.returncode else None

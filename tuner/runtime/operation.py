@@ -9,18 +9,24 @@ import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 from pyopencl.array import to_device
 
+from tuner.definition.demand import Demand
 from tuner.definition.kernel import Kernel, Values
 from tuner.definition.precision import PRECISIONS, precision_of
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Shape
 from tuner.devices.discovery import describe
-from tuner.errors import InputError
+from tuner.errors import InputError, unknown
+from tuner.execution.launcher import allocate
 from tuner.locations import database_path
+from tuner.runtime.lookup import PREPARED
+from tuner.runtime.prepared import Prepared
 from tuner.runtime.queues import PreparedCall, default_queue, state_of
 from tuner.store.reader import Saves
 
 Events = Sequence[cl.Event] | None
 DatabaseName = str | os.PathLike[str] | None
+Wishes = tuple[str | None, bool, float | None]
+"""`precision`, `portable` and `max_error`: a plain tuple, since each call makes one."""
 _ALIGNMENT = 16
 
 
@@ -52,14 +58,19 @@ class Operation:
         wait_for: Events = None,
         db: DatabaseName = None,
         scalars: Mapping[str, Any] | None = None,
+        wishes: Wishes = (None, False, None),
+        held: Prepared | None = None,
     ) -> Any:
+        """With `held`, its array is one of the inputs, and the plan's `once` steps read it."""
         # A repeated call runs this method alone, so it makes few calls and checks nothing twice:
         # whatever `_prepare` checks is part of the key.
         arrays = inputs if out is None else (*inputs, out)
-        facts = [self, options, db or os.environ.get("TUNER_DB")]
+        facts = [self, options, wishes, held is None, db or os.environ.get("TUNER_DB")]
         for array in arrays:
             if not isinstance(array, DeviceArray):
-                return self._on_host(inputs, options, out, queue, wait_for, db, scalars)
+                return self._on_host(
+                    inputs, options, out, queue, wait_for, db, scalars, wishes, held
+                )
             facts += array.shape, array.strides, array.dtype, array.offset % _ALIGNMENT
             facts.append(array.context)
             queue = array.queue if queue is None else queue
@@ -70,10 +81,10 @@ class Operation:
         try:
             call = state.calls.get(key)
         except TypeError:  # an option given as a list
-            key = (self, repr(options), *facts[2:])
+            key = (self, repr((options, wishes)), *facts[3:])
             call = state.calls.get(key)
         if call is None or call.saves is not Saves.latest:
-            call = self._prepare(inputs, options, out, queue, db)
+            call = self._prepare(inputs, options, out, queue, db, wishes, held is not None)
             state.add(key, call)
 
         if out is None:
@@ -95,6 +106,14 @@ class Operation:
             values[name] = array.base_data
             offsets.append(array.offset)
             waits += array.events
+        derived = None
+        if held is not None:
+            if derived := held.derived.get(call.preparation.hash):
+                memory = derived[0]
+                waits.append(derived[1])
+            else:
+                memory = {n: allocate(state.context, o) for n, o in call.preparation.owned.items()}
+            values.update(memory)
 
         with state.lock:
             passed = state.passed
@@ -105,8 +124,13 @@ class Operation:
             if offsets != call.offsets:
                 call.bind_offsets(self._names, offsets)
             call.launcher.bind(values)
-            events = call.launcher.enqueue(queue, pending or None, out_of_order=state.out_of_order)
+            events = call.launcher.enqueue(
+                queue, pending or None, out_of_order=state.out_of_order, again=derived is not None
+            )
             state.passed = [*waits, events[-1]]
+        if held is not None and derived is None:
+            queue.flush()  # other queues may wait for the event
+            held.derived[call.preparation.hash] = memory, events[-1]
         out.events[:] = events[-1:]  # it follows the earlier ones; `add_event` would block at times
         return out
 
@@ -117,19 +141,27 @@ class Operation:
         out: Any,
         queue: cl.CommandQueue,
         db: DatabaseName,
+        wishes: Wishes,
+        is_held: bool,
     ) -> PreparedCall:
         arrays = inputs if out is None else (*inputs, out)
         is_aligned = not any(array.offset % _ALIGNMENT for array in arrays)
-        kernel, shape = self._checked_shape(inputs, options, out, is_aligned)
+        kernel, shape = self._checked_shape(inputs, options, out, is_aligned, wishes[0], is_held)
         for name, array in zip(self._names, arrays, strict=False):
             if array.context != queue.context:
                 raise InputError(f"{name} is in another OpenCL context than the queue; use one")
             if not array.flags.c_contiguous:
                 raise InputError(f"{name} is not contiguous in C order; pass a copy that is")
-        return PreparedCall(kernel, shape, queue, database_path(db))
+        return PreparedCall(kernel, shape, queue, database_path(db), Demand(*wishes[1:]))
 
     def _checked_shape(
-        self, inputs: tuple[Any, ...], options: tuple[Any, ...], out: Any, is_aligned: bool
+        self,
+        inputs: tuple[Any, ...],
+        options: tuple[Any, ...],
+        out: Any,
+        is_aligned: bool,
+        precision: str | None,
+        is_held: bool,
     ) -> tuple[Kernel, Shape]:
         kernel = find_kernel(self._kernel)
         types = [PRECISIONS[name].dtype for name in kernel.precisions]
@@ -141,7 +173,16 @@ class Operation:
         given = dict(self._shape_of(*inputs, *options))
         if not is_aligned and any(field.name == "aligned" for field in kernel.fields):
             given["aligned"] = 0
-        shape = kernel.shape(given, precision_of(inputs[0].dtype))
+        if is_held:
+            given[PREPARED] = 1
+        if precision is not None and str(precision).lower() not in kernel.precisions:
+            raise unknown("precision", precision, kernel.precisions)
+        shape = kernel.shape(given, precision or precision_of(inputs[0].dtype))
+        if shape.dtype != inputs[0].dtype:
+            raise InputError(
+                f"{self._names[0]} is {inputs[0].dtype}, and {shape.precision} takes "
+                f"{shape.dtype}; convert it with astype, or leave precision out"
+            )
         wanted = kernel.arrays(shape)
         arrays = inputs if out is None else (*inputs, out)
         for name, array in zip(self._names, arrays, strict=False):
@@ -164,24 +205,32 @@ class Operation:
         wait_for: Events,
         db: DatabaseName,
         scalars: Mapping[str, Any] | None,
+        wishes: Wishes,
+        held: Prepared | None,
     ) -> Any:
-        if any(isinstance(array, DeviceArray) for array in (*inputs, out)):
+        kept = None if held is None else held.array
+        if any(isinstance(array, DeviceArray) and array is not kept for array in (*inputs, out)):
             raise InputError(
                 "some arrays are on the device and some are not; move the others there with "
                 "pyopencl.array.to_device"
             )
         if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
             raise InputError("out must be a NumPy array that can be written to")
-        inputs = tuple(np.asarray(array, order="C") for array in inputs)
-        kernel, shape = self._checked_shape(inputs, options, out, True)
+        if kept is not None:
+            queue = kept.queue if queue is None else queue
+        inputs = tuple(
+            array if isinstance(array, DeviceArray) else np.asarray(array, order="C")
+            for array in inputs
+        )
+        kernel, shape = self._checked_shape(inputs, options, out, True, wishes[0], held is not None)
         queue = default_queue() if queue is None else queue
         kernel.check_fits(shape, describe(queue.device))
         if wait_for:
             cl.wait_for_events(list(wait_for))  # they may be filling the inputs
-        copies = tuple(to_device(queue, array) for array in inputs)
+        copies = tuple(array if array is kept else to_device(queue, array) for array in inputs)
         is_read = out is not None and kernel.arrays(shape)[self._names[-1]].role == "inout"
         start = to_device(queue, np.asarray(out, order="C")) if is_read else None
-        result = self(copies, options, start, queue, None, db, scalars).get()
+        result = self(copies, options, start, queue, None, db, scalars, wishes, held).get()
         if out is None:
             return result
         out[...] = result

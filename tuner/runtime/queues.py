@@ -1,6 +1,7 @@
 """What the runtime keeps for each command queue: built plans and their scratch memory."""
 
 import threading
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.kernel import MAX_ELEMENTS, Array, Kernel
 from tuner.definition.plan import Image, Plan, Scratch
 from tuner.definition.shape import Shape
@@ -29,10 +31,18 @@ _program = lru_cache(maxsize=_MAX_CALLS)(cached_program)
 class PreparedCall:
     """The best plan that builds for one shape, ready to launch."""
 
-    def __init__(self, kernel: Kernel, shape: Shape, queue: cl.CommandQueue, path: Path) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        shape: Shape,
+        queue: cl.CommandQueue,
+        path: Path,
+        demand: Demand = NO_DEMAND,
+    ) -> None:
         self.saves = Saves.latest  # read first, so that a record saved meanwhile is not missed
         self.arrays: Mapping[str, Array] = kernel.arrays(shape)
-        self.launcher = _first_that_builds(kernel, shape, queue, path)
+        self.launcher = _first_that_builds(kernel, shape, queue, path, demand)
+        self.preparation = self.launcher.plan.preparation
         self.images = {n: o for n, o in self.launcher.plan.owned.items() if isinstance(o, Image)}
         self.owned: dict[str, Any] = {}
         self.offsets: list[int] | None = None
@@ -121,21 +131,30 @@ def _context_and_queue(device: cl.Device) -> tuple[cl.Context, cl.CommandQueue]:
 
 
 def _first_that_builds(
-    kernel: Kernel, shape: Shape, queue: cl.CommandQueue, path: Path
+    kernel: Kernel, shape: Shape, queue: cl.CommandQueue, path: Path, demand: Demand
 ) -> Launcher:
     device = describe(queue.device)
     kernel.check_fits(shape, device)
-    found = choices(kernel, shape, device, path)
+    found = choices(kernel, shape, device, path, demand)
     best = next(found)
-    if best.match != "exact" and handle_miss(kernel, shape, queue.device, path):
-        found = choices(kernel, shape, device, path)
+    if best.match != "exact" and handle_miss(kernel, shape, queue.device, path, demand):
+        found = choices(kernel, shape, device, path, demand)
         best = next(found)
     for choice in chain([best], found):
         try:
-            return _launcher(choice.plan, queue)
+            launcher = _launcher(choice.plan, queue)
         except (BuildError, LaunchError):
             if choice.match == "default":
                 raise
+            continue
+        if demand.max_error is not None and choice.match != "exact":
+            warnings.warn(
+                f"no record shows that {kernel.name} {shape} stays within an error of "
+                f"{demand.max_error:g} here, so the {choice.match} match runs; tune the shape "
+                "with --max-error",
+                stacklevel=2,
+            )
+        return launcher
     raise AssertionError("the default is always the last choice")
 
 

@@ -5,6 +5,7 @@ No rule can be asked and no plan made, so a winner is only offered for the shape
 
 from pathlib import Path
 
+from tuner.definition.demand import Demand
 from tuner.definition.kernel import Kernel, Values
 from tuner.definition.label import label_of
 from tuner.definition.plan import Plan
@@ -23,17 +24,25 @@ def recorded_choice(
     device: Device,
     path: Path,
     code: str | None,
+    demand: Demand,
 ) -> Choice:
     """`code` is the hash of today's source, if the caller has it."""
     name = kernel.name
     with Reader(path) as reader:
-        records = reader.records(name, precision and precision.lower(), "", lazy_plans=True)
+        records = reader.records(name, precision and precision.lower(), lazy_plans=True)
+    records = [record for record in records if Demand.of_variant(record.key.variant)]
     records.sort(key=lambda record: record.created_at, reverse=True)
     shape = kernel.shape(given, precision).canonical if given or not kernel.fields else None
-    same = [record for record in records if record.key.shape == shape]
-    for record in same:
-        if record.key.device.key == device.key:
-            return _own(record, device, code)
+    same = [
+        record
+        for record in records
+        if record.key.shape == shape
+        if demand.allows_error(record.error) and demand.allows_code(None, record.plan)
+    ]
+    if here := [record for record in same if record.key.device.key == device.key]:
+        latest = (record for record in here if record.key.precision == here[0].key.precision)
+        answers = (_own(each, device, code) for each in sorted(latest, key=lambda r: r.time_ms))
+        return min(answers, key=lambda choice: choice.match != "exact")
     kin = [(kinship(device, record.key.device), record) for record in same]
     usable = [
         ((level, likeness_order(device, record.key.device)), record)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +24,7 @@ class Shelf(Protocol):
     name: str
 
     def devices(self) -> list[Device]: ...
+    def variants(self) -> Sequence[str]: ...
     def record(self, key: Key) -> Record | None: ...
     def shapes(self, device: Device, variant: str) -> ShapeIndex: ...
     def largest(self, device: Device, variant: str, count: int) -> list[Record]: ...
@@ -63,6 +64,11 @@ class _Stored:
         with Reader(self._path) as reader:
             return list(reader.devices().values())
 
+    def variants(self) -> Sequence[str]:
+        if not self._path.is_file():
+            return ()
+        return _stored_variants(self._path, self._version(), self._kernel.name, self._precision)
+
     def record(self, key: Key) -> Record | None:
         with Reader(self._path) as reader:
             return reader.record(key)
@@ -71,14 +77,16 @@ class _Stored:
         kernel = self._kernel
         if not self._path.is_file():
             return ShapeIndex(kernel.fields, [])
-        status = self._path.stat()
-        version = status.st_ino, status.st_mtime_ns, status.st_size, Saves.latest
         wanted = kernel.name, self._precision, variant, device.key
-        return _stored_shapes(self._path, version, tuple(kernel.fields), wanted)
+        return _stored_shapes(self._path, self._version(), tuple(kernel.fields), wanted)
 
     def largest(self, device: Device, variant: str, count: int) -> list[Record]:
         with Reader(self._path) as reader:
             return reader.largest((self._kernel.name, self._precision, variant, device.key), count)
+
+    def _version(self) -> Hashable:
+        status = self._path.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size, Saves.latest
 
 
 class _Shipped:
@@ -89,6 +97,9 @@ class _Shipped:
 
     def devices(self) -> list[Device]:
         return [record.key.device for record in self._all()]
+
+    def variants(self) -> Sequence[str]:
+        return [record.key.variant for record in self._all()]
 
     def record(self, key: Key) -> Record | None:
         records = self._of(key.device, key.variant)
@@ -115,6 +126,12 @@ def _stored_shapes(
 ) -> ShapeIndex:
     with Reader(path) as reader:
         return ShapeIndex(shape_fields, reader.shapes(wanted))
+
+
+@lru_cache(maxsize=64)
+def _stored_variants(path: Path, version: Hashable, kernel: str, precision: str) -> Sequence[str]:
+    with Reader(path) as reader:
+        return reader.variants(kernel, precision)
 
 
 def _record(item: dict[str, Any], device: Device, sources: dict[str, str]) -> Record:

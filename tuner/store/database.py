@@ -37,8 +37,10 @@ class Database:
     def journal(self, key: Key, fields: Sequence[Field], location: str = "") -> Journal:
         """`location` is the definition's file, for a kernel that is not built in."""
         with self.writer.transaction() as connection:
-            problem_id = put_problem(connection, key, fields, location)
-        return Journal(self.writer, key, problem_id)
+            problem_id = record_id = put_problem(connection, key.of_trials, fields, location)
+            if key != key.of_trials:
+                record_id = put_problem(connection, key, fields, location)
+        return Journal(self.writer, key, problem_id, record_id)
 
     def close(self) -> None:
         self.writer.close()

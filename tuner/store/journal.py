@@ -21,15 +21,16 @@ _CLOCK_SLACK_SECONDS = 2
 
 
 class Journal:
-    def __init__(self, writer: Writer, key: Key, problem_id: int) -> None:
+    def __init__(self, writer: Writer, key: Key, problem_id: int, record_id: int) -> None:
+        """The ids are those of the problems that hold the trials and the record."""
         self.key = key
         self._writer = writer
-        self._problem_id = problem_id
+        self._problem_id, self._record_id = problem_id, record_id
 
     def trials(self) -> list[Trial]:
         """Those of every driver, oldest first."""
         with Reader(self._writer.path) as reader:
-            return reader.trials(self.key)
+            return reader.trials(self.key.of_trials)
 
     def record(self) -> Record | None:
         with Reader(self._writer.path) as reader:
@@ -68,11 +69,11 @@ class Journal:
     def save(self, record: Record, replacing: Record | None) -> bool:
         """Stores the winner, unless another tuner has stored one that `record` has not raced."""
         raced = {None, record.plan_hash, replacing.plan_hash if replacing else None}
-        stored = select(RecordRow.plan_hash).filter_by(problem_id=self._problem_id)
+        stored = select(RecordRow.plan_hash).filter_by(problem_id=self._record_id)
         with self._writer.transaction() as connection:
             if connection.scalar(stored) not in raced:
                 return False
-            put_record(connection, self._problem_id, record)
+            put_record(connection, self._record_id, record)
         Saves.latest = object()
         return True
 

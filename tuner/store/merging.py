@@ -18,7 +18,7 @@ from tuner.store.checks import put_checks, read_checks
 from tuner.store.database import Database
 from tuner.store.peaks import put_peaks, read_peaks
 from tuner.store.reader import Reader, Saves, identity
-from tuner.store.records import SHARED, Key, Record, Trial
+from tuner.store.records import Key, Record, Trial
 from tuner.store.writer import (
     compact_json,
     drop_unused_sources,
@@ -161,12 +161,12 @@ class Merger:
 def _seat(record: Record) -> tuple[str, ...]:
     """What records compete for. A device has one shared setting, whatever its shape."""
     key = identity(record.key)
-    return key[:-1] if record.key.variant == SHARED else key
+    return key[:-1] if record.key.is_shared else key
 
 
 def _record_rank(record: Record) -> tuple[object, ...]:
     # The times of two shared records are those of different workloads.
-    speed = 0 if record.key.variant == SHARED else -record.time_ms
+    speed = 0 if record.key.is_shared else -record.time_ms
     content = vars(record) | {
         "key": canonical_json(record.key.shape),
         "plan": record.plan.to_json(),

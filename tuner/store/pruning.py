@@ -16,6 +16,12 @@ Outdated = Callable[[Params, str], bool]
 """Whether parameters no longer give the plan with this hash."""
 
 _TRIALS = "SELECT id, params, plan_hash, driver, status, time_ms FROM trials WHERE problem_id = ?"
+# Those of every variant, as they share their trials.
+_WINNERS = """
+    SELECT plan_hash FROM problems this
+    JOIN problems other USING (kernel_id, precision, device_id, shape)
+    JOIN records ON records.problem_id = other.id WHERE this.id = ?
+"""
 # A row that a running tuner has changed since it was chosen no longer matches, and stays.
 _DROP_TRIAL = "DELETE FROM trials WHERE id = ? AND plan_hash = ? AND status = ?"
 _DROP_RECORD = "DELETE FROM records WHERE problem_id = ? AND plan_hash = ? AND created_at = ?"
@@ -56,14 +62,14 @@ def unwanted_trials(
     path: Path, problem: tuple[int, Key, Record | None], unwanted: Unwanted, outdated: Outdated
 ) -> list[tuple[int, str, str]]:
     """`problem` has its device as it is now."""
-    problem_id, key, record = problem
+    problem_id, key, _ = problem
     with Reader(path) as reader:  # briefly, as judging is slow and a reader holds writers up
         rows = reader.query(_TRIALS, (problem_id,))
+        winners = {plan_hash for (plan_hash,) in reader.query(_WINNERS, (problem_id,))}
     fastest: dict[str, float] = {}
     for *_, driver, status, time_ms in rows:
         if status == "ok":
             fastest[driver] = min(time_ms, fastest.get(driver, time_ms))
-    winner = record.plan_hash if record else None
     factor = unwanted.slower_than
     stale = unwanted.stale and key.variant != IMPORTED  # those name no driver and no plan
     return [
@@ -72,7 +78,10 @@ def unwanted_trials(
         if unwanted.everything
         or (unwanted.failed and status != "ok")
         or (
-            factor and status == "ok" and plan_hash != winner and time_ms > factor * fastest[driver]
+            factor
+            and status == "ok"
+            and plan_hash not in winners
+            and time_ms > factor * fastest[driver]
         )
         or (stale and driver != key.device.driver)
         or (stale and outdated(json.loads(params), plan_hash))

@@ -116,6 +116,11 @@ class Reader:
         )
         return list(json.loads(f"[{rows[0][0] or ''}]")) if rows else []
 
+    def variants(self, kernel: str, precision: str) -> list[str]:
+        where, values = _where((kernel, precision))
+        rows = self.query(f"SELECT DISTINCT p.variant FROM {_PROBLEMS} WHERE {where}", values)
+        return [variant for (variant,) in rows]
+
     def largest(self, wanted: Sequence[str], count: int) -> list[Record]:
         """The records with the most work, of the problems whose `identity` starts so."""
         where, values = _where(wanted)

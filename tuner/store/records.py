@@ -1,9 +1,10 @@
 """What is stored, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
+from tuner.definition.demand import Demand
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.devices.device import Device
@@ -25,6 +26,25 @@ class Key:
     shape: dict[str, int | str]
     device: Device
     variant: str = ""
+
+    @property
+    def is_shared(self) -> bool:
+        return is_shared(self.variant)
+
+    @property
+    def of_trials(self) -> "Key":
+        """Searches under any demand pool their trials; only their records are kept apart."""
+        if not self.variant or Demand.of_variant(self.variant.removeprefix(f"{SHARED},")) is None:
+            return self
+        return replace(self, variant=SHARED if self.is_shared else "")
+
+
+def is_shared(variant: str) -> bool:
+    return variant.partition(",")[0] == SHARED
+
+
+def variant_of(demand: Demand, *, shared: bool = False) -> str:
+    return ",".join(filter(None, (SHARED * shared, demand.variant)))
 
 
 @dataclass(frozen=True)

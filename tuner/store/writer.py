@@ -17,7 +17,7 @@ from tuner.definition.shape import Field, canonical_json
 from tuner.devices.device import IDENTITY, Device
 from tuner.store.file import connect, explain
 from tuner.store.models import Base, DeviceRow, KernelRow, ProblemRow, RecordRow
-from tuner.store.records import SHARED, Key, Record
+from tuner.store.records import Key, Record
 
 Columns = Mapping[str, object]
 _DROP_OTHER_SHARED = """
@@ -95,7 +95,7 @@ def problem_id_of(connection: Connection, *key: object) -> int:
 
 
 def put_record(connection: Connection, problem_id: int, record: Record) -> None:
-    if record.key.variant == SHARED:
+    if record.key.is_shared:
         connection.exec_driver_sql(_DROP_OTHER_SHARED, (problem_id,))
     for name, text in record.plan.sources.items():
         connection.exec_driver_sql("INSERT OR IGNORE INTO sources VALUES (?, ?)", (name, text))

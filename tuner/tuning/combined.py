@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from tuner.definition.demand import Demand
 from tuner.definition.kernel import Algorithm, Kernel, Work
 from tuner.definition.parameters import Parameter, Params, Rule
 from tuner.definition.plan import Plan
@@ -58,6 +59,16 @@ class CombinedSpace(Space):
             for step in part.steps
         ]
         return CombinedPlan(steps, (), params, parts)
+
+    def allows(self, params: Params) -> bool:  # type: ignore[override]
+        algorithm = self.kernel.algorithm_of(params)
+        return not self.demand.portable or all(
+            self.demand.allows_code(algorithm, part) for part in self.plan(params).parts
+        )
+
+    def _check(self, demand: Demand) -> None:
+        for member in self.members:
+            demand.check_tightens(member.space.kernel, member.space.shape)
 
 
 class CombinedBench:

@@ -42,7 +42,8 @@ def decide(
             continue
         by_plan = {runner.plan.hash: runner for runner in runners}
         default = by_plan.get(space.plan(space.default).hash)
-        holding = holder and by_plan.get(holder.plan_hash)
+        runners = [r for r in runners if _meets_demand(ledger, entrants[r.plan.hash])]
+        holding = next((r for r in runners if holder and r.plan.hash == holder.plan_hash), None)
         eligible = [r for r in runners if space.point(entrants[r.plan.hash].params)]
         # Luck alone must not unseat the stored winner, nor move a user off the default.
         kept = [r for r in (holding, default) if r in eligible and r and not eligible[0].beats(r)]
@@ -86,9 +87,15 @@ def _verified_entrants(
                 entrant.error = examiner.check(entrant.plan)
             except CandidateError as failure:
                 ledger.failed(entrants.pop(key).params, entrant.plan, failure)
-        if fastest[0].plan_hash in entrants:
-            return entrants
+        if leader := entrants.get(fastest[0].plan_hash):
+            if _meets_demand(ledger, leader):
+                return entrants
+            ledger.passed(leader.params, leader.plan, best_ms, leader.error)  # other data, today
     raise ledger.no_winner()
+
+
+def _meets_demand(ledger: Ledger, entrant: _Entrant) -> bool:
+    return ledger.space.demand.allows_error(entrant.error) and ledger.space.allows(entrant.params)
 
 
 def _find_the_culprit(ledger: Ledger, examiner: Examiner, entrants: dict[str, _Entrant]) -> None:

@@ -12,7 +12,7 @@ from tuner.definition.parameters import Params
 from tuner.definition.space import Space
 from tuner.errors import InputError, unknown
 from tuner.search.samplers import sampler_factory
-from tuner.store.records import STATUSES, Key, Record, Trial
+from tuner.store.records import STATUSES, Key, Record, Trial, variant_of
 
 # The inputs, the float64 reference and the copy that is sent to the worker.
 _HOST_BYTES_PER_ELEMENT = 16
@@ -100,8 +100,8 @@ def count_by_status(trials: Sequence[Trial]) -> dict[str, int]:
     return {status: counts[status] for status in STATUSES}
 
 
-def key_of(space: Space, variant: str = "") -> Key:
-    shape = space.shape
+def key_of(space: Space, shared: bool = False) -> Key:
+    shape, variant = space.shape, variant_of(space.demand, shared=shared)
     return Key(space.kernel.name, shape.precision, shape.canonical, space.device, variant)
 
 

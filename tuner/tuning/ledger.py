@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Protocol
 
@@ -57,7 +58,12 @@ class Ledger:
         return list(self.by_plan.values())
 
     def fastest(self, count: int) -> list[Trial]:
-        return _by_time(self.by_plan.values())[:count]
+        return _by_time(map(self.as_judged, self.by_plan.values()))[:count]
+
+    def as_judged(self, trial: Trial) -> Trial:
+        """One that is less accurate than demanded has no time here; it is stored with its own."""
+        is_allowed = self.space.demand.allows_error(trial.error)
+        return trial if is_allowed else replace(trial, time_ms=None)
 
     def old_favourites(self, count: int) -> list[Params]:
         """The stored winner, then the fastest of the trials that no longer count."""
@@ -97,6 +103,12 @@ class Ledger:
         return self._add(Trial(params, plan.hash, driver, why.status, None, why.error, why.message))
 
     def no_winner(self) -> NoWinnerError:
+        errors = [t.error for t in self.trials if t.status == "ok" and t.error is not None]
+        if errors and (limit := self.space.demand.max_error) is not None:
+            return NoWinnerError(
+                f"no candidate of {self.space.kernel.name} has an error within {limit:g}; the "
+                f"smallest seen is {min(errors):.3g}, so allow more or use a wider precision"
+            )
         causes = Counter((trial.status, first_error(trial.message)) for trial in self.trials)
         (status, message), count = causes.most_common(1)[0]
         return NoWinnerError(
@@ -116,6 +128,7 @@ class Ledger:
             trial.driver == self.space.device.driver
             and self.space.point(trial.params) is not None
             and self.space.plan(trial.params).hash == trial.plan_hash
+            and self.space.allows(trial.params)
         )
 
 

@@ -60,9 +60,10 @@ class Run:
 
     def search(self, searcher: Searcher) -> Ending:
         ledger, pace = self._ledger, self._pace
-        for trial in ledger.trials:
+        stored = list(map(ledger.as_judged, ledger.trials))
+        for trial in stored:
             searcher.remember(trial.params, trial.time_ms)
-        pace.count(ledger.trials)
+        pace.count(stored)
         self._report("preparing")
         while (ending := pace.ending()) is None:
             self._submit_more(searcher)
@@ -74,7 +75,7 @@ class Run:
                 ending = "budget"
                 break
             waiting = self._building.pop(built[0].hash)
-            trial = self._conclude(examiner, waiting[0], *built)
+            trial = ledger.as_judged(self._conclude(examiner, waiting[0], *built))
             pace.count([trial])
             if ledger.new_trials == 1:
                 pace.leave_time_to_search()
@@ -123,8 +124,10 @@ class Run:
             if params is None or (known and pace.ending()):
                 return
             plan = self._space.plan(params)
-            if plan.hash in known:  # other parameters gave the same plan
-                searcher.tell(params, known[plan.hash].time_ms)
+            if not self._space.allows(params):
+                searcher.tell(params, None)
+            elif plan.hash in known:  # other parameters gave the same plan
+                searcher.tell(params, self._ledger.as_judged(known[plan.hash]).time_ms)
             elif plan.hash in self._building:
                 self._building[plan.hash].append(params)
             else:
@@ -155,11 +158,12 @@ class Run:
         trial = self._ledger.by_plan.get(record.plan_hash)
         return (
             trial is not None
-            and trial.status == "ok"
+            and self._ledger.as_judged(trial).time_ms is not None
             and record.key.device.driver == self._space.device.driver
             and not self._ledger.new_trials
             and record.trials_seen == self._ledger.stored_count()
         )
 
     def _report(self, stage: str) -> None:
-        self._observe(Progress(stage, self._pace.fraction(), self._ledger.trials))
+        trials = list(map(self._ledger.as_judged, self._ledger.trials))
+        self._observe(Progress(stage, self._pace.fraction(), trials))

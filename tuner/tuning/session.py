@@ -14,7 +14,6 @@ from tuner.errors import InputError
 from tuner.measure.far import FarBackend, FarDevice, Target
 from tuner.measure.opencl import Limits, OpenCLBackend
 from tuner.runtime.lookup import choices
-from tuner.store.records import SHARED
 from tuner.tuning.combined import CombinedSpace
 from tuner.tuning.job import Effort, Observer, Result, check_feasible, key_of
 from tuner.tuning.loop import tune
@@ -71,19 +70,24 @@ class Session:
     def tune_shared(
         self, space: CombinedSpace, effort: Effort, observe: Observer = lambda _: None
     ) -> tuple[Result, list[Loss]]:
-        journal = self._journal(space.largest, SHARED)
+        journal = self._journal(space.largest.under(space.demand), shared=True)
         priors = []
         if self._database is not None and effort.warm:
             priors = related_trials(space.largest, self._database.path)
-        return tune_shared(space, self._backend, effort, journal, self._best_known, observe, priors)
 
-    def _journal(self, space: Space, variant: str = "") -> "Journal | None":
+        def own_best(member: Space) -> Params:
+            return self._best_known(member.under(space.demand))
+
+        return tune_shared(space, self._backend, effort, journal, own_best, observe, priors)
+
+    def _journal(self, space: Space, shared: bool = False) -> "Journal | None":
         if self._database is None:
             return None
         kernel = space.kernel
-        return self._database.journal(key_of(space, variant), kernel.fields, location_of(kernel))
+        return self._database.journal(key_of(space, shared), kernel.fields, location_of(kernel))
 
     def _best_known(self, space: Space) -> Params:
         if self._database is None:
             return space.default
-        return next(choices(space.kernel, space.shape, space.device, self._database.path)).params
+        path = self._database.path
+        return next(choices(space.kernel, space.shape, space.device, path, space.demand)).params

@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from tuner.definition.demand import Demand
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.space import Space
@@ -13,7 +15,7 @@ from tuner.measure.race import race, relative_time
 from tuner.measure.statistics import estimate
 from tuner.search.priors import Prior
 from tuner.store.journal import Journal
-from tuner.store.records import SHARED, Record
+from tuner.store.records import Record, variant_of
 from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
 from tuner.tuning.exam import examine
 from tuner.tuning.job import Effort, Observer, Progress, Result
@@ -65,8 +67,8 @@ class SharedLedger(Ledger):
         return super().save(self.as_stored(record), super().winner())
 
     def as_stored(self, record: Record) -> Record:
-        largest = self.space.largest
-        plan, key = largest.plan(record.params), replace(record.key, variant=SHARED)
+        largest, variant = self.space.largest, variant_of(self.space.demand, shared=True)
+        plan, key = largest.plan(record.params), replace(record.key, variant=variant)
         reference = "host" if largest.kernel.reference else "self"
         return replace(record, key=key, plan=plan, plan_hash=plan.hash, reference=reference)
 
@@ -99,7 +101,8 @@ def tune_shared(
                 backend.submit(plan)
         while backend.next_built(None):
             pass
-        losses = list(map(_loss, [backend] * len(fields), space.members, bench.benches, fields))
+        compare = partial(_loss, backend, space.demand)
+        losses = list(map(compare, space.members, bench.benches, fields))
     finally:
         combined.close()
     seconds = time.monotonic() - started
@@ -124,14 +127,17 @@ def _plans(space: Space, field: Sequence[Params]) -> dict[Plan, Params]:
     return dict(by_hash.values())
 
 
-def _loss(backend: Backend, member: Member, bench: Bench, field: Sequence[Params]) -> Loss:
+def _loss(
+    backend: Backend, demand: Demand, member: Member, bench: Bench, field: Sequence[Params]
+) -> Loss:
     """The shared configuration comes first in `field`."""
     examiner, plans = Examiner(backend, bench), _plans(member.space, field)
     shared, *rivals = plans
     examiner.check(shared)
     for plan in rivals:
         try:
-            examiner.check(plan)
+            if not demand.allows_error(examiner.check(plan)):
+                del plans[plan]
         except CandidateError:
             del plans[plan]
     runners = race(examiner, list(plans), _COMPARISON_SECONDS)

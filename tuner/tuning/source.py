@@ -10,6 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from tuner.definition.call import Expected, Function
+from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.inline import from_source
 from tuner.definition.kernel import Kernel, Values
 from tuner.definition.parameters import Rule
@@ -89,6 +90,8 @@ def tune_kernel(
     shapes: Sequence[Values] | None = None,
     *,
     precision: str | None = None,
+    portable: bool = False,
+    max_error: float | None = None,
     db: str | os.PathLike[str] | None = None,
     device: int | str | cl.Device | None = None,
     budget: float | None = None,
@@ -99,7 +102,8 @@ def tune_kernel(
 ) -> list[Result]:
     """Tunes a definition, its file or a built-in family, and stores a winner for each shape."""
     effort, limits = _effort(budget, trials, seed), Limits.from_timeout(timeout, build_timeout)
-    return _tune(find_kernel(kernel), shapes, precision, device, effort, limits, database_path(db))
+    demand, path = Demand(portable, max_error), database_path(db)
+    return _tune(find_kernel(kernel), shapes, precision, device, effort, limits, path, demand)
 
 
 def _effort(budget: float | None, trials: int | None, seed: int) -> Effort:
@@ -114,13 +118,14 @@ def _tune(
     effort: Effort,
     limits: Limits,
     path: Path | None,
+    demand: Demand = NO_DEMAND,
 ) -> list[Result]:
     if path is not None:
         _check_name(kernel)
     chosen = _local(device)
     target = chosen.description
     given = [shapes] if isinstance(shapes, Mapping) else shapes or kernel.default_shapes(target)
-    spaces = [Space(kernel, kernel.shape(each, precision), target) for each in given]
+    spaces = [Space(kernel, kernel.shape(each, precision), target).under(demand) for each in given]
     results = []
     with Session(chosen, spaces, limits, path) as session:
         for space in spaces:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tuner.definition.demand import Demand
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError
@@ -20,10 +21,10 @@ def stale_spaces(listing: Listing, device: Device, path: Path) -> tuple[list[Spa
         if not is_stale or key.device.key != device.key:
             continue
         try:
-            if key.variant:
+            if (demand := Demand.of_variant(key.variant)) is None:
                 raise InputError(f"a {key.variant} record needs the command that made it")
             kernel = find_definition(key.kernel, path)
-            space = Space(kernel, kernel.shape(key.shape, key.precision), device)
+            space = Space(kernel, kernel.shape(key.shape, key.precision), device).under(demand)
             check_feasible(space)
             spaces.append(space)
         except InputError as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tuner.definition.demand import Demand
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -51,11 +52,14 @@ def verify(
     shapes: Sequence[Shape] = (),
     narrowing: Narrowing | None = None,
     limits: Limits | None = None,
+    portable: bool = False,
 ) -> Iterator[Finding]:
     """One finding a trial. With no `precision`, each that the device has takes its turn."""
     chosen = device or select_device()
     rng = np.random.default_rng(seed)
-    spaces = _spaces(kernel, chosen.description, precision, shapes, narrowing, rng)
+    spaces = _spaces(
+        kernel, chosen.description, precision, shapes, narrowing, Demand(portable), rng
+    )
     cases = deque(_case(next(spaces), rng) for _ in range(trials))
     return _check_all(backend_on([kernel.name], chosen, limits or Limits()), cases, seed)
 
@@ -79,6 +83,7 @@ def _spaces(
     precision: str | None,
     shapes: Sequence[Shape],
     narrowing: Narrowing | None,
+    demand: Demand,
     rng: np.random.Generator,
 ) -> Iterator[Space]:
     runnable = [p for p in kernel.precisions if all(map(device.has, PRECISIONS[p].needs))]
@@ -93,7 +98,7 @@ def _spaces(
             else:
                 assert kernel.awkward_shape is not None
                 shape = kernel.shape(kernel.awkward_shape(rng), str(rng.choice(precisions)))
-            space = Space(kernel, shape, device, narrowing, everything=True)
+            space = Space(kernel, shape, device, narrowing, everything=True).under(demand)
             check_feasible(space)
         except InputError:
             # A drawn shape may not exist in this precision, or not suit the narrowing.
@@ -108,7 +113,7 @@ def _spaces(
 def _case(space: Space, rng: np.random.Generator) -> _Case:
     grids = (space.grids[index] for index in rng.permutation(len(space.grids)))
     drawn = (grid.params(row.tolist()) for grid in grids for row in grid.sample(1, rng))
-    params = next(drawn, None) or space.default
+    params = next(filter(space.allows, drawn), None) or space.default
     return _Case(space, params, space.plan(params))
 
 

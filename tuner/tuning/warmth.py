@@ -18,7 +18,7 @@ _LEAST_TRIALS = 3
 
 def borrowed_winners(space: Space, database: Path) -> list[Params]:
     """What lookups would answer, shipped records included."""
-    answers = choices(space.kernel, space.shape, space.device, database)
+    answers = choices(space.kernel, space.shape, space.device, database, space.demand)
     return [choice.params for choice in islice(answers, _HINTS)]
 
 

@@ -65,14 +65,17 @@ class Database {
       const Values given = shape ? *shape : Values();
       if (const auto fault = detail::check_shape(fields, given); !fault.what.empty())
         return Error{Error::Kind::input, std::string(fault.what) + ": " + std::string(fault.field)};
-      const auto own = record(wanted, "p.variant = '' AND p.shape = ?4",
-                              detail::shape_key(fields, given), arena);
+      const std::string key = detail::shape_key(fields, given);
+      auto own = record(wanted, "p.variant = '' AND p.shape = ?4", key, arena);
+      if (own && !*own)  // one that was tuned under a demand is right without it too
+        own = record(wanted, "p.variant NOT LIKE 'shared%' AND p.shape = ?4 ORDER BY r.time_ms",
+                     key, arena);
       if (!own) return own.error();
       if (*own) return StoredChoice(detail::for_own_shape(**own, wanted.device.driver), arena);
     }
     const auto best = record(wanted,
-                             "p.variant IN ('', ?4) "
-                             "ORDER BY p.variant DESC, r.flops DESC, r.bytes DESC, p.shape",
+                             "1 ORDER BY p.variant = ?4 DESC, p.variant LIKE 'shared%' DESC, "
+                             "r.flops DESC, r.bytes DESC, p.variant, p.shape",
                              "shared", arena);
     if (!best) return best.error();
     if (!*best) return StoredChoice();

@@ -75,24 +75,13 @@ class Executor {
 
   // Does not wait. There is one event for each step, and the last completes the plan.
   Result<Events> enqueue(cl_command_queue queue, Span<cl_event> wait_for = {}) {
-    for (const Slot& slot : slots_)
-      if (!slot.is_set) return input_error("the plan needs " + slot.name + "; bind it first");
-    std::vector<cl_event> waits(wait_for.begin(), wait_for.end());
-    // Runs share the scratch memory, and the queue may be another one or out of order.
-    if (last_use_) waits.push_back(last_use_.get());
-    Events events;
-    for (const Launch& launch : launches_) {
-      cl_event event = nullptr;
-      const cl_int code = TUNED_CL(clEnqueueNDRangeKernel)(
-          queue, launch.kernel.get(), static_cast<cl_uint>(launch.size.size()), nullptr,
-          launch.size.data(), launch.group.empty() ? nullptr : launch.group.data(),
-          static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(), &event);
-      if (code != CL_SUCCESS) return detail::launch_error("cannot launch " + launch.entry, code);
-      events.emplace_back(event);
-      waits.assign(1, event);
-      if (!owned_.empty() && TUNED_CL(clRetainEvent)(event) == CL_SUCCESS) last_use_.reset(event);
-    }
-    return Result<Events>(std::move(events));
+    return run(queue, wait_for, false);
+  }
+
+  // As `enqueue`, but leaves out the steps marked `once` if they have run. After the weights
+  // change, call `enqueue` one time.
+  Result<Events> enqueue_prepared(cl_command_queue queue, Span<cl_event> wait_for = {}) {
+    return run(queue, wait_for, has_run_);
   }
 
  private:
@@ -100,6 +89,7 @@ class Executor {
     Owned<cl_kernel> kernel;
     std::string entry;
     std::vector<std::size_t> size, group;
+    bool once = false;
   };
   struct Slot {
     std::string name, dtype;  // no dtype for memory
@@ -112,8 +102,33 @@ class Executor {
   std::vector<Slot> slots_;
   std::map<std::string, Owned<cl_mem>> owned_;
   Owned<cl_event> last_use_;
+  bool has_run_ = false;
 
   Executor() = default;
+
+  Result<Events> run(cl_command_queue queue, Span<cl_event> wait_for, bool again) {
+    for (const Slot& slot : slots_)
+      if (!slot.is_set) return input_error("the plan needs " + slot.name + "; bind it first");
+    std::vector<cl_event> waits(wait_for.begin(), wait_for.end());
+    // Runs share the scratch memory, and the queue may be another one or out of order.
+    if (last_use_) waits.push_back(last_use_.get());
+    Events events;
+    has_run_ = again;
+    for (const Launch& launch : launches_) {
+      if (again && launch.once) continue;
+      cl_event event = nullptr;
+      const cl_int code = TUNED_CL(clEnqueueNDRangeKernel)(
+          queue, launch.kernel.get(), static_cast<cl_uint>(launch.size.size()), nullptr,
+          launch.size.data(), launch.group.empty() ? nullptr : launch.group.data(),
+          static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(), &event);
+      if (code != CL_SUCCESS) return detail::launch_error("cannot launch " + launch.entry, code);
+      events.emplace_back(event);
+      waits.assign(1, event);
+      if (!owned_.empty() && TUNED_CL(clRetainEvent)(event) == CL_SUCCESS) last_use_.reset(event);
+    }
+    has_run_ = true;
+    return Result<Events>(std::move(events));
+  }
 
   static Error input_error(std::string message) { return {Error::Kind::input, std::move(message)}; }
 
@@ -150,6 +165,9 @@ class Executor {
                          std::string(step.entry),
                          {step.global_size.begin(), step.global_size.end()},
                          {step.local_size.begin(), step.local_size.end()}});
+#ifdef TUNED_STEP_HAS_ONCE
+    launches_.back().once = step.once;
+#endif
     return Done{};
   }
 

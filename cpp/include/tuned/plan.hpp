@@ -24,7 +24,10 @@ struct Step {
   std::string_view entry, options;
   Span<std::size_t> global_size, local_size;  // with no local size, the driver chooses
   Span<Argument> args;
+  bool once = false;  // it only fills scratch memory from weights that the caller holds constant
 };
+// Exported headers carry a copy of this file, and the copy in an older one has no Step::once.
+#define TUNED_STEP_HAS_ONCE
 
 struct Plan {
   Span<Step> steps;

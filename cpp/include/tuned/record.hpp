@@ -55,7 +55,8 @@ constexpr Choice for_other_shape(const Record& record) { return {Match::unchecke
 // The largest shape's winner only stands in for a shared one.
 constexpr Choice for_device(const Record& record, std::string_view driver) {
   const Match match = for_own_shape(record, driver).match;
-  return {match == Match::exact && record.variant != "shared" ? Match::nearest : match, &record};
+  const bool is_shared = record.variant.substr(0, 6) == "shared";
+  return {match == Match::exact && !is_shared ? Match::nearest : match, &record};
 }
 
 }  // namespace detail

@@ -84,12 +84,16 @@ Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
     std::string options;
     for (const Json& option : step["options"].items)
       options.append(!options.empty(), ' ').append(option.text);
-    return Step{{&arena.keep(std::string_view(arena.keep(std::move(*source)))), 1},
-                step["entry"].text,
-                arena.keep(std::move(options)),
-                arena.each<std::size_t>(step["global_size"], size),
-                arena.each<std::size_t>(step["local_size"], size),
-                arena.each<Argument>(step["args"], argument)};
+    Step made{{&arena.keep(std::string_view(arena.keep(std::move(*source)))), 1},
+              step["entry"].text,
+              arena.keep(std::move(options)),
+              arena.each<std::size_t>(step["global_size"], size),
+              arena.each<std::size_t>(step["local_size"], size),
+              arena.each<Argument>(step["args"], argument)};
+#ifdef TUNED_STEP_HAS_ONCE
+    made.once = step["once"].number.integer() != 0;
+#endif
+    return made;
   });
   if (fault) return *fault;
   if (!steps.size) return Error{Error::Kind::input, "the plan has no steps"};

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, Any
 
 import numpy as np
@@ -113,11 +113,17 @@ class Worker:
         readings = []
         for plan, runs in request["schedule"]:
             launcher = self._bound(request["problem"], plan)
-            if runs > 1:  # short enough for what the last plan left in the caches to matter
-                launcher.enqueue(self._queue)
+            # A short plan meets what the last one left in the caches, and any plan what it left
+            # in the scratch buffers that `once` steps fill.
+            run = partial(launcher.enqueue, self._queue)
+            if launcher.plan.preparation.steps:
+                run()
+                run = partial(launcher.enqueue, self._queue, again=True)
+            elif runs > 1:
+                run()
             self._queue.finish()
             start = time.perf_counter()
-            events = [event for _ in range(runs) for event in launcher.enqueue(self._queue)]
+            events = [event for _ in range(runs) for event in run()]
             self._queue.finish()
             wall = time.perf_counter() - start
             readings.append((self._event_seconds(events) * 1e3 / runs, wall * 1e3 / runs))
