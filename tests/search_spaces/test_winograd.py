@@ -1,0 +1,183 @@
+import numpy as np
+import pyopencl as cl
+import pytest
+from test_every_family import under_oclgrind
+
+from tuner.definition.registry import find_kernel
+from tuner.definition.space import Space
+from tuner.devices.device import Device
+from tuner.devices.discovery import local_devices, names_device, select_device
+from tuner.execution.launcher import Launcher, allocate
+from tuner.execution.programs import build_program
+from tuner.tuning.verify import verify
+
+CONVGEMM = find_kernel("convgemm")
+ALGORITHMS = ["winograd", "winograd_vector"]
+GPU = Device("Any", "GPU", "", "Any", 64, local_mem_bytes=49152)
+CPU = Device("Any", "CPU", "", "Any", 4, type="cpu", vector_bytes=32)
+LAYER = {"n": 8, "c": 64, "h": 28, "w": 28, "k": 64, "pad": 1}
+AWKWARD = [
+    {"n": 3, "c": 17, "h": 7, "w": 7, "k": 33, "pad": 1, "aligned": 0},
+    {"n": 2, "c": 33, "h": 13, "w": 8, "k": 5, "pad": 1, "flip": 1, "prepared": 1},
+    {"n": 1, "c": 1, "h": 1, "w": 1, "k": 1, "pad": 1},
+    {"n": 2, "c": 3, "h": 5, "w": 12, "k": 17, "pad_h": 4, "pad_w": 3},
+    {"n": 3, "c": 8, "h": 19, "w": 18, "k": 16, "flip": 1},
+    {"n": 2, "c": 9, "h": 9, "w": 14, "k": 20, "pad": 2, "dilation_h": 2, "dilation_w": 3},
+    {"n": 1, "c": 20, "h": 11, "w": 4, "k": 3, "pad_w": 2, "dilation_h": 5, "prepared": 1},
+]
+
+
+def shape_of(given, precision="fp32"):
+    return CONVGEMM.shape({"r": 3, "s": 3} | given, precision)
+
+
+def check(trials, seed, algorithms, device=None):
+    chosen = select_device(device)
+    precisions = ["fp32", "tf32", "fp16", *["fp64"] * chosen.description.has("cl_khr_fp64")]
+    shapes = [shape_of(given, precision) for given in AWKWARD for precision in precisions]
+    narrowing = {"ALGORITHM": algorithms}
+    findings = list(
+        verify(CONVGEMM, trials, seed, device=chosen, shapes=shapes, narrowing=narrowing)
+    )
+    assert len(findings) == trials
+    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
+
+
+def convolver(algorithm, tile, channels, size=12, filters=16):
+    """A function of x and w, for one padded image; and random values for both."""
+    device = select_device()
+    shape = shape_of({"n": 1, "c": channels, "h": size, "w": size, "k": filters, "pad": 1})
+    narrowing = {"ALGORITHM": [algorithm], "TILE_H": [tile], "TILE_W": [tile]}
+    space = Space(CONVGEMM, shape, device.description, narrowing)
+    plan, context = space.plan(space.default), cl.Context([device.handle])
+    programs = {each: build_program(context, device.handle, *each) for each in plan.programs}
+    launcher, queue = Launcher(plan, programs, device.handle), cl.CommandQueue(context)
+    scratch = {name: allocate(context, owned) for name, owned in plan.owned.items()}
+
+    def convolve(x, w):
+        """The result, and the exact one."""
+        y = np.empty((1, filters, size, size), np.float32)
+        buffers = {
+            name: cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+            for name, array in zip("xwy", (x, w, y), strict=True)
+        }
+        launcher.bind(scratch | buffers | {f"{name}_offset": 0 for name in "xwy"})
+        launcher.enqueue(queue)
+        cl.enqueue_copy(queue, y, buffers["y"])
+        with np.errstate(invalid="ignore"):
+            return y[0], CONVGEMM.reference(shape, {"x": x, "w": w})["y"][0]
+
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (1, channels, size, size)).astype(np.float32)
+    return convolve, x, rng.uniform(-1, 1, (filters, channels, 3, 3)).astype(np.float32)
+
+
+def searched(given, device):
+    return {grid.algorithm.name for grid in Space(CONVGEMM, shape_of(given), device).grids}
+
+
+@pytest.mark.parametrize(("device", "name"), [(GPU, "winograd"), (CPU, "winograd_vector")])
+def test_each_class_of_device_searches_its_own_where_it_can_win(device, name):
+    assert searched(LAYER, device) & set(ALGORITHMS) == {name}
+    for change in ({"stride_w": 2}, {"r": 5}, {"c": 3}, {"n": 1, "h": 4, "w": 4}):
+        assert not searched(LAYER | change, device) & set(ALGORITHMS)
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    "change",
+    [{"groups": 2}, {"n": 4096}, {"n": 1, "c": 1, "k": 1, "pad": 15000, "dilation": 15000}],
+)
+def test_not_offered_for_groups_or_past_memory_or_indices(name, change):
+    algorithm = CONVGEMM.algorithm_of({"ALGORITHM": name})
+    assert algorithm.offered(shape_of(LAYER), CPU)
+    assert not algorithm.offered(shape_of(LAYER | change), CPU)
+
+
+@pytest.mark.parametrize(("name", "launches"), [("winograd", 3), ("winograd_vector", 2)])
+def test_only_prepared_weights_have_a_step_of_their_own(name, launches):
+    spaces = (
+        Space(CONVGEMM, shape_of(LAYER | {"prepared": prepared}), CPU, {"ALGORITHM": [name]})
+        for prepared in (0, 1)
+    )
+    plain, prepared = (space.plan(space.default).steps for space in spaces)
+    assert [step.once for step in plain] == [False] * launches
+    assert [step.once for step in prepared] == [True] + [False] * launches
+    assert [arg.name for arg in prepared[0].args] == ["w", "w_offset", "winograd_windows"]
+    assert not any(arg.name == "w" for step in prepared[1:] for arg in step.args)
+
+
+@pytest.mark.device
+def test_awkward_shapes():
+    check(4, 0, ALGORITHMS)
+
+
+@pytest.mark.device
+@pytest.mark.parametrize(
+    ("algorithm", "tile"),
+    [
+        ("winograd", 4),
+        pytest.param("winograd", 2, marks=pytest.mark.slow),
+        pytest.param("winograd_vector", 4, marks=pytest.mark.slow),
+    ],
+)
+def test_what_extreme_values_spoil(algorithm, tile):
+    convolve, x, w = convolver(algorithm, tile, channels=8)
+    clean, _ = convolve(x, w)
+    # Input (5, 5) is read by outputs 4 to 6 of each axis, and so by the tiles that cover 4 to 7.
+    tiles = np.zeros(clean.shape, bool)
+    tiles[:, 4:8, 4:8] = True
+    for value in (np.inf, np.nan, 1e8):
+        changed = x.copy()
+        changed[0, 3, 5, 5] = value
+        y, exact = convolve(changed, w)
+        assert np.array_equal(y[~tiles], clean[~tiles])
+        bystanders = tiles & (np.abs(exact) < 100)
+        assert bystanders.sum() == 7 * len(w)
+        errors = np.abs(y[bystanders] - exact[bystanders])
+        if np.isfinite(value):
+            assert errors.max() < 1e-6 * value
+            assert (errors.max() > 1e-8 * value) == (tile == 4)
+        else:
+            assert not np.isfinite(y[~np.isfinite(exact)]).any()
+            assert np.isnan(errors).any() == (tile == 4)
+
+    changed = w.copy()
+    changed[2, 3, 1, 1] = np.inf
+    y, _ = convolve(x, changed)
+    assert not np.isfinite(y[2]).any()
+    assert np.array_equal(np.delete(y, 2, 0), np.delete(clean, 2, 0))
+
+    # A channel's scale does no harm: channels meet only in the sum, as they do without Winograd.
+    scales = np.exp2(np.arange(-40, 40, 10), dtype=np.float32)[:, None, None]
+    assert np.array_equal(convolve(x * scales, w / scales)[0], clean)
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_long_sum_stays_well_inside_the_limit(algorithm):
+    convolve, x, w = convolver(algorithm, 4, channels=2048)
+    y, exact = convolve(x, w)
+    assert np.linalg.norm(y - exact) < 5e-6 * np.linalg.norm(exact)
+    assert np.abs(y - exact).max() < 5e-5 * exact.std()
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize(("device", "trials"), [("intel", 16), ("pocl", 4)])
+def test_at_length(device, trials):
+    if not any(names_device(device, each.description) for each in local_devices()):
+        pytest.skip(f"no {device} device")
+    check(trials, 1, ALGORITHMS, device)
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_oclgrind_finds_no_stray_access_or_race(tune, algorithm):
+    words = ["--trials", 3, "--set", f"ALGORITHM={algorithm}"]
+    for given in AWKWARD[1:4]:
+        words += ["--shape", shape_of(given)]
+    report = under_oclgrind(tune, "convgemm", *words)
+    assert (report["checked"], report["failures"]) == (3, [])
