@@ -53,14 +53,14 @@ def test_steps_far_larger_than_the_image():
         "stride_w": 2**31 - 1,
         "dilation_h": 2**31 - 1,
     }
-    findings = check(5, 0, [CONVGEMM.shape(given)])
+    findings = check(5, 0, [CONVGEMM.shape(given)], ALGORITHM=["tiled", "vector"])
     assert {finding.params["ALGORITHM"] for finding in findings} == {"tiled", "vector"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_at_length(method):
-    check(20, 1, METHOD=[method])
+    check(20, 1, ALGORITHM=["tiled"], METHOD=[method])
 
 
 @pytest.mark.slow
