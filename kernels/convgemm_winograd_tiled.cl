@@ -9,6 +9,7 @@
 // tile_product sees the panels side by side, as one matrix of SIZE_N columns.
 //
 // TRANSFORM_ITEMS   items of a work-group in the transforms; each has one patch, window or tile
+// STAGE_OUTPUT      1 passes outputs through local memory, so that narrow stores coalesce
 // POINTS_FIRST      1 gives neighbouring panels the same tiles, 0 the same weights
 // X_WIDTH, Y_WIDTH  inputs loaded, and outputs stored, at once
 #include "common.h"
@@ -155,26 +156,59 @@ void winograd_product(const __global real *restrict windows, const __global real
   tile_product(&operands, tiles, sums);
 }
 
-TRANSFORM_KERNEL
-void winograd_output(const __global real *restrict sums, __global storage *restrict y,
-                     int y_offset) {
-  const uint item = get_global_id(0), lane = item % WGD_N;
-  const uint filter = item / WGD_N % FILTERS, block = item / (WGD_N * FILTERS);
-  if (block * WGD_N + lane >= TILES) return;
-  sums += filter * SIZE_N + FIRST_PANEL(block) * WGD_N + lane;
-  real values[POINTS];
+// The tile of a filter that an item of the last launch transforms.
+typedef struct { uint filter, tile; } Task;
+
+INLINE Task task_of(uint own_item) {
+  const uint item = (uint)get_group_id(0) * TRANSFORM_ITEMS + own_item;
+  const Task task = {item / WGD_N % FILTERS, item / (WGD_N * FILTERS) * WGD_N + item % WGD_N};
+  return task;
+}
+
+INLINE void finish_tile(const __global real *sums, Task task, real *values) {
+  sums += task.filter * SIZE_N + FIRST_PANEL(task.tile / WGD_N) * WGD_N + task.tile % WGD_N;
   UNROLL for (int p = 0; p < POINTS; p++) values[p] = sums[p * (PANELS_APART * WGD_N)];
   NO_UNROLL for (int part = 1; part < SPLIT; part++) {
     sums += FILTERS * SIZE_N;
     UNROLL for (int p = 0; p < POINTS; p++) values[p] += sums[p * (PANELS_APART * WGD_N)];
   }
   transform_sums(values);
+}
 
-  const Corner corner = corner_of(block * WGD_N + lane);
-  y += y_offset;
-  y += (corner.image * FILTERS + filter) * OUT_PLANE + corner.top * OUT_W + corner.left;
-  UNROLL for (int i = 0; i < TILE_H; i++)
-    UNROLL for (int j = 0; j < TILE_W; j += Y_WIDTH)
+TRANSFORM_KERNEL
+void winograd_output(const __global real *restrict sums, __global storage *restrict y,
+                     int y_offset) {
+  const Task own = task_of(OWN_ITEM);
+  real values[POINTS];
+#if STAGE_OUTPUT
+  __local real staged[TILE_H][TRANSFORM_ITEMS * TILE_W];
+  if (own.tile < TILES) {
+    finish_tile(sums, own, values);
+    UNROLL for (int i = 0; i < TILE_H; i++)
+      UNROLL for (int j = 0; j < TILE_W; j++)
+        staged[i][OWN_ITEM * TILE_W + j] = values[i * PATCH_W + j];
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+#else
+  if (own.tile >= TILES) return;
+  finish_tile(sums, own, values);
+#endif
+
+  UNROLL for (int step = 0; step < TILE_W; step += Y_WIDTH) {
+    // Staged, neighbouring items take neighbouring columns, whichever tile those belong to.
+    const uint column = step * TRANSFORM_ITEMS + OWN_ITEM * Y_WIDTH;
+    const Task task = STAGE_OUTPUT ? task_of(column / TILE_W) : own;
+    const int j = STAGE_OUTPUT ? column % TILE_W : step;
+    if (task.tile >= TILES) continue;
+    const Corner corner = corner_of(task.tile);
+    __global storage *to = y + y_offset + OUTPUT_START(corner, task.filter);
+    UNROLL for (int i = 0; i < TILE_H; i++) {
+#if STAGE_OUTPUT
+      UNROLL for (int e = 0; e < Y_WIDTH; e++)
+        values[i * PATCH_W + step + e] = staged[i][column + e];
+#endif
       if (HAS_OUTPUT(corner, i, j))
-        STORE_ALIGNED(Y_WIDTH, PACK(Y_WIDTH, values + i * PATCH_W + j), y + OUTPUT_AT(i, j));
+        STORE_ALIGNED(Y_WIDTH, PACK(Y_WIDTH, values + i * PATCH_W + step), to + OUTPUT_AT(i, j));
+    }
+  }
 }

@@ -125,7 +125,7 @@ INLINE void store_tile(const Lanes *sums, __global storage *y, int tile, int fil
       JOIN(vstore, VWND)(values[i * PATCH_W + j], 0, outputs[i][j]);
 
   const Corner corner = corner_of(tile);
-  y += (corner.image * FILTERS + filter) * OUT_PLANE + corner.top * OUT_W + corner.left;
+  y += OUTPUT_START(corner, filter);
   NO_UNROLL for (int lane = 0; lane <= LAST_LANE(FILTERS, filter); lane++, y += OUT_PLANE)
     UNROLL for (int i = 0; i < TILE_H; i++)
       UNROLL for (int j = 0; j < TILE_W; j++)

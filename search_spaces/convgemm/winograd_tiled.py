@@ -51,14 +51,23 @@ def _fits(c: Config, shape: Shape, device: Device) -> bool:
     return scratch_fits(device, sum(_elements(c, shape).values()), real_bytes(shape))
 
 
+def _stage_fits(c: Config, shape: Shape, device: Device) -> bool:
+    outputs = c.STAGE_OUTPUT * c.TRANSFORM_ITEMS * c.TILE_H * c.TILE_W
+    return bool(outputs * real_bytes(shape) < device.local_mem_bytes)
+
+
+def _width(tiling: Tiling, shape: Shape, row: int) -> int:
+    """The widest access to a tile's part of a row this long."""
+    return aligned_width(shape, 4, tiling.width, row) if shape.dilation_w == 1 else 1
+
+
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     tiling, elements, items = Tiling.of(c), _elements(c, shape), c.TRANSFORM_ITEMS
-    columns, across = round_up(winograd.tile_count(tiling, shape), c.WGD_N), axes(shape)[1]
+    columns = round_up(winograd.tile_count(tiling, shape), c.WGD_N)
     panels = Product(shape.k, tiling.points * columns, shape.c)
-    widest = tiling.width if across.dilation == 1 else 1
     constants = winograd.constants(tiling, shape) | {
-        "X_WIDTH": aligned_width(shape, widest, across.size),
-        "Y_WIDTH": aligned_width(shape, widest, across.out),
+        "X_WIDTH": _width(tiling, shape, shape.w),
+        "Y_WIDTH": _width(tiling, shape, axes(shape)[1].out),
         # The larger operand is the one that should pass through the cache only once.
         "POINTS_FIRST": elements["patches"] > 2 * elements["windows"],
     }
@@ -92,30 +101,43 @@ def _ranked_tilings(shape: Shape) -> list[Tiling]:
         moved = columns * (shape.c + shape.k) + weights // (1 + shape.prepared)
         return int(tiling.points * (columns * weights + _TRAFFIC_COST * moved))
 
-    # Of two that cost the same, the wider has the wider loads and stores.
-    return sorted(winograd.tilings(shape), key=lambda tiling: (cost(tiling), -tiling.width))
+    # Of two that cost the same, the one 4 wide has the wider loads and stores.
+    return sorted(winograd.tilings(shape), key=lambda tiling: (cost(tiling), tiling.width != 4))
+
+
+def _transform_values(tiling: Tiling, shape: Shape) -> dict[str, int]:
+    is_narrow = _width(tiling, shape, axes(shape)[1].out) * 2 < tiling.width
+    return tiling.values | {"STAGE_OUTPUT": int(is_narrow)}
 
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
+    """Tiles of 6 cost registers that the ranking does not know of, so one rival has none."""
+    first, *rest = _ranked_tilings(shape)
+    rivals = dict.fromkeys([*[each for each in rest if max(each) < 6][:1], *rest[:1]])
     best, *others = (
         [
-            tile | tiling.values | {"WGD_K": 16}
+            tile | _transform_values(tiling, shape) | {"WGD_K": 16}
             for tile in ranked_tiles(_product(shape, tiling), shape, device)
         ]
-        for tiling in _ranked_tilings(shape)
+        for tiling in (first, *rivals)
     )
-    yield from best[:4]
-    yield from (tile | {"WGD_K": 8} for tile in best[:3])
-    yield from best[4:7]
-    yield from (ranked[0] for ranked in others[:1] if ranked)
-    yield from (tile | {"TRANSFORM_ITEMS": 256} for tile in best[:1])
+    yield from best[:2]
+    yield from (ranked[0] for ranked in others if ranked)
+    yield from best[2:4]
+    yield from (tile | {"STAGE_OUTPUT": 1 - tile["STAGE_OUTPUT"]} for tile in best[:1])
+    yield from (tile | {"WGD_K": 8} for tile in best[:2])
+    # Narrower local reads leave the compiler more freedom in placing registers.
+    yield from (tile | {"VWND": 2} for tile in best[:1])
+    yield from best[4:5]
+    yield from others[0][1:2] if max(first) == 6 else best[5:6]
 
 
 def _adapt(c: Config, shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     """The tiling follows the image; the product's tile stays if it suits that tiling."""
-    tiling = _ranked_tilings(shape)[0]
+    ranked = _ranked_tilings(shape)
+    tiling = Tiling.of(c) if Tiling.of(c) in ranked[:2] else ranked[0]
     for tile in adapted_tiles(c, _product(shape, tiling), shape, device):
-        yield tile | tiling.values
+        yield tile | _transform_values(tiling, shape)
     yield from _starts(shape, device)
 
 
@@ -143,10 +165,12 @@ WINOGRAD_TILED = Algorithm(
     parameters=[
         *winograd.PARAMETERS,
         Parameter("TRANSFORM_ITEMS", _transform_items, 128, "work-group of the transforms"),
+        Parameter("STAGE_OUTPUT", (0, 1), 0, "1 stores the outputs through local memory"),
         *tiles.parameters(_product),
     ],
     rules=[
         *(rule for rule in tiles.rules(_product) if rule.name != "partial_sums"),
+        Rule("staged_output", _stage_fits, "a work-group's outputs fit in local memory"),
         Rule("transformed", _fits, "the transformed weights, image and sums fit in memory"),
     ],
     plan=_plan,

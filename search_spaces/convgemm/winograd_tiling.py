@@ -10,8 +10,9 @@ from tuner.definition import Config, Parameter, Scratch, Shape, Step
 from ..common import MAX_ELEMENTS, with_offset
 from ..windows import Axis, axes, window_defines
 
-# Rounding grows with the root of the channels; past this, tiles of 4 come too near fp32's limit.
-_MOST_CHANNELS_FOR_4 = 8192
+# Rounding grows with the tile and with the root of the channels. Past these counts, a tile's worst
+# output comes too near fp32's limit.
+_MOST_CHANNELS = {4: 2048, 6: 256}
 
 
 class Tiling(NamedTuple):
@@ -44,18 +45,21 @@ def applies(shape: Shape) -> bool:
     return 4 * down.padded * across.padded <= MAX_ELEMENTS
 
 
-def _sizes(shape: Shape) -> tuple[int, ...]:
-    return (2, 4) if shape.c <= _MOST_CHANNELS_FOR_4 else (2,)
+def _sizes(shape: Shape, axis: int) -> list[int]:
+    sizes = [2, *(size for size, most in _MOST_CHANNELS.items() if shape.c <= most)]
+    along = axes(shape)[axis]
+    # A short axis would gain nothing from 6, and hold a larger share of its worst outputs.
+    return [size for size in sizes if size < 6 or along.out >= 2 * size * along.dilation]
 
 
 PARAMETERS = (
-    Parameter("TILE_H", lambda s, d: _sizes(s), 4, "rows of outputs that are computed together"),
-    Parameter("TILE_W", lambda s, d: _sizes(s), 4, "columns of outputs that are computed together"),
+    Parameter("TILE_H", lambda s, d: _sizes(s, 0), 4, "rows of outputs in a tile"),
+    Parameter("TILE_W", lambda s, d: _sizes(s, 1), 4, "columns of outputs in a tile"),
 )
 
 
 def tilings(shape: Shape) -> list[Tiling]:
-    return [Tiling(*sizes) for sizes in product(_sizes(shape), repeat=2)]
+    return [Tiling(*sizes) for sizes in product(_sizes(shape, 0), _sizes(shape, 1))]
 
 
 def _tiles_along(axis: Axis, size: int) -> int:

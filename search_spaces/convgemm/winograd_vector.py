@@ -29,7 +29,7 @@ _MAX_KEPT_BYTES = 256 * 1024
 # Transforming and moving one value takes as long as this many multiply-adds.
 _TRANSFORM_COST = 24
 # With fewer channels or filters, or fewer outputs for each filter, the transforms eat the gain.
-_LEAST_DEPTH, _LEAST_PIXELS = 16, 48
+_LEAST_DEPTH, _LEAST_PIXELS, _LEAST_PIXELS_PREPARED = 16, 100, 32
 _LEAST_MEMORY = Config({"ROWS": 4, "VECTORS": 2, "VWND": 16} | SMALLEST.values)
 
 
@@ -102,7 +102,7 @@ def _ranked_blocks(tiling: Tiling, shape: Shape, device: Device) -> list[dict[st
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     best, *others = (_ranked_blocks(tiling, shape, device) for tiling in _ranked_tilings(shape))
     yield from best[:3]
-    yield from (ranked[0] for ranked in others)
+    yield from (ranked[0] for ranked in others[:3])
     for change in ({"FILTERS_FIRST": 0}, {"BLOCKS": 1}, {"BLOCKS": 8}):
         yield from (block | change for block in best[:2])
 
@@ -116,7 +116,8 @@ def _adapt(c: Config, shape: Shape, device: Device) -> Iterator[dict[str, int]]:
 
 def _suits(shape: Shape, device: Device) -> bool:
     is_deep = min(shape.c, shape.k) >= _LEAST_DEPTH
-    return is_deep and shape.n * out_plane(shape) >= _LEAST_PIXELS
+    least = _LEAST_PIXELS_PREPARED if shape.prepared else _LEAST_PIXELS
+    return bool(is_deep and shape.n * out_plane(shape) >= least)
 
 
 WINOGRAD_VECTOR = Algorithm(

@@ -3,10 +3,12 @@ import pyopencl as cl
 import pytest
 from test_every_family import under_oclgrind
 
+from search_spaces.convgemm.winograd import awkward_winograd
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import local_devices, names_device, select_device
+from tuner.errors import InputError
 from tuner.execution.launcher import Launcher, allocate
 from tuner.execution.programs import build_program
 from tuner.tuning.verify import verify
@@ -22,6 +24,7 @@ AWKWARD = [
     {"n": 1, "c": 1, "h": 1, "w": 1, "k": 1, "pad": 1},
     {"n": 2, "c": 3, "h": 5, "w": 12, "k": 17, "pad_h": 4, "pad_w": 3},
     {"n": 3, "c": 8, "h": 19, "w": 18, "k": 16, "flip": 1},
+    {"n": 2, "c": 4, "h": 25, "w": 14, "k": 7, "pad_h": 2, "pad_w": 1, "dilation_h": 2},
     {"n": 2, "c": 9, "h": 9, "w": 14, "k": 20, "pad": 2, "dilation_h": 2, "dilation_w": 3},
     {"n": 1, "c": 20, "h": 11, "w": 4, "k": 3, "pad_w": 2, "dilation_h": 5, "prepared": 1},
 ]
@@ -43,9 +46,9 @@ def check(trials, seed, algorithms, device=None):
     assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
 
 
-def convolver(algorithm, tile, channels, size=12, filters=16):
+def convolver(algorithm, tile, channels):
     """A function of x and w, for one padded image; and random values for both."""
-    device = select_device()
+    device, size, filters = select_device(), 18, 16
     shape = shape_of({"n": 1, "c": channels, "h": size, "w": size, "k": filters, "pad": 1})
     narrowing = {"ALGORITHM": [algorithm], "TILE_H": [tile], "TILE_W": [tile]}
     space = Space(CONVGEMM, shape, device.description, narrowing)
@@ -107,6 +110,15 @@ def test_only_prepared_weights_have_a_step_of_their_own(name, launches):
     assert not any(arg.name == "w" for step in prepared[1:] for arg in step.args)
 
 
+@pytest.mark.parametrize(("device", "name"), [(GPU, "winograd"), (CPU, "winograd_vector")])
+def test_every_awkward_window_is_offered_and_has_a_start(device, name):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        shape = shape_of(awkward_winograd(rng) | {"n": 2, "c": 3, "k": 5})
+        space = Space(CONVGEMM, shape, device, {"ALGORITHM": [name]})
+        assert space.plan(space.default).obstacle(device) is None
+
+
 @pytest.mark.device
 def test_awkward_shapes():
     check(4, 0, ALGORITHMS)
@@ -118,29 +130,30 @@ def test_awkward_shapes():
     [
         ("winograd", 4),
         pytest.param("winograd", 2, marks=pytest.mark.slow),
-        pytest.param("winograd_vector", 4, marks=pytest.mark.slow),
+        pytest.param("winograd_vector", 6, marks=pytest.mark.slow),
     ],
 )
 def test_what_extreme_values_spoil(algorithm, tile):
     convolve, x, w = convolver(algorithm, tile, channels=8)
     clean, _ = convolve(x, w)
-    # Input (5, 5) is read by outputs 4 to 6 of each axis, and so by the tiles that cover 4 to 7.
+    # Input (5, 5) is read by outputs 4 to 6 of each axis; these tiles hold them.
+    span = slice(4 // tile * tile, (6 // tile + 1) * tile)
     tiles = np.zeros(clean.shape, bool)
-    tiles[:, 4:8, 4:8] = True
+    tiles[:, span, span] = True
+    bystanders = tiles.copy()
+    bystanders[:, 4:7, 4:7] = False
     for value in (np.inf, np.nan, 1e8):
         changed = x.copy()
         changed[0, 3, 5, 5] = value
         y, exact = convolve(changed, w)
         assert np.array_equal(y[~tiles], clean[~tiles])
-        bystanders = tiles & (np.abs(exact) < 100)
-        assert bystanders.sum() == 7 * len(w)
         errors = np.abs(y[bystanders] - exact[bystanders])
         if np.isfinite(value):
-            assert errors.max() < 1e-6 * value
-            assert (errors.max() > 1e-8 * value) == (tile == 4)
+            assert errors.max() < 1e-5 * value
+            assert (errors.max() > 1e-8 * value) == (tile > 2)
         else:
-            assert not np.isfinite(y[~np.isfinite(exact)]).any()
-            assert np.isnan(errors).any() == (tile == 4)
+            assert not np.isfinite(y[:, 4:7, 4:7]).any()
+            assert np.isnan(errors).any() == (tile > 2)
 
     changed = w.copy()
     changed[2, 3, 1, 1] = np.inf
@@ -156,11 +169,14 @@ def test_what_extreme_values_spoil(algorithm, tile):
 @pytest.mark.slow
 @pytest.mark.device
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_long_sum_stays_well_inside_the_limit(algorithm):
-    convolve, x, w = convolver(algorithm, 4, channels=2048)
+@pytest.mark.parametrize(("tile", "most"), [(4, 2048), (6, 256)])
+def test_the_longest_sum_of_a_tile_stays_within_half_the_limit(algorithm, tile, most):
+    convolve, x, w = convolver(algorithm, tile, channels=most)
     y, exact = convolve(x, w)
-    assert np.linalg.norm(y - exact) < 5e-6 * np.linalg.norm(exact)
-    assert np.abs(y - exact).max() < 5e-5 * exact.std()
+    assert np.linalg.norm(y - exact) < 1e-5 * np.linalg.norm(exact)
+    assert np.abs(y - exact).max() < 1e-4 * exact.std()
+    with pytest.raises(InputError, match="TILE_H"):
+        convolver(algorithm, tile, channels=most + 1)
 
 
 @pytest.mark.slow
