@@ -39,6 +39,16 @@ class Axis:
     def out(self) -> int:
         return (self.padded - self.reach - 1) // self.stride + 1
 
+    @property
+    def phases(self) -> int:
+        """Of the stride: the remainders that some tap has."""
+        return min(self.stride, self.reach + 1)
+
+    @property
+    def extent(self) -> int:
+        """The length of one phase of the padded axis, as far as any tap reads."""
+        return self.out + self.reach // self.stride
+
     def overlap(self, tap: int, begin: int, end: int) -> tuple[slice, slice]:
         """Which of the outputs begin..end read this tap inside the image, and where."""
         shift = tap * self.dilation - self.pad
@@ -108,6 +118,13 @@ def grouped_defines(shape: Shape) -> dict[str, int]:
 def is_depthwise(shape: Shape) -> bool:
     """A lone channel does not count: its many filters make a good matrix product."""
     return bool(shape.groups == shape.c > 1)
+
+
+def phase_defines(shape: Shape) -> dict[str, int]:
+    """For a copy of the padded image in which the stride's phases lie apart."""
+    down, across = axes(shape)
+    planes = {"PLANE_H": down.extent, "PLANE_W": across.extent}
+    return planes | {"PHASES_H": down.phases, "PHASES_W": across.phases}
 
 
 def awkward_window(rng: np.random.Generator) -> dict[str, int]:

@@ -17,7 +17,7 @@ from tuner.definition import (
 
 from .. import blocks
 from ..common import ceil_div, precision_define, real_bytes, scratch_fits, with_offset
-from ..windows import Axis, axes, grouped_defines, is_depthwise
+from ..windows import axes, grouped_defines, is_depthwise, phase_defines
 
 _MAX_UNROLLED_TAPS = 16
 
@@ -26,28 +26,20 @@ def _filters(shape: Shape) -> int:
     return int(shape.k // shape.groups)
 
 
-def _phases(axis: Axis) -> int:
-    return min(axis.stride, axis.reach + 1)
-
-
-def _extent(axis: Axis) -> int:
-    return axis.out + axis.reach // axis.stride
-
-
 def _planes(shape: Shape) -> int:
     down, across = axes(shape)
-    return int(shape.n * shape.c * _phases(down) * _phases(across))
+    return int(shape.n * shape.c * down.phases * across.phases)
 
 
 def _spread_elements(shape: Shape) -> int:
     down, across = axes(shape)
-    return _planes(shape) * _extent(down) * _extent(across) + blocks.MAX_COLUMNS
+    return _planes(shape) * down.extent * across.extent + blocks.MAX_COLUMNS
 
 
 def _span(shape: Shape) -> int:
     """From the first output to the last, along a flattened plane."""
     down, across = axes(shape)
-    return (down.out - 1) * _extent(across) + across.out
+    return (down.out - 1) * across.extent + across.out
 
 
 def _unrolls(shape: Shape, device: Device) -> list[int]:
@@ -58,8 +50,7 @@ def _unrolls(shape: Shape, device: Device) -> list[int]:
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     values = {**c}
-    for name, axis in zip("HW", axes(shape), strict=True):
-        values |= {f"PLANE_{name}": _extent(axis), f"PHASES_{name}": _phases(axis)}
+    values |= phase_defines(shape)
     source = load_source("convgemm_vector.cl")
     options = defines(values | precision_define(shape) | grouped_defines(shape))
     planes = Scratch("planes", _spread_elements(shape) * real_bytes(shape))
