@@ -13,6 +13,7 @@ from tuner.cli import (
     catalogue,
     exporting,
     gating,
+    model,
     records,
     refreshing,
     remote,
@@ -29,6 +30,7 @@ _INTERRUPTED = 130
 _TUNE = "run"
 _COMMANDS: dict[str, Callable[..., None]] = {
     _TUNE: tuning.run,
+    "model": model.model,
     "devices": catalogue.devices,
     "kernels": catalogue.kernels,
     "new": starting.new,
