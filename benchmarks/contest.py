@@ -3,7 +3,9 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 from tuner.definition import Work
 
 ROUNDS = 7
+_SLOW_PEERS_ROUNDS = 3
 _MAX_BATCH = 400
 
 
@@ -49,7 +52,10 @@ def opencl_contender(
     work: Work,
 ) -> Contender:
     """`call` queues one run into the array that it is given, which starts as NaN."""
-    out = pyopencl.array.to_device(queue, np.full(expected.shape, np.nan, dtype))
+    out = pyopencl.array.empty(queue, expected.shape, dtype)
+    nan = np.full(1, 0xFF, np.uint8)
+    cl.enqueue_fill_buffer(queue, out.base_data, nan, 0, out.nbytes)  # type: ignore[arg-type]
+    queue.finish()
 
     def run(count: int) -> None:
         for _ in range(count):
@@ -60,18 +66,52 @@ def opencl_contender(
 
 
 def compete(
-    contenders: Sequence[Contender], error_limit: float, pace: Pace
+    contenders: Sequence[Contender],
+    error_limit: float,
+    pace: Pace,
+    failures: dict[str, str] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Takes turns, so that drift meets all alike."""
-    counts = [_batch_size(contender, pace) for contender in contenders]
-    samples: list[list[float]] = [[] for _ in contenders]
-    for _ in range(ROUNDS):
-        for contender, count, times in zip(contenders, counts, samples, strict=True):
-            times.append(_seconds(contender, count, pace) / contender.calls_per_run)
-    return {
-        contender.name: _summary(contender, times, error_limit)
-        for contender, times in zip(contenders, samples, strict=True)
-    }
+    """Takes turns, so that drift meets all alike.
+
+    With `failures`, the contenders after the first are peers: one that fails is noted there and
+    left out, and one that is slower than a whole batch runs fewer rounds.
+    """
+    counts: dict[str, int] = {}
+    samples: dict[str, list[float]] = {each.name: [] for each in contenders}
+    outputs: dict[str, NDArray[Any]] = {}
+    for number in range(ROUNDS):
+        for each in contenders:
+            name, noted = each.name, None if each is contenders[0] else failures
+            if noted and name in noted:
+                continue
+            with noting(name, noted):
+                counts[name] = counts.get(name) or _batch_size(each, pace)
+                if noted is None or counts[name] > 1 or number < _SLOW_PEERS_ROUNDS:
+                    samples[name].append(_seconds(each, counts[name], pace) / each.calls_per_run)
+    for each in contenders:
+        if each.name not in (failures or ()):
+            with noting(each.name, None if each is contenders[0] else failures):
+                outputs[each.name] = each.output()
+    with ThreadPoolExecutor() as pool:
+        summaries = {
+            each.name: pool.submit(
+                _summary, each, outputs[each.name], samples[each.name], error_limit
+            )
+            for each in contenders
+            if each.name in outputs
+        }
+    return {name: summary.result() for name, summary in summaries.items()}
+
+
+@contextmanager
+def noting(name: str, failures: dict[str, str] | None) -> Iterator[None]:
+    """A peer is another project's code, and may raise anything."""
+    try:
+        yield
+    except Exception as error:
+        if failures is None:
+            raise
+        failures[name] = f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 def _batch_size(contender: Contender, pace: Pace) -> int:
@@ -86,8 +126,10 @@ def _seconds(contender: Contender, count: int, pace: Pace) -> float:
     return (time.perf_counter() - start) / count
 
 
-def _summary(contender: Contender, times: list[float], error_limit: float) -> dict[str, Any]:
-    difference = contender.output() - contender.expected
+def _summary(
+    contender: Contender, output: NDArray[Any], times: list[float], error_limit: float
+) -> dict[str, Any]:
+    difference = output - contender.expected
     error = float(np.linalg.norm(difference) / np.linalg.norm(contender.expected))
     seconds = statistics.median(times)
     return {

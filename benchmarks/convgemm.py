@@ -9,10 +9,11 @@ import pyopencl as cl
 import pyopencl.array
 
 from benchmarks import clblast, vendor
+from benchmarks.bandwidth import device_copy
 from benchmarks.contest import Contender, opencl_contender
 from benchmarks.harness import OURS, Case, main
 from tuner import ops
-from tuner.definition import Shape
+from tuner.definition import Shape, Work
 from tuner.definition.problem import Problem
 
 
@@ -24,7 +25,9 @@ def tuned_call(shape: Shape, problem: Problem, queue: cl.CommandQueue) -> partia
         (shape.pad_h, shape.pad_w),
         (shape.dilation_h, shape.dilation_w),
     )
-    return partial(ops.convgemm, x, w, *steps, bool(shape.flip))
+    weights = ops.prepare(w) if shape.prepared else w
+    modes = {"groups": shape.groups, "precision": shape.precision}
+    return partial(ops.convgemm, x, weights, *steps, bool(shape.flip), **modes)
 
 
 def contenders(case: Case) -> Iterator[Contender]:
@@ -33,15 +36,27 @@ def contenders(case: Case) -> Iterator[Contender]:
     expected = case.problem.expected["y"]
     ours = tuned_call(shape, case.problem, queue)
     x, w, stride, pad, dilation, _ = ours.args
-    yield opencl_contender(OURS, queue, ours, expected, shape.dtype, case.work)
-    if clblast.library() and (shape.precision != "fp16" or case.device.has("cl_khr_fp16")):
+    w = w.array if shape.prepared else w
+    # Grouped layers do so little arithmetic that their rate is one of bytes.
+    work = case.work if shape.groups == 1 else Work(0, case.work.bytes)
+    yield opencl_contender(OURS, queue, ours, expected, shape.dtype, work)
+    if shape.groups > 1:
+        yield device_copy(queue, work)
+    elif clblast.library() and shape.precision in ("fp32", "fp64"):
         theirs = partial(clblast.convgemm, queue, shape, x, w)
         yield opencl_contender("clblast", queue, theirs, expected, shape.dtype, case.work)
-    if torch := vendor.torch_on(case.device):
-        call = partial(torch.nn.functional.conv2d, stride=stride, padding=pad, dilation=dilation)
+    if torch := vendor.torch_on(case.device, shape.precision):
+        call = partial(
+            torch.nn.functional.conv2d,
+            stride=stride,
+            padding=pad,
+            dilation=dilation,
+            groups=shape.groups,
+        )
         inputs = (values["x"], values["w"][:, :, ::-1, ::-1] if shape.flip else values["w"])
-        yield vendor.graph_contender("cudnn", torch, call, inputs, expected, case.work)
-    if case.device.is_cpu:
+        name = "cudnn" if shape.groups == 1 else "pytorch"  # which has depthwise kernels of its own
+        yield vendor.graph_contender(name, torch, call, inputs, expected, work)
+    if case.device.is_cpu and shape.groups == 1:
         yield vendor.numpy_sgemm()
 
 

@@ -28,13 +28,14 @@ def contenders(case: Case) -> Iterator[Contender]:
     def op(left: Any, right: Any) -> tuple[Any, Any]:
         return left.mT if shape.trans_a else left, right.mT if shape.trans_b else right
 
-    ours = partial(gemm, a, b, trans_a=shape.trans_a, trans_b=shape.trans_b)
+    ours = partial(
+        gemm, a, b, trans_a=shape.trans_a, trans_b=shape.trans_b, precision=shape.precision
+    )
     yield opencl_contender(OURS, queue, ours, expected, shape.dtype, case.work)
-    has_precision = shape.precision != "fp16" or case.device.has("cl_khr_fp16")
-    if clblast.library() and has_precision and shape.batch == 1:
+    if clblast.library() and shape.precision in ("fp32", "fp64") and shape.batch == 1:
         theirs = partial(clblast.gemm, queue, shape, a, b)
         yield opencl_contender("clblast", queue, theirs, expected, shape.dtype, case.work)
-    if torch := vendor.torch_on(case.device):
+    if torch := vendor.torch_on(case.device, shape.precision):
         yield vendor.graph_contender(
             "cublas", torch, lambda *pair: torch.matmul(*op(*pair)), inputs, expected, case.work
         )

@@ -11,13 +11,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete
+from benchmarks import vendor
+from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete, noting
 from tuner.definition import Device, Shape, Work
 from tuner.definition.problem import Problem, make_problem
 from tuner.definition.registry import find_kernel
@@ -39,7 +41,7 @@ class Case:
 
 
 Contenders = Callable[[Case], Iterable[Contender]]
-"""A family's part of a benchmark: `OURS`, and whichever peers are present."""
+"""A family's part of a benchmark: `OURS` first, then whichever peers are present."""
 
 
 def main(family: str, contenders: Contenders) -> int:
@@ -47,6 +49,8 @@ def main(family: str, contenders: Contenders) -> int:
     parser.add_argument("shapes", type=Path, help="a CSV file of shapes")
     parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
     parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--portable", action="store_true", help="tune without vendor code")
+    parser.add_argument("--without", action="append", default=[], metavar="PEER", help="skip it")
     parser.add_argument("--budget", default="12s", help="tuning time for each shape")
     parser.add_argument("--output", type=Path, help="default: results/FAMILY-DEVICE.json")
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
@@ -55,7 +59,9 @@ def main(family: str, contenders: Contenders) -> int:
         with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
             report = _benchmark(family, contenders, arguments, Path(folder))
         device = "-".join(report["device"]["name"].lower().replace("/", " ").split())
-        output = arguments.output or Path("results") / f"{family}-{device}.json"
+        modes = f"-{arguments.precision}" * (arguments.precision != "fp32")
+        modes += "-portable" * arguments.portable
+        output = arguments.output or Path("results") / f"{family}{modes}-{device}.json"
         write_atomically(output, f"{json.dumps(report, indent=1)}\n".encode())
     except TunerError as error:
         print(error, file=sys.stderr)
@@ -73,35 +79,60 @@ def _benchmark(
     kernel = find_kernel(family)
     entries = read_shapes(arguments.shapes, kernel, arguments.precision)
     _start_from_nothing(folder)
-    tuned, seconds = _tune(family, arguments)
+    local = select_device(arguments.device)
+    device = local.description
+    # Not the data that it is tuned on.
+    problems: Iterable[Problem] = (make_problem(kernel, each.shape, seed=1) for each in entries)
+    with ThreadPoolExecutor(1) as pool:
+        tuning = pool.submit(_tune, family, arguments)
+        if not device.is_cpu:  # there, this work would disturb the timings
+            with noting("torch", {}):  # it fails again, and is noted, where it is needed
+                vendor.import_torch(device)
+            problems = list(problems)
+        tuned, seconds = tuning.result()
     if arguments.keep_db:
         shutil.copyfile(os.environ["TUNER_DB"], arguments.keep_db)
-    local = select_device(arguments.device)
     context = cl.Context([local.handle])  # named, since Intel's queues do not keep theirs alive
-    device, queue = local.description, cl.CommandQueue(context)
+    queue = cl.CommandQueue(context)
     rows = []
-    for entry in entries:
-        problem = make_problem(kernel, entry.shape, seed=1)  # not the data it was tuned on
+    for entry, problem in zip(entries, problems, strict=True):
         case = Case(entry.shape, problem, kernel.work(entry.shape), device, queue)
         pace = CPU_PACE if device.is_cpu else GPU_PACE
-        timings = compete(list(contenders(case)), problem.error_limit, pace)
+        failures: dict[str, str] = {}
+        entered = _entered(contenders(case), arguments.without, failures)
+        timings = compete(entered, problem.error_limit, pace, failures)
         record = next(each for each in tuned if each["shape"] == entry.shape.canonical)
-        tuning = ("params", "time_ms", "default_time_ms", "trials", "seconds")
+        kept = ("params", "time_ms", "default_time_ms", "trials", "seconds")
         row = {"name": entry.name or str(entry.shape), "shape": entry.shape.canonical}
-        rows.append(row | {"tuning": {key: record[key] for key in tuning}, "timings": timings})
+        rows.append(row | {"tuning": {key: record[key] for key in kept}, "timings": timings})
         print(row["name"], *(_cell(*each) for each in timings.items()), sep="  ", flush=True)
+        if failures:
+            rows[-1]["failures"] = failures
+            print(f"  left out: {failures}", flush=True)
     timed: list[Any] = [row["timings"] for row in rows]
     return {
         "kernel": family,
         "precision": arguments.precision,
+        "portable": arguments.portable,
         "device": {"name": device.name, "key": device.key, "driver": device.driver},
         "versions": _versions(),
         "budget": arguments.budget,
         "tuning_seconds": round(seconds, 1),
-        "all_correct": all(each["correct"] for timings in timed for each in timings.values()),
+        "all_correct": all(timings[OURS]["correct"] for timings in timed),
         "geometric_mean": _means(timed),
         "shapes": rows,
     }
+
+
+def _entered(
+    contenders: Iterable[Contender], unwanted: list[str], failures: dict[str, str]
+) -> list[Contender]:
+    """Ours, and the peers up to one that cannot be set up."""
+    each = iter(contenders)
+    entered = [next(each)]
+    with noting("setting up a peer", failures):
+        entered.extend(peer for peer in each if peer.name not in unwanted)
+    return entered
 
 
 def _start_from_nothing(folder: Path) -> None:
@@ -113,7 +144,14 @@ def _start_from_nothing(folder: Path) -> None:
 
 
 def _tune(family: str, arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], float]:
-    command = [sys.executable, "-m", "tuner", family, "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "tuner",
+        family,
+        "--json",
+        *["--portable"] * arguments.portable,
+    ]
     for option in ("shapes", "device", "precision", "budget"):
         command.append(f"--{option}={getattr(arguments, option)}")
     start = time.perf_counter()
@@ -127,7 +165,8 @@ def _rate(timing: dict[str, Any]) -> float:
 
 def _cell(name: str, timing: dict[str, Any]) -> str:
     unit = "GFLOPS" if timing["gflops"] else "GB/s"
-    return f"{name} {_rate(timing):,.1f} {unit}{'' if timing['correct'] else ' WRONG'}"
+    verdict = "" if timing["correct"] else " WRONG" if name == OURS else " over our limit"
+    return f"{name} {_rate(timing):,.1f} {unit} (error {timing['error']}{verdict})"
 
 
 def _means(rows: list[dict[str, Any]]) -> dict[str, dict[str, float]]:

@@ -15,7 +15,13 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 Table = list[Sequence[object]]
 _BLOCK = re.compile(r"<!-- (results/\S+\.json) -->\n.*?<!-- end -->", re.DOTALL)
 _OURS = "tuner"
-_NAMES = {"clblast": "CLBlast", "cudnn": "cuDNN", "cublas": "cuBLAS", "numpy_sgemm": "NumPy sgemm"}
+_NAMES = {
+    "clblast": "CLBlast",
+    "cudnn": "cuDNN",
+    "cublas": "cuBLAS",
+    "pytorch": "PyTorch",
+    "numpy_sgemm": "NumPy sgemm",
+}
 
 
 def refreshed(page: str) -> str:
@@ -34,20 +40,27 @@ def _contest(report: dict[str, Any]) -> str:
     rate = "gb_per_s" if "copy" in peers else "gflops"
     labels = [_NAMES.get(name, name) for name in peers]
     unit = {"gb_per_s": "GB/s", "gflops": "GFLOPS"}[rate]
-    table: Table = [[f"{report['kernel']}, {unit}", "Tuned", *labels, *(f"x {n}" for n in labels)]]
+    inexact = any(shape["timings"][_OURS]["error"] != 0 for shape in shapes)
+    title = f"{report['kernel']}, {unit}" + " (error)" * inexact
+    table: Table = [[title, "Tuned", *labels, *(f"x {n}" for n in labels)]]
     for shape in shapes:
-        rates = {name: timing[rate] for name, timing in shape["timings"].items()}
-        cells = [_rate(rates[name]) if name in rates else "" for name in (_OURS, *peers)]
+        timings = shape["timings"]
+        rates = {name: timing[rate] for name, timing in timings.items()}
+        cells = [_figure(timings.get(name), rate, inexact) for name in (_OURS, *peers)]
         ratios = [f"{rates[_OURS] / rates[name]:.2f}" if name in rates else "" for name in peers]
         table.append([shape["name"], *cells, *ratios])
-    if len(shapes) > 1 and rate == "gflops":
+    if len(shapes) > 1 and (rate == "gflops" or report["kernel"] == "convgemm"):
         cells = [_rate(means[name]["rate"]) for name in (_OURS, *peers)]
         ratios = [f"{means[name]['speedup']:.2f}" for name in peers]
         table.append([f"**{cell}**" for cell in ("geometric mean", *cells, *ratios)])
+    winners = [shape["tuning"]["params"].get("ALGORITHM", "") for shape in shapes]
+    if any(winners):
+        table = [[*row, cell] for row, cell in zip(table, ["Winner", *winners, ""], strict=False)]
+    options = report["budget"] + " --portable" * report.get("portable", False)
     trials = sum(sum(shape["tuning"]["trials"].values()) for shape in shapes)
     error = max(shape["timings"][_OURS]["error"] for shape in shapes)
     return (
-        f"{_markdown(table)}\n\nWith `--budget {report['budget']}`, tuning took "
+        f"{_markdown(table)}\n\nWith `--budget {options}`, tuning took "
         f"{report['tuning_seconds']:.0f} s for {trials:,} trial{'s' * (trials != 1)}. "
         f"Largest error: {error:.1g}."
     )
@@ -76,6 +89,13 @@ def _runtime(report: dict[str, Any]) -> str:
         ["The first `tune show` after a definition changes", f"{large['first_show_s']} s"],
     ]
     return f"{_markdown(costs)}\n\n{_markdown(lookups)}"
+
+
+def _figure(timing: dict[str, Any] | None, rate: str, with_error: bool) -> str:
+    if timing is None:
+        return ""
+    error = "NaN" if timing["error"] is None else f"{timing['error']:.1g}"
+    return _rate(timing[rate]) + f" ({error})" * with_error
 
 
 def _rate(value: float) -> str:

@@ -14,17 +14,24 @@ _CALLS_PER_GRAPH = 10
 _SGEMM_SIZE = 1024
 
 
-def torch_on(device: Device) -> Any:
-    """PyTorch, set to search for its best true fp32 kernels, if it drives this same device."""
+def import_torch(device: Device) -> Any:
+    """It takes seconds, and leaves the device alone."""
     if device.implementation != "NVIDIA" or importlib.util.find_spec("torch") is None:
         return None
     import torch
 
+    return torch
+
+
+def torch_on(device: Device, precision: str = "fp32") -> Any:
+    """PyTorch, set to search for its best kernels of a precision, if it drives this device."""
+    if (torch := import_torch(device)) is None:
+        return None
     if not torch.cuda.is_available() or device.name not in torch.cuda.get_device_name():
         return None
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = precision == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     return torch
 
 
