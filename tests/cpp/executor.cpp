@@ -30,6 +30,10 @@ static std::string outcome(cl_device_id device, const tuned::Plan& plan) {
   clEnqueueReadBuffer(queue.get(), buffer.get(), CL_TRUE, 0, sizeof y, y, 1, &last, nullptr);
   std::ostringstream text;
   for (float value : y) text << value << ' ';
+  const auto again = executor->enqueue_prepared(queue.get());
+  if (!again) return again.error().message;
+  clFinish(queue.get());
+  text << again->size() << " step";
   return text.str();
 }
 

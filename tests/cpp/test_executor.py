@@ -42,7 +42,8 @@ GATHER = Step(
     OPTIONS,
 )
 OUTCOMES = [
-    (Plan([FILL, GATHER], ["images"]), "0.5 -2 3 inf 11 10 2 -3 7 1 "),
+    (Plan([FILL, GATHER], ["images"]), "0.5 -2 3 inf 11 10 2 -3 7 1 2 step"),
+    (Plan([replace(FILL, once=True), GATHER], ["images"]), "0.5 -2 3 inf 11 10 2 -3 7 1 1 step"),
     (Plan([FILL], ["cl_acme_magic"]), "the device lacks cl_acme_magic"),
     (Plan([replace(FILL, source="#error no good\n")]), "no good"),
     (Plan([replace(FILL, entry="absent")]), "no kernel named absent"),

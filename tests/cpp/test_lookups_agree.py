@@ -20,6 +20,7 @@ from tuner.store.reader import Reader
 
 KERNEL = mirror_kernel(any_shape=True)
 PLAIN, SHARING = Reported("Acme", "Rocket 9"), Reported("Acme", "Rocket 10")
+DEMANDING, BOTH = Reported("Acme", "Rocket 11"), Reported("Acme", "Rocket 12")
 NAMES = [
     "AMD FX(tm)-8350 Eight-Core Processor           ",
     "Intel(R) Core(TM) i7 CPU         920  @ 2.67GHz",
@@ -62,12 +63,21 @@ CASES = [
     (SHARING, "1.0", {"n": 8}, "exact", 1),
     (SHARING, "1.0", None, "exact", 2),
     (SHARING, "2.0", None, "stale", 2),
+    (DEMANDING, "1.0", {"n": 8}, "exact", 2),
+    (DEMANDING, "1.0", None, "exact", 0),
+    (BOTH, "1.0", {"n": 8}, "exact", 1),
+    (BOTH, "1.0", None, "nearest", 1),
     *((each, "1.0", {"n": 8}, "exact", index % 3) for index, each in enumerate(AWKWARD)),
 ]
 
 
 def device_of(reported, driver="1.0"):
     return replace(DEVICE, **identify(reported), driver=driver)
+
+
+def variant(name, mark, reported, time_ms):
+    record = make_record(mark, device_of(reported), time_ms)
+    return replace(record, key=replace(record.key, variant=name))
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +97,11 @@ def folder(tmp_path_factory):
         make_record(1, sharing),
         make_record(0, sharing, n=32),
         replace(shared, key=replace(shared.key, variant="shared")),
+        variant("max_error=1e-06", 1, DEMANDING, 0.9),
+        variant("portable", 2, DEMANDING, 0.7),
+        variant("shared,portable", 0, DEMANDING, 0.1),
+        variant("", 1, BOTH, 0.5),
+        variant("portable", 2, BOTH, 0.7),
         *(make_record(index % 3, device_of(each)) for index, each in enumerate(AWKWARD)),
     )
     with Reader(folder / "t.db") as reader:

@@ -77,6 +77,14 @@ def test_misses_are_logged_once_as_a_shapes_file(tmp_path, monkeypatch, db_path)
         run_as_new_process()
 
 
+@pytest.mark.device
+def test_a_log_from_before_the_kernel_gained_fields_keeps_its_columns(tmp_path, monkeypatch):
+    monkeypatch.setenv("TUNER_ON_MISS", f"log={tmp_path}")
+    (tmp_path / "mirror-fp32.csv").write_text("n\n7\n")
+    run_as_new_process(8)
+    assert (tmp_path / "mirror-fp32.csv").read_text() == "n\n7\n8\n"
+
+
 @pytest.mark.slow
 @pytest.mark.device
 def test_a_miss_is_tuned_when_asked():
