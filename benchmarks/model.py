@@ -8,24 +8,27 @@ import subprocess
 import sys
 import tempfile
 import time
-import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from benchmarks import convgemm
-from benchmarks.contest import Contender, Pace, compete
-from benchmarks.harness import OURS, Case, _start_from_nothing, _versions
-from tuner.definition import Device
-from tuner.definition.problem import make_problem
-from tuner.definition.registry import find_kernel
+from benchmarks import convgemm, vendor
+from benchmarks.contest import Pace, compete, noting
+from benchmarks.harness import OURS, Case, _entered, _start_from_nothing, _versions
+from tuner.definition.problem import Problem, make_problem
 from tuner.devices.discovery import select_device
+from tuner.errors import InputError, TunerError
 from tuner.files import write_atomically
+from tuner.model.network import Layer
+from tuner.model.reader import read_network
 
 PEER = "cudnn"
+_UNWANTED = ["clblast", "copy", "numpy_sgemm"]
 _PACE = Pace(0.015, 0.0)
 Report = dict[str, Any]
 
@@ -33,110 +36,106 @@ Report = dict[str, Any]
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--batch", default="32")
+    parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--budget", default="200s", help="tuning time for the whole model")
     parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
-        _start_from_nothing(Path(folder))
-        started = time.perf_counter()
-        done = _tune(arguments)
-        seconds = time.perf_counter() - started
-        if arguments.keep_db and Path(os.environ["TUNER_DB"]).exists():
-            _keep_database(arguments.keep_db)
-        if not done.stdout:  # `tune` has said why
-            return done.returncode or 1
-        report = _benchmark(arguments, json.loads(done.stdout), seconds)
+    try:
+        with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
+            _start_from_nothing(Path(folder))
+            report = _benchmark(arguments)
+    except TunerError as error:
+        print(error, file=sys.stderr)
+        return 2
     print(*(" | ".join(row) for row in report["table"]), sep="\n")
     print(f"tuned in {report['tuning_seconds']} s; wrote {arguments.output}")
-    return 0 if report["all_correct"] and not done.returncode else 1
+    return 0 if report["all_correct"] and not report["tuning"]["exit_code"] else 1
 
 
-def _tune(arguments: argparse.Namespace) -> subprocess.CompletedProcess[bytes]:
-    command = [sys.executable, "-m", "tuner", "model", str(arguments.model), "--json"]
-    command += [f"--{name}={getattr(arguments, name)}" for name in ("batch", "budget", "device")]
-    return subprocess.run(command, stdout=subprocess.PIPE, check=False)
-
-
-def _keep_database(path: Path) -> None:
-    """Through SQLite, since a tuner that died leaves its last commits in the log."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "copy.db"
-        with closing(sqlite3.connect(os.environ["TUNER_DB"])) as database:
-            database.execute("VACUUM INTO ?", (str(copy),))
-        write_atomically(path, copy.read_bytes())
-
-
-def _benchmark(arguments: argparse.Namespace, tuned: Report, seconds: float) -> Report:
-    """The file is written before the first contest and after each, so a crash loses only one."""
-    records = {
-        (each["kernel"], each["precision"], str(each["shape"])): each for each in tuned["results"]
-    }
-    rows = []
-    for layer in tuned["layers"]:
-        if layer["kernel"] == "convgemm":
-            record = records.get((layer["kernel"], layer["precision"], str(layer["shape"])), {})
-            kept = ("params", "time_ms", "default_time_ms", "trials", "seconds")
-            row = {key: layer[key] for key in ("name", "precision", "shape", "repeats")}
-            tuning = {key: record.get(key) for key in kept}
-            rows.append(row | {"tuning": tuning, "timings": {}, "failures": []})
+def _benchmark(arguments: argparse.Namespace) -> Report:
+    """The file is written before the first contest and after each, so a crash loses little."""
+    network = read_network(arguments.model, arguments.batch)
+    layers = [layer for layer in network.layers if layer.kernel.name == "convgemm"]
+    local = select_device(arguments.device)
+    device = local.description
+    # Not the data that it is tuned on.
+    problems: Iterable[Problem] = (make_problem(x.kernel, x.shape, seed=1) for x in layers)
+    with ThreadPoolExecutor(1) as pool:
+        tuning = pool.submit(_tune, arguments)
+        if not device.is_cpu:  # there, this work would disturb the timings
+            with noting("torch", {}):  # it fails again, and is noted, where it is needed
+                vendor.import_torch(device)
+            problems = list(problems)
+        tuned, seconds = tuning.result()
+    results = tuned.get("results", [])
+    rows = [_row(layer, results) for layer in layers]
+    kept = ("exit_code", "default_time_ms", "time_ms", "unreached", "failed")
     report = {
         "model": arguments.model.name,
-        "batch": tuned["batch"],
+        "batch": network.batch,
+        "device": {"name": device.name, "key": device.key, "driver": device.driver},
         "budget": arguments.budget,
         "tuning_seconds": round(seconds, 1),
-        "trials": sum(sum(each["trials"].values()) for each in tuned["results"]),
-        "tuning": {
-            key: tuned[key] for key in ("default_time_ms", "time_ms", "unreached", "failed")
-        },
+        "trials": sum(sum(each["trials"].values()) for each in results),
+        "tuning": {key: tuned.get(key) for key in kept},
         "layers": rows,
     }
 
     def save() -> None:
+        with noting("versions", {}):  # asking for cuDNN's loads it, which can fail
+            report["versions"] = _versions()
         report.update(_summary(rows), table=_table(report, rows))
         write_atomically(arguments.output, f"{json.dumps(report, indent=1)}\n")
 
     save()
-    local = select_device(arguments.device)
+    if arguments.keep_db:
+        _keep_database(arguments.keep_db)
     context = cl.Context([local.handle])  # named, since Intel's queues do not keep theirs alive
-    device, queue = local.description, cl.CommandQueue(context)
-    report["device"] = {"name": device.name, "key": device.key, "driver": device.driver}
-    for row, case in zip(rows, _cases(rows, device, queue), strict=True):
-        _contest(row, case)
-        report["versions"] = _versions()
+    queue = cl.CommandQueue(context)
+    for layer, row, problem in zip(layers, rows, problems, strict=True):
+        with noting(OURS, row["failures"]):
+            _contest(row, Case(layer.shape, problem, layer.kernel.work(layer.shape), device, queue))
+        if row["failures"]:
+            print(f"{layer.shape}: {row['failures']}", file=sys.stderr)
         save()
     return report
 
 
-def _cases(rows: list[Report], device: Device, queue: cl.CommandQueue) -> Iterator[Case]:
-    kernel = find_kernel("convgemm")
-    for row in rows:
-        shape = kernel.shape(row["shape"], row["precision"])
-        problem = make_problem(kernel, shape, seed=1)  # not the data it was tuned on
-        yield Case(shape, problem, kernel.work(shape), device, queue)
+def _tune(arguments: argparse.Namespace) -> tuple[Report, float]:
+    """If it fails part of the way, what it stored is still timed."""
+    command = [sys.executable, "-m", "tuner", "model", str(arguments.model), "--json"]
+    command += [f"--{name}={getattr(arguments, name)}" for name in ("batch", "budget", "device")]
+    started = time.perf_counter()
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    seconds = time.perf_counter() - started
+    if not Path(os.environ["TUNER_DB"]).exists():
+        raise InputError("nothing was tuned, so there is nothing to time")
+    return json.loads(done.stdout or "{}") | {"exit_code": done.returncode}, seconds
+
+
+def _keep_database(path: Path) -> None:
+    """Through SQLite, since a tuner that died leaves its last commits in the log."""
+    with closing(sqlite3.connect(os.environ["TUNER_DB"])) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    write_atomically(path, Path(os.environ["TUNER_DB"]).read_bytes())
+
+
+def _row(layer: Layer, results: list[Report]) -> Report:
+    key = {"shape": layer.shape.canonical, "precision": layer.shape.precision}
+    found = (each for each in results if all(each[name] == key[name] for name in key))
+    record = next(found, {})
+    kept = ("params", "time_ms", "default_time_ms", "trials", "seconds")
+    row = {"name": layer.name, **key, "repeats": layer.repeats}
+    return row | {"tuning": {n: record.get(n) for n in kept}, "timings": {}, "failures": {}}
 
 
 def _contest(row: Report, case: Case) -> None:
-    """A contender that fails is recorded, and costs the others nothing."""
-    entrants: list[Contender] = []
-    try:
-        entrants.extend(x for x in convgemm.contenders(case) if x.name in (OURS, PEER))
-    except Exception as error:
-        _note_failure(row, error)
-    for field in [entrants] + [[each] for each in entrants if len(entrants) > 1]:
-        try:
-            row["timings"] |= compete(field, case.problem.error_limit, _PACE)
-        except Exception as error:
-            _note_failure(row, error)
-        if len(row["timings"]) == len(entrants):
-            return
-
-
-def _note_failure(row: Report, error: Exception) -> None:
-    traceback.print_exception(error)
-    row["failures"].append(f"{type(error).__name__}: {error}"[:500])
+    entered = _entered(convgemm.contenders(case), _UNWANTED, row["failures"])
+    # For grouped layers, PyTorch may choose kernels of its own over cuDNN's.
+    entered = [replace(each, name=PEER) if each.name == "pytorch" else each for each in entered]
+    row["timings"] = compete(entered, case.problem.error_limit, _PACE, row["failures"])
 
 
 def _summary(rows: list[Report]) -> Report:

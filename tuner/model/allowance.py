@@ -9,7 +9,7 @@ from tuner.errors import InputError
 # Once the budget is spent, a layer that still begins gets its default measured.
 _LEAST_SECONDS = 1e-3
 _FIRST_OVERHEAD, _LEAST_SEARCH = 1.5, 1.0
-_GRACE_SHARE, _GRACE_SECONDS = 0.05, 5.0
+_GRACE_SHARE, _GRACE_SECONDS = 0.05, 2.0
 
 
 @dataclass(frozen=True)

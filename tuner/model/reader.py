@@ -7,7 +7,7 @@ import onnx
 
 from tuner.definition.registry import find_kernel
 from tuner.errors import InputError, unknown
-from tuner.model.file import first_line, nested, open_model, subgraphs
+from tuner.model.file import nested, open_model, subgraphs
 from tuner.model.inference import Tensor, Visit, attributes_of, infer, name_of, operator_of
 from tuner.model.inputs import bind_inputs
 from tuner.model.network import Layer, Network
@@ -41,9 +41,7 @@ def read_network(
     except InputError:
         raise
     except (TypeError, ValueError, LookupError) as error:  # protobuf lets any bytes be a name
-        raise InputError(
-            f"{path} is a damaged ONNX model ({first_line(error)}); export it again"
-        ) from error
+        raise InputError(f"{path} is a damaged ONNX model; export it again") from error
     if not network.layers:
         found = ", ".join(f"{count} {name}" for name, count in network.left_out.most_common(8))
         cause = "; ".join(note for note in network.notes[-3:] if note not in inputs.notes)
