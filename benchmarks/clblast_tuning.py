@@ -47,7 +47,7 @@ def main() -> int:
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
-        harness._start_from_nothing(Path(folder))
+        harness.start_from_nothing(Path(folder))
         choose_library(arguments.library)
         report = _benchmark(arguments)
         if arguments.keep_db:
@@ -68,7 +68,7 @@ def _benchmark(arguments: argparse.Namespace) -> dict[str, Any]:
     if any(0 in map(entry.shape.values.get, ("aligned", "beta_zero")) for entry in entries):
         raise SystemExit("this benchmark needs aligned=1 and beta_zero=1; change the shapes")
     theirs = _their_winners(arguments.theirs)
-    [tuned], seconds = harness._tune(kernel.name, arguments)
+    [tuned], seconds = harness.tune_shapes(kernel.name, arguments)
     settings = {STOCK: {}, harness.OURS: overrides_of(FAMILIES[arguments.family], tuned["params"])}
     settings |= {_THEIRS: theirs} if theirs else {}
     local = select_device(arguments.device)
@@ -141,7 +141,7 @@ def _table(kernel: str, rows: list[dict[str, Any]]) -> list[list[str]]:
     peers = [name for name in rows[0]["timings"] if name != harness.OURS]
     names = [harness.OURS, *peers]
     unit = "GFLOPS" if rows[0]["timings"][STOCK]["gflops"] else "GB/s"
-    rates = [[harness._rate(row["timings"][name]) for name in names] for row in rows]
+    rates = [[harness.rate_of(row["timings"][name]) for name in names] for row in rows]
     means = [statistics.geometric_mean(column) for column in zip(*rates, strict=True)]
 
     def cells(label: str, own: list[float]) -> list[str]:

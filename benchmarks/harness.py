@@ -78,13 +78,13 @@ def _benchmark(
 ) -> dict[str, Any]:
     kernel = find_kernel(family)
     entries = read_shapes(arguments.shapes, kernel, arguments.precision)
-    _start_from_nothing(folder)
+    start_from_nothing(folder)
     local = select_device(arguments.device)
     device = local.description
     # Not the data that it is tuned on.
     problems: Iterable[Problem] = (make_problem(kernel, each.shape, seed=1) for each in entries)
     with ThreadPoolExecutor(1) as pool:
-        tuning = pool.submit(_tune, family, arguments)
+        tuning = pool.submit(tune_shapes, family, arguments)
         if not device.is_cpu:  # there, this work would disturb the timings
             with noting("torch", {}):  # it fails again, and is noted, where it is needed
                 vendor.import_torch(device)
@@ -99,7 +99,7 @@ def _benchmark(
         case = Case(entry.shape, problem, kernel.work(entry.shape), device, queue)
         pace = CPU_PACE if device.is_cpu else GPU_PACE
         failures: dict[str, str] = {}
-        entered = _entered(contenders(case), arguments.without, failures)
+        entered = entrants(contenders(case), arguments.without, failures)
         timings = compete(entered, problem.error_limit, pace, failures)
         record = next(each for each in tuned if each["shape"] == entry.shape.canonical)
         kept = ("params", "time_ms", "default_time_ms", "trials", "seconds")
@@ -115,7 +115,7 @@ def _benchmark(
         "precision": arguments.precision,
         "portable": arguments.portable,
         "device": {"name": device.name, "key": device.key, "driver": device.driver},
-        "versions": _versions(),
+        "versions": library_versions(),
         "budget": arguments.budget,
         "tuning_seconds": round(seconds, 1),
         "all_correct": all(timings[OURS]["correct"] for timings in timed),
@@ -124,7 +124,7 @@ def _benchmark(
     }
 
 
-def _entered(
+def entrants(
     contenders: Iterable[Contender], unwanted: list[str], failures: dict[str, str]
 ) -> list[Contender]:
     """Ours, and the peers up to one that cannot be set up."""
@@ -135,7 +135,7 @@ def _entered(
     return entered
 
 
-def _start_from_nothing(folder: Path) -> None:
+def start_from_nothing(folder: Path) -> None:
     """Must come before this process first uses OpenCL, since drivers read these once."""
     for name in ("TUNER_CACHE", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"):
         (folder / name).mkdir()
@@ -143,7 +143,7 @@ def _start_from_nothing(folder: Path) -> None:
     os.environ.update(TUNER_DB=str(folder / "tuning.db"), TUNER_SHIPPED="0", PYOPENCL_NO_CACHE="1")
 
 
-def _tune(family: str, arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], float]:
+def tune_shapes(family: str, arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], float]:
     command = [
         sys.executable,
         "-m",
@@ -159,21 +159,21 @@ def _tune(family: str, arguments: argparse.Namespace) -> tuple[list[dict[str, An
     return json.loads(done.stdout)["results"], time.perf_counter() - start
 
 
-def _rate(timing: dict[str, Any]) -> float:
+def rate_of(timing: dict[str, Any]) -> float:
     return float(timing["gflops"] or timing["gb_per_s"])
 
 
 def _cell(name: str, timing: dict[str, Any]) -> str:
     unit = "GFLOPS" if timing["gflops"] else "GB/s"
     verdict = "" if timing["correct"] else " WRONG" if name == OURS else " over our limit"
-    return f"{name} {_rate(timing):,.1f} {unit} (error {timing['error']}{verdict})"
+    return f"{name} {rate_of(timing):,.1f} {unit} (error {timing['error']}{verdict})"
 
 
 def _means(rows: list[dict[str, Any]]) -> dict[str, dict[str, float]]:
     """Each contender's rate, and ours over it, on the shapes that it ran."""
     means = {}
     for name in dict.fromkeys(name for row in rows for name in row):
-        pairs = [(_rate(row[OURS]), _rate(row[name])) for row in rows if name in row]
+        pairs = [(rate_of(row[OURS]), rate_of(row[name])) for row in rows if name in row]
         if ratios := [ours / theirs for ours, theirs in pairs if ours and theirs]:
             means[name] = {
                 "rate": round(statistics.geometric_mean(rate for _, rate in pairs if rate), 1),
@@ -183,7 +183,7 @@ def _means(rows: list[dict[str, Any]]) -> dict[str, dict[str, float]]:
     return means
 
 
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     versions = {name: importlib.metadata.version(name) for name in ("numpy", "pyopencl")}
     if torch := sys.modules.get("torch"):
         versions |= {"torch": str(torch.__version__), "cudnn": str(torch.backends.cudnn.version())}

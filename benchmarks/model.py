@@ -19,7 +19,7 @@ import pyopencl as cl
 
 from benchmarks import convgemm, vendor
 from benchmarks.contest import Pace, compete, noting
-from benchmarks.harness import OURS, Case, _entered, _start_from_nothing, _versions
+from benchmarks.harness import OURS, Case, entrants, library_versions, start_from_nothing
 from tuner.definition.problem import Problem, make_problem
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError, TunerError
@@ -44,7 +44,7 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
-            _start_from_nothing(Path(folder))
+            start_from_nothing(Path(folder))
             report = _benchmark(arguments)
     except TunerError as error:
         print(error, file=sys.stderr)
@@ -85,7 +85,7 @@ def _benchmark(arguments: argparse.Namespace) -> Report:
 
     def save() -> None:
         with noting("versions", {}):  # asking for cuDNN's loads it, which can fail
-            report["versions"] = _versions()
+            report["versions"] = library_versions()
         report.update(_summary(rows), table=_table(report, rows))
         write_atomically(arguments.output, f"{json.dumps(report, indent=1)}\n")
 
@@ -132,7 +132,7 @@ def _row(layer: Layer, results: list[Report]) -> Report:
 
 
 def _contest(row: Report, case: Case) -> None:
-    entered = _entered(convgemm.contenders(case), _UNWANTED, row["failures"])
+    entered = entrants(convgemm.contenders(case), _UNWANTED, row["failures"])
     # For grouped layers, PyTorch may choose kernels of its own over cuDNN's.
     entered = [replace(each, name=PEER) if each.name == "pytorch" else each for each in entered]
     row["timings"] = compete(entered, case.problem.error_limit, _PACE, row["failures"])
