@@ -17,6 +17,7 @@ from ..common import pick, trial_offsets, with_offset
 
 THRESHOLDS = (*range(0, 2048, 64), 2560, 3072, 4096)
 SWITCH_PARAMETER = {SWITCH: (THRESHOLDS, "a product under this size cubed takes the direct kernel")}
+ALWAYS_DIRECT = 2**20  # its cube still fits 64 bits
 _USUAL_THRESHOLD = 896
 _MIRRORED = {"m": "n", "trans_a": "trans_b", "lda": "ldb"}
 _MIRRORED |= {right: left for left, right in _MIRRORED.items()}

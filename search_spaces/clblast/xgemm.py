@@ -1,11 +1,14 @@
 """CLBlast's gemm for large products, with the switch that decides which products get it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
 
-from tuner.clblast.families import SWITCH
+from tuner.clblast.families import SWITCH, Overrides
 from tuner.definition import Config, Device, Field, Rule, Shape
 
 from . import products
+from .direct import DIRECT
 from .parts import (
     Tuned,
     divides,
@@ -53,7 +56,7 @@ def _tile(m: int, n: int, across: int, down: int, width: int) -> dict[str, int]:
 def _local_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
     if device.is_cpu:
         return [_tile(32, 16, 4, 4, 4) | {"VWM": 8}, _tile(32, 32, 8, 8, 4)]
-    tiles = ((128, 128, 16, 16), (128, 64, 16, 8), (64, 64, 8, 8), (64, 64, 16, 8))
+    tiles = ((128, 128, 16, 16), (128, 64, 16, 8), (64, 128, 8, 16), (64, 64, 8, 8))
     staged = dict.fromkeys(_FLAGS, 1) | {"KWI": 8}
     return [_tile(*tile, 4) | staged | {"KWG": depth} for depth in (16, 32) for tile in tiles]
 
@@ -61,8 +64,8 @@ def _local_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
 def _register_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
     if device.is_cpu:
         return [_tile(16, 16, 4, 4, 4) | {"KREG": 4}]
-    tiles = ((64, 64, 16, 8), (64, 64, 16, 4), (128, 128, 16, 16), (128, 128, 32, 8))
-    return [_tile(*tile, 4) | {"KREG": depth} for depth in (4, 8) for tile in tiles]
+    tiles = ((64, 64, 16, 8), (64, 64, 16, 4), (64, 64, 8, 8), (128, 128, 32, 8))
+    return [_tile(*tile, 4) | {"KREG": 4} for tile in tiles]
 
 
 _LOCAL = Tuned(
@@ -107,25 +110,43 @@ _REGISTERS = Tuned(
 )
 
 
+def _paired_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
+    """The switch starts high: where allocating is slow, the direct kernel wins far up."""
+    pairs = zip(_local_starts(shape, device), cycle(DIRECT.starts(shape, device)))
+    return [{**large, **small, SWITCH: max(products.THRESHOLDS)} for large, small in pairs]
+
+
+# The best switch depends on both of the kernels that it chooses between.
+_WITH_DIRECT = Tuned(
+    {**_LOCAL.parameters, **DIRECT.parameters},
+    (*_LOCAL.rules, *(replace(rule, name=f"direct {rule.name}") for rule in DIRECT.rules)),
+    _paired_starts,
+    "with_direct",
+)
+
+
 def _telling_values(shapes: Sequence[Shape]) -> dict[str, list[int]]:
     """A threshold that sends every shape to the direct kernel would time none of these settings."""
     thresholds = products.telling_thresholds(shapes)
     return {SWITCH: [size for direct, size in thresholds.items() if direct < len(shapes)]}
 
 
-_INDIRECT = {"indirect": 1}
+def _forced(shape: Shape) -> Overrides:
+    if shape.indirect:
+        return products.switch_at(0)
+    return products.switch_at(products.ALWAYS_DIRECT) if shape.direct else {}
+
+
+_ROUTES = ("indirect", "direct")
 KERNEL = library_kernel(
     "xgemm",
-    [_LOCAL, _REGISTERS],
+    [_LOCAL, _REGISTERS, _WITH_DIRECT],
     products.arguments,
-    lambda shape: products.switch_at(0) if shape.indirect else {},
-    summary="CLBlast's gemm for large products, with its switch",
+    _forced,
+    summary="CLBlast's gemm: its kernels for large and small products, and their switch",
     default_shapes=lambda device: [{"m": 1024, "n": 1024, "k": 1024, "beta_zero": 0}],
     telling_values=_telling_values,
+    routes=[{name: 1} for name in _ROUTES],
     **products.PROBLEM
-    | {
-        "fields": (*products.PROBLEM["fields"], Field("indirect", 0, choices=(0, 1))),
-        "awkward_shape": lambda rng: products.awkward_shape(rng) | _INDIRECT,
-        "large_shapes": lambda device: [s | _INDIRECT for s in products.large_shapes(device)],
-    },
+    | {"fields": (*products.PROBLEM["fields"], *(Field(n, 0, choices=(0, 1)) for n in _ROUTES))},
 )

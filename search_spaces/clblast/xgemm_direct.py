@@ -2,15 +2,13 @@
 
 from .direct import DIRECT
 from .parts import library_kernel
-from .products import PROBLEM, arguments, switch_at
-
-_ALWAYS_DIRECT = 2**20  # its cube still fits 64 bits
+from .products import ALWAYS_DIRECT, PROBLEM, arguments, switch_at
 
 KERNEL = library_kernel(
     "xgemm_direct",
     [DIRECT],
     arguments,
-    lambda shape: switch_at(_ALWAYS_DIRECT),
+    lambda shape: switch_at(ALWAYS_DIRECT),
     summary="CLBlast's gemm for small products",
     default_shapes=lambda device: [{"m": 256, "n": 256, "k": 256, "beta_zero": 0}],
     **PROBLEM,

@@ -1,6 +1,7 @@
 import pytest
 from clblast_samples import needs_clblast
 
+from tuner.clblast.backend import backend_for
 from tuner.clblast.calls import Setting
 from tuner.clblast.definition import LibrarySpace
 from tuner.clblast.families import FAMILIES, SWITCH, family_of
@@ -8,7 +9,8 @@ from tuner.clblast.library import choose_library, library_path
 from tuner.definition import Device, InputError
 from tuner.definition.registry import builtin_kernels, find_kernel
 from tuner.definition.space import Space
-from tuner.tuning.combined import Member
+from tuner.devices.discovery import select_device
+from tuner.tuning.combined import CombinedBackend, Member
 
 GPU = Device("Acme", "Rocket", "", "AcmeCL", 64, local_mem_bytes=48 << 10)
 STOCK = {"ALGORITHM": "stock"}
@@ -45,7 +47,23 @@ def test_only_thresholds_that_differ_and_reach_xgemm_are_searched():
     assert grid.values[grid.names.index(SWITCH)] == (64, 256, 896)
     params = grid.params(next(grid.starts())) | {SWITCH: 896}
     plans = (space.largest.kernel.plan(params, shape, GPU) for shape in space.exam)
-    assert {overrides(plan)["gemm_routine"][SWITCH] for plan in plans} == {0}
+    assert {overrides(plan)["gemm_routine"][SWITCH] for plan in plans} == {0, 2**20}
+
+
+def test_xgemm_can_set_both_kernels_and_their_switch():
+    space = space_of("xgemm", [dict.fromkeys("mnk", side) for side in (100, 300, 1000)])
+    [grid] = (grid for grid in space.grids if grid.algorithm.name == "with_direct")
+    settings = [overrides(space.largest.plan(grid.params(row))) for row in grid.starts()]
+    assert len(settings) >= 8 and settings[0]["gemm_routine"] == {SWITCH: 896}
+    assert set(settings[0]) == {"xgemm", "xgemm_direct", "gemm_routine"}
+
+
+@needs_clblast
+@pytest.mark.device
+def test_shapes_that_share_a_build_take_one_builder():
+    space = space_of("xgemm", [dict.fromkeys("mnk", side) for side in (100, 300, 1000)])
+    with backend_for(["clblast:xgemm"], select_device(None)) as inner:
+        assert CombinedBackend(inner, space, 0).vacancies() == inner.vacancies() > 1
 
 
 def test_a_setting_that_would_fall_back_to_the_padding_kernel_is_invalid():

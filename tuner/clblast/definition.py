@@ -24,12 +24,15 @@ class LibraryKernel(Kernel):
     large_shapes: Callable[[Device], Sequence[Values]] = lambda device: ()
     telling_values: Callable[[Sequence[Shape]], Narrowing] = lambda shapes: {}
     """Leaves out the values that these shapes cannot tell from others."""
+    routes: Sequence[Values] = ({},)
+    """The exam is taken once with each of these changes to its shapes."""
 
     def exam(self, precision: str, device: Device) -> list[Shape]:
         assert self.awkward_shape is not None
         rng = np.random.default_rng(0)
         awkward = [self.awkward_shape(rng) for _ in range(_AWKWARD_SHAPES)]
-        return [self.shape(given, precision) for given in (*awkward, *self.large_shapes(device))]
+        shapes = (*awkward, *self.large_shapes(device))
+        return [self.shape({**each, **way}, precision) for way in self.routes for each in shapes]
 
 
 class LibrarySpace(CombinedSpace):

@@ -60,10 +60,11 @@ def family_of(kernel: str) -> Family | None:
 
 
 def overrides_of(family: Family, params: Mapping[str, object]) -> Overrides:
-    """What a configuration sets. One of xgemm also sets the switch between the two gemms."""
+    """What a configuration sets: its family, and any other of the routine's that it names."""
     if params.get(ALGORITHM) == STOCK:
         return {}
-    families = [family, *([FAMILIES["gemm_routine"]] if SWITCH in params else [])]
+    siblings = (each for each in FAMILIES.values() if each.routine == family.routine)
+    families = [family, *(each for each in siblings if each.safe.keys() <= params.keys())]
     return {
         each.name: {name: int(str(params[name])) for name in sorted(each.safe)} for each in families
     }

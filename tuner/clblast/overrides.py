@@ -50,7 +50,7 @@ def apply(
 def winners(records: Iterable[Record]) -> list[Winner]:
     """One for each device, precision and family, but none where the stock setting won.
 
-    A switch that was tuned with xgemm's setting comes before one between the stock kernels.
+    What was tuned together with xgemm's setting comes before what was tuned alone.
     """
     chosen: dict[tuple[str, str, str], Winner] = {}
     for record in records:

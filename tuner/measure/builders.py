@@ -51,6 +51,10 @@ class BuildPool:
         self._aborting = False
 
     def submit(self, plan: Plan) -> Future[Binaries]:
+        if (binaries := self._at_hand(plan)) is not None:  # must not queue behind other builds
+            settled: Future[Binaries] = Future()
+            settled.set_result(binaries)
+            return settled
         future = self._threads.submit(lambda: {p: self._binary(p) for p in plan.programs})
         self._unfinished = {each for each in self._unfinished if not each.done()} | {future}
         return future
@@ -72,6 +76,13 @@ class BuildPool:
         self.abort()
         self._threads.map(_Builder.stop, self._builders)
         self._threads.shutdown()
+
+    def _at_hand(self, plan: Plan) -> Binaries | None:
+        with self._lock:
+            shared = {program: self._recent.get(program) for program in plan.programs}
+            built = {p: each.result() for p, each in shared.items() if each and each.done()}
+            self._recent |= {program: self._recent.pop(program) for program in built}
+        return built if len(built) == len(shared) else None
 
     def _binary(self, program: Program) -> bytes:
         mine: Future[bytes] = Future()

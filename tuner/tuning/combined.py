@@ -111,17 +111,18 @@ class CombinedBackend:
         self._waiting: dict[Plan, list[Plan]] = {}
         self._failures: dict[Plan, CandidateError] = {}
         self._bench: CombinedBench | None = None
+        self._builds = len(_to_build(space.plan(space.default)))
 
     @property
     def timing_method(self) -> str:
         return self._inner.timing_method
 
     def vacancies(self) -> int:
-        return math.ceil(max(0, self._inner.vacancies()) / len(self._members))
+        return math.ceil(max(0, self._inner.vacancies()) / self._builds)
 
     def submit(self, plan: Plan) -> None:
-        self._waiting[plan] = list(_parts(plan))
-        for part in _parts(plan):
+        self._waiting[plan] = _to_build(plan)
+        for part in self._waiting[plan]:
             self._inner.submit(part)
 
     def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
@@ -172,6 +173,11 @@ def weighted_mean(members: Sequence[Member], values: Sequence[float]) -> float:
 def _parts(plan: Plan) -> Sequence[Plan]:
     assert isinstance(plan, CombinedPlan)
     return plan.parts
+
+
+def _to_build(plan: Plan) -> list[Plan]:
+    """Parts with the same programs are one build, or all builders but one would wait for it."""
+    return list({tuple(part.programs): part for part in _parts(plan)}.values())
 
 
 def _size(space: Space) -> tuple[int, int]:

@@ -13,8 +13,13 @@ from tuner.measure.backend import Backend, CandidateError
 
 def examine(backend: Backend, kernel: Kernel, params: Params, shapes: Sequence[Shape]) -> None:
     """Raises CandidateError for the first shape that fails."""
-    for shape in shapes:
-        plan, problem = kernel.plan(params, shape, backend.device), make_problem(kernel, shape)
+    plans = [kernel.plan(params, shape, backend.device) for shape in shapes]
+    for plan in {tuple(plan.programs): plan for plan in plans}.values():
+        backend.submit(plan)  # built side by side; one that fails does so again below
+    while backend.next_built(None):
+        pass
+    for shape, plan in zip(shapes, plans, strict=True):
+        problem = make_problem(kernel, shape)
         try:
             _check(backend, plan, problem)
         except CandidateError:
