@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuner.cli.order import Order
 from tuner.cli.progress import note, progress_line
-from tuner.cli.tuning import finish
+from tuner.cli.tuning_output import finish
 from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.registry import location_of
 from tuner.devices.device import Device

@@ -1,8 +1,6 @@
 """The command that tunes a whole model."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,14 +18,12 @@ from tuner.cli.options import (
     TimeoutOption,
     read_seconds,
 )
-from tuner.cli.progress import note, progress_line
+from tuner.cli.progress import note, watch_search
 from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
-from tuner.cli.tuning import _observer
 from tuner.errors import InputError, TunerError
 
 if TYPE_CHECKING:
     from tuner.model.network import Network
-    from tuner.tuning.job import Observer
 
 _BUDGET = "2m"
 _MOST = 2**31 - 1
@@ -108,7 +104,7 @@ def model(
     with Campaign(target, list(spaces.values()), limits, database_path(db)) as campaign:
         for text in network.notes:
             note(text)
-        standings = campaign.tune_layers(spaces, replace(effort, seed=seed), started, _watch)
+        standings = campaign.tune_layers(spaces, replace(effort, seed=seed), started, watch_search)
     print_tuned(file, network, standings, time.monotonic() - started, as_json)
     if failed := [each for each in standings if each.failure]:
         others = f", and {len(failed) - 1} more" * (len(failed) > 1)
@@ -138,9 +134,3 @@ def _read_dims(texts: list[str]) -> dict[str, int]:
         if dims.setdefault(name, int(size)) != int(size):
             raise InputError(f"--dim gives {name!r} two sizes; remove one")
     return dims
-
-
-@contextmanager
-def _watch(title: str) -> Iterator["Observer"]:
-    with progress_line(title) as show:
-        yield _observer(show)

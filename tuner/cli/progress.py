@@ -4,8 +4,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from tuner.cli.output import printable
+from tuner.cli.output import count_trials, milliseconds, printable
+
+if TYPE_CHECKING:
+    from tuner.tuning.job import Observer, Progress
 
 Show = Callable[[float, str], None]
 _SECONDS_BETWEEN_LINES = 3.0
@@ -27,6 +31,23 @@ def progress_line(title: str) -> Iterator[Show]:
     with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
         task = bar.add_task("", total=1.0)
         yield lambda done, status: bar.update(task, completed=min(done, 0.99), description=status)
+
+
+@contextmanager
+def watch_search(title: str) -> Iterator["Observer"]:
+    """Yields an observer that shows a search's stage, its trials and its best time."""
+    from tuner.tuning.job import count_by_status
+
+    def observe(progress: "Progress") -> None:
+        status = progress.stage
+        if progress.trials:
+            status += f": {count_trials(count_by_status(progress.trials))}"
+        if times := [trial.time_ms for trial in progress.trials if trial.time_ms]:
+            status += f"; best {milliseconds(min(times))} ms"
+        show(progress.fraction, status)
+
+    with progress_line(title) as show:
+        yield observe
 
 
 def note(text: str) -> None:

@@ -7,7 +7,8 @@ import typer
 
 from tuner.cli.options import DbOption, DeviceOption, JsonOption, TimeoutOption, read_seconds
 from tuner.cli.progress import note
-from tuner.cli.tuning import finish, tune_each
+from tuner.cli.tuning import tune_each
+from tuner.cli.tuning_output import finish
 
 
 def refresh(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -25,25 +25,17 @@ from tuner.cli.options import (
     read_seconds,
 )
 from tuner.cli.order import Order
-from tuner.cli.output import (
-    count_trials,
-    milliseconds,
-    pairs,
-    print_json,
-    print_results,
-    print_table,
-)
-from tuner.cli.progress import Show, note, progress_line
+from tuner.cli.progress import watch_search
 from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
-from tuner.errors import InputError, NoWinnerError, TunerError
+from tuner.cli.tuning_output import finish, print_shared
+from tuner.errors import InputError, NoWinnerError
 
 if TYPE_CHECKING:
     from tuner.definition.demand import Demand
     from tuner.definition.space import Space
     from tuner.measure.far import Target
-    from tuner.tuning.job import Effort, Observer, Progress, Result
+    from tuner.tuning.job import Effort, Result
     from tuner.tuning.session import Session
-    from tuner.tuning.shared import Loss
 
 _BUDGET, _TOTAL_BUDGET = "20s", "2m"
 
@@ -168,39 +160,10 @@ def _tune_shared(order: Order, target: "Target", demand: "Demand") -> None:
     title += f" on {space.device.label}"
     with (
         Session(target, spaces, order.limits, order.database) as session,
-        progress_line(title) as show,
+        watch_search(title) as observe,
     ):
-        result, losses = session.tune_shared(space, order.effort, _observer(show))
-    _print_shared(result, losses, order.as_json)
-
-
-def _print_shared(result: "Result", losses: Sequence["Loss"], as_json: bool) -> None:
-    shapes = [
-        {
-            "shape": each.member.space.shape.canonical,
-            "weight": each.member.weight,
-            "time_ms": each.time_ms,
-            "best_time_ms": each.best_time_ms,
-            "best_params": each.best_params,
-            "loss": each.time_ms / each.best_time_ms - 1,
-        }
-        for each in losses
-    ]
-    if as_json:
-        print_json({"results": [_result_json(result) | {"shapes": shapes}]})
-        return
-    finish([result], [], as_json)
-    print()
-    rows = (
-        (
-            each.member.space.shape,
-            f"{each.member.weight:g}",
-            *map(milliseconds, (each.time_ms, each.best_time_ms)),
-            f"{each.time_ms / each.best_time_ms - 1:.1%}",
-        )
-        for each in losses
-    )
-    print_table(("shape", "weight", "ms", "own best", "loses"), rows)
+        result, losses = session.tune_shared(space, order.effort, observe)
+    print_shared(result, losses, order.as_json)
 
 
 def tune_each(
@@ -211,54 +174,8 @@ def tune_each(
         position = f"[{number}/{len(spaces)}] " * (len(spaces) > 1)
         title = f"{position}{space.kernel.name} {space.shape} on {space.device.label}"
         try:
-            with progress_line(title) as show:
-                results.append(session.tune(space, next(efforts), _observer(show)))
+            with watch_search(title) as observe:
+                results.append(session.tune(space, next(efforts), observe))
         except NoWinnerError as error:
             failures.append(f"{error} ({space.shape})" if len(spaces) > 1 else str(error))
     return results, failures
-
-
-def _observer(show: Show) -> "Observer":
-    from tuner.tuning.job import count_by_status
-
-    def observe(progress: "Progress") -> None:
-        status = progress.stage
-        if progress.trials:
-            status += f": {count_trials(count_by_status(progress.trials))}"
-        if times := [trial.time_ms for trial in progress.trials if trial.time_ms]:
-            status += f"; best {milliseconds(min(times))} ms"
-        show(progress.fraction, status)
-
-    return observe
-
-
-def finish(results: list["Result"], failures: list[str], as_json: bool) -> None:
-    documents = [_result_json(result) for result in results]
-    if as_json:
-        print_json({"results": documents})
-    else:
-        print_results(documents)
-    for result in results:
-        key = result.record.key
-        which = f"{key.kernel} {pairs(key.shape, ',')}: " * (len(results) > 1)
-        if result.is_default:
-            note(f"{which}no candidate clearly beat the default, so the default is kept")
-        if result.ending == "converged":
-            note(f"{which}stopped early, as more trials are unlikely to pay; --trials N goes on")
-        if not result.stored:
-            note(f"{which}the stored winner lies outside --set and was not beaten, so it stays")
-    if failures:
-        raise TunerError("; ".join(failures))
-
-
-def _result_json(result: "Result") -> dict[str, Any]:
-    from tuner.formats.results import result_json
-    from tuner.tuning.job import count_by_status
-
-    return result_json(result.record, count_by_status(result.trials), stale=False) | {
-        "new_trials": result.new_trials,
-        "seconds": round(result.seconds, 3),
-        "is_default": result.is_default,
-        "stored": result.stored,
-        "ending": result.ending,
-    }
