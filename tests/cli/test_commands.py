@@ -1,6 +1,7 @@
 import numpy as np
 import planted
 import pytest
+import store_tools
 
 import tuner
 from tuner.devices.discovery import select_device
@@ -44,6 +45,29 @@ def test_a_tuned_convolution_is_shown_looked_up_and_run(tune):
 def test_bad_input_gets_one_line_and_touches_nothing(tune, db_path, words, cause):
     assert cause in tune.refusal(*words.split())
     assert not db_path.exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "fix"),
+    [
+        ("shwo gemm", "did you mean show?"),
+        ("net.onnx", "run: tune model net.onnx"),
+        ("verify blur.cl", "tune new NAME"),
+        ("space blur", "give its file, blur.py"),
+    ],
+)
+def test_a_near_miss_is_told_what_to_type(tmp_path, monkeypatch, words, fix):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "blur.py").touch()
+    assert fix in store_tools.refusal(*words.split())
+
+
+def test_help_is_a_word_too_and_cuts_no_summary_short(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    commands = store_tools.command("help")[0].partition("Commands:")[2]
+    assert "build-worker" in commands
+    assert "..." not in commands
+    assert store_tools.command("help", "show")[0].startswith("Usage: tune show")
 
 
 def test_a_device_can_be_named_by_a_part_of_its_name():

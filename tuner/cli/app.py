@@ -4,13 +4,16 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated, NoReturn
+from difflib import get_close_matches
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from tuner import __version__
 from tuner.cli import (
     catalogue,
+    completion,
     exporting,
     gating,
     model,
@@ -24,7 +27,7 @@ from tuner.cli import (
     upkeep,
     verifying,
 )
-from tuner.errors import TunerError
+from tuner.errors import InputError, TunerError
 
 _INTERRUPTED = 130
 _TUNE = "run"
@@ -50,7 +53,35 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 _OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
+
+def _command_first(words: Sequence[str]) -> list[str]:
+    """Spells out `tune KERNEL`, `tune help show` and `tune --db x.db show`."""
+    rest = list(words)
+    if not rest or rest[0] in (*_COMMANDS, *_OWN_OPTIONS):
+        return rest
+    if rest[0] == "help":
+        return _command_first([*rest[1:2], "--help"])
+    command = next((word for word in rest if word in _COMMANDS), None)
+    if command is None or not rest[0].startswith("-"):
+        return [_TUNE, *rest]
+    rest.remove(command)
+    return [command, *rest]
+
+
+class _Commands(TyperGroup):
+    """Lets completion, which does not pass through `main`, take a kernel for a command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _command_first(args))
+
+    def shell_complete(self, ctx: Any, incomplete: str) -> list[Any]:
+        kernel = self.commands[_TUNE].params[0]
+        kernels = [] if incomplete.startswith("-") else kernel.shell_complete(ctx, incomplete)
+        return super().shell_complete(ctx, incomplete) + kernels
+
+
 app = typer.Typer(
+    cls=_Commands,
     rich_markup_mode=None,  # rich alone takes longer to import than the rest of `tune --help`
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -80,26 +111,23 @@ def _tune(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if words[0] not in (*_COMMANDS, *_OWN_OPTIONS):
-        # Options may stand before the command, as in `tune --db x.db show`.
-        command = next((word for word in words if word in _COMMANDS), None)
-        if command and words[0].startswith("-"):
-            words.remove(command)
-            words.insert(0, command)
-        else:
-            words.insert(0, _TUNE)
+    given = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    words = _command_first(given)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")  # a device's name need not fit the terminal's encoding
     try:
-        code = app(words, prog_name="tune", standalone_mode=False) or 0
+        if words[:2] == [_TUNE, given[0]]:
+            _refuse_misspelt_command(given[0])
+        with completion.whole_bash_words():
+            code = app(words, prog_name="tune", standalone_mode=False) or 0
         sys.stdout.flush()
     except TunerError as error:
         _fail(str(error), error.exit_code)
     except typer.TyperException as error:
-        _fail(f"{error.format_message().rstrip('.')}; see tune {words[0]} --help", 2)
+        command = f"tune {words[0]}" if words[0] in _COMMANDS else "tune"
+        _fail(f"{error.format_message().rstrip('.')}; see {command} --help", 2)
     except MemoryError:
         _fail("this machine ran out of memory; use a smaller shape", 1)
     except (KeyboardInterrupt, typer.Abort):
@@ -110,6 +138,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if code == _INTERRUPTED:
         _fail("interrupted; finished trials are stored, and the same command resumes", code)
     sys.exit(code)
+
+
+def _refuse_misspelt_command(word: str) -> None:
+    close = get_close_matches(word, _COMMANDS, n=1, cutoff=0.75)
+    if close and word.replace("-", "").isalpha() and word[0] != "-":
+        from tuner.definition.registry import builtin_kernel, registered_kernel
+
+        if not (builtin_kernel(word.lower()) or registered_kernel(word)):
+            raise InputError(
+                f"unknown command or kernel {word!r} (did you mean {close[0]}?); see tune --help"
+            )
 
 
 def _fail(message: str, code: int) -> NoReturn:

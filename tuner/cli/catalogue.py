@@ -11,6 +11,7 @@ from tuner.cli.options import (
     SetOption,
     ShapeOption,
     read_given_shapes,
+    read_kernel,
     read_narrowing,
 )
 from tuner.cli.output import print_json, print_table
@@ -79,12 +80,11 @@ def space(
     as_json: JsonOption = False,
 ) -> None:
     """Show a kernel's parameters, and what each rule rejects."""
-    from tuner.definition.registry import find_kernel
     from tuner.definition.space import Space
     from tuner.devices.discovery import select_device
     from tuner.tuning.workload import spaces_of
 
-    definition = find_kernel(kernel)
+    definition = read_kernel(kernel)
     shapes = list(read_given_shapes(definition, shape, None, precision))
     if len(shapes) > 1:
         raise InputError("a space belongs to one shape; give --shape once")

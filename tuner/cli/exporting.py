@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tuner.cli import exporting_clblast
-from tuner.cli.options import DbOption, JsonOption
+from tuner.cli import completion, exporting_clblast
+from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
 from tuner.cli.output import print_json
 from tuner.cli.progress import note
 from tuner.errors import InputError, unknown
@@ -24,23 +24,23 @@ _NAMED_FORMATS = (*_FORMATS, "t4", *exporting_clblast.FORMATS)
 
 
 def export(
-    kernel: Annotated[
-        str | None, typer.Argument(metavar="[KERNEL]", help="Only this kernel's records.")
-    ] = None,
+    kernel: KernelFilter = None,
     format_name: Annotated[
         str | None,
         typer.Option(
             "--format",
+            metavar="NAME",
             help=f"{', '.join(_NAMED_FORMATS)}; by default as the file's name says, else json.",
+            autocompletion=lambda: _NAMED_FORMATS,
         ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The file or folder; by default stdout.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="PATH", help="The file or folder; by default stdout."
+        ),
     ] = None,
-    device: Annotated[
-        str | None,
-        typer.Option("--device", "-d", help="Only this device's: an index, or part of a name."),
-    ] = None,
+    device: DeviceFilter = None,
     plans: Annotated[
         bool, typer.Option("--plans", help="cpp: add each record's plan and sources.")
     ] = False,
@@ -52,7 +52,12 @@ def export(
     ] = None,
     precision: Annotated[
         str | None,
-        typer.Option("--precision", metavar="NAME", help="Of --shapes; by default each tuned one."),
+        typer.Option(
+            "--precision",
+            metavar="NAME",
+            help="Of --shapes; by default each tuned one.",
+            autocompletion=completion.precisions,
+        ),
     ] = None,
     include_dir: Annotated[
         bool, typer.Option("--include-dir", help="Only print the C++ library's include folder.")
@@ -60,7 +65,7 @@ def export(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write the stored winners as JSON, CSV, a C++ header or for CLBlast, or the trials as T4."""
+    """Write results as JSON, CSV, T4 or C++, or for CLBlast."""
     if include_dir:
         _print_include_dir(as_json)
         return

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from tuner.cli import completion
 from tuner.cli.options import (
     DbOption,
+    DeviceFilter,
     DeviceOption,
     JsonOption,
     TimeoutOption,
@@ -23,17 +25,22 @@ OutputFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also writ
 
 
 def baseline(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write and commit.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write and commit.")
+    ],
     kernels: Annotated[
-        list[str] | None, typer.Argument(metavar="[KERNEL]...", help="Only these kernels.")
+        list[str] | None,
+        typer.Argument(
+            metavar="KERNEL",
+            help="Only these kernels.",
+            autocompletion=completion.kernels_or_stored,
+        ),
     ] = None,
-    device: Annotated[
-        str | None, typer.Option("--device", "-d", help="Only this device's records.")
-    ] = None,
+    device: DeviceFilter = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Snapshot the stored winners, sources and all, for `tune check`."""
+    """Snapshot the winners and their sources, for `tune check`."""
     from tuner.check.baseline import Baseline, write_baseline
     from tuner.locations import database_path
     from tuner.runtime.listing import read_listing
@@ -62,7 +69,7 @@ def baseline(
 
 
 def check(
-    file: Annotated[Path, typer.Argument(help="As written by `tune baseline`.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="As written by `tune baseline`.")],
     device: DeviceOption = None,
     threshold: Annotated[
         str, typer.Option(metavar="PERCENT", help="The smallest change that counts.")
@@ -84,7 +91,7 @@ def check(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Time today's kernels beside a baseline's; fail if one is slower or wrong."""
+    """Fail if a kernel is slower than its baseline, or wrong."""
     from tuner.check import gate, history, summaries
     from tuner.check.baseline import read_baseline, write_baseline
     from tuner.check.outcome import exit_code

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tuner.cli import completion
 from tuner.cli.model_output import print_layers, print_tuned, print_written
 from tuner.cli.options import (
     DbOption,
@@ -41,7 +42,12 @@ def model(
     ] = None,
     device: DeviceOption = None,
     precision: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Instead of the model's own.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Instead of the model's own.",
+            autocompletion=completion.model_precisions,
+        ),
     ] = None,
     prepared: Annotated[
         bool, typer.Option("--prepared", help="Convolutions' constant weights are packed once.")
@@ -50,7 +56,7 @@ def model(
         str | None, typer.Option(metavar="TIME", help=f"For the whole model ({_BUDGET}).")
     ] = None,
     trials: Annotated[
-        int | None, typer.Option(min=1, help="For the whole model; stored ones count.")
+        int | None, typer.Option(metavar="N", min=1, help="For the whole model; stored ones count.")
     ] = None,
     seed: SeedOption = 0,
     portable: PortableOption = False,

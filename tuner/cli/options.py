@@ -1,11 +1,13 @@
 """Options that several commands share, and the readers of their values."""
 
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tuner.cli import completion
 from tuner.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,7 +15,24 @@ if TYPE_CHECKING:
     from tuner.definition.shape import Shape
 
 KernelArgument = Annotated[
-    str, typer.Argument(metavar="KERNEL", help="A name from `tune kernels`, or a FILE.py.")
+    str,
+    typer.Argument(
+        metavar="KERNEL",
+        help="A name from `tune kernels`, or a FILE.py.",
+        autocompletion=completion.kernels,
+    ),
+]
+KernelFilter = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="KERNEL", help="Only this kernel's.", autocompletion=completion.kernels_or_stored
+    ),
+]
+DeviceFilter = Annotated[
+    str | None,
+    typer.Option(
+        "--device", "-d", metavar="DEVICE", help="Only this device's: an index, or part of a name."
+    ),
 ]
 DbOption = Annotated[
     Path | None,
@@ -47,13 +66,29 @@ MaxErrorOption = Annotated[
 ]
 PrecisionOption = Annotated[
     str | None,
-    typer.Option("--precision", metavar="NAME", help="`tune kernels` lists each kernel's."),
+    typer.Option(
+        "--precision",
+        metavar="NAME",
+        help="`tune kernels` lists each kernel's.",
+        autocompletion=completion.precisions,
+    ),
 ]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PARAM=V,V", help="Allow only these values; may be repeated."),
 ]
-SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Seeds the search and the data.")]
+SamplerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--sampler",
+        metavar="NAME",
+        help=f"One of {', '.join(completion.SAMPLERS)}.",
+        autocompletion=lambda: completion.SAMPLERS,
+    ),
+]
+SeedOption = Annotated[
+    int, typer.Option("--seed", metavar="N", min=0, help="Seeds the search and the data.")
+]
 TimeoutOption = Annotated[
     str,
     typer.Option("--timeout", metavar="TIME", help="For one run; a build gets twice that, or 10s."),
@@ -89,6 +124,25 @@ def read_narrowing(settings: list[str] | None) -> dict[str, list[str]]:
                 raise InputError(f"cannot read --set {setting!r}; write it as --set WGD=32,64")
             narrowing.setdefault(name, []).append(value)
     return narrowing
+
+
+def read_kernel(name: str) -> "Kernel":
+    """Also recognises the files that are given for a kernel by mistake."""
+    from tuner.definition.registry import find_kernel
+
+    try:
+        return find_kernel(name)
+    except InputError as error:
+        if name.lower().endswith(".onnx"):
+            raise InputError(f"{name} is a model, not a kernel; run: tune model {name}") from error
+        if name.lower().endswith((".cl", ".opencl")):
+            raise InputError(
+                f"{name} needs a definition that says how to run it; give its .py file, "
+                "or write one with: tune new NAME"
+            ) from error
+        if os.path.isfile(f"{name}.py"):  # noqa: PTH113 - Path's raises on a very long name
+            raise InputError(f"unknown kernel {name!r}; give its file, {name}.py") from error
+        raise
 
 
 def read_given_shapes(

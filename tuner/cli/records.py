@@ -7,18 +7,17 @@ from typing import Annotated
 import typer
 
 from tuner.cli.explaining import show_lookups
-from tuner.cli.options import DbOption, JsonOption, PrecisionOption, ShapeOption
+from tuner.cli.options import (
+    DbOption,
+    DeviceFilter,
+    JsonOption,
+    KernelFilter,
+    PrecisionOption,
+    ShapeOption,
+)
 from tuner.cli.output import print_json, print_results
 from tuner.errors import unknown
 from tuner.locations import database_path
-
-KernelFilter = Annotated[
-    str | None, typer.Argument(metavar="[KERNEL]", help="Only this kernel's records.")
-]
-DeviceFilter = Annotated[
-    str | None,
-    typer.Option("--device", "-d", help="Only this device's: an index, or part of a name."),
-]
 
 
 def show(
@@ -32,7 +31,10 @@ def show(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List winners and imported results; with --shape or --explain, what a lookup answers."""
+    """List the stored winners and imported results.
+
+    With --shape or --explain, say what a lookup answers.
+    """
     path = database_path(db)
     if shape or explain:
         show_lookups(kernel, shape, precision, device, path, explain, as_json)

@@ -1,26 +1,28 @@
 """The command that brings stale records up to date."""
 
 import itertools
-from typing import Annotated
 
-import typer
-
-from tuner.cli.options import DbOption, DeviceOption, JsonOption, TimeoutOption, read_seconds
+from tuner.cli.options import (
+    DbOption,
+    DeviceOption,
+    JsonOption,
+    KernelFilter,
+    TimeoutOption,
+    read_seconds,
+)
 from tuner.cli.progress import note
 from tuner.cli.tuning import tune_each
 from tuner.cli.tuning_output import finish
 
 
 def refresh(
-    kernel: Annotated[
-        str | None, typer.Argument(metavar="[KERNEL]", help="Only this kernel's records.")
-    ] = None,
+    kernel: KernelFilter = None,
     device: DeviceOption = None,
     timeout: TimeoutOption = "30s",
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Race each stale winner again, against its old rivals and the default."""
+    """Race stale winners against old rivals and the default."""
     from tuner.devices.discovery import select_device
     from tuner.locations import database_path
     from tuner.measure.opencl import Limits

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tuner.cli.options import DbOption, JsonOption
+from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
 from tuner.cli.output import print_json, printable
-from tuner.cli.records import DeviceFilter, KernelFilter
 from tuner.files import refuse_same_file, write_atomically
 from tuner.locations import database_path
 
@@ -25,7 +24,7 @@ def report(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write one offline page about the winners, searches, failures and checks."""
+    """Write an offline page of winners, searches and checks."""
     from tuner.report.contents import read_contents
     from tuner.report.page import render, summary
 

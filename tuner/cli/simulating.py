@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tuner.cli.options import JsonOption
+from tuner.cli.options import DbOption, JsonOption, SamplerOption
 from tuner.cli.output import milliseconds, print_json, printable
 
 _MOST_REPEATS = 10_000
@@ -25,20 +25,25 @@ def simulate(
         int, typer.Option("--repeats", metavar="N", min=1, max=_MOST_REPEATS, help="Searches.")
     ] = 15,
     seed: Annotated[
-        int, typer.Option("--seed", min=0, help="Of the first search; the others count up.")
+        int,
+        typer.Option(
+            "--seed", metavar="N", min=0, help="Of the first search; the others count up."
+        ),
     ] = 0,
-    sampler: Annotated[
-        str | None, typer.Option("--sampler", metavar="NAME", help="As for `tune run`.")
-    ] = None,
+    sampler: SamplerOption = None,
     warm_start: Annotated[
         list[Path] | None,
         typer.Option(
             "--warm-start", metavar="OTHER", help="The same kernel elsewhere; may be repeated."
         ),
     ] = None,
+    db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Search a recorded space, with no device, and see how close to its optimum that comes."""
+    """Search a recorded space, with no device.
+
+    It prints how close to the space's optimum the search comes.
+    """
     import numpy as np
 
     from tuner.formats.recordings import read_recordings

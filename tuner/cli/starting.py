@@ -55,7 +55,9 @@ KERNEL = from_source(
 
 
 def new(
-    name: Annotated[str, typer.Argument(help="The kernel's name, after a folder if you like.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The kernel's name, after a folder if you like.")
+    ],
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -6,21 +6,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tuner.cli import completion
 from tuner.cli.library import LibraryOption, use_library
 from tuner.cli.options import (
     DbOption,
     DeviceOption,
     JsonOption,
-    KernelArgument,
     MaxErrorOption,
     PortableOption,
     PrecisionOption,
+    SamplerOption,
     SeedOption,
     SetOption,
     ShapeOption,
     ShapesOption,
     TimeoutOption,
     read_given_shapes,
+    read_kernel,
     read_narrowing,
     read_seconds,
 )
@@ -41,7 +43,14 @@ _BUDGET, _TOTAL_BUDGET = "20s", "2m"
 
 
 def run(
-    kernel: KernelArgument,
+    kernel: Annotated[
+        str,
+        typer.Argument(
+            metavar="KERNEL",
+            help="A name from `tune kernels`, a FILE.py, or all.",
+            autocompletion=completion.kernels_or_all,
+        ),
+    ],
     device: DeviceOption = None,
     shape: ShapeOption = None,
     shapes: ShapesOption = None,
@@ -54,21 +63,25 @@ def run(
         ),
     ] = None,
     trials: Annotated[
-        int | None, typer.Option(min=1, help="Instead of a budget, or with it; stored ones count.")
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Instead of a budget, or with it; stored ones count."
+        ),
     ] = None,
     preset: Annotated[
         str | None,
         typer.Option(
-            "--effort", metavar="NAME", help="quick, normal or exhaustive, for no budget."
+            "--effort",
+            metavar="NAME",
+            help="quick, normal or exhaustive, for no budget.",
+            autocompletion=lambda: completion.EFFORTS,
         ),
     ] = None,
     cold: Annotated[
         bool, typer.Option("--cold", help="Learn nothing from other shapes and devices.")
     ] = False,
     seed: SeedOption = 0,
-    sampler: Annotated[
-        str | None, typer.Option(metavar="NAME", help="model, evolution, random, tpe or nsga2.")
-    ] = None,
+    sampler: SamplerOption = None,
     settings: SetOption = None,
     portable: PortableOption = False,
     max_error: MaxErrorOption = None,
@@ -90,7 +103,6 @@ def run(
     """Tune a kernel, or `all`, and store the verified winners."""
     from tuner.clblast.families import family_of
     from tuner.definition.demand import Demand
-    from tuner.definition.registry import find_kernel
     from tuner.locations import database_path
     from tuner.measure.far import select_target
     from tuner.tuning.job import choose_effort
@@ -109,7 +121,7 @@ def run(
         raise InputError("--max-error belongs to one kernel; name it instead of all")
     if demand.variant and family_of(kernel.lower()):
         raise InputError("CLBlast keeps one setting a device; leave out --portable and --max-error")
-    definition = None if everything else find_kernel(kernel)
+    definition = None if everything else read_kernel(kernel)
     use_library(library, kernel)
     order = Order(
         kernel=definition,

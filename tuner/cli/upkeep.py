@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tuner.cli.options import DbOption, JsonOption
+from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
 from tuner.cli.output import milliseconds, pairs, print_json, print_table, printable
 from tuner.errors import InputError
 from tuner.locations import database_path
@@ -37,9 +37,10 @@ def import_files(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add exported records, or the results of CLBlast's tuners, Kernel Tuner or T4.
+    """Add exported records, or other tuners' results.
 
-    Other tuners' results stay unverified: they start searches off, and no lookup returns them.
+    Those of CLBlast's tuners, Kernel Tuner and T4 stay unverified: they start searches off, and no
+    lookup returns them.
     """
     from tuner.formats.importing import Imported, Unread, read_results
 
@@ -91,13 +92,8 @@ def merge(
 
 
 def prune(
-    kernel: Annotated[
-        str | None, typer.Argument(metavar="[KERNEL]", help="Only this kernel's.")
-    ] = None,
-    device: Annotated[
-        str | None,
-        typer.Option("--device", "-d", help="Only this device's: an index, or part of a name."),
-    ] = None,
+    kernel: KernelFilter = None,
+    device: DeviceFilter = None,
     stale: Annotated[bool, typer.Option("--stale", help="Stale records and trials.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="Trials that failed.")] = False,
     slow: Annotated[

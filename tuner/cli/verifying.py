@@ -18,6 +18,7 @@ from tuner.cli.options import (
     ShapesOption,
     TimeoutOption,
     read_given_shapes,
+    read_kernel,
     read_narrowing,
 )
 from tuner.cli.output import pairs, print_json, printable
@@ -27,7 +28,9 @@ from tuner.cli.remote import MaxLaunchOption, ViaOption, read_limits
 
 def verify(
     kernel: KernelArgument,
-    trials: Annotated[int, typer.Option(min=1, max=100_000, help="How many to check.")] = 30,
+    trials: Annotated[
+        int, typer.Option(metavar="N", min=1, max=100_000, help="How many to check.")
+    ] = 30,
     seed: SeedOption = 0,
     device: DeviceOption = None,
     shape: ShapeOption = None,
@@ -44,12 +47,11 @@ def verify(
 ) -> None:
     """Check random valid configurations on awkward shapes."""
 
-    from tuner.definition.registry import find_kernel
     from tuner.execution.programs import first_error
     from tuner.measure.far import select_target
     from tuner.tuning import verify as verification
 
-    definition = find_kernel(kernel)
+    definition = read_kernel(kernel)
     use_library(library, kernel)
     findings: list[verification.Finding] = []
     given = list(read_given_shapes(definition, shape, shapes, precision))
