@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from tuner.definition.kernel import Kernel
 from tuner.definition.space import is_valid
-from tuner.devices.discovery import local_devices
 from tuner.errors import InputError
-from tuner.runtime.definitions import _definition, is_current, own_plan, stale_flags
-from tuner.runtime.listing import _device_keys, _kernel_name
+from tuner.runtime.definitions import definition_at_hand, is_current, own_plan, stale_flags
+from tuner.runtime.listing import as_of_today
+from tuner.runtime.selection import chosen_devices, chosen_kernel
 from tuner.store.database import Database
 from tuner.store.merging import Fits, Merged, merging
 from tuner.store.pruning import Outdated, Removal, Unwanted, stored_problems, unwanted_trials
@@ -56,14 +56,13 @@ def find_removals(
     with Reader(path) as reader:
         kernels, devices = reader.kernels(), reader.devices()
         problems = list(stored_problems(reader))
-    name = None if kernel is None else _kernel_name(kernel, list(kernels))
-    keys = devices.keys() if device is None else _device_keys(device, devices)
+    name, keys = chosen_kernel(kernel, kernels), chosen_devices(device, devices)
     problems = [p for p in problems if name in (None, p[1].kernel) and p[1].device.key in keys]
     doomed = records = [record for *_, record in problems if record]
     if not unwanted.everything:
         doomed = []
         if unwanted.stale:
-            devices |= {each.description.key: each.description for each in local_devices()}
+            devices = as_of_today(devices)
             flags = stale_flags(records, kernels, devices)
             doomed = [record for record, stale in zip(records, flags, strict=True) if stale]
     doomed_records = {identity(record.key): record for record in doomed}
@@ -93,7 +92,7 @@ def _source(path: Path) -> Iterator[Reader]:
 
 
 def _definitions(kernels: dict[str, StoredKernel]) -> Callable[[str], Kernel | None]:
-    return cache(lambda name: _definition(name, kernels.get(name, _BUILT_IN)))
+    return cache(lambda name: definition_at_hand(name, kernels.get(name, _BUILT_IN)))
 
 
 def _fits(path: Path) -> Fits:

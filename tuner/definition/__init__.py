@@ -2,9 +2,19 @@
 
 from tuner.definition.arguments import AsImage
 from tuner.definition.inline import from_source
-from tuner.definition.kernel import EXACT, Algorithm, Array, Kernel, Tolerance, Work
+from tuner.definition.kernel import EXACT, Algorithm, Array, Kernel, Tolerance, Values, Work
 from tuner.definition.parameters import Config, Parameter, Rule
-from tuner.definition.plan import Buffer, Constant, Image, Local, Plan, Scalar, Scratch, Step
+from tuner.definition.plan import (
+    Argument,
+    Buffer,
+    Constant,
+    Image,
+    Local,
+    Plan,
+    Scalar,
+    Scratch,
+    Step,
+)
 from tuner.definition.shape import Field, Shape
 from tuner.definition.sources import defines, load_source, prelude
 from tuner.devices.device import Device
@@ -13,6 +23,7 @@ from tuner.errors import InputError
 __all__ = [
     "EXACT",
     "Algorithm",
+    "Argument",
     "Array",
     "AsImage",
     "Buffer",
@@ -32,6 +43,7 @@ __all__ = [
     "Shape",
     "Step",
     "Tolerance",
+    "Values",
     "Work",
     "defines",
     "from_source",

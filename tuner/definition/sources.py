@@ -47,7 +47,7 @@ def prelude(values: Mapping[str, object]) -> str:
     for name, value in values.items():
         text = "" if value is None else _text(value)
         if not re.fullmatch(rf"{NAME.pattern}(\([\w, .]*\))?", name):
-            raise InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
+            raise _no_name(name)
         if re.search(r"[\n\r\0]|\\\s*$", text):
             raise InputError(f"the value of {name} runs over one line; write it on one")
         lines.append(f"#define {name} {text}")
@@ -64,6 +64,10 @@ def defines(values: Mapping[str, object], source: str | None = None) -> tuple[st
     return tuple([_define(name, _text(value)) for name, value in values.items()])
 
 
+def _no_name(name: str) -> InputError:
+    return InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
+
+
 def _text(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
@@ -71,7 +75,7 @@ def _text(value: object) -> str:
 @lru_cache(maxsize=4096)
 def _define(name: str, text: str) -> str:
     if not NAME.fullmatch(name):
-        raise InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
+        raise _no_name(name)
     if not _VALUE.fullmatch(text):
         raise InputError(
             f"{name}={text!r} cannot be passed with -D; leave out spaces, quotes and "

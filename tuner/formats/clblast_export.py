@@ -1,11 +1,7 @@
 """The three ways from stored winners back into CLBlast."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import jinja2
 
 from tuner.clblast.families import PRECISION_CODES, family_of
 from tuner.clblast.overrides import Winner, winners
@@ -14,11 +10,10 @@ from tuner.errors import InputError
 from tuner.formats.clblast_export_header import header_files, row_of
 from tuner.formats.clblast_export_json import json_files, json_warnings
 from tuner.formats.clblast_export_names import naming_of
+from tuner.formats.cpp_headers import inlined_library, render_header
 from tuner.formats.cpp_tables import literal
-from tuner.locations import bundled
 from tuner.store.records import Record
 
-_TEMPLATE = Path(__file__).with_name("clblast_overrides.hpp.jinja")
 _INLINED = ("value", "identity", "opencl", "device")
 
 
@@ -68,8 +63,6 @@ def _refuse_namesakes(chosen: Sequence[Winner]) -> None:
 
 
 def _overrides(chosen: Sequence[Winner]) -> str:
-    folder = bundled("cpp") / "include" / "tuned"
-    library = "\n".join((folder / f"{name}.hpp").read_text("utf-8") for name in _INLINED)
     overrides = [
         {
             "device": literal(record.key.device.key),
@@ -81,9 +74,5 @@ def _overrides(chosen: Sequence[Winner]) -> str:
         }
         for record, family, values in chosen
     ]
-    environment = jinja2.Environment(
-        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-    )
-    return environment.from_string(_TEMPLATE.read_text("utf-8")).render(
-        library=re.sub(r'^#include ".*\n+', "", library, flags=re.MULTILINE), overrides=overrides
-    )
+    library = inlined_library(_INLINED)
+    return render_header("clblast_overrides.hpp.jinja", library=library, overrides=overrides)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tuner.clblast.families import PRECISION_CODES, Family
 from tuner.clblast.overrides import Winner
 from tuner.formats.clblast_export_names import DEFAULT, NAME_BYTES, Naming, naming_of
-from tuner.formats.cpp_tables import _quoted
+from tuner.formats.cpp_tables import quoted
 
 _PRECISIONS = {"fp32": "Single", "fp64": "Double"}
 _TYPES = {"CPU": "CPU", "GPU": "GPU", "accelerator": "Accelerator", DEFAULT: "All"}
@@ -60,13 +60,13 @@ def _vendors(rows: Rows) -> Iterator[str]:
     for row in sorted(rows):
         nested.setdefault((row.type, row.vendor), {}).setdefault(row.architecture, []).append(row)
     for (kind, vendor), architectures in nested.items():
-        yield f"    {{ kDeviceType{_TYPES[kind]}, {_quoted(vendor.encode())}, {{"
+        yield f"    {{ kDeviceType{_TYPES[kind]}, {quoted(vendor.encode())}, {{"
         for architecture, devices in architectures.items():
-            yield f"      {{ {_quoted((architecture or DEFAULT).encode())}, {{"
+            yield f"      {{ {quoted((architecture or DEFAULT).encode())}, {{"
             for device in devices:
                 values = [value for _, value in sorted(rows[device].items())]
                 params = ", ".join(map(str, values + [0] * (_PARAMS - len(values))))
-                name = _quoted(device.name.ljust(NAME_BYTES))
+                name = quoted(device.name.ljust(NAME_BYTES))
                 yield f"        {{ Name{{{name}}}, Params{{ {params} }} }},"
             yield "      } },"
         yield "    } },"

@@ -3,19 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import jinja2
 
 from tuner.definition.shape import Field
 from tuner.devices.device import IDENTITY
+from tuner.formats.cpp_headers import inlined_library, render_header
 from tuner.formats.cpp_tables import Tables, braces, literal, literals
-from tuner.locations import bundled
-from tuner.runtime.lookup import Choice
+from tuner.runtime.choice import Choice
 from tuner.store.records import Key, Record
 
-_TEMPLATE = Path(__file__).with_name("records.hpp.jinja")
-# Each keeps its include guard, so an export and the library can be included in either order.
 _INLINED = ("value", "shape", "identity", "plan", "record")
 
 
@@ -70,11 +65,9 @@ def export_cpp(
             for name in sorted({key.kernel for key in keys})
         ),
     )
-    library = _library()
-    environment = jinja2.Environment(
-        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-    )
-    return environment.from_string(_TEMPLATE.read_text("utf-8")).render(
+    library = inlined_library(_INLINED)
+    return render_header(
+        "records.hpp.jinja",
         library=library,
         types_version=re.findall(r"types_version = (\d+)", library)[0],
         devices=[literals(*(getattr(d, name) for name in IDENTITY)) for d in devices.values()],
@@ -82,9 +75,3 @@ def export_cpp(
         kernels=kernels,
         records=rows,
     )
-
-
-def _library() -> str:
-    folder = bundled("cpp") / "include" / "tuned"
-    text = "\n".join((folder / f"{name}.hpp").read_text("utf-8") for name in _INLINED)
-    return re.sub(r'^#include ".*\n+', "", text, flags=re.MULTILINE)

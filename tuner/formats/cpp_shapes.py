@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from tuner.definition.kernel import Kernel
-from tuner.devices.discovery import local_devices, select_device
+from tuner.devices.discovery import select_device
 from tuner.formats.cpp_export import Resolved
 from tuner.formats.shapes import read_shapes
-from tuner.runtime.listing import Listing
+from tuner.runtime.listing import Listing, as_of_today
 from tuner.runtime.lookup import choices
 from tuner.store.reader import identity
 from tuner.store.records import Key
@@ -22,7 +22,7 @@ def resolve_shapes(
     precision: str | None = None,
 ) -> list[Resolved]:
     """For each device and precision of the listing; with no record, for a local device."""
-    known = listing.devices | {each.description.key: each.description for each in local_devices()}
+    known = as_of_today(listing.devices)
     stored = sorted({(r.key.device.key, r.key.precision) for r in listing.records})
     targets = [(known[key], precision or own) for key, own in stored] or [
         (select_device(device).description, precision or kernel.precisions[0])

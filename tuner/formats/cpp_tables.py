@@ -99,10 +99,10 @@ def literal(value: object) -> str:
         special = "quiet_NaN" if math.isnan(value) else "infinity"
         limit = f"{'-' * (value < 0)}std::numeric_limits<double>::{special}()"
         return repr(value) if math.isfinite(value) else limit
-    return f"{_quoted(str(value).encode())}sv"
+    return f"{quoted(str(value).encode())}sv"
 
 
-def _quoted(data: bytes) -> str:
+def quoted(data: bytes) -> str:
     # Octal escapes end after three digits, unlike hexadecimal ones; "?" could start a trigraph.
     plain = (
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}" for byte in data
@@ -117,4 +117,4 @@ def _pieces(source: str) -> Iterator[str]:
         parts = (
             line[at : at + _LINE_BYTES] for line in lines for at in range(0, len(line), _LINE_BYTES)
         )
-        yield "\n    ".join(map(_quoted, parts)) + "sv"
+        yield "\n    ".join(map(quoted, parts)) + "sv"

@@ -61,6 +61,14 @@ class CsvTable:
         return entries
 
 
+def refuse_unclear_comma(number: str, label: str = "") -> None:
+    """`1,024` is a thousand in one country and about 1 in another."""
+    if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", number):
+        raise InputError(
+            f"{label}{number} has two readings; drop the comma, or write it as a point"
+        )
+
+
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that holds something, with the line that it starts on."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)

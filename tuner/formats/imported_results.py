@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tuner.formats.foreign import best_trial
-from tuner.store.records import STATUSES, Key, Trial
+from tuner.formats.results import counts_json, device_json
+from tuner.store.records import Key, Trial
 
 _NOT_KNOWN = (
     *("driver", "time_ci_ms", "default_time_ms", "gflops", "gb_per_s"),
@@ -15,17 +16,12 @@ _NOT_KNOWN = (
 
 def imported_json(key: Key, trials: Sequence[Trial]) -> dict[str, Any] | None:
     """None where no trial has a time."""
-    best, device = best_trial(trials), key.device
+    best = best_trial(trials)
     if best is None:
         return None
-    counts = Counter(trial.status for trial in trials)
     return {
         "kernel": key.kernel,
-        "device": device.name,
-        "vendor": device.vendor,
-        "architecture": device.architecture,
-        "implementation": device.implementation,
-        "compute_units": device.compute_units,
+        **device_json(key.device),
         "precision": key.precision,
         "shape": dict(key.shape),
         "variant": key.variant,
@@ -36,5 +32,5 @@ def imported_json(key: Key, trials: Sequence[Trial]) -> dict[str, Any] | None:
         **dict.fromkeys(_NOT_KNOWN),
         "reference": "none",
         "stale": False,
-        "trials": {status: counts[status] for status in STATUSES},
+        "trials": counts_json(Counter(trial.status for trial in trials)),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tuner.devices.device import Device
 from tuner.store.records import STATUSES, Record
 
 
@@ -10,11 +11,7 @@ def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[
     key, device = record.key, record.key.device
     return {
         "kernel": key.kernel,
-        "device": device.name,
-        "vendor": device.vendor,
-        "architecture": device.architecture,
-        "implementation": device.implementation,
-        "compute_units": device.compute_units,
+        **device_json(device),
         "driver": device.driver,
         "precision": key.precision,
         "shape": dict(key.shape),
@@ -29,9 +26,23 @@ def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[
         "error": record.error,
         "reference": record.reference,
         "stale": stale,
-        "trials": {status: trials.get(status, 0) for status in STATUSES},
+        "trials": counts_json(trials),
         "created_at": record.created_at,
     }
+
+
+def device_json(device: Device) -> dict[str, Any]:
+    return {
+        "device": device.name,
+        "vendor": device.vendor,
+        "architecture": device.architecture,
+        "implementation": device.implementation,
+        "compute_units": device.compute_units,
+    }
+
+
+def counts_json(trials: Mapping[str, int]) -> dict[str, int]:
+    return {status: trials.get(status, 0) for status in STATUSES}
 
 
 def _billions_a_second(count: int, time_ms: float) -> float | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tuner.definition.kernel import Kernel
 from tuner.definition.shape import Shape, field_names
 from tuner.errors import InputError, unknown
-from tuner.formats.csv_table import TOTALS, CsvTable
+from tuner.formats.csv_table import TOTALS, CsvTable, refuse_unclear_comma
 
 _MAX_BYTES = 1 << 20
 
@@ -63,8 +63,7 @@ def _without_exponent(text: str) -> str:
 
 
 def _weight(text: str) -> float:
-    if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", text):
-        raise InputError(f"weight={text} has two readings; drop the comma, or write it as a point")
+    refuse_unclear_comma(text, "weight=")
     with suppress(ValueError):
         weight = float(text.replace(",", ".").removesuffix("%"))
         if 0 < weight < math.inf:

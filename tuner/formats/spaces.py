@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuner.definition.shape import Value
 from tuner.errors import InputError, unknown
-from tuner.formats.csv_table import CsvTable
+from tuner.formats.csv_table import CsvTable, refuse_unclear_comma
 from tuner.measure.recorded import MAX_PARAMETERS, Measurement, Recording
 from tuner.store.records import STATUSES, Status
 
@@ -63,7 +63,7 @@ def _value(text: str, delimiter: str) -> Value:
         return text.lower()
     if re.fullmatch(r"[+-]?[0-9]+", text):
         return int(text)
-    if delimiter == "," and re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", text):
-        raise InputError(f"{text} has two readings; drop the comma, or write it as a point")
+    if delimiter == ",":
+        refuse_unclear_comma(text)
     number = float(text.replace(",", "."))
     return int(number) if number.is_integer() else number

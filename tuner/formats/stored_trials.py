@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tuner.runtime.listing import _device_keys, _kernel_name
+from tuner.runtime.selection import chosen_devices, chosen_kernel
 from tuner.store.reader import Reader
 from tuner.store.records import Key, Trial
 
@@ -12,9 +12,9 @@ def stored_trials(
     path: Path, kernel: str | None, device: str | None, variant: str | None = None
 ) -> Iterator[tuple[Key, list[Trial]]]:
     with Reader(path) as reader:
-        name = None if kernel is None else _kernel_name(kernel, list(reader.kernels()))
+        name = chosen_kernel(kernel, reader.kernels())
         keys, devices = reader.tried(name, variant), reader.devices()
-    wanted = devices.keys() if device is None or not keys else _device_keys(device, devices)
+    wanted = chosen_devices(device if keys else None, devices)
     for key in keys:
         if key.device.key in wanted:
             with Reader(path) as reader:  # briefly, as a reader holds writers up

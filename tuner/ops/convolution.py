@@ -1,17 +1,16 @@
 """Convolution."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
-from tuner.runtime.operation import DatabaseName, Events, Operation
+from tuner.runtime.operation import ArrayT, DatabaseName, Events, Operation
 from tuner.runtime.prepared import Prepared
 
-ArrayT = TypeVar("ArrayT")
 PerAxis = int | Sequence[int]
 
 

@@ -10,7 +10,7 @@ from pyopencl.array import Array as DeviceArray
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
 from tuner.ops.packed import Packed, read_layout, read_pad
-from tuner.runtime.operation import DatabaseName, Events, Operation
+from tuner.runtime.operation import NO_QUEUE, DatabaseName, Events, Operation
 
 _Form = tuple[str, int, int]
 """A tensor's layout, and its left and right padding."""
@@ -149,7 +149,7 @@ def _filled(number: Any, count: int, like: Any, queue: cl.CommandQueue | None) -
     if not isinstance(data, DeviceArray):
         return values
     if (queue := queue or data.queue) is None:
-        raise InputError("none of the arrays has a queue; pass queue=")
+        raise InputError(NO_QUEUE)
     # Filled as it is created, since a copy would wait for all that the queue holds.
     flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(queue.context, flags, hostbuf=values)

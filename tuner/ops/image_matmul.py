@@ -1,15 +1,13 @@
 """The matrix product through images."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import pyopencl as cl
 
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
 from tuner.ops.matmul import as_stored, checked_factors, gemm_shape
-from tuner.runtime.operation import DatabaseName, Events, Operation
-
-ArrayT = TypeVar("ArrayT")
+from tuner.runtime.operation import ArrayT, DatabaseName, Events, Operation
 
 
 def gemm_image(

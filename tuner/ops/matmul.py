@@ -1,7 +1,7 @@
 """The matrix product."""
 
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -9,9 +9,7 @@ from pyopencl.array import Array as DeviceArray
 
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
-from tuner.runtime.operation import DatabaseName, Events, Operation
-
-ArrayT = TypeVar("ArrayT")
+from tuner.runtime.operation import ArrayT, DatabaseName, Events, Operation
 
 
 def gemm(

@@ -12,10 +12,15 @@ from pyopencl.array import to_device
 from tuner.definition.kernel import Values
 from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.ops.convolution import ArrayT
-from tuner.runtime.operation import DatabaseName, Events, Operation
-
-_ALIGNMENT = 16
+from tuner.runtime.operation import (
+    ALIGNMENT,
+    NO_QUEUE,
+    ArrayT,
+    DatabaseName,
+    Events,
+    Operation,
+    check_writable,
+)
 
 
 def transpose(
@@ -59,8 +64,7 @@ def transpose(
             batch, sizes = src.shape[:-2], (*src.shape[:-2], *wanted)
             empty = _Matrices(None, wanted, batch)
         elif not isinstance(out, DeviceArray):
-            if not (isinstance(out, np.ndarray) and out.flags.writeable):
-                raise InputError("out must be a NumPy array that can be written to")
+            check_writable(out)
             dst = np.asarray(out, order="C")
         target = empty if out is None else _strided("out", dst)
     if target.batch != source.batch or (shape is not None and target.shape != wanted):
@@ -73,7 +77,7 @@ def transpose(
     if is_listed:
         queue = queue or source.buffer.queue or target.buffer.queue
         if queue is None:
-            raise InputError("none of the arrays has a queue; pass queue=")
+            raise InputError(NO_QUEUE)
         offsets = np.array([source.starts, target.starts], np.int32).T.copy()
         operation, inputs = _LISTED, [source.buffer, to_device(queue, offsets)]
     result = operation(tuple(inputs), fields, target.buffer, queue, wait_for, db, scalars)
@@ -187,7 +191,7 @@ def _fields(src: _Matrices, dst: _Matrices) -> tuple[tuple[str, Any], ...]:
         fields |= {f"{name}_ld": side.ld, f"{name}_stride": side.stride}
         if side.starts:
             fields |= {"listed": 1, f"{name}_size": side.buffer.size}
-            if any(start * side.buffer.dtype.itemsize % _ALIGNMENT for start in side.starts):
+            if any(start * side.buffer.dtype.itemsize % ALIGNMENT for start in side.starts):
                 fields["aligned"] = 0
     return tuple(fields.items())
 

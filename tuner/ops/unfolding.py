@@ -7,8 +7,8 @@ import pyopencl as cl
 from tuner.definition.kernel import Values
 from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.ops.convolution import ArrayT, PerAxis, per_axis
-from tuner.runtime.operation import DatabaseName, Events, Operation
+from tuner.ops.convolution import PerAxis, per_axis
+from tuner.runtime.operation import ArrayT, DatabaseName, Events, Operation
 
 
 def im2col(

@@ -74,7 +74,7 @@ def stale_flags(
 ) -> list[bool]:
     """`devices` holds each device as it is now. With no definition, only the driver can tell."""
     names = {record.key.kernel for record in records}
-    definitions = {name: _definition(name, kernels[name]) for name in names}
+    definitions = {name: definition_at_hand(name, kernels[name]) for name in names}
     flags = []
     for record in records:
         kernel, device = definitions[record.key.kernel], devices[record.key.device.key]
@@ -83,7 +83,7 @@ def stale_flags(
     return flags
 
 
-def _definition(name: str, stored: StoredKernel) -> Kernel | None:
+def definition_at_hand(name: str, stored: StoredKernel) -> Kernel | None:
     try:
         return find_kernel(stored.location or name)
     except InputError:  # there never was a file, or it is on another machine, or half edited

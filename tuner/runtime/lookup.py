@@ -25,7 +25,6 @@ from tuner.runtime.recorded import recorded_choice
 from tuner.runtime.shelves import Shelf, shelves_of
 from tuner.store.records import SHARED, Key, Record, is_shared
 
-__all__ = ["Choice", "Match", "choices", "lookup"]
 PREPARED = "prepared"
 """The shape field that says that the caller holds an input constant."""
 _MOST_TRIED = 24  # of one device's records

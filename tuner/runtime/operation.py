@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -23,11 +23,14 @@ from tuner.runtime.prepared import Prepared
 from tuner.runtime.queues import PreparedCall, default_queue, state_of
 from tuner.store.reader import Saves
 
+ArrayT = TypeVar("ArrayT")
 Events = Sequence[cl.Event] | None
 DatabaseName = str | os.PathLike[str] | None
 Wishes = tuple[str | None, bool, float | None]
 """`precision`, `portable` and `max_error`: a plain tuple, since each call makes one."""
-_ALIGNMENT = 16
+ALIGNMENT = 16
+"""In bytes: what the shape field `aligned` promises of every offset."""
+NO_QUEUE = "none of the arrays has a queue; pass queue="
 
 
 class Operation:
@@ -71,11 +74,11 @@ class Operation:
                 return self._on_host(
                     inputs, options, out, queue, wait_for, db, scalars, wishes, held
                 )
-            facts += array.shape, array.strides, array.dtype, array.offset % _ALIGNMENT
+            facts += array.shape, array.strides, array.dtype, array.offset % ALIGNMENT
             facts.append(array.context)
             queue = array.queue if queue is None else queue
         if queue is None:
-            raise InputError("none of the arrays has a queue; pass queue=")
+            raise InputError(NO_QUEUE)
         state = state_of(queue)
         key = tuple(facts)
         try:
@@ -145,7 +148,7 @@ class Operation:
         is_held: bool,
     ) -> PreparedCall:
         arrays = inputs if out is None else (*inputs, out)
-        is_aligned = not any(array.offset % _ALIGNMENT for array in arrays)
+        is_aligned = not any(array.offset % ALIGNMENT for array in arrays)
         kernel, shape = self._checked_shape(inputs, options, out, is_aligned, wishes[0], is_held)
         for name, array in zip(self._names, arrays, strict=False):
             if array.context != queue.context:
@@ -214,8 +217,8 @@ class Operation:
                 "some arrays are on the device and some are not; move the others there with "
                 "pyopencl.array.to_device"
             )
-        if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
-            raise InputError("out must be a NumPy array that can be written to")
+        if out is not None:
+            check_writable(out)
         if kept is not None:
             queue = kept.queue if queue is None else queue
         inputs = tuple(
@@ -235,6 +238,11 @@ class Operation:
             return result
         out[...] = result
         return out
+
+
+def check_writable(out: Any) -> None:
+    if not (isinstance(out, np.ndarray) and out.flags.writeable):
+        raise InputError("out must be a NumPy array that can be written to")
 
 
 def _refuse_overlap(array: DeviceArray, out: DeviceArray) -> None:

@@ -9,8 +9,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from tuner.clblast.families import PREFIX
-from tuner.definition.registry import builtin_kernel
+from tuner.definition.registry import is_self_contained
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.files import write_atomically
@@ -38,8 +37,7 @@ def remembered_stale_flags(
         for name, record in zip(names, records, strict=True)
         if name not in known
         or kernels[record.key.kernel].location
-        or not builtin_kernel(record.key.kernel)
-        or record.key.kernel.startswith(PREFIX)  # its plan depends on the installed library
+        or not is_self_contained(record.key.kernel)
     }
     if new:
         known |= zip(new, stale_flags(list(new.values()), kernels, devices), strict=True)
