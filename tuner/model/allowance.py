@@ -4,10 +4,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuner.errors import InputError
+from tuner.tuning.workload import LEAST_SECONDS, check_covers
 
-# Once the budget is spent, a layer that still begins gets its default measured.
-_LEAST_SECONDS = 1e-3
 _FIRST_OVERHEAD, _LEAST_SEARCH = 1.5, 1.0
 _GRACE_SHARE, _GRACE_SECONDS = 0.05, 2.0
 
@@ -28,7 +26,7 @@ def seconds_for(claims: Sequence[Claim], left: float, overheads: Sequence[float]
     floor = min(overhead + _LEAST_SEARCH, left / max(1, needy))
     share = (left - needy * floor) * _fraction(claims)
     if not claims[0].has_winner:
-        return max(_LEAST_SECONDS, floor + share)
+        return max(LEAST_SECONDS, floor + share)
     # A visit that would go on overhead alone is not worth making; the next layers gain its share.
     least = overhead + _LEAST_SEARCH
     return max(share, least) if left - needy * floor >= least else 0.0
@@ -46,8 +44,7 @@ def grace(budget: float) -> float:
 
 
 def check_trials(trials: int | None, layers: int) -> None:
-    if trials is not None and trials < layers:
-        raise InputError(f"{trials} trials cannot cover {layers} layers; give {layers} or more")
+    check_covers(trials, layers, "layers")
 
 
 def _fraction(claims: Sequence[Claim]) -> float:

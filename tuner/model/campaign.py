@@ -3,20 +3,23 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
 
 from tuner.definition.demand import Demand
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, NoWinnerError
+from tuner.measure.far import Target
+from tuner.measure.opencl import Limits
 from tuner.model.allowance import Claim, grace, seconds_for, trials_for
 from tuner.model.network import Layer, Network
 from tuner.model.survey import time_defaults
 from tuner.store.records import Record, Trial
 from tuner.tuning.job import Effort, Observer, Progress, Result, check_feasible
-from tuner.tuning.ledger import Ledger
 from tuner.tuning.session import Session
 
 _SURVEY_SHARE = 0.15
@@ -62,7 +65,18 @@ def spaces_on(device: Device, network: Network, demand: Demand) -> dict[Layer, S
     return spaces
 
 
-class Campaign(Session):
+class Campaign:
+    def __init__(
+        self, device: Target, spaces: Sequence[Space], limits: Limits, database: Path | None
+    ) -> None:
+        self._session = Session(device, spaces, limits, database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._session.close()
+
     def tune_layers(
         self, spaces: Mapping[Layer, Space], total: Effort, started: float, watch: Watch
     ) -> list[Standing]:
@@ -81,7 +95,7 @@ class Campaign(Session):
         return standings
 
     def _stored(self, layer: Layer, space: Space) -> Standing:
-        ledger = Ledger(space, self._journal(space))
+        ledger = self._session.ledger(space)
         record = ledger.winner()
         trial = record and ledger.by_plan.get(record.plan_hash)
         is_current = record and trial and record.key.device.driver == space.device.driver
@@ -95,7 +109,7 @@ class Campaign(Session):
             with watch(f"timing the defaults of {len(new)} layers") as observe:
                 times |= time_defaults(
                     new,
-                    self._backend,
+                    self._session.backend,
                     deadline,
                     lambda done: observe(Progress(f"{done} timed", done / len(new), [])),
                 )
@@ -114,7 +128,7 @@ class Campaign(Session):
             observe(progress)
 
         try:
-            result = standing.result = self.tune(standing.space, effort, timing)
+            result = standing.result = self._session.tune(standing.space, effort, timing)
             standing.record, standing.trials = result.record, result.trials
         except NoWinnerError as error:
             standing.record, standing.failure = None, str(error)

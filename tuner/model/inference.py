@@ -78,7 +78,7 @@ class _Walk:
     """`earlier` is the walk at the file's own batch, when this one is at another."""
 
     def __init__(self, model: onnx.ModelProto, inputs: Inputs, earlier: "_Walk | None") -> None:
-        self._model, self._inputs, self._earlier = model, inputs, earlier
+        self._inputs, self._earlier = inputs, earlier
         self._opsets = {
             "" if o.domain == "ai.onnx" else o.domain: o.version for o in model.opset_import
         }

@@ -16,6 +16,7 @@ from tuner.measure.opencl import Limits, OpenCLBackend
 from tuner.runtime.lookup import choices
 from tuner.tuning.combined import CombinedSpace
 from tuner.tuning.job import Effort, Observer, Result, check_feasible, key_of
+from tuner.tuning.ledger import Ledger
 from tuner.tuning.loop import tune
 from tuner.tuning.shared import Loss, tune_shared
 from tuner.tuning.warmth import borrowed_winners, related_trials
@@ -47,25 +48,28 @@ class Session:
             from tuner.store.database import Database
 
             self._database = self._resources.enter_context(Database(database))
-        self._backend = self._resources.enter_context(backend)
+        self.backend = self._resources.enter_context(backend)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._resources.close()
 
     def tune(self, space: Space, effort: Effort, observe: Observer = lambda _: None) -> Result:
         if self._database is not None:
             from tuner.tuning.recheck import recheck
 
-            recheck(space, self._backend, self._database, effort.seed)
+            recheck(space, self.backend, self._database, effort.seed)
         journal = self._journal(space)
         if self._database is None or not (effort.warm and effort.search):
-            return tune(space, self._backend, effort, journal, observe)
+            return tune(space, self.backend, effort, journal, observe)
         path = self._database.path
         priors, hints = related_trials(space, path), borrowed_winners(space, path)
-        return tune(space, self._backend, effort, journal, observe, priors, hints)
+        return tune(space, self.backend, effort, journal, observe, priors, hints)
 
     def tune_shared(
         self, space: CombinedSpace, effort: Effort, observe: Observer = lambda _: None
@@ -78,7 +82,11 @@ class Session:
         def own_best(member: Space) -> Params:
             return self._best_known(member.under(space.demand))
 
-        return tune_shared(space, self._backend, effort, journal, own_best, observe, priors)
+        return tune_shared(space, self.backend, effort, journal, own_best, observe, priors)
+
+    def ledger(self, space: Space) -> Ledger:
+        """What is stored of a space, with no new work."""
+        return Ledger(space, self._journal(space))
 
     def _journal(self, space: Space, shared: bool = False) -> "Journal | None":
         if self._database is None:

@@ -14,7 +14,7 @@ from tuner.errors import InputError, unknown
 from tuner.tuning.job import Effort, check_feasible
 
 # Once the budget is spent, each space that is left still gets its default measured.
-_LEAST_SECONDS = 1e-3
+LEAST_SECONDS = 1e-3
 
 
 def spaces_of(
@@ -47,15 +47,19 @@ def every_family(device: Device, precision: str | None) -> tuple[list[Space], li
     return spaces, left_out
 
 
+def check_covers(trials: int | None, count: int, things: str) -> None:
+    if trials is not None and trials < count:
+        raise InputError(f"{trials} trials cannot cover {count} {things}; give {count} or more")
+
+
 def shares(total: Effort, count: int) -> Iterator[Effort]:
     """Each is worked out when it is asked for, so time that one leaves over goes to the rest."""
-    if total.trials is not None and total.trials < count:
-        raise InputError(f"{total.trials} trials cannot cover {count} shapes; give {count} or more")
+    check_covers(total.trials, count, "shapes")
     started = time.monotonic()
 
     def share(index: int) -> Effort:
         trials = total.trials and total.trials // count + (index < total.trials % count)
-        left = total.seconds and max(_LEAST_SECONDS, started + total.seconds - time.monotonic())
+        left = total.seconds and max(LEAST_SECONDS, started + total.seconds - time.monotonic())
         return replace(total, seconds=left and left / (count - index), trials=trials)
 
     return map(share, range(count))
