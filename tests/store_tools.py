@@ -1,10 +1,13 @@
 """For the tests of the commands that keep a database up."""
 
 import json
+import shutil
 import signal
 import sqlite3
-from contextlib import closing, redirect_stderr, redirect_stdout
+import tempfile
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -18,6 +21,11 @@ _JOINS = (
     "JOIN problems p ON p.id = problem_id JOIN kernels k ON k.id = p.kernel_id "
     "JOIN devices d ON d.id = p.device_id"
 )
+# After each of these, even a reader must write; and the words that say so.
+NEEDING_A_WRITE = [
+    ("PRAGMA journal_mode = WAL", "WAL mode"),
+    ("PRAGMA cache_size = 1; BEGIN; UPDATE sources SET text = zeroblob(99999)", "half-done"),
+]
 
 
 def command(*words, code=0):
@@ -70,3 +78,14 @@ def contents(path):
         name: sorted((row[ids:] for row in execute(path, sql)), key=repr)
         for name, (sql, ids) in tables.items()
     }
+
+
+@contextmanager
+def read_only_copy(path, sql):
+    """The file as a writer killed after `sql` leaves it, in a folder that all can only read."""
+    with tempfile.TemporaryDirectory() as name, closing(sqlite3.connect(path)) as connection:
+        connection.executescript(sql)
+        for each in (path, *path.parent.glob(f"{path.name}-journal")):
+            Path(shutil.copy(each, name)).chmod(0o444)
+        Path(name).chmod(0o555)
+        yield Path(name) / path.name

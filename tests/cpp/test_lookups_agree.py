@@ -1,6 +1,7 @@
 """One table of cases for Python, an exported header and the C++ database reader."""
 
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from cpp_tools import build, need, run
+from store_tools import NEEDING_A_WRITE, read_only_copy
 from stored_samples import DEVICE, make_record, mirror_kernel, store
 
 from tuner import lookup
@@ -201,3 +203,11 @@ def test_a_missing_file_is_not_created_and_a_lock_ends_in_an_error(folder, db_pa
     with closing(sqlite3.connect(changed(folder, db_path, ""))) as connection:
         connection.execute("BEGIN EXCLUSIVE")
         assert "locked" in run(folder / "main", db_path, code=1, input="")
+
+
+@pytest.mark.parametrize(("sql", "words"), NEEDING_A_WRITE)
+def test_a_file_that_must_be_written_to_be_read_says_why(folder, db_path, sql, words):
+    user = None if os.getuid() else 65534  # permissions do not bind root
+    folder.chmod(0o755)
+    with read_only_copy(changed(folder, db_path, ""), sql) as copy:
+        assert words in run("./main", copy, code=1, input="", cwd=folder, user=user)

@@ -7,13 +7,22 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
-from store_tools import add_trials, command, contents, execute, refusal
+from store_tools import (
+    NEEDING_A_WRITE,
+    add_trials,
+    command,
+    contents,
+    execute,
+    read_only_copy,
+    refusal,
+)
 from stored_samples import KERNEL, make_record, store
 
 from tuner import InputError, TunerError
@@ -151,6 +160,64 @@ def test_a_read_only_folder_serves_readers_and_refuses_writers(path):
     choice, *errors = run_script(script, path)
     assert choice == "exact {'MARK': 1}"
     assert ["read-only" in error for error in errors] == [True, True]
+
+
+@posix
+@pytest.mark.parametrize(("sql", "cause"), NEEDING_A_WRITE)
+def test_a_file_that_must_be_written_to_be_read_says_why(path, sql, cause):
+    with read_only_copy(path, sql) as copy:
+        script = """
+            if os.getuid() == 0:
+                os.setuid(65534)
+            try:
+                Reader(path).__enter__()
+            except TunerError as error:
+                print(error)
+        """
+        assert cause in run_script(script, copy)[0]
+
+
+@posix
+def test_a_file_that_is_deleted_in_use_is_not_called_read_only(path):
+    with Database(path) as database:
+        journal = database.journal(make_record().key, KERNEL.fields)
+        path.unlink()
+        with pytest.raises(TunerError, match="moved or deleted"):
+            journal.begin("a")
+
+
+@posix
+def test_a_windows_share_is_opened_as_a_path(path):
+    share = SimpleNamespace(as_uri=lambda: path.as_uri().replace("file:///", "file://"))
+    with closing(file.connect(SimpleNamespace(absolute=lambda: share), create=False)) as connection:
+        assert file.schema_version(connection, path) == file.SCHEMA_VERSION
+
+
+def test_a_name_that_is_not_utf8_is_refused(path):
+    with Database(path) as database, pytest.raises(InputError, match="UTF-8"):
+        database.journal(make_record().key, KERNEL.fields, "caf\udce9.py")
+    with Reader(path) as reader, pytest.raises(InputError, match="UTF-8"):
+        reader.records("caf\udce9")
+
+
+def test_a_folder_that_cannot_lock_is_not_called_full(path):
+    error = sqlite3.OperationalError("disk I/O error")
+    error.sqlite_errorcode = sqlite3.SQLITE_IOERR_LOCK
+    assert "cannot lock" in str(file.explain(error, path))
+
+
+@pytest.mark.parametrize(
+    ("version", "sql", "cause"),
+    [
+        ((3, 24, 0), "SELECT newer syntax than this", "SQLite 3.25 or later"),
+        ((3, 37, 0), "SELECT json_absent()", "JSON functions"),
+        ((3, 25, 0), "SELECT * FROM absent", "choose another file"),
+    ],
+)
+def test_an_old_sqlite_is_blamed_and_not_the_file(path, monkeypatch, version, sql, cause):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", version)
+    with Reader(path) as reader, pytest.raises(TunerError, match=cause):
+        reader.query(sql)
 
 
 @posix

@@ -1,5 +1,6 @@
 """The database as a file: how it is opened and recognised, and what its failures mean."""
 
+import re
 import sqlite3
 from pathlib import Path
 
@@ -9,6 +10,7 @@ APPLICATION_ID = 0x4F434C54  # "OCLT"
 SCHEMA_VERSION = 1
 """The newest migration's number, kept in `PRAGMA user_version` for readers without Alembic."""
 LOCK_WAIT_SECONDS = 30.0
+_OLDEST_SQLITE = (3, 25)  # for window functions; upserts need 3.24
 
 
 def connect(path: Path, *, create: bool) -> sqlite3.Connection:
@@ -17,7 +19,9 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
     Readers too ask for `rw`: only then can SQLite undo a killed writer's half-done commit. It
     falls back to reading where the file is write-protected.
     """
-    uri = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
+    # SQLite refuses a host in a URI, so a Windows share's goes into the path.
+    location = re.sub("^file://(?!/)", "file:////", path.absolute().as_uri())
+    uri = f"{location}?mode={'rwc' if create else 'rw'}"
     connection = sqlite3.connect(
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
@@ -46,7 +50,33 @@ def schema_version(connection: sqlite3.Connection, path: Path) -> int:
 
 def explain(error: BaseException, path: Path) -> TunerError:
     """One line for an error of SQLite or of the system."""
-    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+    if isinstance(error, UnicodeEncodeError):
+        return InputError(f"SQLite takes only UTF-8, which {error.object!a:.200} is not; rename it")
+    code = getattr(error, "sqlite_errorcode", 0)
+    match code:
+        case sqlite3.SQLITE_ERROR if _lacks_feature(error):
+            return TunerError(
+                f"Python's SQLite {sqlite3.sqlite_version} cannot do this ({error}); use a Python "
+                f"with SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later and its JSON functions"
+            )
+        case sqlite3.SQLITE_IOERR_LOCK | sqlite3.SQLITE_IOERR_RDLOCK:
+            return InputError(
+                f"the file system of {path} cannot lock files, as some network folders cannot; "
+                "choose a file on a local disk with --db"
+            )
+        case sqlite3.SQLITE_READONLY_DBMOVED:
+            return TunerError(f"{path} was moved or deleted while in use; run the command again")
+        case sqlite3.SQLITE_READONLY_ROLLBACK:
+            return InputError(
+                f"{path} holds a half-done commit, and is read-only; run `tune show` on it as a "
+                "user who may write it"
+            )
+        case sqlite3.SQLITE_READONLY_DIRECTORY:
+            return InputError(
+                f"the folder of {path} is read-only, and SQLite must write there even to read a "
+                "file in WAL mode; copy it to a writable folder"
+            )
+    match code & 0xFF:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             return TunerError(
                 f"another process has kept {path} locked for {LOCK_WAIT_SECONDS:g} s; "
@@ -67,6 +97,12 @@ def explain(error: BaseException, path: Path) -> TunerError:
 
 def read_only(path: Path) -> InputError:
     return InputError(f"{path} or its folder is read-only; choose a writable file with --db")
+
+
+def _lacks_feature(error: BaseException) -> bool:
+    """Before 3.38, the JSON functions are an option of SQLite's build."""
+    lacks_json = re.match("no such (function|table): json_", str(error))
+    return sqlite3.sqlite_version_info < _OLDEST_SQLITE or bool(lacks_json)
 
 
 def _damaged(path: Path) -> InputError:

@@ -173,7 +173,7 @@ class Reader:
             return []
         try:
             return self._connection.execute(sql, values).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeEncodeError) as error:
             raise explain(error, self.path) from error
 
     def _records(self, wanted: Sequence[str | None], lazy_plans: bool = False) -> list[Record]:

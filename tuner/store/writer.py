@@ -48,7 +48,7 @@ class Writer:
                 yield connection
         except DBAPIError as error:
             raise explain(error.orig or error, self.path) from error
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeEncodeError) as error:
             raise explain(error, self.path) from error
 
     def vacuum(self) -> None:

@@ -108,8 +108,10 @@ class SqliteFile {
   Error explain(int code) const {
     if (code == SQLITE_BUSY) return fault("is locked by another process; let it finish");
     if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT) return damaged();
-    if (code == SQLITE_READONLY)
+    if (sqlite3_extended_errcode(handle_.get()) == SQLITE_READONLY_ROLLBACK)
       return fault("holds a half-done commit, which a reader cannot undo; run `tune show` on it");
+    if (code == SQLITE_READONLY)
+      return fault("is in WAL mode, in which even a reader writes; copy it to a writable folder");
     return fault(std::string("cannot be read: ") + sqlite3_errmsg(handle_.get()));
   }
 };
