@@ -19,7 +19,7 @@ def register_cpu_runtime() -> None:
             os.environ.setdefault("OCL_ICD_FILENAMES", str(library))
         return
     library = _installed("lib/libintelocl.so")
-    if library is None or "OCL_ICD_VENDORS" in os.environ:
+    if library is None or os.environ.get("OCL_ICD_VENDORS"):
         return
     # The wheel's own .icd file holds a placeholder, and Debian's loader ignores
     # OCL_ICD_FILENAMES, so the only way in is a vendor folder that lists every driver.
@@ -40,7 +40,8 @@ def _installed(relative: str) -> Path | None:
 
 
 def _system_drivers() -> dict[str, bytes]:
-    folders = (Path("/etc/OpenCL/vendors"), Path(sys.prefix) / "etc/OpenCL/vendors")
+    system = os.environ.get("OPENCL_VENDOR_PATH") or "/etc/OpenCL/vendors"  # as the loader does
+    folders = (Path(system), Path(sys.prefix) / "etc/OpenCL/vendors")
     files = (path for folder in folders for path in folder.glob("*.icd"))
     drivers = {path.name: path.read_bytes() for path in files if os.access(path, os.R_OK)}
     return {name: text for name, text in drivers.items() if b"libintelocl" not in text}

@@ -18,6 +18,8 @@ from tuner.errors import InputError, NoDeviceError
 
 _DEVICE_ID_INTEL = 0x4251
 _SUB_GROUP_SIZES_INTEL = 0x4108
+# OpenCL 1.0 lacks these queries, and later versions deprecate the first two.
+_OPTIONAL = {"host_unified_memory": 0, "opencl_c_version": "", "native_vector_width_float": 0}
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,12 @@ class LocalDevice:
 @cache
 def local_devices() -> tuple[LocalDevice, ...]:
     """GPUs first, in a stable order."""
-    handles = _handles()
-    found = ranked([facts_of(handle) for handle in handles])
+    usable: dict[cl.Device, Facts] = {}
+    for handle in _handles():
+        with suppress(cl.Error):  # one device that fails must not hide the others
+            if handle.available and handle.compiler_available:
+                usable[handle] = facts_of(handle)
+    handles, found = list(usable), ranked(list(usable.values()))
     return tuple(LocalDevice(handles[index], device, twin) for index, device, twin in found)
 
 
@@ -80,6 +86,7 @@ def facts_of(handle: cl.Device) -> Facts:
     facts = _vendor_facts(handle, extensions)
     for name in ("name", "vendor", "version"):
         facts[f"platform_{name}"] = getattr(handle.platform, name)
+    facts |= {name: _optional(handle, name, absent) for name, absent in _OPTIONAL.items()}
     standard = (each.name for each in fields(Facts) if each.name not in facts)
     return Facts(**facts, **{name: getattr(handle, name) for name in standard})
 
@@ -94,17 +101,24 @@ def _handles() -> list[cl.Device]:
     handles: list[cl.Device] = []
     for driver in distinct.values():
         with suppress(cl.Error):  # a driver whose hardware is gone
-            handles += [d for d in driver.get_devices() if d.available and d.compiler_available]
+            handles += driver.get_devices()
     return handles
+
+
+def _optional(handle: cl.Device, query: str, absent: object) -> Any:
+    try:
+        return getattr(handle, query)
+    except cl.Error:
+        return absent
 
 
 def _vendor_facts(handle: cl.Device, extensions: set[str]) -> dict[str, Any]:
     board_name, capability, cpuid = "", "", 0
     if "cl_amd_device_attribute_query" in extensions:
-        with suppress(cl.Error):
-            board_name = handle.board_name_amd
+        board_name = _optional(handle, "board_name_amd", "")
     if "cl_nv_device_attribute_query" in extensions:
-        capability = f"{handle.compute_capability_major_nv}.{handle.compute_capability_minor_nv}"
+        parts = (_optional(handle, f"compute_capability_{p}_nv", 0) for p in ("major", "minor"))
+        capability = ".".join(map(str, parts))
     if "cl_intel_device_attribute_query" in extensions and handle.type & cl.device_type.CPU:
         cpuid = next(iter(raw_query(handle, _DEVICE_ID_INTEL, "I")), 0)
     return {
@@ -118,10 +132,10 @@ def _vendor_facts(handle: cl.Device, extensions: set[str]) -> dict[str, Any]:
 def _subgroup_sizes(handle: cl.Device, extensions: set[str]) -> tuple[int, ...]:
     if "cl_intel_required_subgroup_size" in extensions:
         return raw_query(handle, _SUB_GROUP_SIZES_INTEL, "N")
-    if "cl_nv_device_attribute_query" in extensions:
-        return (handle.warp_size_nv,)
-    if "cl_amd_device_attribute_query" in extensions:
-        with suppress(cl.Error):
+    with suppress(cl.Error):
+        if "cl_nv_device_attribute_query" in extensions:
+            return (handle.warp_size_nv,)
+        if "cl_amd_device_attribute_query" in extensions:
             return (handle.wavefront_width_amd,)
     return ()
 
@@ -135,6 +149,8 @@ def raw_query(handle: cl.Device, query: int, item: str) -> tuple[int, ...]:
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     signature = ctypes.CFUNCTYPE(ctypes.c_int, pointer, ctypes.c_uint, size, pointer, pointer)
     table = ctypes.cast(handle.int_ptr, ctypes.POINTER(ctypes.POINTER(pointer)))[0]
+    if not table[3]:  # under cl_khr_icd 2, the loader keeps the table instead
+        return ()
     answer, length = ctypes.create_string_buffer(256), size()
     failed = signature(table[3])(handle.int_ptr, query, 256, answer, ctypes.byref(length))
     if failed:
