@@ -43,9 +43,9 @@ class Launcher:
                 self._repeated.append(self._launches[-1])
             for index, arg in enumerate(step.args):
                 if isinstance(arg, Constant):
-                    kernel.set_arg(index, np.array(arg.values, arg.dtype).tobytes())
+                    _set_fixed(kernel, step, index, np.array(arg.values, arg.dtype).tobytes())
                 elif isinstance(arg, Local):
-                    kernel.set_arg(index, cl.LocalMemory(arg.bytes))  # type: ignore[arg-type]
+                    _set_fixed(kernel, step, index, cl.LocalMemory(arg.bytes))
                 else:
                     number = np.dtype(arg.dtype).type if isinstance(arg, Scalar) else None
                     self._slots.setdefault(arg.name, []).append((kernel, index, number))
@@ -106,6 +106,15 @@ def _checked_kernel(program: cl.Program, step: Step, device: cl.Device) -> cl.Ke
     if items > limit and describe(device).implementation != "NVIDIA":
         raise LaunchError(f"{step.entry} allows work-groups of {limit} items, not {items}")
     return kernel
+
+
+def _set_fixed(kernel: cl.Kernel, step: Step, index: int, value: Any) -> None:
+    try:
+        kernel.set_arg(index, value)
+    except cl.Error as error:
+        raise LaunchError(
+            f"{step.entry} refuses argument {index} ({error}); give it the type that the source has"
+        ) from error
 
 
 def _check_local_memory(kernel: cl.Kernel, step: Step, device: cl.Device) -> None:

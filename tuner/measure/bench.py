@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tuner.definition.plan import Plan, Scratch
 from tuner.definition.problem import Problem
-from tuner.errors import TunerError
+from tuner.errors import InputError, NoDeviceError, TunerError
 from tuner.execution.programs import first_error
 from tuner.measure.backend import CandidateError, Schedule
 from tuner.measure.protocol import Header
@@ -42,7 +42,17 @@ class WorkerBench:
         self._backend.drop(problems={self._number})
 
     def _load(self) -> None:
-        self._backend.load_problem(self._number, self._expectation.request, self._expectation.blobs)
+        expectation, device = self._expectation, self._backend.device
+        try:
+            self._backend.load_problem(self._number, expectation.request, expectation.blobs)
+        except NoDeviceError as error:
+            # Not refused in advance, as some drivers allocate more than they promise.
+            if expectation.largest_buffer <= device.max_alloc_bytes:
+                raise
+            raise InputError(
+                f"checking this shape takes a buffer of {expectation.largest_buffer:,} bytes, and "
+                f"{device.label} allows {device.max_alloc_bytes:,}; use a smaller shape"
+            ) from error
 
     def _run(self, plan: Plan, *, read: bool) -> tuple[Header, dict[str, NDArray[Any]]]:
         """With `read`, fetches the outputs, and the plan's scratch buffers as bytes."""

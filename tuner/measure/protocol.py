@@ -16,6 +16,8 @@ VERSION = 1
 MAGIC = b"OCLT"
 MAX_HEADER_BYTES = 64 << 20
 MAX_BLOB_BYTES = 1 << 36
+GUARD_BYTES = 16384
+"""What a worker allocates on each side of an array."""
 
 Header = dict[str, Any]
 Blob = bytes | memoryview

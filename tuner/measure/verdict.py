@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tuner.definition.kernel import as_error
 from tuner.definition.problem import Problem
 from tuner.measure.backend import CandidateError
-from tuner.measure.protocol import Blob, Header
+from tuner.measure.protocol import GUARD_BYTES, Blob, Header
 
 # One element may be this many times further off than the limit on the whole output.
 ELEMENT_SLACK = 10
@@ -32,6 +32,12 @@ class Expectation:
             "arrays": [self._entry(name) for name in problem.arrays],
             "scalars": scalars,
         }
+
+    @property
+    def largest_buffer(self) -> int:
+        """In bytes: an array with its guards, or a reference, which may be of a wider type."""
+        arrays = (each["lead"] + each["bytes"] + 2 * GUARD_BYTES for each in self.request["arrays"])
+        return max([0, *arrays, *map(len, self.blobs)])
 
     def judge(self, reply: Header, outputs: Mapping[str, NDArray[Any]]) -> float:
         """The result's error, if it passes."""

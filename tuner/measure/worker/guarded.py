@@ -6,12 +6,12 @@ import numpy as np
 import pyopencl as cl
 
 from tuner.devices.discovery import describe
+from tuner.measure.protocol import GUARD_BYTES
 
 NAN_BYTE = 0xFF
 """Repeated, it is a NaN in every floating-point type."""
 ODD_BYTE = 0xA5
 """Repeated, it is an unlikely number in every type."""
-_GUARD_BYTES = 16384
 
 
 class GuardedBuffer:
@@ -19,7 +19,7 @@ class GuardedBuffer:
 
     def __init__(self, queue: cl.CommandQueue, size: int, lead: int, guard_byte: int) -> None:
         # Oclgrind sees even reads out of bounds, but only those outside the whole allocation.
-        guard = 0 if describe(queue.device).implementation == "Oclgrind" else _GUARD_BYTES
+        guard = 0 if describe(queue.device).implementation == "Oclgrind" else GUARD_BYTES
         self._queue, self._guard, self._guard_byte = queue, guard, guard_byte
         self.lead, self.size, self.capacity = lead, size, size
         total = max(1, guard + lead + size + guard)
