@@ -1,6 +1,6 @@
 """The tables. A change here needs a migration in db/migrations, and docs/formats.md."""
 
-from sqlalchemy import ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy import Double, ForeignKey, Index, MetaData, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -14,7 +14,8 @@ class Base(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
         }
     )
-    type_annotation_map = {str: Text}  # noqa: RUF012
+    # SQLAlchemy 2.0 would map float to FLOAT.
+    type_annotation_map = {str: Text, float: Double}  # noqa: RUF012
 
 
 class DeviceRow(Base):
