@@ -5,7 +5,6 @@ trial, and gets one search. All else is the product's: stations, search, relay a
 """
 
 import argparse
-import json
 import logging
 import os
 import tempfile
@@ -14,11 +13,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchmarks.output import write_result
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Field, Shape
 from tuner.definition.space import Space
 from tuner.devices.device import Device
-from tuner.files import write_atomically
 from tuner.fleet.cluster import Cluster
 from tuner.fleet.dispatch import Dispatcher
 from tuner.fleet.slots import Slot
@@ -120,7 +119,7 @@ def main() -> None:
         "load_before": round(load, 1),
         "table": table,
     }
-    write_atomically(given.out, json.dumps(report, indent=1) + "\n")
+    write_result(given.out, report)
     print(*table, sep="\n")
 
 

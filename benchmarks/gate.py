@@ -16,13 +16,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from benchmarks import gate_kernel
+from benchmarks.output import write_result
+from tuner.check.judge import Verdict
 from tuner.devices.discovery import select_device
-from tuner.files import write_atomically
 
-_VERDICTS = ("ok", "faster", "slower", "wrong", "inconclusive")
+_VERDICTS = get_args(Verdict)
 
 
 def main() -> None:
@@ -42,7 +43,7 @@ def main() -> None:
             with _other_process(loaded):
                 table += _series(baseline, arguments, "loaded" if loaded else "quiet")
     report = {"device": device.label, "threshold": arguments.threshold, "table": table}
-    write_atomically(arguments.output, json.dumps(report, indent=1) + "\n")
+    write_result(arguments.output, report)
 
 
 def _tune(*words: object) -> Any:

@@ -20,9 +20,10 @@ import pyopencl as cl
 from benchmarks import convgemm, vendor
 from benchmarks.contest import Pace, compete, noting
 from benchmarks.harness import OURS, Case, entrants, library_versions, start_from_nothing
+from benchmarks.output import device_json, exit_code, write_result
 from tuner.definition.problem import Problem, make_problem
 from tuner.devices.discovery import select_device
-from tuner.errors import InputError, TunerError
+from tuner.errors import InputError
 from tuner.files import write_atomically
 from tuner.model.network import Layer
 from tuner.model.reader import read_network
@@ -42,13 +43,9 @@ def main() -> int:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
     arguments = parser.parse_args()
-    try:
-        with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
-            start_from_nothing(Path(folder))
-            report = _benchmark(arguments)
-    except TunerError as error:
-        print(error, file=sys.stderr)
-        return 2
+    with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
+        start_from_nothing(Path(folder))
+        report = _benchmark(arguments)
     print(*(" | ".join(row) for row in report["table"]), sep="\n")
     print(f"tuned in {report['tuning_seconds']} s; wrote {arguments.output}")
     return 0 if report["all_correct"] and not report["tuning"]["exit_code"] else 1
@@ -75,7 +72,7 @@ def _benchmark(arguments: argparse.Namespace) -> Report:
     report = {
         "model": arguments.model.name,
         "batch": network.batch,
-        "device": {"name": device.name, "key": device.key, "driver": device.driver},
+        "device": device_json(device),
         "budget": arguments.budget,
         "tuning_seconds": round(seconds, 1),
         "trials": sum(sum(each["trials"].values()) for each in results),
@@ -87,7 +84,7 @@ def _benchmark(arguments: argparse.Namespace) -> Report:
         with noting("versions", {}):  # asking for cuDNN's loads it, which can fail
             report["versions"] = library_versions()
         report.update(_summary(rows), table=_table(report, rows))
-        write_atomically(arguments.output, f"{json.dumps(report, indent=1)}\n")
+        write_result(arguments.output, report)
 
     save()
     if arguments.keep_db:
@@ -179,4 +176,4 @@ def _table(report: Report, rows: list[Report]) -> list[list[str]]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(main))

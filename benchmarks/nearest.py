@@ -11,21 +11,18 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from benchmarks.contest import CPU_PACE, GPU_PACE, compete, opencl_contender
-from benchmarks.convgemm import tuned_call
+from benchmarks.databases import compete_databases
+from benchmarks.output import device_json, exit_code, result_path, write_result
 from tuner import lookup
 from tuner.definition import Kernel, Shape
-from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import describe, select_device
-from tuner.errors import InputError, TunerError
-from tuner.files import write_atomically
+from tuner.errors import InputError
 from tuner.formats.shapes import read_shapes
 from tuner.runtime.queues import state_of
 
@@ -40,17 +37,10 @@ def main() -> int:
     parser.add_argument("--tuned-db", type=Path, help="keeps the winners; if it exists, no tuning")
     arguments = parser.parse_args()
     os.environ["TUNER_SHIPPED"] = "0"
-    try:
-        with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
-            report = _benchmark(arguments, Path(folder))
-        device = "-".join(report["device"]["name"].lower().replace("/", " ").split())
-        output = arguments.output or Path("results") / f"nearest-{device}.json"
-        write_atomically(output, f"{json.dumps(report, indent=1)}\n")
-    except TunerError as error:
-        print(error, file=sys.stderr)
-        return 2
-    except subprocess.CalledProcessError as error:  # `tune` has said why
-        return error.returncode
+    with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
+        report = _benchmark(arguments, Path(folder))
+    output = arguments.output or result_path("nearest", report["device"]["name"])
+    write_result(output, report)
     print(f"share of the tuned speed: {json.dumps(report['share_of_tuned'])}; wrote {output}")
     return 0 if report["all_correct"] else 1
 
@@ -83,7 +73,7 @@ def _benchmark(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
         print(name, *(f"{n} {t['share']:.2f}" for n, t in timings.items()), sep="  ", flush=True)
     shares = {name: [row["timings"][name]["share"] for row in rows] for name in databases}
     return {
-        "device": {"name": device.name, "key": device.key, "driver": device.driver},
+        "device": device_json(device),
         "budget": arguments.budget,
         "all_correct": all(each["correct"] for row in rows for each in row["timings"].values()),
         "share_of_tuned": {
@@ -98,15 +88,7 @@ def _benchmark(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
 def _timings(
     kernel: Kernel, shape: Shape, databases: dict[str, Path], queue: cl.CommandQueue
 ) -> dict[str, dict[str, Any]]:
-    problem, device = make_problem(kernel, shape, seed=1), describe(queue.device)
-    assert problem.expected is not None
-    call = tuned_call(shape, problem, queue)
-    facts = problem.expected["y"], shape.dtype, kernel.work(shape)
-    contenders = [
-        opencl_contender(name, queue, partial(call, db=str(db)), *facts)
-        for name, db in databases.items()
-    ]
-    timings = compete(contenders, problem.error_limit, CPU_PACE if device.is_cpu else GPU_PACE)
+    timings, device = compete_databases(kernel, shape, databases, queue), describe(queue.device)
     for (name, db), ran in zip(databases.items(), state_of(queue).calls.values(), strict=True):
         choice = lookup(kernel, shape.canonical, device=device, db=db)
         timings[name] |= {
@@ -119,4 +101,4 @@ def _timings(
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(main))

@@ -21,12 +21,12 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import to_device
 
+from benchmarks.output import result_path, write_result
 from tuner import lookup, ops
 from tuner.definition import Device
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import canonical_json
 from tuner.definition.space import Space
-from tuner.files import write_atomically
 from tuner.runtime.queues import default_queue, state_of
 from tuner.store.database import Database
 from tuner.store.records import Key, Record
@@ -65,9 +65,8 @@ def main() -> int:
             "start_s": _start_times(),
             "large_database": _large_database(large),
         }
-    text, slug = json.dumps(report, indent=1), "-".join(name.lower().replace("/", " ").split())
-    write_atomically(arguments.output or Path("results") / f"runtime-{slug}.json", f"{text}\n")
-    print(text)
+    write_result(arguments.output or result_path("runtime", name), report)
+    print(json.dumps(report, indent=1))
     return 0
 
 

@@ -11,18 +11,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from benchmarks.contest import CPU_PACE, GPU_PACE, compete, opencl_contender
-from benchmarks.convgemm import tuned_call
-from tuner.definition.problem import make_problem
+from benchmarks.databases import compete_databases
+from benchmarks.output import write_result
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
-from tuner.files import write_atomically
 from tuner.formats.shapes import read_shapes
 
 
@@ -58,7 +55,7 @@ def main() -> int:
         )
     print(*table, sep="\n")
     report = {"device": select_device().description.label, "options": options, "shapes": rows}
-    write_atomically(arguments.output, json.dumps(report | {"table": table}, indent=1) + "\n")
+    write_result(arguments.output, report | {"table": table})
     return 0 if all(each["correct"] for row in rows.values() for each in row.values()) else 1
 
 
@@ -76,19 +73,11 @@ def _tune(shapes: Path, database: Path, options: list[str]) -> tuple[int, int]:
 def _contests(shapes: Path, databases: dict[str, Path]) -> dict[str, Any]:
     kernel, local = find_kernel("convgemm"), select_device()
     context = cl.Context([local.handle])
-    queue, rows = cl.CommandQueue(context), {}
-    for entry in read_shapes(shapes, kernel):
-        problem = make_problem(kernel, entry.shape, seed=1)
-        assert problem.expected is not None
-        call = tuned_call(entry.shape, problem, queue)
-        facts = problem.expected["y"], entry.shape.dtype, kernel.work(entry.shape)
-        contenders = [
-            opencl_contender(name, queue, partial(call, db=str(database)), *facts)
-            for name, database in databases.items()
-        ]
-        pace = CPU_PACE if local.description.is_cpu else GPU_PACE
-        rows[entry.name or str(entry.shape)] = compete(contenders, problem.error_limit, pace)
-    return rows
+    queue = cl.CommandQueue(context)
+    return {
+        entry.name or str(entry.shape): compete_databases(kernel, entry.shape, databases, queue)
+        for entry in read_shapes(shapes, kernel)
+    }
 
 
 if __name__ == "__main__":

@@ -5,13 +5,12 @@ scored on the one left out. The seeds differ from those of the main search bench
 """
 
 import argparse
-import json
 import statistics
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tuner.files import write_atomically
+from benchmarks.output import write_result
 from tuner.formats.spaces import read_space
 from tuner.search.model import ModelSampler, Settings
 from tuner.search.samplers import SAMPLERS
@@ -51,9 +50,7 @@ def main() -> None:
         best = max(mean(name, kernel, True) for name in scores)
         table.append([kernel, chosen, f"{mean(chosen, kernel, True):.3f}", f"{best:.3f}"])
     print(*table, sep="\n")
-    write_atomically(
-        arguments.output, json.dumps({"scores": scores, "table": table}, indent=1) + "\n"
-    )
+    write_result(arguments.output, {"scores": scores, "table": table})
 
 
 def _kernel(space: str) -> str:

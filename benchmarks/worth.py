@@ -6,17 +6,16 @@ that has it.
 """
 
 import argparse
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks.output import write_result
 from tuner.definition.parameters import Params
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.files import write_atomically
 from tuner.measure.backend import CandidateError
 from tuner.measure.examiner import Examiner
 from tuner.measure.opencl import OpenCLBackend
@@ -54,7 +53,7 @@ def main() -> None:
                 rows.append({"kernel": name, "shape": shape.canonical} | row)
                 print(rows[-1], flush=True)
     report = {"device": device.label, "driver": device.driver, "rows": rows, "table": table(rows)}
-    write_atomically(arguments.output, json.dumps(report, indent=1) + "\n")
+    write_result(arguments.output, report)
 
 
 def table(rows: list[dict[str, Any]]) -> list[list[str]]:
