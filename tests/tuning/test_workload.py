@@ -22,7 +22,8 @@ def test_time_that_is_left_over_goes_to_the_rest():
 
 def test_a_family_without_the_precision_is_left_out_with_the_reason():
     spaces, left_out = every_family(PHONE, "int32")
-    assert {space.kernel.name for space in spaces} == {"binary"}
+    having = {kernel.name for kernel in builtin_kernels() if "int32" in kernel.precisions}
+    assert "binary" in having and {space.kernel.name for space in spaces} == having
     assert "convgemm has no int32 form" in " ".join(left_out)
     with pytest.raises(InputError, match="lacks cl_khr_fp64"):
         every_family(PHONE, "fp64")
