@@ -1,14 +1,14 @@
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
+import manual
 import pytest
+from manual import PAGES, ROOT
 
 from benchmarks import tables
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
 
 
 def test_the_benchmark_tables_are_those_of_the_results():
@@ -16,10 +16,64 @@ def test_the_benchmark_tables_are_those_of_the_results():
     assert tables.refreshed(page) == page
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@each_page
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+
+
+def test_ci_runs_the_readmes_test_command():
+    [line] = re.findall(r"^.*/pytest$", PAGES[0].read_text(), re.MULTILINE)
+    assert f"({line})" in (ROOT / ".ci/run").read_text()
+
+
+@each_page
+def test_commands_parse(page):
+    for language, block in manual.blocks(page.read_text()):
+        for line in manual.commands(language, block):
+            manual.parse(line)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("tune gemm --via 'ssh board' --cool 2s", "--cool"),
+        ("tune gemm --shape m=8,n=8,q=8", "unknown shape field"),
+        ("tune clblast:gem", "no such kernel"),
+        ("tune export --format clblast", "no such format"),
+        ("dask worker --dashboards", "--dashboards"),
+        ("scp 'tune-worker board:", "bash"),
+    ],
+)
+def test_a_wrong_command_does_not_parse(line, cause):
+    with pytest.raises(Exception, match=cause):
+        manual.parse(line)
+
+
+@each_page
+def test_options_in_the_text_are_those_of_their_command(page):
+    for words in map(str.split, re.findall(r"`tune ([a-z][^`]*)`", page.read_text())):
+        command = manual.TUNE.commands.get(words[0], manual.TUNE.commands["run"])
+        known = {name for parameter in command.params for name in parameter.opts} | {"--help"}
+        assert {word for word in words if word.startswith("-")} <= known
+
+
+def test_every_option_is_in_the_manual():
+    written = set(re.findall(r"-[\w-]+", " ".join(page.read_text() for page in PAGES)))
+    options = [each.opts for command in manual.TUNE.commands.values() for each in command.params]
+    assert [names for names in options if names[0][0] == "-" and not written & set(names)] == []
 
 
 @pytest.mark.slow

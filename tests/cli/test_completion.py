@@ -13,7 +13,7 @@ from stored_samples import make_record, store
 
 from tuner.cli import completion
 from tuner.definition.outside import ENTRY_POINTS
-from tuner.definition.registry import builtin_kernels, library_kernels
+from tuner.definition.registry import builtin_kernels, find_kernel, library_kernels
 from tuner.search.samplers import SAMPLERS
 from tuner.tuning.job import PRESETS
 
@@ -122,6 +122,7 @@ def test_fish_completes(home):
 def test_the_choices_are_the_real_ones():
     real = [kernel.name for kernel in (*builtin_kernels(), *library_kernels())]
     assert completion.families() == sorted(real)
+    assert set(completion.MODEL_PRECISIONS) == set(find_kernel("gemm").precisions)
     assert completion.ENTRY_POINTS == ENTRY_POINTS
     assert (tuple(SAMPLERS), tuple(PRESETS)) == (completion.SAMPLERS, completion.EFFORTS)
 

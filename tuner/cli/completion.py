@@ -15,6 +15,7 @@ from tuner.locations import bundled, database_path
 # Named again here, as their own modules are slow to import.
 ENTRY_POINTS = "opencl_tuner.kernels"
 SAMPLERS = ("model", "evolution", "random", "tpe", "nsga2")
+MODEL_PRECISIONS = ("fp32", "tf32", "fp16", "fp64")
 EFFORTS = ("quick", "normal", "exhaustive")
 _BASH_WORD_BREAKS = ":="
 _PLAIN_NAME = re.compile(r"\w[\w.:+-]*")  # the shells' scripts do not quote what they are given
@@ -61,12 +62,6 @@ def precisions(context: typer.Context) -> list[str]:
     words = [context.params.get("kernel") or "", *context.args]
     kernel = next(filter(None, (builtin_kernel(word.lower()) for word in words)), None)
     return list(kernel.precisions if kernel else PRECISIONS)
-
-
-def model_precisions() -> list[str]:
-    from tuner.definition.registry import find_kernel
-
-    return list(find_kernel("gemm").precisions)
 
 
 @contextmanager

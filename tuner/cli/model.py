@@ -46,7 +46,7 @@ def model(
         typer.Option(
             metavar="NAME",
             help="Instead of the model's own.",
-            autocompletion=completion.model_precisions,
+            autocompletion=lambda: completion.MODEL_PRECISIONS,
         ),
     ] = None,
     prepared: Annotated[

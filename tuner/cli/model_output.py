@@ -60,7 +60,8 @@ def print_tuned(
             for each in standings
         ]
         if results:
-            label = "total" if len(results) == len(standings) else f"total of {len(results)} layers"
+            part = f"total of {len(results)} layer{'s' * (len(results) != 1)}"
+            label = "total" if len(results) == len(standings) else part
             repeats = sum(each.layer.repeats for each in results)
             trials = sum(len(each.trials) for each in results)
             rows.append((label, "", "", repeats, *_change(before, after), "", trials))

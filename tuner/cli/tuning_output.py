@@ -18,9 +18,11 @@ def finish(results: list["Result"], failures: list[str], as_json: bool) -> None:
         print_json({"results": documents})
     else:
         print_results(documents)
+    is_fleet = len({result.record.key.device.key for result in results}) > 1
     for result in results:
         key = result.record.key
-        which = f"{key.kernel} {pairs(key.shape, ',')}: " * (len(results) > 1)
+        where = f" on {key.device.label}" * is_fleet
+        which = f"{key.kernel} {pairs(key.shape, ',')}{where}: " * (len(results) > 1)
         if result.is_default:
             note(f"{which}no candidate clearly beat the default, so the default is kept")
         if result.ending == "converged":
