@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from functools import reduce
 
@@ -7,10 +8,9 @@ import pytest
 from store_tools import answer, command, refusal
 from stored_samples import DEVICE, KERNEL, comparable, make_record, store
 
-from tuner import InputError
 from tuner.formats import json_text
+from tuner.formats.importing import read_results
 from tuner.formats.json_export import SCHEMA, export_json
-from tuner.formats.json_import import read_export
 
 AWKWARD_NAMES = [
     "AMD FX(tm)-8350 Eight-Core Processor           ",
@@ -80,9 +80,9 @@ def test_awkward_names_survive_export_import_and_export(tmp_path):
     ids=["plain", "BOM and CRLF", "UTF-16", "whole floats", "local dates"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
-    records, fields = read_export(written(tmp_path, content))
-    assert list(map(comparable, records)) == list(map(comparable, RECORDS))
-    assert export_json(records, fields) == TEXT
+    [read] = read_results(written(tmp_path, content))
+    assert list(map(comparable, read.records)) == list(map(comparable, RECORDS))
+    assert export_json(read.records, read.fields) == TEXT
 
 
 FAULTS = {
@@ -94,7 +94,7 @@ FAULTS = {
     "must contain .'driver'": edited("records.0.driver", GONE),
     "must not contain .'location'": edited("kernels.0.location", "theirs.py"),
     "version 2.*upgrade": edited("version", 2),
-    "no opencl-tuner-records file": "[]",
+    "no format that can be imported": "[]",
     "names the device": edited("records.0.device", "nowhere"),
     "names the kernel": edited("records.0.kernel", "other"),
     "names the source": edited("sources", []),
@@ -117,8 +117,8 @@ FAULTS = {
 
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_fault_is_named(tmp_path, cause):
-    with pytest.raises(InputError, match=cause):
-        read_export(written(tmp_path, FAULTS[cause]))
+    [refused] = read_results(written(tmp_path, FAULTS[cause]))
+    assert re.search(cause, refused.reason)
 
 
 def test_a_refused_import_changes_nothing(tmp_path, db_path):
