@@ -7,18 +7,8 @@ from typing import Any
 from tuner.devices.device import IDENTITY
 from tuner.errors import InputError
 from tuner.formats.stored_trials import stored_trials
-from tuner.store.records import IMPORTED, Key, Status, Trial
-
-PROBLEMS = "opencl_tuner_problems"
-"""T4 names no kernel, shape or device, so this member of `metadata` does."""
-INVALIDITIES: dict[Status, str] = {
-    "ok": "correct",
-    "build_error": "compile",
-    "crash": "runtime",
-    "launch_error": "runtime",
-    "wrong": "correctness",
-    "timeout": "timeout",
-}
+from tuner.formats.t4 import INVALIDITIES, PROBLEMS
+from tuner.store.records import IMPORTED, Key, Trial
 
 
 def export_t4(path: Path, kernel: str | None, device: str | None) -> str:

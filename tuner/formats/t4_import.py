@@ -21,7 +21,7 @@ from tuner.formats.foreign import (
     text_of,
     within,
 )
-from tuner.formats.t4_export import INVALIDITIES, PROBLEMS
+from tuner.formats.t4 import INVALIDITIES, PROBLEMS
 from tuner.store.records import IMPORTED
 
 _STATUSES = {word: status for status, word in INVALIDITIES.items()}
