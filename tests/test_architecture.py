@@ -25,7 +25,6 @@ RULES = {
     ),
     "private names": rules.borrowed_private_names,
 }
-EXCUSED = {"tuner.cli.completion names gemm"}  # for the precisions of `tune model`
 RELEASED = {
     "tuner": "InputError NoDeviceError TunerError lookup on_miss ops study trials tune_kernel "
     "tune_source",
@@ -45,7 +44,7 @@ def modules():
 
 @pytest.mark.parametrize("rule", RULES)
 def test_the_tree_keeps_the_rule(modules, rule):
-    assert set(RULES[rule](modules)) - EXCUSED == set()
+    assert list(RULES[rule](modules)) == []
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tuner.definition.kernel import Kernel
-from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Shape
 
 _SHOWN_NAMES = 3
@@ -53,11 +52,6 @@ class Network:
         return [
             f"{_listed(nodes)}: {text}" if nodes else text for text, nodes in self.remarks.items()
         ]
-
-
-def model_precisions() -> list[str]:
-    """Those that a whole model can be tuned in."""
-    return list(find_kernel("gemm").precisions)
 
 
 def _listed(names: list[str]) -> str:

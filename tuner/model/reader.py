@@ -10,7 +10,7 @@ from tuner.errors import InputError, unknown
 from tuner.model.file import nested, open_model, subgraphs
 from tuner.model.inference import Tensor, Visit, attributes_of, infer, name_of, operator_of
 from tuner.model.inputs import bind_inputs
-from tuner.model.network import Layer, Network, model_precisions
+from tuner.model.network import Layer, Network
 from tuner.model.operators import READERS
 
 MAX_LAYERS = 1000
@@ -29,7 +29,7 @@ def read_network(
     prepared: bool = False,
 ) -> Network:
     """`precision` replaces the model's own; `prepared` is for convolutions' constant weights."""
-    if precision and precision.lower() not in (known := model_precisions()):
+    if precision and precision.lower() not in (known := find_kernel("gemm").precisions):
         raise unknown("precision", precision, known)
     try:
         model = open_model(path)
