@@ -7,11 +7,12 @@ from tuner.definition import Array, Device, Field, InputError, Kernel, Shape, To
 from ..common import ALIGNED, pick, trial_offsets
 from ..matrices import sum_tolerance
 from ..windows import WINDOW_FIELDS, awkward_window, axes, check_window
-from .depthwise import DEPTHWISE
+from .depthwise import DEPTHWISE, awkward_groups
+from .matrix import MATRIX
 from .reference import convolve
 from .tiled import TILED
 from .vector import VECTOR
-from .winograd import WINOGRAD
+from .winograd import WINOGRAD, awkward_winograd
 
 _MODES = (Field("groups", 1), Field("prepared", 0, choices=(0, 1)), ALIGNED)
 
@@ -51,18 +52,21 @@ def _default_shapes(device: Device) -> list[dict[str, int]]:
 
 
 def _awkward_shape(rng: np.random.Generator) -> dict[str, int]:
-    return awkward_window(rng) | {
+    window = awkward_winograd(rng) if rng.random() < 0.25 else awkward_window(rng)
+    values = window | {
         "n": pick(rng, 1, 1, 2, 3),
         "c": pick(rng, 1, 2, 3, 7, 8, 16, 17, 33),
         "k": pick(rng, 1, 2, 5, 15, 16, 17, 32, 33, 65, 129),
         "aligned": pick(rng, 0, 1, 1),
+        "prepared": pick(rng, 0, 0, 1),
     }
+    return awkward_groups(rng, values)
 
 
 KERNEL = Kernel(
     name="convgemm",
-    summary="2-D convolution (NCHW) with padding, stride, dilation and flip",
-    algorithms=(*DEPTHWISE, TILED, VECTOR, *WINOGRAD),
+    summary="2-D convolution (NCHW) with padding, stride, dilation, groups and flip",
+    algorithms=(*DEPTHWISE, TILED, VECTOR, MATRIX, *WINOGRAD),
     fields=(*(Field(name) for name in "nchwk"), *WINDOW_FIELDS, *_MODES),
     arrays=_arrays,
     inputs=lambda shape, rng: trial_offsets(shape, "xwy"),

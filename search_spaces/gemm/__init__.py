@@ -5,13 +5,14 @@ from functools import partial
 from tuner.definition import Kernel
 
 from .. import matrices
+from .matrix import MATRIX
 from .tiled import TILED
 from .vector import VECTOR
 
 KERNEL = Kernel(
     name="gemm",
     summary="matrix product with transposes, leading dimensions and strided batches",
-    algorithms=(TILED, VECTOR),
+    algorithms=(TILED, VECTOR, MATRIX),
     fields=(*matrices.FIELDS, *matrices.BATCH_FIELDS),
     arrays=matrices.arrays,
     inputs=matrices.inputs,

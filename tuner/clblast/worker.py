@@ -37,6 +37,7 @@ class LibraryLauncher(Launcher):
         wait_for: Sequence[cl.Event] | None = None,
         *,
         out_of_order: bool = False,
+        again: bool = False,
     ) -> list[cl.Event]:
         setting = self._setting
         return [self._library.call(setting.routine, setting.precision, queue, self._arguments)]

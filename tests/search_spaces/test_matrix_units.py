@@ -1,0 +1,147 @@
+"""The matrix algorithm: on the CPU its plain bodies run, with the same tiling and indexing."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from convolving import convolver
+from test_every_family import under_oclgrind
+
+from tuner.definition.demand import Demand
+from tuner.definition.registry import find_kernel
+from tuner.definition.space import Space
+from tuner.devices.device import Device
+from tuner.devices.discovery import select_device
+from tuner.runtime.borrowing import borrow
+from tuner.tuning.verify import verify
+
+CONVGEMM, GEMM = find_kernel("convgemm"), find_kernel("gemm")
+MATRIX = {"ALGORITHM": ["matrix"]}
+PIPELINES = ["swap", "copy", "ring"]
+LAYER = {"n": 8, "c": 64, "h": 28, "w": 28, "k": 64, "r": 3, "s": 3, "pad": 1}
+
+
+def nvidia(architecture):
+    limits = {"max_work_group_size": 1024, "max_work_item_sizes": (1024, 1024, 64)}
+    limits |= {"local_mem_bytes": 49152, "abilities": ("ptx",)}
+    return Device("NVIDIA", "Any", architecture, "NVIDIA", 108, **limits)
+
+
+AMPERE = nvidia("SM8.0")
+
+
+def check(kernel, trials, seed, **narrowing):
+    findings = list(
+        verify(kernel, trials, seed, device=select_device(), narrowing=MATRIX | narrowing)
+    )
+    assert len(findings) == trials
+    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
+
+
+def names(space):
+    return {grid.algorithm.name for grid in space.grids}
+
+
+def test_it_is_searched_only_where_the_units_exist_and_vendor_code_is_welcome():
+    shape = CONVGEMM.shape(LAYER)
+    space = Space(CONVGEMM, shape, AMPERE)
+    assert "matrix" in names(space) and space.default["ALGORITHM"] == "tiled"
+    assert "matrix" not in names(space.under(Demand(portable=True)))
+    for device in (nvidia("SM7.5"), Device("Any", "GPU", "", "Any", 64)):
+        assert "matrix" not in names(Space(CONVGEMM, shape, device))
+    for other in (CONVGEMM.shape(LAYER, "fp64"), CONVGEMM.shape(LAYER | {"groups": 2})):
+        assert "matrix" not in names(Space(CONVGEMM, other, AMPERE))
+
+
+@pytest.mark.parametrize("kernel", [CONVGEMM, GEMM], ids=["convgemm", "gemm"])
+def test_any_shape_has_a_start_and_can_borrow_without_changing_the_format(kernel):
+    rng = np.random.default_rng(0)
+    large = LAYER if kernel is CONVGEMM else dict.fromkeys("mnk", 2048)
+    lent = Space(kernel, kernel.shape(large), AMPERE, MATRIX | {"FORMAT": ["tf32x3"]}).default
+    for _ in range(25):
+        shape = kernel.shape({k: v for k, v in kernel.awkward_shape(rng).items() if k != "groups"})
+        space = Space(kernel, shape, AMPERE, MATRIX)
+        plan = space.plan(space.default)
+        assert plan.obstacle(AMPERE) is None and tuple(plan.needs) == ("ptx",)
+        assert borrow(kernel, lent, shape, AMPERE, repair=True)[0]["FORMAT"] == "tf32x3"
+
+
+@pytest.mark.parametrize(
+    ("form", "depth", "carries"),
+    [("bf16x3", 1360, False), ("bf16x3", 1376, True), ("tf32x3", 8, True)],
+)
+def test_long_sums_are_carried_outside_the_unit(form, depth, carries):
+    shape = GEMM.shape({"m": 64, "n": 64, "k": depth})
+    space = Space(GEMM, shape, AMPERE, MATRIX | {"FORMAT": [form], "WARPS_K": [1]})
+    assert f"-DCARRY={carries:d}" in space.plan(space.default).steps[-1].options
+
+
+@pytest.mark.device
+@pytest.mark.parametrize(("kernel", "pipeline"), [(CONVGEMM, "ring"), (GEMM, "swap")])
+def test_awkward_shapes(kernel, pipeline):
+    check(kernel, 2, 0, PIPELINE=[pipeline])
+
+
+@pytest.mark.device
+@pytest.mark.parametrize(
+    ("form", "precision", "least", "most"),
+    [
+        ("bf16x3", "fp32", 2e-6, 6e-6),
+        pytest.param("tf32x3", "fp32", 0, 4e-7, marks=pytest.mark.slow),
+        pytest.param("tf32", "tf32", 2e-4, 4e-4, marks=pytest.mark.slow),
+    ],
+)
+def test_errors_and_what_extreme_values_spoil(form, precision, least, most):
+    convolve, x, w = convolver(MATRIX | {"FORMAT": [form]}, 8, precision)
+    clean, exact = convolve(x, w)
+    assert least < np.linalg.norm(clean - exact) / np.linalg.norm(exact) < most
+
+    readers = np.zeros(clean.shape, bool)
+    readers[:, 4:7, 4:7] = True
+    for value in (np.inf, np.finfo(np.float32).max):
+        changed = x.copy()
+        changed[0, 3, 5, 5] = value
+        y, _ = convolve(changed, w)
+        assert np.array_equal(y[~readers], clean[~readers])
+        assert (np.isinf if form == "tf32" else np.isnan)(y[readers]).all()
+
+    scales = np.exp2(np.arange(-40, 40, 10), dtype=np.float32)[:, None, None]
+    assert np.array_equal(convolve(x * scales, w / scales)[0], clean)
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize("pipeline", PIPELINES)
+@pytest.mark.parametrize("kernel", [CONVGEMM, GEMM], ids=["convgemm", "gemm"])
+def test_at_length(kernel, pipeline):
+    check(kernel, 6, 1, PIPELINE=[pipeline])
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_oclgrind_finds_no_stray_access_or_race(tune, pipeline):
+    words = ["--trials", 2, "--shape", "n=2,c=17,h=5,w=6,k=19,r=3,s=3,pad=1,stride=2,aligned=0"]
+    words += ["--set", "ALGORITHM=matrix", "--set", f"PIPELINE={pipeline}", "--set", "WARPS_K=1,2"]
+    report = under_oclgrind(tune, "convgemm", *words)
+    assert (report["checked"], report["failures"]) == (2, [])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
+@pytest.mark.parametrize(
+    ("precision", "pipeline", "instruction"),
+    [("tf32", "ring", "cp.async"), ("fp16", "swap", "f16.f16"), ("fp32", "copy", "bf16.bf16")],
+)
+def test_the_ptx_bodies_compile(precision, pipeline, instruction):
+    space = Space(
+        CONVGEMM, CONVGEMM.shape(LAYER, precision), AMPERE, MATRIX | {"PIPELINE": [pipeline]}
+    )
+    step = space.plan(space.default).steps[-1]
+    command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-target", "nvptx64-nvidia-nvcl", "-S"]
+    command += ["-cl-no-stdinc", "-include", "opencl-c.h"]  # its built-in list lacks some
+    done = subprocess.run(
+        [*command, *step.options, "-o", "-", "-"], input=step.source, text=True, capture_output=True
+    )
+    assert "mma.sync" in done.stdout and instruction in done.stdout, done.stderr
