@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _MOST_STYLED_ROWS = 200
+_WIDEST_FIGURE = 20
 
 
 def print_json(document: object) -> None:
@@ -18,15 +19,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     """Wrapped to fit on a terminal, and otherwise one plain line a row."""
     cells = [[printable(cell) for cell in row] for row in rows]
     if sys.stdout.isatty() and len(cells) <= _MOST_STYLED_ROWS:
-        from rich import box
-        from rich.console import Console
-        from rich.table import Column, Table
-
-        columns = (Column(header, overflow="fold") for header in headers)
-        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for row in cells:
-            table.add_row(*row)
-        Console(markup=False, emoji=False, highlight=False).print(table)
+        _print_wrapped(headers, cells)
         return
     widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
     for row in (list(headers), *cells):
@@ -63,6 +56,29 @@ def count_trials(counts: Mapping[str, int]) -> str:
 def printable(value: object) -> str:
     text = str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
+def _print_wrapped(headers: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+    """Long texts give way first, since a number that is folded reads as two."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    widths = [
+        max(map(len, [*header.split(), *texts]), default=0)
+        for header, *texts in zip(headers, *cells, strict=True)
+    ]
+    room = console.width - 2 * (len(widths) - 1)
+    is_tight = sum(map(max, widths, map(len, headers))) > room
+    keeps_figures = is_tight and sum(w if w <= _WIDEST_FIGURE else 8 for w in widths) <= room
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for header, width in zip(headers, widths, strict=True):
+        is_kept = keeps_figures and width <= _WIDEST_FIGURE
+        table.add_column(header, overflow="fold", width=width if is_kept else None)
+    for row in cells:
+        table.add_row(*row)
+    console.print(table)
 
 
 def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
