@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from tuner.definition import Array, Kernel, Shape, Tolerance, Work
-from tuner.definition.kernel import Values
+from tuner.definition import Array, Kernel, Shape, Tolerance, Values, Work
 
 from . import unfolding
 from .common import trial_offsets

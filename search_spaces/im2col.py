@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tuner.definition import EXACT, Array, Kernel, Parameter, Shape, Work
-from tuner.definition.kernel import Values
+from tuner.definition import EXACT, Array, Kernel, Parameter, Shape, Values, Work
 
 from . import unfolding
 from .common import trial_offsets

@@ -11,8 +11,17 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tuner.definition import Array, Device, Field, InputError, Scalar, Shape, Tolerance, Work
-from tuner.definition.kernel import Values
+from tuner.definition import (
+    Array,
+    Device,
+    Field,
+    InputError,
+    Scalar,
+    Shape,
+    Tolerance,
+    Values,
+    Work,
+)
 
 from .common import ALIGNED, pick, real_bytes, trial_offsets
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tuner.definition import (
+    Argument,
     Config,
     Constant,
     Device,
@@ -19,7 +20,6 @@ from tuner.definition import (
     Step,
     defines,
 )
-from tuner.definition.plan import Argument
 
 from .common import ceil_div, precision_define, round_up, scratch_fits, sizes_to_cover, with_offset
 

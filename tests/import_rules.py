@@ -83,7 +83,7 @@ def private_doors(modules, public):
     """`public` has the names that `tuner.definition` offers to anyone's definition."""
     for module in _inside(modules, "search_spaces", "examples"):
         for target, *_ in module.imports:
-            is_public = _is_in(target, "tuner.definition") and target.rpartition(".")[2] in public
+            is_public = target.removeprefix("tuner.definition.") in public
             binds_library = _is_in(module.name, "search_spaces.clblast") and _is_in(
                 target, "tuner.clblast"
             )

@@ -23,6 +23,11 @@ RULES = {
     "light runtime": partial(
         rules.reached_libraries, starts=("tuner.runtime", "tuner.ops"), libraries=rules.HEAVY
     ),
+    "simulation without OpenCL": partial(
+        rules.reached_libraries,
+        starts=["tuner.tuning.simulation", "tuner.formats.recordings"],
+        libraries=["pyopencl"],
+    ),
     "private names": rules.borrowed_private_names,
 }
 RELEASED = {

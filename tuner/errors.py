@@ -31,3 +31,8 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     close = get_close_matches(str(name), choices, n=1)
     guess = f" (did you mean {close[0]}?)" if close else ""
     return InputError(f"unknown {kind} {name!r}{guess}; choose from: {', '.join(choices)}")
+
+
+def first_error(log: str) -> str:
+    lines = [line.strip() for line in log.splitlines() if line.strip()] or ["no message"]
+    return next((line for line in lines if "error" in line.lower()), lines[0])

@@ -10,9 +10,19 @@ import numpy as np
 from tuner.clblast.calls import enums, sizes
 from tuner.clblast.definition import LibraryKernel
 from tuner.clblast.library import AS_IS, ROW_MAJOR, TRANSPOSED
-from tuner.definition import EXACT, Array, Config, Field, InputError, Rule, Scalar, Shape, Work
-from tuner.definition.kernel import Values
-from tuner.definition.plan import Argument
+from tuner.definition import (
+    EXACT,
+    Argument,
+    Array,
+    Config,
+    Field,
+    InputError,
+    Rule,
+    Scalar,
+    Shape,
+    Values,
+    Work,
+)
 
 from ..common import pick, with_offset
 from .parts import Tuned, library_kernel

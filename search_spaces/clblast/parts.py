@@ -7,8 +7,7 @@ from typing import Any
 from tuner.clblast.calls import Setting
 from tuner.clblast.definition import LibraryKernel
 from tuner.clblast.families import FAMILIES, PREFIX, STOCK, Overrides, overrides_of
-from tuner.definition import Algorithm, Config, Device, Parameter, Plan, Rule, Shape
-from tuner.definition.plan import Argument
+from tuner.definition import Algorithm, Argument, Config, Device, Parameter, Plan, Rule, Shape
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,7 @@ import numpy as np
 from tuner.clblast.calls import enums, sizes
 from tuner.clblast.families import SWITCH, Overrides
 from tuner.clblast.library import AS_IS, COLUMN_MAJOR, ROW_MAJOR, TRANSPOSED
-from tuner.definition import Device, Field, Shape
-from tuner.definition.kernel import Values
-from tuner.definition.plan import Argument
+from tuner.definition import Argument, Device, Field, Shape, Values
 
 from .. import matrices
 from ..common import pick, trial_offsets, with_offset

@@ -4,8 +4,7 @@ import numpy as np
 
 from tuner.clblast.calls import enums, sizes
 from tuner.clblast.library import CONVOLUTION, CROSS_CORRELATION
-from tuner.definition import Device, InputError, Shape
-from tuner.definition.plan import Argument
+from tuner.definition import Argument, Device, InputError, Shape
 
 from ..common import with_offset
 from ..convgemm import KERNEL as OURS

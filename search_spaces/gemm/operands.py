@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from tuner.definition import Config, Constant, Parameter, Scratch, Shape
-from tuner.definition.plan import Argument
+from tuner.definition import Argument, Config, Constant, Parameter, Scratch, Shape
 
 from ..common import with_offset
 from ..matrices import Matrix, factors, matrix

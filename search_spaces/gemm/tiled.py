@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tuner.definition import (
     Algorithm,
+    Argument,
     Config,
     Device,
     Plan,
@@ -14,7 +15,6 @@ from tuner.definition import (
     defines,
     load_source,
 )
-from tuner.definition.plan import Argument
 
 from .. import tiles
 from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tuner.definition import (
     Algorithm,
+    Argument,
     Config,
     Device,
     Parameter,
@@ -15,7 +16,6 @@ from tuner.definition import (
     defines,
     load_source,
 )
-from tuner.definition.plan import Argument
 
 from .. import blocks
 from ..common import ceil_div, precision_define, real_bytes, round_up, scratch_fits, with_offset

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tuner.definition import Algorithm, Field, Kernel, Shape
-from tuner.definition.kernel import Values
+from tuner.definition import Algorithm, Field, Kernel, Shape, Values
 
 from .. import matrices
 from ..common import pick

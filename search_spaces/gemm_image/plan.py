@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from tuner.definition import (
+    Argument,
     Config,
     Constant,
     Device,
@@ -15,7 +16,6 @@ from tuner.definition import (
     Step,
     load_source,
 )
-from tuner.definition.plan import Argument
 
 from .. import matrices, subgroups
 from ..common import ceil_div, precision_define, round_up, with_offset

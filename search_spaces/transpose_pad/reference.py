@@ -6,8 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tuner.definition import Shape
-from tuner.definition.kernel import Values
+from tuner.definition import Shape, Values
 
 from ..common import ALIGNMENT_BYTES, round_up, trial_offsets
 from .layout import Side, sides

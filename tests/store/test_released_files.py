@@ -8,8 +8,8 @@ import pytest
 from store_tools import answer, contents
 from stored_samples import KERNEL, comparable, make_record
 
+from tuner.formats.importing import read_results
 from tuner.formats.json_export import VERSION
-from tuner.formats.json_import import read_export
 from tuner.store.database import Database
 from tuner.store.file import SCHEMA_VERSION
 from tuner.store.reader import Reader
@@ -47,5 +47,5 @@ def test_every_schema_is_read_merged_and_written(version, tmp_path, db_path):
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_every_json_version_is_read(version):
-    records, fields = read_export(RELEASED / f"records-{version}.json")
-    assert_whole(records, fields["mirror"])
+    [read] = read_results(RELEASED / f"records-{version}.json")
+    assert_whole(read.records, read.fields["mirror"])

@@ -9,7 +9,7 @@ from tuner.check.outcome import Outcome
 from tuner.check.today import Today
 from tuner.definition.plan import Plan
 from tuner.definition.problem import make_problem
-from tuner.execution.programs import first_error
+from tuner.errors import first_error
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.examiner import Examiner
 from tuner.measure.statistics import estimate, significant

@@ -11,7 +11,7 @@ from tuner.cli.tuning_output import finish
 from tuner.definition.demand import NO_DEMAND, Demand
 from tuner.definition.registry import location_of
 from tuner.devices.device import Device
-from tuner.devices.discovery import names_device
+from tuner.devices.discovery import is_index, names_device
 from tuner.errors import InputError
 from tuner.fleet.bundle import bundle
 from tuner.fleet.dispatch import Dispatcher
@@ -60,8 +60,8 @@ def _kinds(slots: Sequence[Slot], choice: str | None) -> list[Device]:
     text = (choice or "all").strip()
     if text.lower() == "all":
         return kinds
-    is_index = text.isdecimal() and len(text) < 3  # it means another device on each worker
-    if not is_index and (chosen := [kind for kind in kinds if names_device(text, kind)]):
+    # An index means another device on each worker.
+    if not is_index(text) and (chosen := [kind for kind in kinds if names_device(text, kind)]):
         return chosen
     raise InputError(
         f"no device of the cluster is named {text!r}; give part of a name: "

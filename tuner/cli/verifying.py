@@ -47,7 +47,7 @@ def verify(
 ) -> None:
     """Check random valid configurations on awkward shapes."""
 
-    from tuner.execution.programs import first_error
+    from tuner.errors import first_error
     from tuner.measure.far import select_target
     from tuner.tuning import verify as verification
 

@@ -63,13 +63,18 @@ def choose_among(devices: Sequence[Device], choice: int | str) -> int:
     text = str(choice).strip()
     if text.isdecimal() and int(text) < len(devices):
         return int(text)
-    is_index = text.isdecimal() and len(text) < 3  # "4090" is part of a name
-    matches = [i for i, device in enumerate(devices) if not is_index and names_device(text, device)]
+    matches = [
+        i for i, device in enumerate(devices) if not is_index(text) and names_device(text, device)
+    ]
     if len({devices[index].key for index in matches}) == 1:
         return matches[0]
     cause = "several devices match" if matches else "no device matches"
     listing = ", ".join(f"{i} = {device.label}" for i, device in enumerate(devices))
     raise InputError(f"{cause} {text!r}; give an index: {listing}")
+
+
+def is_index(text: str) -> bool:
+    return text.isdecimal() and len(text) < 3  # "4090" is part of a name
 
 
 def names_device(text: str, device: Device) -> bool:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pyopencl as cl
 
-from tuner.errors import TunerError
+from tuner.errors import TunerError, first_error
 
 _warnings_lock = threading.RLock()
 
@@ -18,11 +18,6 @@ class BuildError(TunerError):
     def __init__(self, log: str) -> None:
         super().__init__(first_error(log))
         self.log = log
-
-
-def first_error(log: str) -> str:
-    lines = [line.strip() for line in log.splitlines() if line.strip()] or ["no message"]
-    return next((line for line in lines if "error" in line.lower()), lines[0])
 
 
 def build_program(

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import fastjsonschema
@@ -16,9 +15,7 @@ from tuner.definition.shape import Field, field_names
 from tuner.definition.sources import text_hash
 from tuner.devices.device import Device
 from tuner.errors import InputError
-from tuner.files import read_bytes
 from tuner.formats.json_export import FORMAT, SCHEMA, VERSION
-from tuner.formats.json_text import MAX_BYTES, parse_json
 from tuner.store.reader import identity
 from tuner.store.records import Key, Record, timestamp
 
@@ -28,14 +25,6 @@ Item = Mapping[str, Any]
 
 class _MismatchError(Exception):
     """One part of a file contradicts another, which a schema cannot see."""
-
-
-def read_export(path: Path) -> tuple[list[Record], Fields]:
-    """The records, and each of their kernels' shape fields."""
-    document = parse_json(read_bytes(path, MAX_BYTES), str(path))
-    if not is_export(document):
-        raise InputError(f"{path} is no {FORMAT} file; write one with tune export --format json")
-    return read_document(document, str(path))
 
 
 def is_export(document: object) -> bool:

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from tuner.definition.plan import Plan, Scratch
 from tuner.definition.problem import Problem
-from tuner.errors import InputError, NoDeviceError, TunerError
-from tuner.execution.programs import first_error
+from tuner.errors import InputError, NoDeviceError, TunerError, first_error
 from tuner.measure.backend import CandidateError, Schedule
 from tuner.measure.protocol import Header
 from tuner.measure.verdict import Expectation, poisoned

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tuner.definition.plan import Plan
-from tuner.errors import NoDeviceError
-from tuner.execution.programs import first_error
+from tuner.errors import NoDeviceError, first_error
 from tuner.measure.backend import Backend, Bench, CandidateError
 
 Outcome = TypeVar("Outcome")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tuner.definition.parameters import Params
-from tuner.execution.programs import first_error
+from tuner.errors import first_error
 from tuner.store.reader import Reader
 from tuner.store.records import Key
 

@@ -9,7 +9,7 @@ from tuner.definition.registry import (
     registered_kernel,
 )
 from tuner.devices.device import Device
-from tuner.devices.discovery import names_device, select_device
+from tuner.devices.discovery import is_index, names_device, select_device
 from tuner.errors import unknown
 
 
@@ -30,6 +30,6 @@ def chosen_devices(given: str | None, stored: Mapping[str, Device]) -> set[str]:
 
 
 def devices_named(given: str, stored: Mapping[str, Device]) -> dict[str, Device]:
-    if given.isdecimal() and len(given) < 3:  # an index, which only this machine's devices have
+    if is_index(given):  # only this machine's devices have one
         return {}
     return {key: device for key, device in stored.items() if names_device(given, device)}

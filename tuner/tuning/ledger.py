@@ -10,8 +10,7 @@ from typing import Protocol
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.space import Space
-from tuner.errors import NoWinnerError
-from tuner.execution.programs import first_error
+from tuner.errors import NoWinnerError, first_error
 from tuner.measure.backend import CandidateError
 from tuner.store.records import Record, Trial
 
