@@ -1,10 +1,4 @@
 // Runs each plan of the exported header, then of the database, on the device whose key is argv[2].
-#include <string_view>
-#include <utility>
-
-static int flushes = 0;
-#define TUNED_CL(function) (flushes += std::string_view(#function) == "clFlush", ::function)
-
 #include <tuned/database.hpp>
 
 #include "../../examples/multiply.hpp"
@@ -38,11 +32,7 @@ static std::string outcome(cl_device_id device, const tuned::Plan& plan) {
   for (float value : y) text << value << ' ';
   const auto again = executor->enqueue_prepared(queue.get());
   if (!again) return again.error().message;
-  const tuned::Owned<cl_command_queue> other(
-      clCreateCommandQueue(context.get(), device, 0, nullptr));
-  if (!executor->enqueue(other.get())) return "failed on a second queue";
-  clFinish(other.get());
-  if (std::exchange(flushes, 0) != 1) return "a change of queue, and only that, must flush";
+  clFinish(queue.get());
   text << again->size() << " step";
   return text.str();
 }

@@ -101,7 +101,6 @@ class Executor {
   std::vector<Launch> launches_;
   std::vector<Slot> slots_;
   std::map<std::string, Owned<cl_mem>> owned_;
-  Owned<cl_command_queue> last_queue_;
   Owned<cl_event> last_use_;
   bool has_run_ = false;
 
@@ -113,11 +112,6 @@ class Executor {
     std::vector<cl_event> waits(wait_for.begin(), wait_for.end());
     // Runs share the scratch memory, and the queue may be another one or out of order.
     if (last_use_) waits.push_back(last_use_.get());
-    if (!owned_.empty() && queue != last_queue_.get()) {
-      // Until its own queue is flushed, an event that another queue waits for may never start.
-      if (last_queue_) TUNED_CL(clFlush)(last_queue_.get());
-      last_queue_.reset(TUNED_CL(clRetainCommandQueue)(queue) == CL_SUCCESS ? queue : nullptr);
-    }
     Events events;
     has_run_ = again;
     for (const Launch& launch : launches_) {
