@@ -36,7 +36,7 @@ ONLY_PARSED = re.compile(
 )
 RUN_BY_BASH = re.compile(r"cmake |(\w+=.* )?build/")
 BRIEF = {
-    "run": ["--budget", "50ms"],
+    "run": ["--trials", "1"],
     "model": ["--budget", "50ms"],
     "check": ["--budget", "2s"],
     "verify": ["--trials", "1"],
