@@ -8,7 +8,7 @@ from tuner.definition import Argument, Device, InputError, Shape
 
 from ..common import with_offset
 from ..convgemm import KERNEL as OURS
-from .direct import DIRECT
+from .direct import FOR_CONVOLUTION
 from .parts import library_kernel
 
 _TUNERS_OWN = {"n": 16, "c": 32, "h": 66, "w": 66, "k": 32, "r": 3, "s": 3}
@@ -51,7 +51,7 @@ def _large_shapes(device: Device) -> list[dict[str, int]]:
 
 KERNEL = library_kernel(
     "xconvgemm",
-    [DIRECT],
+    [FOR_CONVOLUTION],
     _arguments,
     summary="CLBlast's convgemm",
     fields=OURS.fields,

@@ -8,7 +8,7 @@ from tuner.clblast.families import SWITCH, Overrides
 from tuner.definition import Config, Device, Field, Rule, Shape
 
 from . import products
-from .direct import DIRECT
+from .direct import FOR_PRODUCTS
 from .parts import (
     Tuned,
     divides,
@@ -58,7 +58,7 @@ def _local_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
         return [_tile(32, 16, 4, 4, 4) | {"VWM": 8}, _tile(32, 32, 8, 8, 4)]
     tiles = ((128, 128, 16, 16), (128, 64, 16, 8), (64, 128, 8, 16), (64, 64, 8, 8))
     staged = dict.fromkeys(_FLAGS, 1) | {"KWI": 8}
-    return [_tile(*tile, 4) | staged | {"KWG": depth} for depth in (16, 32) for tile in tiles]
+    return [_tile(*tile, 4) | staged | {"KWG": depth} for tile in tiles for depth in (16, 32)]
 
 
 def _register_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
@@ -112,14 +112,14 @@ _REGISTERS = Tuned(
 
 def _paired_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
     """The switch starts high: where allocating is slow, the direct kernel wins far up."""
-    pairs = zip(_local_starts(shape, device), cycle(DIRECT.starts(shape, device)))
+    pairs = zip(cycle(_local_starts(shape, device)), FOR_PRODUCTS.starts(shape, device))
     return [{**large, **small, SWITCH: max(products.THRESHOLDS)} for large, small in pairs]
 
 
 # The best switch depends on both of the kernels that it chooses between.
 _WITH_DIRECT = Tuned(
-    {**_LOCAL.parameters, **DIRECT.parameters},
-    (*_LOCAL.rules, *(replace(rule, name=f"direct {rule.name}") for rule in DIRECT.rules)),
+    {**_LOCAL.parameters, **FOR_PRODUCTS.parameters},
+    (*_LOCAL.rules, *(replace(rule, name=f"direct {rule.name}") for rule in FOR_PRODUCTS.rules)),
     _paired_starts,
     "with_direct",
 )

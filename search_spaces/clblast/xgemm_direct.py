@@ -1,12 +1,12 @@
 """CLBlast's one-kernel gemm, which it uses for small products."""
 
-from .direct import DIRECT
+from .direct import FOR_PRODUCTS
 from .parts import library_kernel
 from .products import ALWAYS_DIRECT, PROBLEM, arguments, switch_at
 
 KERNEL = library_kernel(
     "xgemm_direct",
-    [DIRECT],
+    [FOR_PRODUCTS],
     arguments,
     lambda shape: switch_at(ALWAYS_DIRECT),
     summary="CLBlast's gemm for small products",

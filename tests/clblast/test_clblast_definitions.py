@@ -58,6 +58,15 @@ def test_xgemm_can_set_both_kernels_and_their_switch():
     assert set(settings[0]) == {"xgemm", "xgemm_direct", "gemm_routine"}
 
 
+@pytest.mark.parametrize(
+    ("layout", "padded"), [({}, (1, 0)), ({"column_major": 1}, (0, 1)), ({"trans_b": 1}, (1, 1))]
+)
+def test_the_direct_kernel_starts_by_padding_the_tiles_that_lie_along_k(layout, padded):
+    grid = space_of("xgemm_direct", [dict.fromkeys("mnk", 256) | layout]).grids[1]
+    *starts, _defaults = map(grid.params, grid.starts())
+    assert len(starts) >= 8 and {(each["PADA"], each["PADB"]) for each in starts} == {padded}
+
+
 @needs_clblast
 @pytest.mark.device
 def test_shapes_that_share_a_build_take_one_builder():

@@ -67,6 +67,17 @@ def test_a_sound_clock_charges_the_launch_gap_for_each_later_step():
     assert clock.milliseconds((2.0, 9.0), steps=3) == 2.5
 
 
+def test_a_busy_host_does_not_inflate_the_launch_gap():
+    stalls = iter([0.0] * 4 + [0.07, 0.13, 0.06, 0.0, 0.2, 0.09] + [0.05, 0.0] * 20)
+
+    def reading(plan):
+        event = plan.steps[0].args[1].values[0] * 1e-5
+        return event, max(event + 0.005, 0.12) + next(stalls)  # queueing takes the host 0.12 ms
+
+    clock = calibrate(lambda schedule: [reading(plan) for plan, _ in schedule])
+    assert clock.launch_gap_ms == pytest.approx(0.005)
+
+
 def test_the_interval_is_the_sign_tests():
     assert (estimate(range(1, 21)).low, estimate(range(1, 21)).high) == (6, 15)
     assert estimate([1, 2, 3, 4, 5]).high == float("inf")

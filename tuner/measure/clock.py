@@ -1,6 +1,5 @@
 """Decides whether a device's event clock can be trusted, and what a launch costs."""
 
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,8 @@ Reading = tuple[float, float]
 """Milliseconds a run: by the sum of its events, and by the wall clock."""
 _SMALLEST_MS = 1e-6
 _LONG_PROBE = 1_000_000
-_SHORT_PROBE_MS = 0.05
+_SHORT_PROBE_MS = 0.25
+_GAP_RUNS, _GAP_READINGS, _GAP_ATTEMPTS = 32, 6, 8
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,15 @@ def calibrate(read: Callable[[Schedule], Sequence[Reading]]) -> Clock:
         return Clock("wall", 0.0)
     # Between empty kernels, the gap would be the host's time to enqueue, which real ones hide.
     short = probe(min(_LONG_PROBE, round(_LONG_PROBE * _SHORT_PROBE_MS / event_ms)))
-    gaps = [wall - event for event, wall in read([(short, 64)] * 5)]
-    return Clock("event", max(0.0, statistics.median(gaps)))
+    return Clock("event", _launch_gap(read, short))
+
+
+def _launch_gap(read: Callable[[Schedule], Sequence[Reading]], plan: Plan) -> float:
+    """Builders keep the host busy just now, so it reads until the two least gaps agree."""
+    gaps: list[float] = []
+    for _ in range(_GAP_ATTEMPTS):
+        gaps += [wall - event for event, wall in read([(plan, _GAP_RUNS)] * _GAP_READINGS)]
+        least, second = sorted(gaps)[:2]
+        if second - least <= max(0.001, 0.1 * least):
+            break
+    return max(0.0, least)

@@ -11,7 +11,7 @@ from tuner.errors import NoDeviceError, first_error
 from tuner.measure.backend import Backend, Bench, CandidateError
 
 Outcome = TypeVar("Outcome")
-_MOST_RUNS = 64
+MOST_RUNS = 64
 _FIRST_ROUNDS, _MORE_ROUNDS = 2, 5
 _CONTENDER, _HOPELESS = 1.3, 3.0
 _SLOW_MS = 100.0
@@ -62,8 +62,10 @@ class Examiner:
         self._measure_against(plan, time_ms)
 
     def runs_per_sample(self, time_ms: float) -> int:
-        sample_ms = 2.0 if self._backend.device.is_cpu else 0.6
-        return max(1, min(_MOST_RUNS, round(sample_ms / time_ms)))
+        # The wall clock also reads the host's time to queue the first run.
+        is_coarse = self._backend.device.is_cpu or self._backend.timing_method == "wall"
+        sample_ms = 2.0 if is_coarse else 0.6
+        return max(1, min(MOST_RUNS, round(sample_ms / time_ms)))
 
     def _measure_against(self, plan: Plan, time_ms: float) -> None:
         self.yardstick = Yardstick(plan, time_ms, self.runs_per_sample(time_ms))

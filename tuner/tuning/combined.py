@@ -18,6 +18,7 @@ from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, Bench, CandidateError, Schedule
+from tuner.measure.examiner import MOST_RUNS
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class CombinedBench:
 
     def time(self, schedule: Schedule) -> list[float]:
         columns = [
-            bench.time([(_parts(plan)[index], runs) for plan, runs in schedule])
+            bench.time([(_parts(plan)[index], self._runs(index, runs)) for plan, runs in schedule])
             for index, bench in enumerate(self.benches)
         ]
         for index, times in enumerate(columns):
@@ -102,6 +103,14 @@ class CombinedBench:
 
     def close(self) -> None:
         """The back end closes the members' benches, which outlive the search."""
+
+    def _runs(self, index: int, runs: int) -> int:
+        """`runs` suits the mean time; a member's sample should last as long, whatever its size."""
+        times = [time_ms for time_ms, _ in self.fastest]
+        if runs == 1 or math.inf in times:
+            return runs
+        scaled = round(runs * weighted_mean(self._members, times) / times[index])
+        return max(1, min(MOST_RUNS, scaled))
 
 
 class CombinedBackend:
