@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import planted
 import pytest
 from hypothesis import given, settings
@@ -6,6 +8,8 @@ from planted import N, source, trial_of, tune_kernel, tune_text
 
 from tuner.definition import Algorithm, Buffer, Parameter, Plan, Step
 from tuner.measure.clock import Clock, calibrate
+from tuner.measure.race import race
+from tuner.measure.recorded import recorded_plan
 from tuner.measure.statistics import estimate
 
 on_device = pytest.mark.device
@@ -76,6 +80,20 @@ def test_a_busy_host_does_not_inflate_the_launch_gap():
 
     clock = calibrate(lambda schedule: [reading(plan) for plan, _ in schedule])
     assert clock.launch_gap_ms == pytest.approx(0.005)
+
+
+@pytest.mark.parametrize(("slow_ms", "rounds"), [(4.0, 16), (1.1, 8)])
+def test_a_race_that_is_out_of_time_goes_on_only_for_a_large_gap(slow_ms, rounds):
+    slow, fast = recorded_plan({"P": 1}), recorded_plan({"P": 2})
+    fast_times = iter([1.0, 1.0, 9.0] + [1.0] * 50)  # another program takes the device once
+
+    def times(schedule):
+        return [next(fast_times) if plan is fast else slow_ms for plan, _ in schedule]
+
+    examiner = SimpleNamespace(bench=SimpleNamespace(time=times), runs_per_sample=lambda ms: 1)
+    first, second = race(examiner, [slow, fast], seconds=0)
+    assert (first.plan, len(first.samples)) == (fast, rounds)
+    assert first.beats(second) == (slow_ms == 4.0)
 
 
 def test_the_interval_is_the_sign_tests():

@@ -12,6 +12,7 @@ from tuner.measure.statistics import paired_ratio
 
 _ROUNDS_PER_HEAT = 8
 _MOST_HEATS = 6
+_FAR_BEHIND = 1.3
 
 
 @dataclass(eq=False)
@@ -40,7 +41,11 @@ def race(examiner: Examiner, plans: Sequence[Plan], seconds: float) -> list[Runn
             runner.samples.append(time_ms)
         leader = _ranked(running)[0]
         running = [runner for runner in running if not leader.beats(runner)]
-        if (heat and len(running) == 1) or 2 * time.monotonic() - started > deadline:
+        if heat and len(running) == 1:
+            break
+        # In one heat, a single stalled sample saves a default that is many times slower.
+        undecided = any(relative_time(runner, leader) > _FAR_BEHIND for runner in running)
+        if 2 * time.monotonic() - started > deadline and not undecided:
             break
     leader = _ranked(running)[0]
     return sorted(runners, key=lambda r: (r not in running, relative_time(r, leader)))
