@@ -9,8 +9,11 @@ from planted import N, source, trial_of, tune_kernel, tune_text
 from tuner.definition import Algorithm, Buffer, Parameter, Plan, Step
 from tuner.measure.clock import Clock, calibrate
 from tuner.measure.race import race
-from tuner.measure.recorded import recorded_plan
+from tuner.measure.recorded import RecordedBackend, Recording, recorded_plan
 from tuner.measure.statistics import estimate
+from tuner.tuning.job import Effort
+from tuner.tuning.loop import tune as tune_space
+from tuner.tuning.recorded_space import RecordedSpace
 
 on_device = pytest.mark.device
 
@@ -94,6 +97,25 @@ def test_a_race_that_is_out_of_time_goes_on_only_for_a_large_gap(slow_ms, rounds
     first, second = race(examiner, [slow, fast], seconds=0)
     assert (first.plan, len(first.samples)) == (fast, rounds)
     assert first.beats(second) == (slow_ms == 4.0)
+
+
+def test_a_beaten_default_stays_out_though_the_winner_stalled_in_its_rounds():
+    rows = [({"P": p}, time_ms, "ok") for p, time_ms in ((1, 2.0), (2, 1.0), (3, 0.9))]
+    stalling = recorded_plan({"P": 3}).hash
+    first_heat = iter([0.99, 9.0, *[1.01] * 6])
+
+    class Disturbed(RecordedBackend):
+        def time(self, schedule):
+            times = super().time(schedule)
+            if len({plan.hash for plan, _ in schedule}) < 3 or len(schedule) == 3:
+                return times
+            pairs = zip(schedule, times, strict=True)
+            return [next(first_heat) if plan.hash == stalling else ms for (plan, _), ms in pairs]
+
+    space = RecordedSpace([params for params, _, _ in rows])
+    best = tune_space(space, Disturbed(Recording(rows)), Effort(trials=3))
+    assert space.default == {"P": 1} and next(first_heat, None) is None
+    assert best.params == {"P": 3}
 
 
 def test_the_interval_is_the_sign_tests():

@@ -21,9 +21,14 @@ class Runner:
 
     plan: Plan
     samples: list[float] = field(default_factory=list)
+    put_out_by: "Runner | None" = None
 
     def beats(self, other: "Runner") -> bool:
         return paired_ratio(self.samples, other.samples).high < 1
+
+    def loses_to(self, rivals: Sequence["Runner"]) -> bool:
+        """`rivals` are fastest first. The first may have stalled in the few rounds this one ran."""
+        return rivals[0].beats(self) or self.put_out_by in rivals
 
 
 def race(examiner: Examiner, plans: Sequence[Plan], seconds: float) -> list[Runner]:
@@ -40,7 +45,9 @@ def race(examiner: Examiner, plans: Sequence[Plan], seconds: float) -> list[Runn
         for runner, time_ms in zip(lineup, times, strict=True):
             runner.samples.append(time_ms)
         leader = _ranked(running)[0]
-        running = [runner for runner in running if not leader.beats(runner)]
+        for runner in filter(leader.beats, running):
+            runner.put_out_by = leader
+        running = [runner for runner in running if runner.put_out_by is None]
         if heat and len(running) == 1:
             break
         # In one heat, a single stalled sample saves a default that is many times slower.

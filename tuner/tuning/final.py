@@ -46,15 +46,11 @@ def decide(
         holding = next((r for r in runners if holder and r.plan.hash == holder.plan_hash), None)
         eligible = [r for r in runners if space.point(entrants[r.plan.hash].params)]
         # Luck alone must not unseat the stored winner, nor move a user off the default.
-        kept = [r for r in (holding, default) if r in eligible and r and not eligible[0].beats(r)]
+        kept = [r for r in (holding, default) if r in eligible and r and not r.loses_to(eligible)]
         winner = (*kept, eligible[0])[0]
         record = _record(ledger, backend, entrants[winner.plan.hash], winner, default)
-        if (
-            holding
-            and holding is not winner
-            and holding not in eligible
-            and not winner.beats(holding)
-        ):
+        rivals = [winner] if kept else eligible
+        if holding and holding not in eligible and not holding.loses_to(rivals):
             return record, False
         if ledger.save(record, replacing=holder):
             return record, True
