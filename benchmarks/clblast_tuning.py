@@ -19,6 +19,7 @@ import pyopencl.array
 
 from benchmarks import harness
 from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete, opencl_contender
+from benchmarks.output import device_json, exit_code, result_path, write_result
 from tuner.clblast.calls import Setting, arguments_of
 from tuner.clblast.families import FAMILIES, PREFIX, STOCK, Overrides, overrides_of
 from tuner.clblast.library import Library, choose_library, library_hash, library_path
@@ -53,9 +54,9 @@ def main() -> int:
         report = _benchmark(arguments)
         if arguments.keep_db:
             write_atomically(arguments.keep_db, Path(os.environ["TUNER_DB"]).read_bytes())
-    device = "-".join(report["device"]["name"].lower().replace("/", " ").split())
-    output = arguments.output or Path("results") / f"clblast-{arguments.family}-{device}.json"
-    write_atomically(output, f"{json.dumps(report, indent=1)}\n")
+    subject = f"clblast-{arguments.family}"
+    output = arguments.output or result_path(subject, report["device"]["name"])
+    write_result(output, report)
     for row in report["table"]:
         print(*row, sep="\t")
     print(report["settings"], report["tuning"]["trials"], sep="\n")
@@ -88,7 +89,7 @@ def _benchmark(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "kernel": kernel.name,
         "precision": arguments.precision,
-        "device": {"name": device.name, "key": device.key, "driver": device.driver},
+        "device": device_json(device),
         "library": {"file": library_path().name, "hash": library_hash()},
         "budget": arguments.budget,
         "tuning_seconds": round(seconds, 1),
@@ -157,4 +158,4 @@ def _table(kernel: str, rows: list[dict[str, Any]]) -> list[list[str]]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(main))

@@ -20,12 +20,11 @@ import pyopencl as cl
 
 from benchmarks import vendor
 from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete, noting
+from benchmarks.output import device_json, exit_code, result_path, write_result
 from tuner.definition import Device, Shape, Work
 from tuner.definition.problem import Problem, make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
-from tuner.errors import TunerError
-from tuner.files import write_atomically
 from tuner.formats.shapes import read_shapes
 
 OURS = "tuner"
@@ -54,20 +53,16 @@ def main(family: str, contenders: Contenders) -> int:
     parser.add_argument("--budget", default="12s", help="tuning time for each shape")
     parser.add_argument("--output", type=Path, help="default: results/FAMILY-DEVICE.json")
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
-    arguments = parser.parse_args()
-    try:
-        with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
-            report = _benchmark(family, contenders, arguments, Path(folder))
-        device = "-".join(report["device"]["name"].lower().replace("/", " ").split())
-        modes = f"-{arguments.precision}" * (arguments.precision != "fp32")
-        modes += "-portable" * arguments.portable
-        output = arguments.output or Path("results") / f"{family}{modes}-{device}.json"
-        write_atomically(output, f"{json.dumps(report, indent=1)}\n".encode())
-    except TunerError as error:
-        print(error, file=sys.stderr)
-        return 2
-    except subprocess.CalledProcessError as error:  # `tune` has said why
-        return error.returncode
+    return exit_code(lambda: _run(family, contenders, parser.parse_args()))
+
+
+def _run(family: str, contenders: Contenders, arguments: argparse.Namespace) -> int:
+    with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
+        report = _benchmark(family, contenders, arguments, Path(folder))
+    modes = f"-{arguments.precision}" * (arguments.precision != "fp32")
+    modes += "-portable" * arguments.portable
+    output = arguments.output or result_path(family + modes, report["device"]["name"])
+    write_result(output, report)
     print(f"geometric mean: {json.dumps(report['geometric_mean'])}")
     print(f"tuned in {report['tuning_seconds']} s; wrote {output}")
     return 0 if report["all_correct"] else 1
@@ -114,7 +109,7 @@ def _benchmark(
         "kernel": family,
         "precision": arguments.precision,
         "portable": arguments.portable,
-        "device": {"name": device.name, "key": device.key, "driver": device.driver},
+        "device": device_json(device),
         "versions": library_versions(),
         "budget": arguments.budget,
         "tuning_seconds": round(seconds, 1),

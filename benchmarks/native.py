@@ -1,7 +1,6 @@
 """python -m benchmarks.native --worker PATH: the same plans, timed by both kinds of worker."""
 
 import argparse
-import json
 import shlex
 import statistics
 import sys
@@ -10,13 +9,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from benchmarks.output import device_json, exit_code, result_path, write_result
 from tuner.definition import Device, Plan
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import parse_pairs
 from tuner.definition.space import Space
 from tuner.errors import TunerError
-from tuner.files import write_atomically
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.examiner import Examiner
 from tuner.measure.far import select_target
@@ -42,14 +41,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Time the same plans in both kinds of worker.")
     parser.add_argument("--worker", type=Path, required=True, help="from tune build-worker")
     parser.add_argument("--device", default="0")
-    parser.add_argument("--output", type=Path, default=Path("results/native.json"))
+    parser.add_argument("--output", type=Path, help="default: results/native-DEVICE.json")
     arguments = parser.parse_args()
     try:
         report = _benchmark(arguments.worker, arguments.device)
-        write_atomically(arguments.output, f"{json.dumps(report, indent=1)}\n".encode())
-    except (TunerError, CandidateError) as error:
-        print(error, file=sys.stderr)
-        return 2
+    except CandidateError as failure:
+        raise TunerError(f"a default plan failed: {failure.summary}") from failure
+    write_result(arguments.output or result_path("native", report["device"]["name"]), report)
     for row in report["table"]:
         print(*row, sep="  ")
     return 0
@@ -74,7 +72,7 @@ def _benchmark(worker: Path, choice: str) -> dict[str, Any]:
         for row in rows
     ]
     return {
-        "device": {"name": device.name, "key": device.key, "driver": device.driver},
+        "device": device_json(device),
         "timing_methods": methods,
         "rounds": ROUNDS,
         "plans": rows,
@@ -107,4 +105,4 @@ def _compare(backends: Sequence[Backend], space: Space, plan: Plan) -> dict[str,
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(main))
