@@ -78,8 +78,9 @@ def check(trials, seed, shapes=(), **narrowing):
 
 
 @pytest.mark.device
-def test_both_algorithms_on_awkward_shapes():
-    assert {finding.params["ALGORITHM"] for finding in check(10, 0)} == {"tiled", "vector"}
+def test_every_algorithm_on_awkward_shapes():
+    checked = {finding.params["ALGORITHM"] for finding in check(10, 0)}
+    assert checked == {"tiled", "vector", "matrix"}
 
 
 @pytest.mark.slow
