@@ -62,7 +62,7 @@ def options(c: Config, device: Device, values: Mapping[str, object]) -> tuple[st
         "SUBGROUP_REQUIRE_SIZE": _requires_size(body, device),
         "SUBGROUP_SHORT_BLOCKS": _has_short_blocks(body, device),
     }
-    return defines({**values, **header}) + (("-cl-std=CL2.0",) if body == "khr" else ())
+    return defines({**values, **header}) + ((_khr_language(device),) if body == "khr" else ())
 
 
 def needs(c: Config, device: Device) -> tuple[str, ...]:
@@ -72,6 +72,12 @@ def needs(c: Config, device: Device) -> tuple[str, ...]:
         _SHORT_BLOCKS: _has_short_blocks(body, device),
     }
     return tuple(sorted({*_NEEDS[body], *(name for name, used in optional.items() if used)}))
+
+
+def _khr_language(device: Device) -> str:
+    """An OpenCL 3.0 device may lack OpenCL C 2.0; it then reports 1.2, and compiles 3.0."""
+    lacks_2 = device.reported.get("opencl_c_version", "").startswith("OpenCL C 1.")
+    return "-cl-std=CL3.0" if lacks_2 else "-cl-std=CL2.0"
 
 
 def _requires_size(body: str, device: Device) -> bool:

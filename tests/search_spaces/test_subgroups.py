@@ -88,3 +88,13 @@ def test_a_device_is_offered_only_what_it_has(abilities, hardware, offered):
     device = Device("v", "n", "a", "i", 1, abilities=abilities, subgroup_sizes=hardware)
     found = {body: subgroups.sizes(body, device) for body in subgroups.bodies(device)}
     assert found == offered | {"local": [4, 8, 16, 32, 64]}
+
+
+@pytest.mark.parametrize(
+    ("version", "language"),
+    [("OpenCL C 1.2 PoCL", "CL3.0"), ("OpenCL C 2.0 ", "CL2.0"), ("OpenCL C 3.1 ", "CL2.0")],
+)
+def test_khr_shuffles_are_built_in_a_language_that_the_device_has(version, language):
+    device = Device("v", "n", "a", "i", 1, reported={"opencl_c_version": version})
+    config = Config({"SUBGROUP_BODY": "khr", "SUBGROUP_SIZE": 16})
+    assert subgroups.options(config, device, {})[-1] == f"-cl-std={language}"
