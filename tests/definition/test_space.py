@@ -68,3 +68,14 @@ def test_narrowing_picks_the_algorithms_that_have_the_parameter():
     ]:
         with pytest.raises(InputError, match=message):
             space_of(algorithms, narrowing)
+
+
+def test_a_list_of_algorithms_may_name_one_that_the_shape_lacks():
+    algorithms = [
+        Algorithm([Parameter("A", [1])], None, name="general"),
+        Algorithm([Parameter("B", [1])], None, name="special", offered=lambda s, d: False),
+    ]
+    space = space_of(algorithms, {"ALGORITHM": ["special", "general"]})
+    assert space.default == {"ALGORITHM": "general", "A": 1}
+    with pytest.raises(InputError, match=r"ALGORITHM=special does not run .* add one of: general"):
+        space_of(algorithms, {"ALGORITHM": ["special"]})

@@ -139,9 +139,10 @@ class Space:
         self, offered: Sequence[Algorithm], narrowing: Narrowing
     ) -> dict[str, list[Value]]:
         known: dict[str, dict[str, Value]] = {}
+        # One list of algorithms serves many shapes, so it may name some that this one lacks.
+        if names := [each.name for each in self.kernel.algorithms if each.name]:
+            known[ALGORITHM] = {name.lower(): name for name in names}
         for algorithm in offered:
-            if algorithm.name:
-                known.setdefault(ALGORITHM, {})[algorithm.name.lower()] = algorithm.name
             for parameter in algorithm.parameters:
                 values = parameter.values_for(self.shape, self.device)
                 known.setdefault(parameter.name, {}).update({str(v).lower(): v for v in values})
@@ -154,6 +155,11 @@ class Space:
                 if str(text).lower() not in known[name]:
                     raise unknown(f"value of {name}", text, known[name].values())
                 chosen.setdefault(name, []).append(known[name][str(text).lower()])
+        if ALGORITHM in chosen and not any(each.name in chosen[ALGORITHM] for each in offered):
+            raise InputError(
+                f"ALGORITHM={','.join(map(str, chosen[ALGORITHM]))} does not run {self.shape} on "
+                f"{self.device.label}; add one of: {', '.join(each.name for each in offered)}"
+            )
         return chosen
 
     def _narrowed_grid(self, algorithm: Algorithm, chosen: dict[str, list[Value]]) -> Grid | None:
