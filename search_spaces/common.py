@@ -39,6 +39,11 @@ def precision_define(shape: Shape) -> dict[str, int]:
     return {"PRECISION": 8 * shape.dtype.itemsize}
 
 
+def register_option(limit: int) -> tuple[str, ...]:
+    """NVIDIA's build option for `MAX_REGISTERS`; 0 leaves it out."""
+    return (f"-cl-nv-maxrregcount={limit}",) if limit else ()
+
+
 def aligned_width(shape: Shape, most: int, *multiples: int) -> int:
     """The widest aligned access, up to `most`, to a caller's array at these multiples."""
     most = min(most, ALIGNMENT_BYTES // shape.dtype.itemsize if shape.aligned else 1)

@@ -10,6 +10,7 @@ from .common import (
     ceil_div,
     precision_define,
     real_bytes,
+    register_option,
     round_up,
     scratch_fits,
     sizes_to_cover,
@@ -172,7 +173,7 @@ def options(c: Config, shape: Shape, product: Product, a: Loads, b: Loads) -> tu
         "MDIMAD": c.MDIMAD or _best_loader(c, c.WGD, a),
         "NDIMBD": c.NDIMBD or _best_loader(c, c.WGD_N, b),
     }
-    return (*defines(values), *([f"-cl-nv-maxrregcount={registers}"] if registers else []))
+    return defines(values) + register_option(registers)
 
 
 def product_grid(c: Config, product: Product) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -21,7 +21,15 @@ from tuner.definition import (
     defines,
 )
 
-from .common import ceil_div, precision_define, round_up, scratch_fits, sizes_to_cover, with_offset
+from .common import (
+    ceil_div,
+    precision_define,
+    register_option,
+    round_up,
+    scratch_fits,
+    sizes_to_cover,
+    with_offset,
+)
 
 WARP_ROWS = (16, 32, 48, 64, 96, 128)
 WARP_COLUMNS = (8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 96)
@@ -208,8 +216,7 @@ def plan(c: Config, shape: Shape, device: Device, product: Product, family: Fami
     values["CARRY"] = form.carries(ceil_div(product.steps(form), c.WARPS_K))
     if c.PIPELINE == "ring":
         values |= {"SLOTS": _slots(c, device), "B_REUSED": product.taps > 1}
-    options = defines(values | {"PACK_TOGETHER": together})
-    options += (f"-cl-nv-maxrregcount={limit}",) if limit else ()
+    options = defines(values | {"PACK_TOGETHER": together}) + register_option(limit)
 
     def packing(entry: str, args: Sequence[Argument], items: int, once: bool = False) -> Step:
         return Step(family.source, entry, args, [items], [_PACK_ITEMS], options, once)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tuner.definition import Argument, Config, Constant, Parameter, Scratch, Shape
 
-from ..common import with_offset
+from ..common import aligned_width, with_offset
 from ..matrices import Matrix, factors, matrix
 
 PACKING = [Parameter(f"PACK_{name}", (0, 1), 0, f"1 repacks {name} first") for name in "AB"]
@@ -39,6 +39,10 @@ def operands(shape: Shape) -> tuple[Operand, Operand]:
 
 def result_args(shape: Shape) -> tuple[Argument, ...]:
     return (*with_offset("c"), *factors(shape))
+
+
+def access_width(shape: Shape, stored: Matrix, most: int) -> int:
+    return aligned_width(shape, most, stored.columns, stored.ld, stored.stride)
 
 
 def layout_defines(shape: Shape) -> dict[str, int]:

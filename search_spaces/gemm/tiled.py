@@ -17,11 +17,11 @@ from tuner.definition import (
 )
 
 from .. import tiles
-from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset
-from ..matrices import Matrix, matrix
+from ..common import ceil_div, round_up, scratch_fits, with_offset
+from ..matrices import matrix
 from ..tile_starts import adapted_tiles, ranked_tiles
 from ..tiles import Loads, Product
-from .operands import PACKING, Operand, layout_defines, operands, result_args
+from .operands import PACKING, Operand, access_width, layout_defines, operands, result_args
 
 _PACK_BLOCK = 32
 # A packed copy pays once each of its elements is used this often,
@@ -53,24 +53,20 @@ def _copies_fit(c: Config, shape: Shape, device: Device) -> bool:
     )
 
 
-def _width(shape: Shape, stored: Matrix, most: int) -> int:
-    return aligned_width(shape, most, stored.columns, stored.ld, stored.stride)
-
-
 def _loads(c: Config, shape: Shape, operand: Operand) -> Loads:
     vector, pad = (c.VWMD, c.PADA) if operand.name == "a" else (c.VWND, c.PADB)
     row_alignment = vector if pad else 4  # in local memory, where a load is stored whole
     if operand.is_packed(c):
         return Loads(row_alignment)
     most = 4 if operand.along_k else row_alignment
-    return Loads(_width(shape, operand.stored, most), operand.along_k)
+    return Loads(access_width(shape, operand.stored, most), operand.along_k)
 
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     product, (a, b) = _product(shape), operands(shape)
     source, group = load_source("gemm_tiled.cl"), (tiles.items(c), 1, 1)
     options = tiles.options(c, shape, product, _loads(c, shape, a), _loads(c, shape, b))
-    c_width = _width(shape, matrix(shape, "c"), c.VWND)
+    c_width = access_width(shape, matrix(shape, "c"), c.VWND)
     options += defines(layout_defines(shape) | {"C_WIDTH": c_width})
 
     steps = []
@@ -97,7 +93,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
 def _is_worth_packing(shape: Shape, device: Device, operand: Operand) -> bool:
     results = shape.batch * shape.m * shape.n
     return bool(
-        (operand.along_k or _width(shape, operand.stored, 4) == 1)
+        (operand.along_k or access_width(shape, operand.stored, 4) == 1)
         and results >= _WORTH_PACKING * operand.copies * operand.lines
         and results * shape.k >= _WORTH_A_LAUNCH * device.compute_units
     )

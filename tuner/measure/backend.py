@@ -1,6 +1,6 @@
 """What the tuning loop needs from whatever measures: a device, a recording, a library."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from tuner.definition.plan import Plan
@@ -62,3 +62,8 @@ class Backend(Protocol):
 
     def restart(self) -> None:
         """Discards all state that a candidate could have harmed. Benches stay usable."""
+
+
+def distinct_builds(plans: Iterable[Plan]) -> list[Plan]:
+    """Plans with the same programs are one build, or all builders but one would wait for it."""
+    return list({tuple(plan.programs): plan for plan in plans}.values())

@@ -17,7 +17,7 @@ from tuner.definition.shape import Shape
 from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.errors import InputError
-from tuner.measure.backend import Backend, Bench, CandidateError, Schedule
+from tuner.measure.backend import Backend, Bench, CandidateError, Schedule, distinct_builds
 from tuner.measure.examiner import MOST_RUNS
 
 
@@ -120,7 +120,7 @@ class CombinedBackend:
         self._waiting: dict[Plan, list[Plan]] = {}
         self._failures: dict[Plan, CandidateError] = {}
         self._bench: CombinedBench | None = None
-        self._builds = len(_to_build(space.plan(space.default)))
+        self._builds = len(distinct_builds(_parts(space.plan(space.default))))
 
     @property
     def timing_method(self) -> str:
@@ -130,7 +130,7 @@ class CombinedBackend:
         return math.ceil(max(0, self._inner.vacancies()) / self._builds)
 
     def submit(self, plan: Plan) -> None:
-        self._waiting[plan] = _to_build(plan)
+        self._waiting[plan] = distinct_builds(_parts(plan))
         for part in self._waiting[plan]:
             self._inner.submit(part)
 
@@ -182,11 +182,6 @@ def weighted_mean(members: Sequence[Member], values: Sequence[float]) -> float:
 def _parts(plan: Plan) -> Sequence[Plan]:
     assert isinstance(plan, CombinedPlan)
     return plan.parts
-
-
-def _to_build(plan: Plan) -> list[Plan]:
-    """Parts with the same programs are one build, or all builders but one would wait for it."""
-    return list({tuple(part.programs): part for part in _parts(plan)}.values())
 
 
 def _size(space: Space) -> tuple[int, int]:

@@ -8,13 +8,13 @@ from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.problem import Problem, make_problem
 from tuner.definition.shape import Shape
-from tuner.measure.backend import Backend, CandidateError
+from tuner.measure.backend import Backend, CandidateError, distinct_builds
 
 
 def examine(backend: Backend, kernel: Kernel, params: Params, shapes: Sequence[Shape]) -> None:
     """Raises CandidateError for the first shape that fails."""
     plans = [kernel.plan(params, shape, backend.device) for shape in shapes]
-    for plan in {tuple(plan.programs): plan for plan in plans}.values():
+    for plan in distinct_builds(plans):
         backend.submit(plan)  # built side by side; one that fails does so again below
     while backend.next_built(None):
         pass
