@@ -68,6 +68,14 @@ def test_the_default_is_kept_when_tuning_only_makes_things_slower(tune, tmp_path
     assert "the default is kept" in done.stderr
 
 
+@on_device
+def test_a_default_that_met_no_rival_is_not_said_to_have_won(tune, tmp_path):
+    file = planted.definition_file(tmp_path, source(delay="0"), (1, 2, 3))
+    done = tune(file, "--budget", "0.001s")
+    assert "only the default tried; raise --budget" in done.stderr
+    assert "beat the default" not in done.stderr
+
+
 def test_a_sound_clock_charges_the_launch_gap_for_each_later_step():
     clock = calibrate(lambda schedule: [(1.0, 1.25) for _ in schedule])
     assert clock == Clock("event", 0.25)

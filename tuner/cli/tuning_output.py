@@ -23,7 +23,9 @@ def finish(results: list["Result"], failures: list[str], as_json: bool) -> None:
         key = result.record.key
         where = f" on {key.device.label}" * is_fleet
         which = f"{key.kernel} {pairs(key.shape, ',')}{where}: " * (len(results) > 1)
-        if result.is_default:
+        if result.is_default and result.ending == "budget" and len(result.trials) == 1:
+            note(f"{which}the time ran out with only the default tried; raise --budget")
+        elif result.is_default:
             note(f"{which}no candidate clearly beat the default, so the default is kept")
         if result.ending == "converged":
             note(f"{which}stopped early, as more trials are unlikely to pay; --trials N goes on")
