@@ -1,4 +1,4 @@
-"""python -m benchmarks.tables: rewrites the tables of docs/benchmarks.md from results/.
+"""python -m benchmarks.tables: rewrites the figures of docs/benchmarks.md and the README.
 
 A table stands between `<!-- results/NAME.json -->` and `<!-- end -->`. A result of a kind not
 known here brings its own `table`, whose first row is the header.
@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.headlines import first_run, headlines
+
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGES = (ROOT / "docs" / "benchmarks.md", ROOT / "README.md")
 Table = list[Sequence[object]]
-_BLOCK = re.compile(r"<!-- (results/\S+\.json) -->\n.*?<!-- end -->", re.DOTALL)
+_BLOCK = re.compile(r"<!-- (results/\S+\.json|headlines|first run) -->\n.*?<!-- end -->", re.DOTALL)
 _OURS = "tuner"
 _NAMES = {
     "clblast": "CLBlast",
@@ -25,13 +27,17 @@ _NAMES = {
 
 
 def refreshed(page: str) -> str:
-    def block(match: re.Match[str]) -> str:
-        report = json.loads((ROOT / match[1]).read_text())
-        kind = next((kind for member, kind in _KINDS.items() if member in report), None)
-        text = kind(report) if kind else _markdown(report["table"])
-        return f"<!-- {match[1]} -->\n{text}\n<!-- end -->"
+    return _BLOCK.sub(lambda match: f"<!-- {match[1]} -->\n{_block(match[1])}\n<!-- end -->", page)
 
-    return _BLOCK.sub(block, page)
+
+def _block(name: str) -> str:
+    if name == "first run":
+        return f"```\n{first_run()}```"
+    if name == "headlines":
+        return _markdown([("", ""), *headlines()], alignment="---")
+    report = json.loads((ROOT / name).read_text())
+    kind = next((kind for member, kind in _KINDS.items() if member in report), None)
+    return kind(report) if kind else _markdown(report["table"])
 
 
 def _contest(report: dict[str, Any]) -> str:
@@ -102,13 +108,14 @@ def _rate(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: Table, alignment: str = "---:") -> str:
     header, *rows = table
-    ruler = ["---", *["---:"] * (len(header) - 1)]
+    ruler = ["---", *[alignment] * (len(header) - 1)]
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ruler, *rows))
 
 
 _KINDS = {"geometric_mean": _contest, "share_of_tuned": _nearest, "host_us": _runtime}
 
 if __name__ == "__main__":
-    PAGE.write_text(refreshed(PAGE.read_text()))
+    for path in PAGES:
+        path.write_text(refreshed(path.read_text()))

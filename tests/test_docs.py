@@ -11,9 +11,12 @@ from benchmarks import tables
 each_page = pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
 
 
-def test_the_benchmark_tables_are_those_of_the_results():
-    page = tables.PAGE.read_text()
-    assert tables.refreshed(page) == page
+@pytest.mark.parametrize("page", tables.PAGES, ids=manual.name_of)
+def test_the_figures_are_those_of_the_results(page):
+    text = page.read_text()
+    assert tables.refreshed(text) == text
+    assert tables.refreshed(text.replace("<!-- end", "| 9.99x |\n<!-- end")) == text
+    assert "<!-- end" in text
 
 
 def anchors(page):
