@@ -13,7 +13,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks.output import write_result
+from benchmarks.output import ROOT, write_result
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Field, Shape
 from tuner.definition.space import Space
@@ -30,7 +30,7 @@ from tuner.store.reader import Reader
 from tuner.tuning.job import Effort, Result, key_of
 from tuner.tuning.recorded_space import RecordedSpace
 
-RESULT = Path(__file__).resolve().parents[1] / "results" / "fleet.json"
+RESULT = ROOT / "results" / "fleet.json"
 
 
 class DelayedBackend(RecordedBackend):

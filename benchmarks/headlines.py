@@ -2,10 +2,11 @@
 
 import json
 import statistics
-from pathlib import Path
 from typing import Any
 
-_RESULTS = Path(__file__).resolve().parents[1] / "results"
+from benchmarks.output import ROOT, result_path
+
+_RESULTS = ROOT / "results"
 _MOVERS = ("transpose_pad", "im2col", "col2im", "binary", "prelu")
 _TRIALS = "50"
 
@@ -81,7 +82,7 @@ def _gate() -> tuple[str, str]:
 
 
 def _on_h100(subject: str) -> Any:
-    return json.loads((_RESULTS / f"{subject}-nvidia-h100-80gb-hbm3.json").read_text())
+    return json.loads((ROOT / result_path(subject, "NVIDIA H100 80GB HBM3")).read_text())
 
 
 def _gain(report: dict[str, Any], peer: str) -> str:

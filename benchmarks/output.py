@@ -11,6 +11,8 @@ from tuner.definition import Device
 from tuner.errors import TunerError
 from tuner.files import write_atomically
 
+ROOT = Path(__file__).resolve().parents[1]
+
 
 def device_json(device: Device) -> dict[str, str]:
     return {"name": device.name, "key": device.key, "driver": device.driver}

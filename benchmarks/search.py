@@ -6,15 +6,14 @@ delete one to run that searcher again.
 
 import argparse
 import importlib.metadata
-import json
 import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from benchmarks.output import ROOT, write_result
 from benchmarks.search_chart import chart
 from benchmarks.search_runs import COLD, MISLED, WARM, Contest, Curve
-from benchmarks.tables import ROOT
 
 BUDGETS = (25, 50, 100, 200)
 PEERS = {
@@ -141,7 +140,7 @@ def _mean_and_worst(medians: Medians) -> str:
 
 
 def _write(name: str, report: dict[str, Any]) -> None:
-    (ROOT / "results" / f"{name}.json").write_text(json.dumps(report, indent=2) + "\n")
+    write_result(ROOT / "results" / f"{name}.json", report)
     for row in report["table"]:
         print(*row, sep=" | ")
 

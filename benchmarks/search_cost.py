@@ -1,13 +1,12 @@
 """python -m benchmarks.search_cost SPACE.csv: the time and memory that the sampler itself takes."""
 
 import argparse
-import json
 import resource
 import statistics
 import time
 from pathlib import Path
 
-from benchmarks.tables import ROOT
+from benchmarks.output import ROOT, write_result
 from tuner.definition.kernel import Algorithm, Kernel
 from tuner.definition.parameters import Parameter, Rule
 from tuner.definition.space import Space
@@ -32,8 +31,7 @@ def main() -> None:
     path = parser.parse_args().space
     rows = _on_a_vast_space()  # first, since the peak of memory is the whole process's
     table = [["Processor time and memory", "Measured"], *_on_a_recording(path), *rows]
-    report = json.dumps({"space": path.name, "table": table}, indent=2, ensure_ascii=False)
-    (ROOT / "results" / "search-cost.json").write_text(report + "\n")
+    write_result(ROOT / "results" / "search-cost.json", {"space": path.name, "table": table})
     for row in table:
         print(*row, sep=": ")
 

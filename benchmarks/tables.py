@@ -7,12 +7,11 @@ known here brings its own `table`, whose first row is the header.
 import json
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from benchmarks.headlines import first_run, headlines
+from benchmarks.output import ROOT
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGES = (ROOT / "docs" / "benchmarks.md", ROOT / "README.md")
 Table = list[Sequence[object]]
 _BLOCK = re.compile(r"<!-- (results/\S+\.json|headlines|first run) -->\n.*?<!-- end -->", re.DOTALL)
