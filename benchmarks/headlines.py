@@ -51,7 +51,7 @@ def headlines() -> list[tuple[str, str]]:
         ),
         (
             "Transposes, im2col, col2im, element-wise operators",
-            f"at least {copy:.2f}x the device's copy bandwidth",
+            f"{copy:.2f}x the device's copy bandwidth, on the worst shape",
         ),
         _search(),
         _gate(),
