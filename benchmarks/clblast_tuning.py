@@ -29,10 +29,10 @@ from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
 from tuner.files import write_atomically
-from tuner.formats.shapes import read_shapes
+from tuner.formats.tables.shapes import read_shapes
 
 _THEIRS = "its own tuner"
-_FAMILIES = [name for name in FAMILIES if "pad" not in name]  # only an offset reaches those
+_FAMILIES = ("xconvgemm", "xgemm", "xgemm_direct", "gemm_routine", "copy", "transpose")
 
 
 def main() -> int:

@@ -9,7 +9,7 @@ import pyopencl.array
 from benchmarks import clblast, layout
 from benchmarks.contest import Contender
 from benchmarks.harness import Case, main
-from tuner.ops.unfolding import col2im
+from tuner.ops.convolution import col2im
 
 
 def contenders(case: Case) -> Iterator[Contender]:

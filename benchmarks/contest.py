@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyopencl as cl
 import pyopencl.array
 from numpy.typing import NDArray
 
+from tuner import ops
 from tuner.definition import Work
 
 ROUNDS = 7
@@ -22,14 +24,14 @@ _MAX_BATCH = 400
 
 
 @dataclass(frozen=True)
-class Pace:
+class Schedule:
     batch_seconds: float
     pause_seconds: float
 
 
-GPU_PACE = Pace(0.02, 0.0)
+GPU_PACE = Schedule(0.02, 0.0)
 # A CPU's speed wanders, and the last contender's threads spin for a while before they sleep.
-CPU_PACE = Pace(0.3, 0.2)
+CPU_PACE = Schedule(0.3, 0.2)
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,19 @@ def opencl_contender(
     expected: NDArray[Any],
     dtype: np.dtype[Any],
     work: Work,
+    *,
+    bound: bool = False,
 ) -> Contender:
     """`call` queues one run into the array that it is given, which starts as NaN."""
     out = pyopencl.array.empty(queue, expected.shape, dtype)
     nan = np.full(1, 0xFF, np.uint8)
     cl.enqueue_fill_buffer(queue, out.base_data, nan, 0, out.nbytes)  # type: ignore[arg-type]
     queue.finish()
+    once = ops.bind(call, out) if bound else partial(call, out)
 
     def run(count: int) -> None:
         for _ in range(count):
-            call(out)
+            once()
         queue.finish()
 
     return Contender(name, run, out.get, expected, work)
@@ -68,7 +73,7 @@ def opencl_contender(
 def compete(
     contenders: Sequence[Contender],
     error_limit: float,
-    pace: Pace,
+    pace: Schedule,
     failures: dict[str, str] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Takes turns, so that drift meets all alike.
@@ -114,11 +119,11 @@ def noting(name: str, failures: dict[str, str] | None) -> Iterator[None]:
         failures[name] = f"{type(error).__name__}: {error}".splitlines()[0]
 
 
-def _batch_size(contender: Contender, pace: Pace) -> int:
+def _batch_size(contender: Contender, pace: Schedule) -> int:
     return min(_MAX_BATCH, math.ceil(pace.batch_seconds / _seconds(contender, 1, pace)))
 
 
-def _seconds(contender: Contender, count: int, pace: Pace) -> float:
+def _seconds(contender: Contender, count: int, pace: Schedule) -> float:
     time.sleep(pace.pause_seconds)
     contender.run(max(1, count // 4))  # compiles the first time, and warms caches and clocks
     start = time.perf_counter()

@@ -1,7 +1,7 @@
 """python -m benchmarks.fleet SPACE.csv: how the rate of trials grows with a cluster's workers.
 
 Each Dask worker stands for a machine whose device replays a recorded space, with a fixed delay a
-trial, and gets one search. All else is the product's: stations, search, relay and SQLite file.
+trial, and gets one search. All else is the product's: agents, search, relay and SQLite file.
 """
 
 import argparse
@@ -20,15 +20,15 @@ from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.fleet.cluster import Cluster
 from tuner.fleet.dispatch import Dispatcher
-from tuner.fleet.slots import Slot
+from tuner.fleet.link import Slot
 from tuner.fleet.task import Task
-from tuner.formats.spaces import read_space
+from tuner.formats.tables.spaces import read_space
 from tuner.measure.backend import CandidateError
 from tuner.measure.recorded import RECORDED_DEVICE, RecordedBackend, Recording
 from tuner.store.database import Database
 from tuner.store.reader import Reader
-from tuner.tuning.job import Effort, Result, key_of
-from tuner.tuning.recorded_space import RecordedSpace
+from tuner.tuning.budget import Effort, Result, key_of
+from tuner.tuning.simulation import RecordedSpace
 
 RESULT = ROOT / "results" / "fleet.json"
 
@@ -68,7 +68,7 @@ def own_machine(worker: str) -> list[Slot]:
 
 
 def measure(path: Path, workers: int, trials: int, delay: float) -> tuple[int, float]:
-    """The trials stored, and the seconds from connecting to the last station's end."""
+    """The trials stored, and the seconds from connecting to the last agent's end."""
     from distributed import LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}

@@ -18,7 +18,7 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.execution.launcher import Launcher, allocate
 from tuner.execution.programs import build_program
-from tuner.ops.image_matmul import gemm_image
+from tuner.ops.matmul import gemm_image
 
 _OPENCV: Params = {"SUBGROUP_SIZE": 8, "TILE_M": 32, "TILE_N": 8, "TILE_K": 8}
 _OPENCV |= {"GROUP_M": 1, "GROUP_N": 1, "TURN_A": 0, "TURN_B": 0, "RELAX_WORKGROUP_SIZE": 0}

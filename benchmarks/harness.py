@@ -25,7 +25,7 @@ from tuner.definition import Device, Shape, Work
 from tuner.definition.problem import Problem, make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
-from tuner.formats.shapes import read_shapes
+from tuner.formats.tables.shapes import read_shapes
 
 OURS = "tuner"
 

@@ -28,22 +28,18 @@ def headlines() -> list[tuple[str, str]]:
         for family in ("xconvgemm", "xgemm")
     )
     return [
+        ("Ten convolution layers in fp32, in portable OpenCL C", f"{portable} cuDNN"),
         (
-            f"Ten convolution layers, tuned in {layers['tuning_seconds']:.0f} s",
-            f"{_gain(layers, 'cudnn')} cuDNN and {_gain(layers, 'clblast')} CLBlast",
+            f"The same in bf16x3, tuned in {layers['tuning_seconds']:.0f} s",
+            f"{_gain(layers, 'cudnn')} cuDNN's fp32",
         ),
+        ("The same in tf32; in fp16", f"{tf32} and {fp16} cuDNN at the same precision"),
         (
-            "The same in portable OpenCL C; in tf32; in fp16",
-            f"{portable}, {tf32} and {fp16} cuDNN at the same precision",
+            f"ResNet-50 at batch {model['batch']} in bf16x3, tuned in "
+            f"{model['tuning_seconds']:.0f} s",
+            f"{model['speedup']:.2f}x cuDNN's fp32, over the sum of its convolutions",
         ),
-        (
-            f"ResNet-50 at batch {model['batch']}, tuned in {model['tuning_seconds']:.0f} s",
-            f"{model['speedup']:.2f}x cuDNN, over the sum of its convolutions",
-        ),
-        (
-            "Five matrix products",
-            f"{_gain(products, 'cublas')} cuBLAS and {_gain(products, 'clblast')} CLBlast",
-        ),
+        ("Five matrix products in bf16x3", f"{_gain(products, 'cublas')} cuBLAS's fp32"),
         (
             "CLBlast itself, tuned",
             f"convolutions {convolution[-2]}x stock and {convolution[-1]}x its own tuner's "
@@ -60,12 +56,13 @@ def headlines() -> list[tuple[str, str]]:
 
 def _search() -> tuple[str, str]:
     medians = json.loads((_RESULTS / "search.json").read_text())["medians"]
-    means = {name: statistics.mean(each[_TRIALS].values()) for name, each in medians.items()}
-    ours = means.pop("model")
+    public = medians["random"][_TRIALS]
+    means = {n: statistics.mean(each[_TRIALS][s] for s in public) for n, each in medians.items()}
+    ours, plain = means.pop("model"), means.pop("plain")
     return (
-        "Search, on nine public spaces",
-        f"{ours:.2f} of the optimum in {_TRIALS} trials; the best other tuner finds "
-        f"{max(means.values()):.2f}",
+        "Search, on nine public spaces, with each kernel left out of the choice of settings",
+        f"{ours:.3f} of the optimum in {_TRIALS} trials; a plain Gaussian process finds "
+        f"{plain:.3f}, and the best other tuner {max(means.values()):.3f}",
     )
 
 

@@ -9,7 +9,7 @@ import pyopencl.array
 from benchmarks import clblast, layout
 from benchmarks.contest import Contender
 from benchmarks.harness import Case, main
-from tuner.ops.unfolding import im2col
+from tuner.ops.convolution import im2col
 
 
 def contenders(case: Case) -> Iterator[Contender]:

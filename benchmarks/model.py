@@ -18,19 +18,19 @@ from typing import Any
 import pyopencl as cl
 
 from benchmarks import convgemm, vendor
-from benchmarks.contest import Pace, compete, noting
+from benchmarks.contest import Schedule, compete, noting
 from benchmarks.harness import OURS, Case, entrants, library_versions, start_from_nothing
 from benchmarks.output import device_json, exit_code, write_result
 from tuner.definition.problem import Problem, make_problem
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError
 from tuner.files import write_atomically
-from tuner.model.network import Layer
-from tuner.model.reader import read_network
+from tuner.onnx.network import Layer
+from tuner.onnx.reader import Options, read_network
 
 PEER = "cudnn"
-_UNWANTED = ["clblast", "copy", "numpy_sgemm"]
-_PACE = Pace(0.015, 0.0)
+_UNWANTED = ["clblast", "copy", "onnxruntime"]
+_PACE = Schedule(0.015, 0.0)
 Report = dict[str, Any]
 
 
@@ -53,7 +53,7 @@ def main() -> int:
 
 def _benchmark(arguments: argparse.Namespace) -> Report:
     """The file is written before the first contest and after each, so a crash loses little."""
-    network = read_network(arguments.model, arguments.batch)
+    network = read_network(arguments.model, Options(arguments.batch, plain=True))
     layers = [layer for layer in network.layers if layer.kernel.name == "convgemm"]
     local = select_device(arguments.device)
     device = local.description
@@ -102,7 +102,7 @@ def _benchmark(arguments: argparse.Namespace) -> Report:
 
 def _tune(arguments: argparse.Namespace) -> tuple[Report, float]:
     """If it fails part of the way, what it stored is still timed."""
-    command = [sys.executable, "-m", "tuner", "model", str(arguments.model), "--json"]
+    command = [sys.executable, "-m", "tuner", "model", str(arguments.model), "--plain", "--json"]
     command += [f"--{name}={getattr(arguments, name)}" for name in ("batch", "budget", "device")]
     started = time.perf_counter()
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)

@@ -17,9 +17,9 @@ from tuner.definition.shape import parse_pairs
 from tuner.definition.space import Space
 from tuner.errors import TunerError
 from tuner.measure.backend import Backend, CandidateError
-from tuner.measure.examiner import Examiner
-from tuner.measure.far import select_target
-from tuner.measure.opencl import Limits
+from tuner.measure.evaluator import Evaluator
+from tuner.measure.remote import select_target
+from tuner.measure.workers import Limits
 from tuner.tuning.session import backend_on
 
 ROUNDS = 21
@@ -59,7 +59,7 @@ def _benchmark(worker: Path, choice: str) -> dict[str, Any]:
     spaces = [_space(*case, device) for case in (_CPU_CASES if device.is_cpu else _GPU_CASES)]
     plans = [space.plan(space.default) for space in spaces]
     with ExitStack() as resources:
-        backends = [resources.enter_context(backend_on([], t, Limits())) for t in targets]
+        backends = [resources.enter_context(backend_on(None, t, Limits())) for t in targets]
         for backend in backends:  # in turn, so that the driver's cache serves the second
             for plan in plans:
                 backend.submit(plan)
@@ -92,7 +92,7 @@ def _compare(backends: Sequence[Backend], space: Space, plan: Plan) -> dict[str,
         errors = [bench.check(plan) for bench in benches]
         [first_ms] = benches[0].time([(plan, 2)])
         # With two runs or more a worker warms up first, which hides the change of context.
-        runs = max(2, Examiner(backends[0], benches[0]).runs_per_sample(first_ms))
+        runs = max(2, Evaluator(backends[0], benches[0]).runs_per_sample(first_ms))
         rounds = [[bench.time([(plan, runs)])[0] for bench in benches] for _ in range(ROUNDS)]
     python_ms, native_ms = map(statistics.median, zip(*rounds, strict=True))
     return {

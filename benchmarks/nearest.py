@@ -23,8 +23,7 @@ from tuner.definition import Kernel, Shape
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
-from tuner.formats.shapes import read_shapes
-from tuner.runtime.queues import state_of
+from tuner.formats.tables.shapes import read_shapes
 
 
 def main() -> int:
@@ -89,11 +88,11 @@ def _timings(
     kernel: Kernel, shape: Shape, databases: dict[str, Path], queue: cl.CommandQueue
 ) -> dict[str, dict[str, Any]]:
     timings, device = compete_databases(kernel, shape, databases, queue), describe(queue.device)
-    for (name, db), ran in zip(databases.items(), state_of(queue).calls.values(), strict=True):
+    for name, db in databases.items():
         choice = lookup(kernel, shape.canonical, device=device, db=db)
         timings[name] |= {
             "share": round(timings["tuned"]["time_ms"] / timings[name]["time_ms"], 3),
-            "match": choice.match if choice.plan.hash == ran.launcher.plan.hash else "not built",
+            "match": choice.match,
             "from": choice.record and choice.record.key.shape,
             "params": choice.params,
         }

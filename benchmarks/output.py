@@ -1,6 +1,7 @@
 """How a benchmark ends: its result file, or one line on why there is none."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
@@ -19,7 +20,7 @@ def device_json(device: Device) -> dict[str, str]:
 
 
 def result_path(subject: str, device_name: str) -> Path:
-    device = "-".join(device_name.lower().replace("/", " ").split())
+    device = "-".join(re.sub(r"\((r|tm)\)|/", " ", device_name.lower()).split())
     return Path("results") / f"{subject}-{device}.json"
 
 

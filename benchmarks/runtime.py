@@ -1,4 +1,4 @@
-"""python -m benchmarks.runtime: the runtime's host time and start-up, and a large database."""
+"""python -m benchmarks.runtime: the runtime's start-up, and a large database."""
 
 import argparse
 import itertools
@@ -15,19 +15,16 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyopencl as cl
-from pyopencl.array import to_device
 
 from benchmarks.output import result_path, write_result
-from tuner import lookup, ops
+from tuner import lookup
 from tuner.definition import Device
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import canonical_json
 from tuner.definition.space import Space
-from tuner.runtime.queues import default_queue, state_of
+from tuner.runtime.queues import default_queue
 from tuner.store.database import Database
 from tuner.store.records import Key, Record
 from tuner.store.writer import compact_json
@@ -61,7 +58,6 @@ def main() -> int:
         report = {
             "device": name.strip(),
             "load_average": round(os.getloadavg()[0], 2),
-            "host_us": _host_times(),
             "start_s": _start_times(),
             "large_database": _large_database(large),
         }
@@ -74,40 +70,6 @@ def _seconds(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
-
-
-def _host_times() -> dict[str, dict[str, float]]:
-    sizes = {
-        "convgemm": [(1, 8, 16, 16), (8, 8, 3, 3)],
-        "gemm": [(32, 32), (32, 32)],
-        "binary": [(1024,), (1024,)],
-        "prelu": [(1, 8, 16, 16), (8,)],
-        "transpose": [(32, 32)],
-    }
-    return {name: _host_time(getattr(ops, name), shapes) for name, shapes in sizes.items()}
-
-
-def _host_time(function: Any, shapes: Any) -> dict[str, float]:
-    """The peer launches the same kernels with their arguments already set. The queue is held
-    back meanwhile, so that a CPU device does not compete with the host."""
-    queue = cl.CommandQueue(default_queue().context)
-    inputs = [to_device(queue, np.ones(shape, np.float32)) for shape in shapes]
-    out = function(*inputs)
-    launches = next(iter(state_of(queue).calls.values())).launcher._launches
-
-    def bare() -> None:
-        for kernel, size, group in launches:
-            cl.enqueue_nd_range_kernel(queue, kernel, size, group)
-
-    calls: dict[str, Any] = {"bare": bare, "tuner": partial(function, *inputs, out=out)}
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _, (name, call) in itertools.product(range(20), calls.items()):
-        gate = cl.UserEvent(queue.context)
-        cl.enqueue_barrier(queue, wait_for=[gate])
-        samples[name] += [_seconds(call) * 1e6 for _ in range(100)]
-        gate.set_status(cl.command_execution_status.COMPLETE)
-        queue.finish()
-    return _difference(samples, 1)
 
 
 def _start_times() -> dict[str, float]:
@@ -177,7 +139,7 @@ def fill(path: Path) -> None:
         key, params, plan, plan.hash, *times, 1e-7, "host", 1, 1, 1, "2026-01-01T00:00:00Z"
     )
     with Database(path) as database:
-        database.journal(key, kernel.fields).save(record, None)
+        database.trial_store(key, kernel.fields).save(record, None)
     with closing(sqlite3.connect(path)) as raw, raw:
         raw.row_factory = sqlite3.Row
         problem, row = (

@@ -20,7 +20,7 @@ from benchmarks.databases import compete_databases
 from benchmarks.output import write_result
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
-from tuner.formats.shapes import read_shapes
+from tuner.formats.tables.shapes import read_shapes
 
 
 def main() -> int:

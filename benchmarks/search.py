@@ -1,146 +1,237 @@
 """python -m benchmarks.search FOLDER: our sampler beside its peers, on recorded spaces.
 
-Needs the `benchmark` dependency group. Curves are kept in `--cache`, a folder for each searcher:
-delete one to run that searcher again.
+FOLDER holds public spaces, named KERNEL__DEVICE.csv; those in benchmarks/spaces are added. Each
+kernel is scored with the settings that are best on the other kernels.
 """
 
 import argparse
 import importlib.metadata
+import json
 import statistics
 import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.output import ROOT, write_result
 from benchmarks.search_chart import chart
-from benchmarks.search_runs import COLD, MISLED, WARM, Contest, Curve
+from benchmarks.search_peers import STRATEGIES, KernelTuner, plain_process
+from tuner.formats.tables.spaces import read_space
+from tuner.search.model import ModelSampler, Settings
+from tuner.search.priors import Prior
+from tuner.search.samplers import SAMPLERS
+from tuner.tuning.simulation import Simulation
 
 BUDGETS = (25, 50, 100, 200)
-PEERS = {
+_TRENDING = Settings(trend=0.5)
+CANDIDATES = {
+    "a trend": _TRENDING,
+    "a trend, and a longer opening": replace(_TRENDING, opening=14),
+    "a trend, and any sizes at first": replace(_TRENDING, evenness=0),
+    "the tuner's own": Settings(),
+    "a trend, and less exploration": replace(_TRENDING, daring=1),
+    "a trend, and slow trials told apart": replace(_TRENDING, floor=0),
+}
+SLOW_PEERS = {
     "bayes_opt": "Kernel Tuner, Bayesian",
     "hybrid_vndx": "Kernel Tuner, HybridVNDX",
     "genetic_algorithm": "Kernel Tuner, genetic",
     "tpe": "Optuna TPE",
     "random": "Random",
 }
-LABELS = {COLD: "This tuner", **PEERS}
-# Ours ends with a descent, so each budget is a run of its own. A peer's short run is the start of
-# its long one.
-RUNS = [
-    *((peer, BUDGETS[-1]) for peer in reversed(PEERS)),
-    *((COLD, trials) for trials in BUDGETS),
-    (WARM, 25),
-    (MISLED, 100),
-]
-Medians = dict[str, float]
+LABELS = {"model": "This tuner", "plain": "A plain Gaussian process", **SLOW_PEERS}
+_NOISE, _BUILDS = 0.03, 8
+_RESULTS = ROOT / "results"
+
+Curves = dict[str, list[list[float]]]
+"""For each space and seed, the fraction of the optimum after each trial."""
+Medians = dict[str, dict[str, float]]
+"""By the number of trials, and then by space."""
+_recording = cache(read_space)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Compare searchers on recorded spaces.")
-    parser.add_argument("folder", type=Path, help="of files named KERNEL__DEVICE.csv")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=15)
-    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "search-curves"))
     parser.add_argument(
-        "--only", nargs="*", metavar="SEARCHER:TRIALS", help="run just these; report what is cached"
+        "--peers",
+        action="store_true",
+        help="also run the slow peers (needs the benchmark group); else their stored figures stay",
     )
     arguments = parser.parse_args()
-    contests = [Contest(path, arguments.cache) for path in sorted(arguments.folder.glob("*.csv"))]
-    if not contests:
+    if not (public := sorted(arguments.folder.glob("*.csv"))):
         parser.error(f"{arguments.folder} holds no CSV file")
-    chosen = [(name, int(n)) for name, n in (word.split(":") for word in arguments.only or [])]
-    for searcher, trials in RUNS if arguments.only is None else chosen:
-        for contest in contests:
-            print(searcher, trials, contest.name, flush=True)
-            contest.run(searcher, trials, arguments.seeds)
-    _write("search", _overall(contests))
-    _write("search-spaces", _by_space(contests))
-    lines = {label: _mean_curve(contests, searcher) for searcher, label in LABELS.items()}
+    paths = [*public, *sorted((ROOT / "benchmarks" / "spaces").glob("*.csv.gz"))]
+    report = json.loads((_RESULTS / "search.json").read_text())
+    with ProcessPoolExecutor() as pool:
+
+        def run(search: Callable[[Path, int], list[float]], spaces: Sequence[Path]) -> Curves:
+            found = pool.map(partial(_repeated, search, arguments.seeds), spaces)
+            return dict(zip(map(_name, spaces), found, strict=True))
+
+        tried = {name: run(partial(_ours, each), paths) for name, each in CANDIDATES.items()}
+        chosen = {kernel: _best_without(kernel, tried) for kernel in map(_kernel, paths)}
+        left_out = {_name(path): tried[chosen[_kernel(path)]][_name(path)] for path in paths}
+        settings = {kernel: CANDIDATES[name] for kernel, name in chosen.items()}
+        medians = report["medians"] | {"model": _medians(left_out)}
+        for peer in ("plain", *(SLOW_PEERS if arguments.peers else ())):
+            medians[peer] = _medians(
+                run(partial(_peer, peer), paths if peer == "plain" else public)
+            )
+        paired = [path for path in paths if _siblings(path)]
+        others = {
+            "50, noisy": run(partial(_noisy, settings), paths),
+            "25, warm": run(partial(_warm, settings, False), paired),
+            "100, misled": run(partial(_warm, settings, True), paired),
+        }
+    if arguments.peers:
+        report["versions"] = {n: importlib.metadata.version(n) for n in report["versions"]}
+    names = list(map(_name, public))
+    table = _overall(medians, names)
+    _write("search", {"versions": report["versions"], "medians": medians, "table": table})
+    _write("search-spaces", _by_space(medians, others, chosen))
+    _write("search-settings", _by_candidate(tried, chosen))
+    lines = {
+        label: {n: statistics.mean(medians[key][str(n)][name] for name in names) for n in BUDGETS}
+        for key, label in LABELS.items()
+    }
     (ROOT / "docs" / "search-curves.svg").write_text(chart(lines))
 
 
-def fractions(contest: Contest, searcher: str, trials: int) -> list[float]:
-    """One for each seed. A search that ends early keeps what it has found."""
-    return [curve[:trials][-1] for curve in _curves(contest, searcher, trials)]
+def _name(path: Path) -> str:
+    return path.name.partition(".")[0]
 
 
-def _curves(contest: Contest, searcher: str, trials: int) -> list[Curve]:
-    """Each seed's longest run, of those that can stand for `trials`."""
-    lengths = [n for n in reversed(BUDGETS) if n >= trials] if searcher in PEERS else [trials]
-    curves: list[Curve] = []
-    for length in lengths:
-        curves += contest.curves(searcher, length)[len(curves) :]
-    return curves
+def _kernel(space: Path | str) -> str:
+    return Path(space).name.partition("__")[0]
 
 
-def _medians(contests: list[Contest], searcher: str, trials: int) -> Medians:
-    found = {contest.name: fractions(contest, searcher, trials) for contest in contests}
-    return {name: round(statistics.median(each), 4) for name, each in found.items() if each}
+def _siblings(path: Path) -> list[Path]:
+    return sorted(set(path.parent.glob(f"{_kernel(path)}__*")) - {path})
 
 
-def _mean_curve(contests: list[Contest], searcher: str) -> dict[int, float]:
-    """Only from runs with all their seeds, so that no line bends for lack of some."""
-    seeds = _seeds(contests, searcher, BUDGETS[0])
-    last = max((n for n in BUDGETS if _seeds(contests, searcher, n) == seeds > 0), default=0)
-    curves = [_curves(contest, searcher, last) for contest in contests]
+def _repeated(
+    search: Callable[[Path, int], list[float]], seeds: int, path: Path
+) -> list[list[float]]:
+    return [search(path, seed) for seed in range(seeds)]
+
+
+@cache
+def _simulation(path: Path, noise: float = 0.0, builds: int = 1) -> Simulation:
+    return Simulation(_recording(path), noise, builds)
+
+
+def _sampler(settings: Settings) -> str:
+    SAMPLERS["candidate"] = partial(ModelSampler, settings=settings)
+    return "candidate"
+
+
+def _ours(settings: Settings, path: Path, seed: int) -> list[float]:
+    return _simulation(path).run(BUDGETS[-1], seed, _sampler(settings), until_optimum=True).curve
+
+
+def _noisy(settings: dict[str, Settings], path: Path, seed: int) -> list[float]:
+    simulation = _simulation(path, _NOISE, _BUILDS)
+    return [simulation.run(50, seed, _sampler(settings[_kernel(path)])).fraction]
+
+
+def _warm(settings: dict[str, Settings], misled: bool, path: Path, seed: int) -> list[float]:
+    priors = [_shuffled(each, seed) if misled else each for each in _priors(path)]
+    sampler, trials = _sampler(settings[_kernel(path)]), 100 if misled else 25
+    return [_simulation(path).run(trials, seed, sampler, priors, until_optimum=True).fraction]
+
+
+@cache
+def _priors(path: Path) -> list[Prior]:
+    return _simulation(path).priors(list(map(_recording, _siblings(path))))
+
+
+def _shuffled(prior: Prior, seed: int) -> Prior:
+    order = np.random.default_rng(seed).permutation(len(prior)).tolist()
+    return [(params, prior[other][1]) for (params, _), other in zip(prior, order, strict=True)]
+
+
+def _peer(name: str, path: Path, seed: int) -> list[float]:
+    if name == "plain":
+        return list(plain_process(_recording(path), BUDGETS[-1], seed))
+    if name not in STRATEGIES:
+        return _simulation(path).run(BUDGETS[-1], seed, name, until_optimum=True).curve
+    with tempfile.TemporaryDirectory() as folder:
+        peer = KernelTuner(_recording(path), Path(folder, "cache.json"))
+        return peer.curve(name, BUDGETS[-1], seed)
+
+
+def _score(curves: Curves, without: str = "") -> float:
+    """Each kernel counts once. The mean over seeds and budgets is steadier than a median."""
+    by_kernel: dict[str, list[float]] = {}
+    for space, runs in curves.items():
+        found = (curve[:trials][-1] for curve in runs for trials in range(25, 101, 5))
+        by_kernel.setdefault(_kernel(space), []).extend(found)
+    return statistics.fmean(statistics.fmean(v) for k, v in by_kernel.items() if k != without)
+
+
+def _best_without(kernel: str, tried: dict[str, Curves]) -> str:
+    return max(tried, key=lambda name: _score(tried[name], kernel))
+
+
+def _medians(curves: Curves) -> Medians:
+    """A search that ends early keeps what it has found."""
     return {
-        trials: statistics.mean(
-            statistics.median(curve[:trials][-1] for curve in each) for each in curves
-        )
-        for trials in range(5, last + 1, 5)
+        str(trials): {
+            space: round(statistics.median(curve[:trials][-1] for curve in runs), 4)
+            for space, runs in curves.items()
+        }
+        for trials in BUDGETS
     }
 
 
-def _seeds(contests: list[Contest], searcher: str, trials: int) -> int:
-    return min(len(_curves(contest, searcher, trials)) for contest in contests)
+def _mean_and_worst(values: Sequence[float]) -> str:
+    return f"{statistics.mean(values):.3f} / {min(values):.3f}"
 
 
-def _overall(contests: list[Contest]) -> dict[str, Any]:
-    table = [["Mean / worst space", *(f"{trials} trials" for trials in BUDGETS)]]
-    seeds = {s: {n: _seeds(contests, s, n) for n in BUDGETS} for s in LABELS}
-    medians = {s: {n: _medians(contests, s, n) for n in BUDGETS} for s in LABELS}
-    most = max(max(each.values()) for each in seeds.values())
-    for searcher, label in LABELS.items():
-        cells = [
-            _mean_and_worst(medians[searcher][trials]) + f" ({count} seeds)" * (count < most)
-            if count
-            else "not run"
-            for trials, count in seeds[searcher].items()
+def _overall(medians: dict[str, Medians], spaces: list[str]) -> list[list[str]]:
+    rows = (
+        [label, *(_mean_and_worst([each[s] for s in spaces]) for each in medians[key].values())]
+        for key, label in LABELS.items()
+    )
+    return [["Mean / worst space", *(f"{trials} trials" for trials in BUDGETS)], *rows]
+
+
+def _by_space(
+    medians: dict[str, Medians], others: dict[str, Curves], chosen: dict[str, str]
+) -> dict[str, Any]:
+    columns = {trials: medians["model"][trials] for trials in ("25", "50", "100")}
+    columns |= {f"{trials}, plain": medians["plain"][trials] for trials in ("25", "50", "100")}
+    columns |= {title: _medians(curves)["25"] for title, curves in others.items()}
+    rows = (
+        [
+            space.replace("__", ", ")
+            .replace("_", " ")
+            .replace("intel-xeon-processor-intel", "Xeon"),
+            *(f"{each[space]:.3f}" if space in each else "" for each in columns.values()),
         ]
-        table.append([label, *cells])
-    versions = {name: importlib.metadata.version(name) for name in ("kernel_tuner", "optuna")}
-    return {"versions": versions, "seeds": seeds, "medians": medians, "table": table}
+        for space in columns["25"]
+    )
+    means = ["**mean**", *(f"**{statistics.mean(c.values()):.3f}**" for c in columns.values())]
+    return {"medians": columns, "chosen": chosen, "table": [["Trials", *columns], *rows, means]}
 
 
-def _by_space(contests: list[Contest]) -> dict[str, Any]:
-    runs = {
-        "25, cold": (COLD, 25),
-        "25, warm": (WARM, 25),
-        "50, cold": (COLD, 50),
-        "100, cold": (COLD, 100),
-        "100, misled": (MISLED, 100),
-    }
-    columns = {title: _medians(contests, *run) for title, run in runs.items()}
-    peers = [_medians(contests, peer, 100) for peer in PEERS]
-    columns["100, that space's best peer"] = {
-        contest.name: max(each.get(contest.name, 0) for each in peers) for contest in contests
-    }
-    table = [["Trials", *columns]]
-    for contest in contests:
-        cells = [f"{c[contest.name]:.3f}" if contest.name in c else "" for c in columns.values()]
-        table.append([contest.name.replace("__", ", ").replace("_", " "), *cells])
-    paired = [contest.name for contest in contests if contest.siblings]
-    shared = ({name: c[name] for name in paired if name in c} for c in columns.values())
-    table.append([f"**the {len(paired)} with siblings**", *map(_mean_and_worst, shared)])
-    return {"medians": columns, "table": table}
-
-
-def _mean_and_worst(medians: Medians) -> str:
-    values = medians.values()
-    return f"{statistics.mean(values):.3f} / {min(values):.3f}" if values else ""
+def _by_candidate(tried: dict[str, Curves], chosen: dict[str, str]) -> dict[str, Any]:
+    rows = (
+        [name, f"{_score(curves):.3f}", list(chosen.values()).count(name)]
+        for name, curves in tried.items()
+    )
+    return {"table": [["Settings", "Score on all kernels", "Chosen, times"], *rows]}
 
 
 def _write(name: str, report: dict[str, Any]) -> None:
-    write_result(ROOT / "results" / f"{name}.json", report)
+    write_result(_RESULTS / f"{name}.json", report)
     for row in report["table"]:
         print(*row, sep=" | ")
 

@@ -5,7 +5,7 @@ from html import escape
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 620, 30, 300
 _LEAST, _MOST_TRIALS = 0.5, 200
-_COLOURS = ("#000000", "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#888888")
+_COLOURS = ("#000000", "#e69f00", "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#888888")
 
 
 def chart(lines: Mapping[str, Mapping[int, float]]) -> str:
@@ -23,11 +23,11 @@ def chart(lines: Mapping[str, Mapping[int, float]]) -> str:
         parts.append(f'<path d="M{_LEFT} {y}H{_RIGHT}" stroke="#ddd"/>')
         parts.append(_text(_LEFT - 8, y + 4, f"{tenths / 10:.1f}", "end"))
     parts += [_text(_x(n), _BOTTOM + 18, str(n), "middle") for n in range(0, _MOST_TRIALS + 1, 25)]
-    parts.append('<rect x="405" y="178" width="215" height="116" fill="#fff"/>')
+    parts.append('<rect x="405" y="160" width="215" height="134" fill="#fff"/>')
     for index, ((label, line), colour) in enumerate(zip(lines.items(), _COLOURS, strict=False)):
         pen = f'fill="none" stroke="{colour}" stroke-width="{1.5 if index else 3}"'
         points = " ".join(f"{_x(n)},{_y(value)}" for n, value in line.items() if value >= _LEAST)
-        y = 191 + 18 * index
+        y = 173 + 18 * index
         parts.append(f'<polyline points="{points}" {pen}/><path d="M415 {y}h24" {pen}/>')
         parts.append(_text(446, y + 4, label, "start"))
     return "\n".join([*parts, "</svg>\n"])

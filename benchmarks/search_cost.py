@@ -10,7 +10,7 @@ from benchmarks.output import ROOT, write_result
 from tuner.definition.kernel import Algorithm, Kernel
 from tuner.definition.parameters import Parameter, Rule
 from tuner.definition.space import Space
-from tuner.formats.spaces import read_space
+from tuner.formats.tables.spaces import read_space
 from tuner.measure.recorded import RECORDED_DEVICE, recorded_plan
 from tuner.search.model import Settings
 from tuner.search.searcher import Searcher
@@ -42,7 +42,7 @@ def _on_a_recording(path: Path) -> list[list[str]]:
 
     def ms_a_trial(sampler: str | None, seed: int) -> float:
         start = time.process_time()
-        trials = simulation.run(_TRIALS, seed, sampler)
+        trials = simulation.run(_TRIALS, seed, sampler).trials
         return (time.process_time() - start) * 1e3 / len(trials)
 
     ours, random = (

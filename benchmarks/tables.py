@@ -21,7 +21,8 @@ _NAMES = {
     "cudnn": "cuDNN",
     "cublas": "cuBLAS",
     "pytorch": "PyTorch",
-    "numpy_sgemm": "NumPy sgemm",
+    "numpy": "OpenBLAS",
+    "onnxruntime": "ONNX Runtime",
 }
 
 
@@ -82,9 +83,8 @@ def _nearest(report: dict[str, Any]) -> str:
 
 def _runtime(report: dict[str, Any]) -> str:
     large = report["large_database"]
-    costs: Table = [["Host time", "pyopencl", "tuner", "More"]]
-    costs += [[f"`ops.{name}`, µs", *each.values()] for name, each in report["host_us"].items()]
-    costs.append(["A new process, to its first result, s", *report["start_s"].values()])
+    costs: Table = [["Time, s", "pyopencl", "tuner", "More"]]
+    costs.append(["A new process, to its first result", *report["start_s"].values()])
     lookups: Table = [
         [f"{large['records']:,} records and {large['trials']:,} trials", "Time"],
         ["Exact lookup of a new shape", f"{large['exact_ms']} ms"],
@@ -94,6 +94,20 @@ def _runtime(report: dict[str, Any]) -> str:
         ["The first `tune show` after a definition changes", f"{large['first_show_s']} s"],
     ]
     return f"{_markdown(costs)}\n\n{_markdown(lookups)}"
+
+
+def _calls(report: dict[str, Any]) -> str:
+    table: Table = [["Host time, µs", "pyopencl", "Bound call", "x pyopencl", "Ordinary call"]]
+    for name, times in report["host_us"].items():
+        bare, bound, ordinary = times.values()
+        cells = f"{bare:.1f}", f"{bound:.1f}", f"{bound / bare:.2f}", f"{ordinary:.1f}"
+        table.append([f"`ops.{name}`", *cells])
+    return (
+        f"{_markdown(table)}\n\n"
+        "The {sizes} sizes needed {compiles} compilations, which took {compiling_ms:,.0f} ms. "
+        "Each other first call added {median_ms} ms at the median and {most_ms} ms at most; "
+        "{over_1_ms} added over 1 ms."
+    ).format_map(report["new_sizes"])
 
 
 def _figure(timing: dict[str, Any] | None, rate: str, with_error: bool) -> str:
@@ -113,7 +127,12 @@ def _markdown(table: Table, alignment: str = "---:") -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ruler, *rows))
 
 
-_KINDS = {"geometric_mean": _contest, "share_of_tuned": _nearest, "host_us": _runtime}
+_KINDS = {
+    "geometric_mean": _contest,
+    "share_of_tuned": _nearest,
+    "start_s": _runtime,
+    "host_us": _calls,
+}
 
 if __name__ == "__main__":
     for path in PAGES:

@@ -1,6 +1,8 @@
-"""Peers outside OpenCL: NVIDIA's libraries through PyTorch, and NumPy's BLAS."""
+"""Peers outside OpenCL: NVIDIA's libraries through PyTorch, ONNX Runtime and NumPy's BLAS."""
 
 import importlib.util
+import os
+import timeit
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +13,6 @@ from benchmarks.contest import Contender
 from tuner.definition import Device, Work
 
 _CALLS_PER_GRAPH = 10
-_SGEMM_SIZE = 1024
 
 
 def import_torch(device: Device) -> Any:
@@ -42,9 +43,14 @@ def graph_contender(
     inputs: Sequence[NDArray[Any]],
     expected: NDArray[Any],
     work: Work,
+    repeats: int = 1,
 ) -> Contender:
-    """Replays a CUDA graph: call by call, Python's overhead would be charged to the peer."""
-    tensors = [torch.from_numpy(array.copy()).cuda() for array in inputs]
+    """Replays a CUDA graph: call by call, Python's overhead would be charged to the peer.
+
+    One `call` does the work `repeats` times.
+    """
+    dtype = getattr(torch, inputs[0].dtype.name)  # it takes no bfloat16 from NumPy
+    tensors = [torch.from_numpy(a.copy().view(np.uint8)).view(dtype).cuda() for a in inputs]
     for _ in range(3):
         call(*tensors)
     torch.cuda.synchronize()
@@ -59,16 +65,49 @@ def graph_contender(
             graph.replay()
         torch.cuda.synchronize()
 
-    return Contender(name, run, lambda: tensors[-1].cpu().numpy(), expected, work, _CALLS_PER_GRAPH)
+    def result() -> Any:
+        return tensors[-1].double().cpu().numpy()
+
+    return Contender(name, run, result, expected, work, _CALLS_PER_GRAPH * repeats)
 
 
-def numpy_sgemm() -> Contender:
-    """Not the same problem: a yardstick for the arithmetic that this CPU can do."""
-    a, b, c = np.random.default_rng(0).uniform(-1, 1, (3, _SGEMM_SIZE, _SGEMM_SIZE)).astype("f4")
+def fastest(*forms: Contender) -> Contender:
+    return min(forms, key=lambda form: min(timeit.repeat(lambda: form.run(5), number=1, repeat=5)))
+
+
+def onnx_runtime(
+    operator: str,
+    x: NDArray[Any],
+    weights: Sequence[NDArray[Any]],
+    expected: NDArray[Any],
+    work: Work,
+    copies: int = 1,
+    **node: Any,
+) -> Contender:
+    """Nodes whose weights are constants, so that they are repacked outside their time."""
+    import onnxruntime
+    from onnx import TensorProto, helper, numpy_helper
+
+    names = {f"y{copy}": [f"w{copy}.{at}" for at in range(len(weights))] for copy in range(copies)}
+    graph = helper.make_graph(
+        [helper.make_node(operator, ["x", *own], [y], **node) for y, own in names.items()],
+        "layer",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+        [helper.make_tensor_value_info(y, TensorProto.FLOAT, expected.shape) for y in names],
+        [each for own in names.values() for each in map(numpy_helper.from_array, weights, own)],
+    )
+    opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = os.cpu_count()
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    binding, ys = session.io_binding(), np.empty((copies, *expected.shape), np.float32)
+    binding.bind_cpu_input("x", x)
+    for name, y in zip(names, ys, strict=True):
+        binding.bind_output(name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
 
     def run(count: int) -> None:
         for _ in range(count):
-            np.matmul(a, b, out=c)
+            session.run_with_iobinding(binding)
 
-    work = Work(2 * _SGEMM_SIZE**3, 3 * a.nbytes)
-    return Contender("numpy_sgemm", run, lambda: c, a.astype("f8") @ b.astype("f8"), work)
+    return Contender("onnxruntime", run, lambda: ys[-1], expected, work, copies)

@@ -62,6 +62,10 @@ inline int multiply(cl_device_id device, const tuned::Choice& choice, Sizes size
 
   auto gemm = tuned::Executor::build(context.get(), device, *choice.plan);
   if (!gemm) return fail(gemm.error().message);
+  if (choice.plan->sizing) {  // it was tuned for a range of sizes
+    const tuned::Status sized = gemm->resize({{"m", sizes.m}, {"n", sizes.n}, {"k", sizes.k}});
+    if (!sized) return fail(sized.error().message);
+  }
   const tuned::Status bound = gemm->bind({{"a", a_buffer.get()},
                                           {"b", b_buffer.get()},
                                           {"c", c_buffer.get()},

@@ -1,20 +1,24 @@
 """out = a OP b, element by element, on NCHW, C4 and C16 tensors."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.definition import EXACT, Field, Kernel, Shape, Tolerance
+from tuner.definition import EXACT, Field, InputError, Kernel, Shape, Tolerance
 
-from .common import ALIGNED, pick, trial_offsets
-from .elementwise import layouts
-from .elementwise.operands import COMPARISONS, Operands
-from .elementwise.subgroup import subgroup_algorithm
-from .elementwise.vector import vector_algorithm
+from .shared.common import ALIGNED, pick, trial_offsets
+from .shared.elementwise import layouts
+from .shared.elementwise.broadcast import broadcast_algorithm
+from .shared.elementwise.operands import COMPARISONS, Operands
+from .shared.elementwise.subgroup import subgroup_algorithm
+from .shared.elementwise.vector import vector_algorithm
 
 _NAMES = ("a", "b", "out")
+_AXES = ("none", *("".join(axes) for n in range(1, 5) for axes in combinations("nchw", n)))
 _EDGE_INTEGERS = (0, 1, -1, 2**31 - 1, -(2**31))
 
 
@@ -51,12 +55,15 @@ _OPERATORS: dict[str, Callable[[NDArray[Any], NDArray[Any]], Any]] = {
 
 def _operands(shape: Shape) -> Operands:
     tensors = {name: layouts.tensor(shape, name) for name in _NAMES}
+    for name in "ab":
+        if (axes := shape[f"{name}_repeats"]) != "none":
+            tensors[name] = replace(tensors[name], repeats=axes)
     return Operands(shape, tensors, shape.op, shape.relu)
 
 
 def _values(shape: Shape, name: str, rng: np.random.Generator) -> Any:
     """Ties for comparisons, edges for integers, and no NaN from the rest; None for the usual."""
-    sizes = layouts.tensor(shape, name).sizes
+    sizes = _operands(shape).tensors[name].sizes
     if shape.op in COMPARISONS:
         return rng.integers(-2, 3, sizes, np.int8)
     if shape.precision == "int32":
@@ -91,18 +98,32 @@ def _tolerance(shape: Shape) -> Tolerance:
     return EXACT if shape.op in (*COMPARISONS, "min", "max") else Tolerance()
 
 
+def _check_shape(shape: Shape) -> None:
+    layouts.check_layouts(shape, _NAMES)
+    if (operands := _operands(shape)).broadcasts and operands.layouts != {"nchw"}:
+        raise InputError(
+            "only nchw tensors are repeated along axes; leave out a_repeats and b_repeats"
+        )
+
+
 def _awkward_shape(rng: np.random.Generator) -> dict[str, int | str]:
     scalar = ("a", "b", "", "", "")[rng.integers(5)]
     values = layouts.awkward_layouts(rng, [name for name in _NAMES if name != scalar])
     if scalar:
         values[f"{scalar}_layout"] = "scalar"
+    elif values.get("out_layout", values.get("layout", "nchw")) == "nchw" and rng.random() < 0.6:
+        values |= {f"{name}_repeats": str(rng.choice(_AXES)) for name in "ab"}
     return values | {"op": str(rng.choice(list(_OPERATORS))), "relu": pick(rng, 0, 0, 1)}
 
 
 KERNEL = Kernel(
     name="binary",
     summary="element-wise a OP b on NCHW, C4 and C16 tensors",
-    algorithms=(vector_algorithm(_operands), subgroup_algorithm(_operands)),
+    algorithms=(
+        vector_algorithm(_operands),
+        subgroup_algorithm(_operands),
+        broadcast_algorithm(_operands),
+    ),
     fields=(
         *layouts.SIZE_FIELDS,
         Field("op", "add", choices=tuple(_OPERATORS)),
@@ -111,13 +132,14 @@ KERNEL = Kernel(
         *layouts.layout_fields("b", "scalar"),
         *layouts.layout_fields("out"),
         ALIGNED,
+        *(Field(f"{name}_repeats", "none", choices=_AXES) for name in "ab"),
     ),
     arrays=lambda shape: _operands(shape).arrays,
     inputs=_inputs,
     reference=_reference,
     tolerance=_tolerance,
     work=lambda shape: _operands(shape).work,
-    check_shape=lambda shape: layouts.check_layouts(shape, _NAMES),
+    check_shape=_check_shape,
     default_shapes=lambda device: [
         {**layouts.default_sizes(device), "layout": layout} for layout in ("nchw", "c16")
     ],

@@ -6,14 +6,14 @@ import numpy as np
 
 from tuner.definition import Array, Kernel, Shape, Tolerance, Values, Work
 
-from . import unfolding
-from .common import trial_offsets
-from .unfolding import column_shape, image_shape
-from .windows import axes, check_window
+from .shared import unfolding
+from .shared.common import trial_offsets
+from .shared.unfolding import column_shape, image_shape
+from .shared.windows import axes, check_window
 
 
 def _constants(shape: Shape) -> dict[str, int]:
-    """What kernels/col2im_planes.cl needs to find the taps that reach a pixel."""
+    """What kernels/movement/col2im_planes.cl needs to find the taps that reach a pixel."""
     values = {"FOLD": 1}
     for name, axis in zip("HW", axes(shape), strict=True):
         common = math.gcd(axis.stride, axis.dilation)

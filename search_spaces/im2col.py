@@ -4,10 +4,10 @@ import numpy as np
 
 from tuner.definition import EXACT, Array, Kernel, Parameter, Shape, Values, Work
 
-from . import unfolding
-from .common import trial_offsets
-from .unfolding import column_shape, image_shape
-from .windows import check_window
+from .shared import unfolding
+from .shared.common import trial_offsets
+from .shared.unfolding import column_shape, image_shape
+from .shared.windows import check_window
 
 _DIRECTION = unfolding.Direction("im2col", ("x", "col"), column_shape, lambda shape: {"FOLD": 0})
 _PLANES = unfolding.by_planes(

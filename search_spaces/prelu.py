@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from tuner.definition import Kernel, Shape
 
-from .common import ALIGNED, trial_offsets
-from .elementwise import layouts
-from .elementwise.operands import Operands
-from .elementwise.subgroup import subgroup_algorithm
-from .elementwise.vector import vector_algorithm
+from .shared.common import ALIGNED, trial_offsets
+from .shared.elementwise import layouts
+from .shared.elementwise.operands import Operands
+from .shared.elementwise.subgroup import subgroup_algorithm
+from .shared.elementwise.vector import vector_algorithm
 
 _NAMES = ("x", "out")
 

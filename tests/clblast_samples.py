@@ -16,14 +16,14 @@ needs_clblast = pytest.mark.skipif(library_hash() == "absent", reason="needs CLB
 
 def winner(family, device=stored_samples.DEVICE, time_ms=0.5, **changes):
     kernel = find_kernel(f"clblast:{family}")
-    shape = kernel.shape(kernel.default_shapes(device)[0])
+    shape = kernel.shape(kernel.default_shapes(device)[-1])
     params = changes if "ALGORITHM" in changes else {**FAMILIES[family].safe, **changes}
     plan, work = kernel.plan(params, shape, device), kernel.work(shape)
     return replace(
         stored_samples.make_record(time_ms=time_ms),
         key=Key(kernel.name, "fp32", shape.canonical, device, SHARED),
         params=params,
-        plan=plan,
+        plan=kernel.as_stored(plan, shape, device),
         plan_hash=plan.hash,
         flops=work.flops,
         bytes=work.bytes,
@@ -33,5 +33,5 @@ def winner(family, device=stored_samples.DEVICE, time_ms=0.5, **changes):
 def store(path, *records):
     with Database(path) as database:
         for record in records:
-            journal = database.journal(record.key, find_kernel(record.key.kernel).fields)
-            assert journal.save(record, journal.record())
+            trial_store = database.trial_store(record.key, find_kernel(record.key.kernel).fields)
+            assert trial_store.save(record, trial_store.record())

@@ -1,20 +1,22 @@
 """The rules on who may import what. Each takes the modules of a tree and yields its breaches."""
 
 import ast
+import re
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from typing import NamedTuple
 
 # A part may import only from earlier rows. A module belongs to the longest name that fits.
 LAYERS = [
-    "errors __version__",
+    "errors version",
     "files locations",
-    "devices icd",
+    "devices plugins",
     "definition",
     "execution search store",
     "measure runtime",
-    "clblast ops",
-    "formats tuning",
-    "check clblast.definition fleet model report upkeep",
+    "formats ops tuning",
+    "check clblast fleet maintenance onnx recording report",
+    "api",
     "__init__",
     "cli",
     "__main__",
@@ -22,12 +24,7 @@ LAYERS = [
 ROWS = {part: row for row, parts in enumerate(LAYERS) for part in parts.split()}
 HEAVY = ("alembic", "optuna", "pandas", "sqlalchemy")
 # CLBlast has routines of its own that are called gemm and convgemm.
-MAY_NAME_FAMILIES = (
-    "tuner.ops",
-    "tuner.model",
-    "tuner.clblast",
-    "tuner.formats.clblast_export_json",
-)
+MAY_NAME_FAMILIES = ("tuner.ops", "tuner.onnx", "tuner.clblast")
 
 
 class Import(NamedTuple):
@@ -79,11 +76,41 @@ def against_the_layers(modules):
                 yield f"{module.name} imports {target}"
 
 
+def cycles(modules):
+    """Among modules, by any import. Those for types alone, and inside functions, count too."""
+    graph = {
+        name: {
+            found
+            for each in module.imports
+            for found in _run_by(each.target, modules)[-1:]
+            if found != name
+        }
+        for name, module in modules.items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        yield " imports ".join(reversed(error.args[1]))
+
+
+def misplaced(modules, pattern, *homes):
+    """Texts, other than docstrings, that match `pattern` outside the packages where they belong."""
+    for module in _inside(modules, "tuner"):
+        docstrings = {node.value for node in module.nodes if isinstance(node, ast.Expr)}
+        texts = [
+            n.value for n in module.nodes if isinstance(n, ast.Constant) and n not in docstrings
+        ]
+        for text in (*texts, *(each.target for each in module.imports)):
+            if re.search(pattern, str(text)) and not _is_in(module.name, *homes):
+                yield f"{module.name} has {text}"
+
+
 def private_doors(modules, public):
     """`public` has the names that `tuner.definition` offers to anyone's definition."""
     for module in _inside(modules, "search_spaces", "examples"):
         for target, *_ in module.imports:
             is_public = target.removeprefix("tuner.definition.") in public
+            is_public |= target == "tuner.ops" and _is_in(module.name, "examples")
             binds_library = _is_in(module.name, "search_spaces.clblast") and _is_in(
                 target, "tuner.clblast"
             )
@@ -94,7 +121,10 @@ def private_doors(modules, public):
 def named_families(modules, families):
     for module in _inside(modules, "tuner"):
         if not _is_in(module.name, *MAY_NAME_FAMILIES):
-            texts = {node.value for node in module.nodes if isinstance(node, ast.Constant)}
+            # A family may be called by a common word that is also some dictionary's key.
+            keys = {n.slice for n in module.nodes if isinstance(n, ast.Subscript)}
+            keys.update(*(n.keys for n in module.nodes if isinstance(n, ast.Dict)))
+            texts = {n.value for n in set(module.nodes) - keys if isinstance(n, ast.Constant)}
             yield from (f"{module.name} names {name}" for name in families if name in texts)
 
 

@@ -13,6 +13,7 @@ from tuner.definition.registry import builtin_kernel
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 TUNE = typer.main.get_command(app)
 
 
@@ -21,7 +22,11 @@ def name_of(page):
 
 
 def blocks(text):
-    return re.findall(r"^ *```(\w*)\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
+    return BLOCK.findall(text)
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text())
 
 
 def commands(language, block):
@@ -47,8 +52,8 @@ def parse_tune(words):
     context = command.make_context(words[0], words[1:], parent=context)
     for parameter in command.params:
         value, offers = context.params.get(parameter.name), parameter.shell_complete(context, "")
-        # A definition file, and a kernel that is stored under its name, come from the page.
-        if offers and isinstance(value, str) and not re.fullmatch(r"my_\w+|.*\.py", value):
+        # Definition files and folders, and kernels stored under their names, come from the page.
+        if offers and isinstance(value, str) and not re.fullmatch(r"my_\w+|.*(\.py|/)", value):
             assert value in [offer.value for offer in offers], f"no such {parameter.name}: {value}"
     if words[0] == "run" and (kernel := builtin_kernel(context.params["kernel"])):
         read_given_shapes(kernel, context.params["shape"], None, context.params["precision"])

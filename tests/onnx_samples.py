@@ -5,6 +5,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 FLOAT = onnx.TensorProto.FLOAT
+MICROSOFT = "com.microsoft"
 
 
 def node(operator, inputs, output, **attributes):
@@ -24,10 +25,9 @@ def graph(nodes, inputs=None, stored=None, element=FLOAT):
 
 
 def model(*arguments, functions=(), **options):
-    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("own", 1)]
-    return helper.make_model(
-        graph(*arguments, **options), opset_imports=opsets, functions=functions
-    )
+    opsets = [helper.make_opsetid(*each) for each in (("", 18), ("own", 1), (MICROSOFT, 1))]
+    built = graph(*arguments, **options)
+    return helper.make_model(built, opset_imports=opsets, functions=functions, ir_version=9)
 
 
 def classifier(batch="N", name="first", flat=(-1, 256)):

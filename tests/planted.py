@@ -3,6 +3,7 @@
 P=1 is the default and slow, P=3 is the true winner, P=4 lies between.
 """
 
+import shlex
 import sys
 from pathlib import Path
 
@@ -12,8 +13,9 @@ import tuner
 from tuner.definition import Algorithm, Array, Buffer, Kernel, Parameter, Plan, Step, defines
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.measure.opencl import Limits, OpenCLBackend
-from tuner.tuning.job import Effort, key_of
+from tuner.measure.opencl import OpenCLBackend
+from tuner.measure.workers import Limits
+from tuner.tuning.budget import Effort, key_of
 from tuner.tuning.loop import tune
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -69,9 +71,9 @@ def tune_kernel(definition, *, worker=None, database=None, narrowing=None, trial
     space = Space(definition, definition.shape({}), device.description, narrowing)
     script = Path(__file__).with_name("stand_in_workers.py")
     command = {"command": (sys.executable, str(script), *map(str, worker))} if worker else {}
-    journal = database and database.journal(key_of(space), definition.fields)
+    trial_store = database and database.trial_store(key_of(space), definition.fields)
     with OpenCLBackend(device.description, device.twin, Limits(**limits), **command) as backend:
-        return tune(space, backend, Effort(trials=trials), journal)
+        return tune(space, backend, Effort(trials=trials), trial_store)
 
 
 def definition_file(folder, text, values):
@@ -91,3 +93,9 @@ def statuses(result):
 def trial_of(result, p):
     [trial] = (trial for trial in result.trials if trial.params["P"] == p)
     return trial
+
+
+def via(worker):
+    """The option that makes the command use a class of stand_in_workers.py."""
+    script = Path(__file__).with_name("stand_in_workers.py")
+    return "--via", shlex.join([sys.executable, str(script), worker])

@@ -61,17 +61,56 @@ class SlowClock(Worker):
         return super()._event_seconds(events) / 40
 
 
-class Distorted(Watchful):
+class RefusesItsBinaries(Worker):
+    def build(self, request, blobs):
+        super().build(request, blobs)
+        return {}, [b"no binary"]
+
+
+class Released(Worker):
+    """Knows nothing of the members that the protocol has gained since its first release."""
+
+    def check(self, request, blobs):
+        reply, blobs = super().check(request, blobs)
+        return {name: reply[name] for name in ("overrun", "outputs", "longest_ms")}, blobs
+
+    def time(self, request, blobs):
+        reply, _ = super().time(request | {"restore": []}, blobs)
+        return {"readings": reply["readings"]}, []
+
+
+class Scripted(Watchful):
+    """Runs the kernels, but its clock is a script: each step takes the milliseconds of its P."""
+
+    def milliseconds(self, plan):
+        times = {
+            "-DP=1": 3.0,
+            "-DP=2": 0.1,
+            "-DP=3": 1.8,
+            "-DP=4": 2.5,
+            "-DP=5": 9.0,
+            "-DP=6": 900.0,
+        }
+        return [times[step.options[0]] for step in self._launchers[plan].plan.steps]
+
+    def factor(self, plan):
+        return 1
+
+    def check(self, request, blobs):
+        reply, blobs = super().check(request, blobs)
+        longest = max(self.milliseconds(request["plan"]))
+        return reply | {"longest_ms": longest, "longest_wall_ms": longest}, blobs
+
     def time(self, request, blobs):
         reply, _ = super().time(request, blobs)
-        if request["problem"] is not None:
-            pairs = zip(request["schedule"], reply["readings"], strict=True)
-            factors = [(self.factor(plan), reading) for (plan, _), reading in pairs]
-            reply["readings"] = [[factor * ms for ms in reading] for factor, reading in factors]
-        return reply, []
+        times = [
+            1.0 if request["problem"] is None else self.factor(plan) * sum(self.milliseconds(plan))
+            for plan, _ in request["schedule"]
+        ]
+        return reply | {"readings": [(ms, ms) for ms in times]}, []
 
 
-class LuckyStreak(Distorted):
+class LuckyStreak(Scripted):
     """P=4 reads a thousand times too fast all through its trial, and once more in the race."""
 
     seen = 0
@@ -81,7 +120,7 @@ class LuckyStreak(Distorted):
         return 1e-3 if self.has_p(plan, 4) and self.seen in (*range(17), 19) else 1
 
 
-class Throttled(Distorted):
+class Throttled(Scripted):
     """Runs at half speed from the moment that it meets P=3."""
 
     hot = False

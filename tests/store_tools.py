@@ -60,9 +60,9 @@ def execute(path, sql):
 
 def add_trials(path, key, *trials, location=""):
     with Database(path) as database:
-        journal = database.journal(key, KERNEL.fields, location)
+        trial_store = database.trial_store(key, KERNEL.fields, location)
         for trial in trials:
-            journal.finish(trial)
+            trial_store.finish(trial)
 
 
 def contents(path):

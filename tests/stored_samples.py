@@ -91,8 +91,8 @@ def make_record(mark=1, device=DEVICE, time_ms=0.5, kernel=KERNEL, **fields):
 def store(path, *records, location=""):
     with Database(path) as database:
         for record in records:
-            journal = database.journal(record.key, KERNEL.fields, location)
-            assert journal.save(record, journal.record())
+            trial_store = database.trial_store(record.key, KERNEL.fields, location)
+            assert trial_store.save(record, trial_store.record())
     return path
 
 

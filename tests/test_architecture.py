@@ -1,6 +1,7 @@
 """The shape of the tree: the direction of imports, the public names, and what a family touches."""
 
 import importlib
+import inspect
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import import_rules as rules
 import pytest
@@ -18,6 +20,11 @@ from tuner.definition.registry import builtin_kernels
 ROOT = Path(__file__).resolve().parents[1]
 RULES = {
     "layers": rules.against_the_layers,
+    "cycles": rules.cycles,
+    "SQL": lambda modules: rules.misplaced(
+        modules, r"\b(SELECT|INSERT|DELETE|sqlalchemy)\b", "tuner.store"
+    ),
+    "plug-in": lambda modules: rules.misplaced(modules, r"\bclblast\b", "tuner.clblast"),
     "public API": partial(rules.private_doors, public=definition.__all__),
     "families": partial(rules.named_families, families=[each.name for each in builtin_kernels()]),
     "light runtime": partial(
@@ -25,7 +32,7 @@ RULES = {
     ),
     "simulation without OpenCL": partial(
         rules.reached_libraries,
-        starts=["tuner.tuning.simulation", "tuner.formats.recordings"],
+        starts=["tuner.tuning.simulation", "tuner.formats.tables.spaces"],
         libraries=["pyopencl"],
     ),
     "private names": rules.borrowed_private_names,
@@ -60,6 +67,9 @@ def test_the_tree_keeps_the_rule(modules, rule):
         ("layers", "tuner.runtime.new", "import tuner.clblast.families", "tuner.clblast"),
         ("layers", "tuner.formats.new", "from tuner import lookup", "tuner.lookup"),
         ("layers", "tuner.ops.new", "from search_spaces import gemm", "search_spaces.gemm"),
+        ("cycles", "tuner.store.file", "def f():\n from .reader import Reader", "store.reader"),
+        ("SQL", "tuner.report.new", "rows = query('SELECT 1')", "SELECT"),
+        ("plug-in", "tuner.cli.new", "if name.startswith('clblast:'): pass", "clblast:"),
         ("layers", "tuner.extras", "", "no layer"),
         ("public API", "search_spaces.new", "from tuner.definition.grid import Grid", "Grid"),
         ("public API", "search_spaces.new", "from tuner.clblast import calls", "calls"),
@@ -83,11 +93,18 @@ def test_released_names_stay_public(package):
     assert [name for name in module.__all__ if not hasattr(module, name)] == []
 
 
+@pytest.mark.parametrize("package", RELEASED)
+def test_no_public_function_returns_any(package):
+    module = importlib.import_module(package)
+    functions = filter(inspect.isfunction, (getattr(module, name) for name in module.__all__))
+    assert [f for f in functions if f.__annotations__.get("return", Any) is Any] == []
+
+
 FAMILY = """
 from tuner.definition import Algorithm, Array, Field, Kernel, Parameter, Plan, Step, Work
 from tuner.definition import defines, load_source
 
-from .common import ALIGNED, precision_define, trial_offsets, with_offset
+from .shared.common import ALIGNED, precision_define, trial_offsets, with_offset
 
 
 def plan(config, shape, device):

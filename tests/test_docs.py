@@ -1,6 +1,4 @@
 import re
-import shutil
-import subprocess
 
 import manual
 import pytest
@@ -20,13 +18,13 @@ def test_the_figures_are_those_of_the_results(page):
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", manual.prose(page), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @each_page
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", manual.prose(page)):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
@@ -34,7 +32,11 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+    docs = ROOT / "docs"
+    # The README stands for the site's home page, and the kernels' overview lists their pages.
+    pages = {page for page in PAGES[1:] if page.parent.name != "kernels"} - {docs / "index.md"}
+    pages.add(docs / "reference/kernels/index.md")
+    assert sorted(docs / name for name in listed) == sorted(pages)
 
 
 def test_ci_runs_the_readmes_test_command():
@@ -77,11 +79,3 @@ def test_every_option_is_in_the_manual():
     written = set(re.findall(r"-[\w-]+", " ".join(page.read_text() for page in PAGES)))
     options = [each.opts for command in manual.TUNE.commands.values() for each in command.params]
     assert [names for names in options if names[0][0] == "-" and not written & set(names)] == []
-
-
-@pytest.mark.slow
-def test_the_workflow_passes_actionlint():
-    if not shutil.which("actionlint"):
-        pytest.skip("actionlint is not installed")
-    [workflow] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/gate.md").read_text(), re.DOTALL)
-    subprocess.run(["actionlint", "-"], input=workflow, text=True, check=True)

@@ -21,7 +21,7 @@ from foreign_samples import saved
 import tuner
 from tuner.cli import main
 from tuner.definition.registry import find_kernel
-from tuner.formats.shapes import read_shapes
+from tuner.formats.tables.shapes import read_shapes
 
 pytestmark = pytest.mark.slow
 
@@ -29,12 +29,14 @@ pytestmark = pytest.mark.slow
 PAGES = [
     page for page in manual.PAGES if page.name != "tutorial.md" and manual.blocks(page.read_text())
 ]
-# test_docs.py parses these. Those that CI can run have their tests in remote/, fleet/ and clblast/.
+# test_docs.py parses these. Those that CI can run have tests in the folder of their subject.
 ONLY_PARSED = re.compile(
-    r"--via|--cluster|--device all|build-worker|clblast[:-]|CLBlast/|ALGORITHM=matrix"
-    r"|^(scp|adb|dask) |^export DASK_|/pytest$"
+    r"--via|--cluster|--device all|build-worker|clblast|CLBlast/|ALGORITHM=matrix"
+    r"|^(scp|adb|dask) |^export DASK_|/pytest$|app\.py$|kernels/$"
+    r"|--objective energy|(voice|encoder)\.onnx"
 )
-RUN_BY_BASH = re.compile(r"cmake |(\w+=.* )?build/")
+RUN_BY_BASH = re.compile(r"cmake |c\+\+ |(\w+=.* )?(build|\.)/")
+FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
 BRIEF = {
     "run": ["--trials", "1"],
     "model": ["--budget", "50ms"],
@@ -106,7 +108,9 @@ def follow(text, folder):
     for language, block in manual.blocks(text):
         for line in manual.commands(language, block):
             run_line(line)
-        if language == "python":
+        if named := FILE_NAME.match(block):  # the reader saves it under that name
+            saved(folder / named[1], block)
+        elif language == "python":
             exec(block, names)
         elif language == "sql":
             store_tools.execute(os.environ["TUNER_DB"], block)

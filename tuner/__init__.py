@@ -3,19 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tuner.devices.icd import register_cpu_runtime, watch_forks
 from tuner.errors import InputError, NoDeviceError, TunerError
-from tuner.icd import register_cpu_runtime
+from tuner.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tuner import ops
+    from tuner.api import SearchOptions, tune_kernel, tune_source
     from tuner.report.frames import study, trials
-    from tuner.runtime.lookup import lookup
+    from tuner.runtime.lookup import Choice, lookup
     from tuner.runtime.misses import on_miss
-    from tuner.tuning.source import tune_kernel, tune_source
+    from tuner.store.records import Record, Trial
+    from tuner.tuning.budget import Result, ShapeLoss
 
 __all__ = [
+    "Choice",
     "InputError",
     "NoDeviceError",
+    "Record",
+    "Result",
+    "SearchOptions",
+    "ShapeLoss",
+    "Trial",
     "TunerError",
     "lookup",
     "on_miss",
@@ -25,19 +34,25 @@ __all__ = [
     "tune_kernel",
     "tune_source",
 ]
-__version__ = "0.1.0"
 
 # Imported on first use, so that `tune --help` and the runtime do not wait for the tuning stack.
 _HOMES = {
+    "Choice": "tuner.runtime.lookup",
+    "Record": "tuner.store.records",
+    "Result": "tuner.tuning.budget",
+    "SearchOptions": "tuner.api",
+    "ShapeLoss": "tuner.tuning.budget",
+    "Trial": "tuner.store.records",
     "lookup": "tuner.runtime.lookup",
     "on_miss": "tuner.runtime.misses",
     "study": "tuner.report.frames",
     "trials": "tuner.report.frames",
-    "tune_kernel": "tuner.tuning.source",
-    "tune_source": "tuner.tuning.source",
+    "tune_kernel": "tuner.api",
+    "tune_source": "tuner.api",
 }
 
 register_cpu_runtime()
+watch_forks()
 
 
 def __getattr__(name: str) -> object:

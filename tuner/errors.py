@@ -36,3 +36,9 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
 def first_error(log: str) -> str:
     lines = [line.strip() for line in log.splitlines() if line.strip()] or ["no message"]
     return next((line for line in lines if "error" in line.lower()), lines[0])
+
+
+def all_errors(log: str) -> str:
+    """A compiler's errors on one line, each once."""
+    lines = (line.strip() for line in log.splitlines() if "error:" in line.lower())
+    return " | ".join(dict.fromkeys(lines)) or first_error(log)

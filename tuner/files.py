@@ -1,23 +1,31 @@
 """Reading and writing the user's files, with one-line errors and no half-written results."""
 
+import io
+import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from tuner.errors import InputError
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
     """Replace `path` in one step, so that readers see the old content or the new."""
-    data = content.encode() if isinstance(content, str) else content
+
+    def write(target: Path) -> None:
+        pieces = [content] if isinstance(content, str | bytes) else content
+        with target.open("wb") as file:
+            file.writelines(each.encode() if isinstance(each, str) else each for each in pieces)
+
     try:
         if path.exists() and not path.is_file():  # /dev/stdout or a pipe must not be replaced
-            path.write_bytes(data)
+            write(path)
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
         try:
-            draft.write_bytes(data)
+            write(draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -43,6 +51,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, or UTF-16 with a byte-order mark. Other encodings keep their ASCII part."""
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    """UTF-8 or UTF-16, with any line ends. Other encodings keep their ASCII part."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+
+
+def strict_json(value: object, indent: int | None = None) -> str:
+    """JSON has no infinity or NaN, so they become the texts "Infinity", "-Infinity" and "NaN"."""
+    try:
+        return json.dumps(value, allow_nan=False, indent=indent)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(value), parse_constant=str), indent=indent)

@@ -22,6 +22,11 @@ def database_path(given: str | os.PathLike[str] | None = None) -> Path:
     return platformdirs.user_data_path(_APPLICATION, appauthor=False) / "tuning.db"
 
 
+def trusted_files_path() -> Path:
+    """Where the definition files that this user has named are listed."""
+    return platformdirs.user_config_path(_APPLICATION, appauthor=False) / "definitions.txt"
+
+
 def cache_folder() -> Path:
     chosen = os.environ.get("TUNER_CACHE")
     return Path(chosen) if chosen else platformdirs.user_cache_path(_APPLICATION, appauthor=False)

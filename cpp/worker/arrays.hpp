@@ -35,10 +35,22 @@ class DeviceArray {
       expected_ = queue.buffer(values.size());
       queue.write(expected_.get(), 0, values);
     }
-    if (const Json& layout = entry["image"]; !is_null(layout))
-      image_.emplace(queue, tuned::Argument{tuned::Kind::image, name, layout["dtype"].text, 0,
-                                            size_of(layout["width"]), size_of(layout["height"]),
-                                            size_of(layout["channels"]), {}});
+    const Json& layout = entry["image"];
+    if (const auto& codes = layout["format"].items; codes.size() == 2)
+      image_.emplace(queue,
+                     cl_image_format{static_cast<cl_uint>(size_of(codes[0])),
+                                     static_cast<cl_uint>(size_of(codes[1]))},
+                     std::array{size_of(layout["width"]), size_of(layout["height"]),
+                                size_of(layout["depth"])});
+    else if (!is_null(layout))
+      image_.emplace(queue, tuned::Argument{tuned::Kind::image,
+                                            name,
+                                            layout["dtype"].text,
+                                            0,
+                                            size_of(layout["width"]),
+                                            size_of(layout["height"]),
+                                            size_of(layout["channels"]),
+                                            {}});
     restore();
   }
 
@@ -58,42 +70,25 @@ class DeviceArray {
   // The sum of squared errors in units of the scale, and the count of bad elements.
   std::string compare(cl_program comparers) {
     const std::string& kind = comparison_["kind"].text;
-    const std::size_t width =
-        kind == "bytes" ? 1 : kind == "float16" ? 2 : kind == "float32" ? 4 : 8;
-    const std::size_t count = buffer.size() / width, one = 1;
-    const std::size_t items =
-        std::clamp<std::size_t>((count + 63) / 64 * 64, 1, queue_.on_cpu ? 256 : 65536);
-    const std::size_t per_item = (count + items - 1) / items;
-    float partial[2];
-    const auto results = queue_.buffer(items * sizeof partial);
-    const auto kernel = CL_CREATE(clCreateKernel, comparers, ("compare_" + kind).c_str());
-    cl_uint index = 0;
-    const auto pass = [&](auto... values) {
-      const auto set = TUNED_CL(clSetKernelArg);
-      (require(set(kernel.get(), index++, sizeof values, &values), "clSetKernelArg"), ...);
-    };
-    using Count = std::uint64_t;
-    pass(buffer.view(), before_.get(), Count{buffer.lead() / width}, expected_.get(), Count{count},
-         Count{per_item});
-    // A CPU wants each item's elements side by side, a GPU those of neighbouring items.
-    pass(Count{queue_.on_cpu ? per_item : 1}, Count{queue_.on_cpu ? 1 : items}, results.get());
+    const std::size_t width = kind == "bytes"     ? 1
+                              : kind == "float16" ? 2
+                              : kind == "float32" ? 4
+                                                  : 8;
     const double scale = comparison_["scale"].number.number;
     const double bound = comparison_["bound"].number.number;
-    if (kind == "float64")
-      pass(scale, bound);
-    else if (kind != "bytes")
-      pass(static_cast<float>(scale), static_cast<float>(bound));
-    CL_CALL(clEnqueueNDRangeKernel, queue_.get(), kernel.get(), 1, nullptr, &items,
-            queue_.on_cpu ? &one : nullptr, 0, nullptr, nullptr);
-    const std::string partials = queue_.read(results.get(), 0, items * sizeof partial);
-    double squares = 0, bad = 0;
-    for (std::size_t at = 0; at < partials.size(); at += sizeof partial) {
-      std::memcpy(partial, &partials[at], sizeof partial);
-      squares += partial[0];
-      bad += partial[1];
-    }
+    const std::string entry = "compare_" + kind;
+    const auto [squares, bad] =
+        kind == "bytes" ? count(comparers, entry, width)
+        : kind == "float64"
+            ? count(comparers, entry, width, scale, bound)
+            : count(comparers, entry, width, static_cast<float>(scale), static_cast<float>(bound));
     return json_object({{"squares", json_number(std::isfinite(squares) ? squares : -1)},
                         {"bad", json_number(std::isfinite(bad) ? bad : 1)}});
+  }
+
+  bool has_changed(cl_program comparers) {
+    const bool whole = (buffer.lead() | buffer.size()) % 4 == 0;
+    return count(comparers, whole ? "changed_words" : "changed_bytes", whole ? 4 : 1).second > 0;
   }
 
  private:
@@ -101,6 +96,41 @@ class DeviceArray {
   Json comparison_;
   Owned<cl_mem> before_, expected_;
   std::optional<Image> image_;
+
+  template <class... Limits>
+  std::pair<double, double> count(cl_program comparers, const std::string& entry, std::size_t width,
+                                  Limits... limits) {
+    const std::size_t elements = buffer.size() / width, one = 1;
+    const std::size_t items =
+        std::clamp<std::size_t>((elements + 63) / 64 * 64, 1, queue_.on_cpu ? 256 : 65536);
+    const std::size_t per_item = (elements + items - 1) / items;
+    float partial[2];
+    const auto results = queue_.buffer(items * sizeof partial);
+    const auto kernel = CL_CREATE(clCreateKernel, comparers, entry.c_str());
+
+    cl_uint index = 0;
+    const auto pass = [&](auto... values) {
+      const auto set = TUNED_CL(clSetKernelArg);
+      (require(set(kernel.get(), index++, sizeof values, &values), "clSetKernelArg"), ...);
+    };
+    using Count = std::uint64_t;
+    pass(buffer.view(), before_.get(), Count{buffer.lead() / width},
+         (expected_ ? expected_ : before_).get(), Count{elements}, Count{per_item});
+    // A CPU wants each item's elements side by side, a GPU those of neighbouring items.
+    pass(Count{queue_.on_cpu ? per_item : 1}, Count{queue_.on_cpu ? 1 : items}, results.get(),
+         limits...);
+    CL_CALL(clEnqueueNDRangeKernel, queue_.get(), kernel.get(), 1, nullptr, &items,
+            queue_.on_cpu ? &one : nullptr, 0, nullptr, nullptr);
+
+    const std::string partials = queue_.read(results.get(), 0, items * sizeof partial);
+    double squares = 0, bad = 0;
+    for (std::size_t at = 0; at < partials.size(); at += sizeof partial) {
+      std::memcpy(partial, &partials[at], sizeof partial);
+      squares += partial[0];
+      bad += partial[1];
+    }
+    return {squares, bad};
+  }
 };
 
 }  // namespace worker

@@ -1,4 +1,4 @@
-// The usable devices, and what their drivers say: the fields of tuner/devices/facts.py.
+// The usable devices, and what their drivers say: the fields of tuner/devices/identity.py.
 #ifndef WORKER_DEVICES_HPP
 #define WORKER_DEVICES_HPP
 
@@ -48,11 +48,12 @@ inline std::vector<cl_device_id> usable_devices() {
 
 template <class T>
 std::string json_numbers(cl_device_id device, cl_device_info name) {
-  T values[32] = {};
   std::size_t bytes = 0;
+  if (TUNED_CL(clGetDeviceInfo)(device, name, 0, nullptr, &bytes) != CL_SUCCESS) return "[]";
+  std::vector<T> values(bytes / sizeof(T));
   std::vector<std::string> items;
-  if (TUNED_CL(clGetDeviceInfo)(device, name, sizeof values, values, &bytes) == CL_SUCCESS)
-    for (std::size_t at = 0; at < bytes / sizeof(T); ++at) items.push_back(json_number(values[at]));
+  if (TUNED_CL(clGetDeviceInfo)(device, name, bytes, values.data(), nullptr) == CL_SUCCESS)
+    for (const T value : values) items.push_back(json_number(value));
   return json_array(items);
 }
 

@@ -1,4 +1,4 @@
-// Buffers with guard regions on both sides: the counterpart of tuner/measure/worker/guarded.py.
+// Buffers with guard regions on both sides: the counterpart of tuner/measure/worker/arrays.py.
 #ifndef WORKER_GUARDED_HPP
 #define WORKER_GUARDED_HPP
 
@@ -77,6 +77,16 @@ struct Image {
       : memory(unwrap(tuned::detail::allocate(queue.context(), layout))),
         region{layout.width, layout.height, 1} {}
 
+  // With OpenCL's own codes for the format. A depth of 0 makes it 2-D.
+  Image(const Queue& queue, cl_image_format format, std::array<std::size_t, 3> sizes)
+      : region{sizes[0], sizes[1], sizes[2] + !sizes[2]} {
+    cl_image_desc layout{};
+    layout.image_type = sizes[2] ? CL_MEM_OBJECT_IMAGE3D : CL_MEM_OBJECT_IMAGE2D;
+    layout.image_width = sizes[0], layout.image_height = sizes[1], layout.image_depth = sizes[2];
+    memory = CL_CREATE(clCreateImage, queue.context(), cl_mem_flags{CL_MEM_READ_WRITE}, &format,
+                       &layout, nullptr);
+  }
+
   void poison(Queue& queue) const {
     alignas(16) std::array<unsigned char, 16> colour;
     colour.fill(nan_byte);
@@ -99,6 +109,7 @@ class GuardedBuffer {
     const cl_buffer_region region{guard_, lead + size + guard_};
     if (guard_)
       view_ = CL_CREATE(clCreateSubBuffer, whole_.get(), 0u, CL_BUFFER_CREATE_TYPE_REGION, &region);
+    renew_guards();
   }
 
   cl_mem view() const { return guard_ ? view_.get() : whole_.get(); }
@@ -111,9 +122,13 @@ class GuardedBuffer {
     return fits;
   }
 
-  // Renews the guards, and restores the data from a buffer laid out like `view`.
+  void renew_guards() {
+    queue_.fill(whole_.get(), guard_byte_, 0, start());
+    queue_.fill(whole_.get(), guard_byte_, start() + size_, guard_);
+  }
+
+  // The data alone, from a buffer laid out like `view`.
   void restore(cl_mem content) {
-    renew_guards();
     CL_CALL(clEnqueueCopyBuffer, queue_.get(), content, whole_.get(), lead_, start(), size_, 0,
             nullptr, nullptr);
   }
@@ -133,9 +148,11 @@ class GuardedBuffer {
             Image::origin, image.region.data(), start(), 0, nullptr, nullptr);
   }
 
-  bool guards_intact() {
+  // The `outermost` guards hold whatever sizes the buffer has had.
+  bool guards_intact(bool outermost = false) {
+    const std::size_t end = start() + (outermost ? capacity_ : size_);
     const std::string guards =
-        queue_.read(whole_.get(), 0, start()) + queue_.read(whole_.get(), start() + size_, guard_);
+        queue_.read(whole_.get(), 0, start()) + queue_.read(whole_.get(), end, guard_);
     return guards.find_first_not_of(static_cast<char>(guard_byte_)) == std::string::npos;
   }
 
@@ -148,11 +165,6 @@ class GuardedBuffer {
   Owned<cl_mem> whole_, view_;
 
   std::size_t start() const { return guard_ + lead_; }
-
-  void renew_guards() {
-    queue_.fill(whole_.get(), guard_byte_, 0, start());
-    queue_.fill(whole_.get(), guard_byte_, start() + size_, guard_);
-  }
 };
 
 }  // namespace worker

@@ -62,6 +62,7 @@ inline void* opencl_function(const char* name) {
     return found;                                                                    \
   }())
 
+#define TUNED_NO_BINARY_CACHE  // the tuner keeps the binaries
 #include <tuned/executor.hpp>
 
 namespace worker {
@@ -78,7 +79,7 @@ T unwrap(tuned::Result<T> result) {
   if (result) return std::move(*result);
   const tuned::Error& error = result.error();
   if (error.kind != tuned::Error::Kind::build) throw Failure{error.message};
-  throw Failure{error.log.empty() ? error.message : error.log.substr(0, 8000), "build_error"};
+  throw Failure{error.log.empty() ? error.message : error.log.substr(0, 32000), "build_error"};
 }
 
 // For the functions that return an object, and their error code through a last argument.

@@ -9,31 +9,21 @@
 
 namespace worker {
 
-inline Owned<cl_program> load_program(const Queue& queue, const std::string& binary,
-                                      const std::string& options) {
-  const std::size_t size = binary.size();
-  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
-  try {
-    auto program = CL_CREATE(clCreateProgramWithBinary, queue.context(), 1u, &queue.device, &size,
-                             &bytes, nullptr);
-    CL_CALL(clBuildProgram, program.get(), 1, &queue.device, options.c_str(), nullptr, nullptr);
+// Some drivers give no binary, or refuse their own.
+inline Owned<cl_program> load_or_build(const Queue& queue, const std::string& binary,
+                                       const std::string& source, const std::string& options) {
+  if (auto program = tuned::detail::load_program(queue.context(), queue.device, binary, options))
     return program;
-  } catch (const Failure& failure) {
-    throw Failure{failure.message, "build_error"};
-  }
+  return unwrap(tuned::detail::build_program(queue.context(), queue.device, source, options));
 }
 
 inline std::string build_binary(const Queue& queue, const std::string& source,
                                 const std::string& options) {
   const auto program =
       unwrap(tuned::detail::build_program(queue.context(), queue.device, source, options));
-  std::size_t size = 0;
-  CL_CALL(clGetProgramInfo, program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
-  std::string binary(size, '\0');
-  char* bytes = binary.data();
-  CL_CALL(clGetProgramInfo, program.get(), CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr);
+  const std::string binary = tuned::detail::program_binary(program.get(), queue.device);
   // PTX is compiled again when loaded. Loading it here leaves the result in the driver's cache.
-  if (tuned::has_ability(queue.device, "ptx")) load_program(queue, binary, options);
+  if (tuned::has_ability(queue.device, "ptx")) load_or_build(queue, binary, source, options);
   return binary;
 }
 
@@ -61,8 +51,9 @@ class LoadedPlan {
       for (const Json& option : step["options"].items) key += json_text(option.text);
       Owned<cl_program>& program = loaded[key];
       if (!program)
-        program = load_program(queue, request.blobs.at(loaded.size() - 1),
-                               std::string(steps[at].options));
+        program = load_or_build(queue, request.blobs.at(loaded.size() - 1),
+                                request.header["sources"][step["source"].text].text,
+                                std::string(steps[at].options));
       programs.push_back(program.get());
       has_once |= steps[at].once;
       steps[at].args = arena_.keep(disowned(steps[at].args));

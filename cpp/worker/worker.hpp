@@ -5,6 +5,7 @@
 #include <chrono>
 #include <list>
 #include <tuple>
+#include <utility>
 
 #include "arrays.hpp"
 #include "devices.hpp"
@@ -17,7 +18,8 @@ class Worker {
   // Throws Failure.
   Reply answer(const Request& request) {
     const std::string& op = request.header["op"].text;
-    if (op == "version") return version();
+    if (op == "version")
+      return {version().header, size_of(request.header["echo"]) ? request.blobs : Blobs{}};
     if (op == "devices") return devices();
     if (op == "hello") return hello(request.header);
     if (!queue_) throw Failure{"the worker was sent " + op + " before hello"};
@@ -37,6 +39,14 @@ class Worker {
   struct Problem {
     std::list<DeviceArray> arrays;
     Json scalars;
+
+    std::vector<DeviceArray*> named(const Json& names) {
+      std::vector<DeviceArray*> found;
+      for (const Json& name : names.items)
+        for (DeviceArray& array : arrays)
+          if (array.name == name.text) found.push_back(&array);
+      return found;
+    }
   };
 
   std::optional<Queue> queue_;
@@ -76,7 +86,7 @@ class Worker {
   }
 
   Reply load_comparers(const Request& request) {
-    comparers_ = load_program(*queue_, request.blobs.at(0), "");
+    comparers_ = load_or_build(*queue_, request.blobs.at(0), request.header["source"].text, "");
     return {};
   }
 
@@ -107,10 +117,12 @@ class Worker {
 
   // Runs a plan once on restored inputs and poisoned outputs, and reports what it did.
   Reply check(const Json& header) {
-    std::list<DeviceArray>& arrays = problems_.at(size_of(header["problem"])).arrays;
+    Problem& problem = problems_.at(size_of(header["problem"]));
+    std::list<DeviceArray>& arrays = problem.arrays;
     LoadedPlan& plan = bound(header["problem"], header["plan"].text);
     std::vector<std::pair<std::string, GuardedBuffer*>> buffers;
     for (DeviceArray& array : arrays) {
+      array.buffer.renew_guards();
       array.restore();
       buffers.emplace_back(array.name, &array.buffer);
     }
@@ -120,10 +132,14 @@ class Worker {
       else
         buffers.emplace_back(name, &scratch(arg)).second->poison();
     }
-    const Events events = enqueue(plan);
-    wait(events);
-    double longest_ms = 0;
-    for (const auto& event : events) longest_ms = (std::max)(longest_ms, event_ms(event.get()));
+    queue_->finish();
+    Clock::time_point mark = Clock::now();
+    double longest_ms = 0, longest_wall_ms = 0;
+    for (const auto& event : unwrap(plan.executor->enqueue(queue_->get()))) {
+      wait(event.get());
+      longest_wall_ms = (std::max)(longest_wall_ms, ms_since(std::exchange(mark, Clock::now())));
+      longest_ms = (std::max)(longest_ms, event_ms(event.get()));
+    }
     for (DeviceArray& array : arrays) array.collect();
     std::vector<std::string> overrun;
     for (const auto& [name, buffer] : buffers)
@@ -131,45 +147,79 @@ class Worker {
     Members outputs;
     for (DeviceArray& array : arrays)
       if (array.is_compared()) outputs.emplace_back(array.name, array.compare(comparers_.get()));
+    std::vector<std::string> changed;
+    for (DeviceArray* array : problem.named(header["watch"]))
+      if (array->has_changed(comparers_.get())) changed.push_back(json_text(array->name));
     Reply reply{{{"overrun", json_array(overrun)},
                  {"outputs", json_object(outputs)},
-                 {"longest_ms", json_number(longest_ms)}}};
+                 {"changed", json_array(changed)},
+                 {"longest_ms", json_number(longest_ms)},
+                 {"longest_wall_ms", json_number(longest_wall_ms)}}};
     const std::map<std::string, GuardedBuffer*> by_name(buffers.begin(), buffers.end());
     for (const Json& name : header["read"].items)
       reply.blobs.push_back(by_name.at(name.text)->read());
     return reply;
   }
 
-  // For each (plan, runs): milliseconds a run, by its events and by the wall clock.
+  // For each (plan, runs): milliseconds a run, by its events and by the wall clock. The arrays
+  // under "restore" get their first content back before every run, and then the plan under
+  // "before" runs.
   Reply time(const Json& header) {
-    std::vector<std::string> readings;
-    for (const Json& entry : header["schedule"].items) {
-      LoadedPlan& plan = bound(header["problem"], entry.items.at(0).text);
-      const std::size_t runs = std::max<std::size_t>(1, size_of(entry.items.at(1)));
-      // A short plan meets what the last one left in the caches, and any plan what it left in the
-      // scratch buffers that `once` steps fill.
-      if (runs > 1 || plan.has_once) enqueue(plan);
-      queue_->finish();
-      Events events;
-      const Clock::time_point start = Clock::now();
-      for (std::size_t run = 0; run < runs; ++run)
-        for (auto& event : unwrap(plan.executor->enqueue_prepared(queue_->get())))
-          events.push_back(std::move(event));
-      queue_->finish();
-      const std::chrono::duration<double, std::milli> wall = Clock::now() - start;
-      wait(events);  // throws if a kernel failed
-      double sum = 0;
-      for (const auto& event : events) sum += event_ms(event.get());
-      readings.push_back(json_array({json_number(sum / runs), json_number(wall.count() / runs)}));
+    Problem none;
+    Problem& problem = is_null(header["problem"]) ? none : problems_.at(size_of(header["problem"]));
+    const bool has_before = !is_null(header["before"]);
+    LoadedPlan* before = has_before ? &bound(Json(), header["before"].text) : nullptr;
+    std::vector<std::string> readings, overrun;
+    for (const Json& entry : header["schedule"].items)
+      readings.push_back(sample(bound(header["problem"], entry.items.at(0).text),
+                                std::max<std::size_t>(1, size_of(entry.items.at(1))),
+                                problem.named(header["restore"]), before));
+    if (size_of(header["guards"])) {
+      for (DeviceArray& array : problem.arrays)
+        if (!array.buffer.guards_intact(true)) overrun.push_back(json_text(array.name));
+      for (auto& [name, buffer] : scratch_)
+        if (!buffer.guards_intact(true)) overrun.push_back(json_text(name));
     }
-    return {{{"readings", json_array(readings)}}};
+    return {{{"readings", json_array(readings)},
+             {"overrun", json_array(overrun)},
+             {"before", has_before ? "true" : "false"}}};
   }
 
-  Events enqueue(LoadedPlan& plan) { return unwrap(plan.executor->enqueue(queue_->get())); }
+  std::string sample(LoadedPlan& plan, std::size_t runs, const std::vector<DeviceArray*>& restored,
+                     LoadedPlan* before) {
+    // A short plan meets what the last one left in the caches, and any plan what it left in the
+    // scratch buffers that `once` steps fill.
+    if (runs > 1 || plan.has_once) {
+      for (DeviceArray* array : restored) array->restore();
+      unwrap(plan.executor->enqueue(queue_->get()));
+    }
+    std::vector<Events> launched;
+    double wall_ms = 0;
+    while (launched.size() < runs) {
+      for (DeviceArray* array : restored) array->restore();
+      if (before) unwrap(before->executor->enqueue(queue_->get()));
+      queue_->finish();
+      const Clock::time_point start = Clock::now();
+      do launched.push_back(unwrap(plan.executor->enqueue_prepared(queue_->get())));
+      while (restored.empty() && !before && launched.size() < runs);
+      queue_->finish();
+      wall_ms += ms_since(start);
+    }
+    wait(launched.back().back().get());  // throws if a kernel failed
 
-  static void wait(const Events& events) {
-    const cl_event last = events.back().get();
-    CL_CALL(clWaitForEvents, 1, &last);
+    // The median passes over the few runs during which another program had the device.
+    std::vector<double> times(runs);
+    for (std::size_t run = 0; run < runs; ++run)
+      for (const auto& event : launched[run]) times[run] += event_ms(event.get());
+    std::sort(times.begin(), times.end());
+    const double median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+    return json_array({json_number(median), json_number(wall_ms / static_cast<double>(runs))});
+  }
+
+  static void wait(cl_event event) { CL_CALL(clWaitForEvents, 1, &event); }
+
+  static double ms_since(Clock::time_point start) {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
   }
 
   // 0 where the driver has no clock.

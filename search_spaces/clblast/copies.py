@@ -3,41 +3,32 @@
 CLBlast takes the fast kernels only for whole tiles at offset 0, and the padding ones otherwise.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tuner.clblast.calls import enums, sizes
-from tuner.clblast.definition import LibraryKernel
+from tuner.clblast.definition import ClblastKernel
 from tuner.clblast.library import AS_IS, ROW_MAJOR, TRANSPOSED
 from tuner.definition import (
     EXACT,
     Argument,
     Array,
-    Config,
     Field,
     InputError,
-    Rule,
     Scalar,
     Shape,
     Values,
     Work,
 )
 
-from ..common import pick, with_offset
+from ..shared.common import pick, with_offset
 from .parts import Tuned, library_kernel
 
 _PADDING_OFFSET = 64
 
 
-def whole_tiles(field: str, tile: Callable[[Config], int]) -> Rule:
-    reason = "CLBlast would run its padding kernel instead"
-    return Rule(f"whole tiles in {field}", lambda c, s, d: getattr(s, field) % tile(c) == 0, reason)
-
-
 def copy_kernel(
     name: str, summary: str, form: Tuned, *, transposes: bool, fast: bool
-) -> LibraryKernel:
+) -> ClblastKernel:
     def arrays(shape: Shape) -> dict[str, Array]:
         extents = (shape.rows, shape.cols)
         dst = Array(extents[::-1] if transposes else extents, shape.dtype, "output")

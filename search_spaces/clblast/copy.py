@@ -1,7 +1,7 @@
 """CLBlast's fast copy. Its im2col and col2im take their work-group from it too."""
 
-from .copies import copy_kernel, whole_tiles
-from .parts import Tuned, group_fits, powers
+from .copies import copy_kernel
+from .parts import Tuned, group_fits, powers, whole_tiles
 
 _FORM = Tuned(
     {

@@ -1,10 +1,12 @@
-"""The size at which CLBlast changes from one stock gemm kernel to the other."""
+"""The size at which CLBlast changes from one gemm kernel to the other."""
 
 from tuner.clblast.families import SWITCH
 from tuner.definition import Device
 
-from .parts import Tuned, library_kernel
+from .direct import FOR_PRODUCTS
+from .parts import Tuned, after, library_kernel
 from .products import PROBLEM, SWITCH_PARAMETER, arguments, telling_thresholds
+from .xgemm import ALONE
 
 
 def _default_shapes(device: Device) -> list[dict[str, int]]:
@@ -12,9 +14,10 @@ def _default_shapes(device: Device) -> list[dict[str, int]]:
     return [dict.fromkeys("mnk", side) for side in sides]
 
 
+_FORM = Tuned(SWITCH_PARAMETER)
 KERNEL = library_kernel(
     "gemm_routine",
-    [Tuned(SWITCH_PARAMETER)],
+    [_FORM, *after(_FORM, xgemm=ALONE, xgemm_direct=FOR_PRODUCTS)],
     arguments,
     summary="CLBlast's switch between its two gemm kernels",
     default_shapes=_default_shapes,

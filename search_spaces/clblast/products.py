@@ -8,10 +8,11 @@ import numpy as np
 from tuner.clblast.calls import enums, sizes
 from tuner.clblast.families import SWITCH, Overrides
 from tuner.clblast.library import AS_IS, COLUMN_MAJOR, ROW_MAJOR, TRANSPOSED
-from tuner.definition import Argument, Device, Field, Shape, Values
+from tuner.definition import Argument, Device, Field, Scalar, Shape, Values
 
-from .. import matrices
-from ..common import pick, trial_offsets, with_offset
+from ..shared import matrices
+from ..shared.common import pick, trial_offsets, with_offset
+from .accuracy import library_tolerance
 
 THRESHOLDS = (*range(0, 2048, 64), 2560, 3072, 4096)
 SWITCH_PARAMETER = {SWITCH: (THRESHOLDS, "a product under this size cubed takes the direct kernel")}
@@ -38,7 +39,7 @@ def arguments(shape: Shape) -> list[Argument]:
         (*with_offset(name), sizes(matrices.matrix(stored, name).ld))
         for name in ("bac" if shape.column_major else "abc")
     )
-    alpha, beta = matrices.factors(shape)
+    alpha, beta = Scalar("alpha", shape.dtype.name), Scalar("beta", shape.dtype.name)
     flags = (TRANSPOSED if flag else AS_IS for flag in (shape.trans_a, shape.trans_b))
     layout = enums(COLUMN_MAJOR if shape.column_major else ROW_MAJOR, *flags)
     return [layout, sizes(shape.m, shape.n, shape.k), alpha, *a, *b, beta, *c]
@@ -78,7 +79,7 @@ PROBLEM: dict[str, Any] = {
     "arrays": lambda shape: matrices.arrays(_row_major(shape)),
     "inputs": _inputs,
     "reference": lambda shape, values: matrices.reference(_row_major(shape), values),
-    "tolerance": matrices.tolerance,
+    "tolerance": lambda shape: library_tolerance(shape, shape.k),
     "work": lambda shape: matrices.work(_row_major(shape)),
     "check_shape": lambda shape: matrices.check_shape(_row_major(shape)),
     "awkward_shape": awkward_shape,

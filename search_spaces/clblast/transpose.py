@@ -1,7 +1,7 @@
 """CLBlast's fast transpose."""
 
-from .copies import copy_kernel, whole_tiles
-from .parts import Tuned, group_fits, local_memory_fits, powers
+from .copies import copy_kernel
+from .parts import Tuned, group_fits, local_memory_fits, powers, whole_tiles
 
 _FORM = Tuned(
     {

@@ -6,14 +6,19 @@ from tuner.clblast.calls import enums, sizes
 from tuner.clblast.library import CONVOLUTION, CROSS_CORRELATION
 from tuner.definition import Argument, Device, InputError, Shape
 
-from ..common import with_offset
 from ..convgemm import KERNEL as OURS
+from ..shared.common import with_offset
+from .accuracy import library_tolerance
 from .direct import FOR_CONVOLUTION
 from .parts import library_kernel
 
 _TUNERS_OWN = {"n": 16, "c": 32, "h": 66, "w": 66, "k": 32, "r": 3, "s": 3}
-# Our fields that CLBlast's routine has no argument for, and the value that it implies.
-_FIXED = {"groups": 1, "prepared": 0}
+# Our fields that CLBlast's routine has no argument for. It implies their defaults.
+_FIXED = {
+    field.name: field.default
+    for field in OURS.fields
+    if field.name in ("groups", "layout", "pad_bottom", "pad_right", *OURS.minor_fields)
+}
 
 
 def _check_shape(shape: Shape) -> None:
@@ -27,7 +32,9 @@ def _check_shape(shape: Shape) -> None:
 
 def _awkward_shape(rng: np.random.Generator) -> dict[str, int]:
     assert OURS.awkward_shape is not None
-    return {name: value for name, value in OURS.awkward_shape(rng).items() if name not in _FIXED}
+    while "pad_bottom" in (values := OURS.awkward_shape(rng)):  # the window may need that padding
+        pass
+    return {name: value for name, value in values.items() if name not in _FIXED}
 
 
 def _arguments(shape: Shape) -> list[Argument]:
@@ -58,7 +65,7 @@ KERNEL = library_kernel(
     arrays=OURS.arrays,
     inputs=OURS.inputs,
     reference=OURS.reference,
-    tolerance=OURS.tolerance,
+    tolerance=lambda s: library_tolerance(s, s.c * min(s.r, s.h) * min(s.s, s.w)),
     work=OURS.work,
     check_shape=_check_shape,
     default_shapes=lambda device: [_TUNERS_OWN],

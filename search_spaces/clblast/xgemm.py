@@ -86,7 +86,7 @@ _LOCAL = Tuned(
     ),
     _local_starts,
 )
-# Before CLBlast 1.6.3, unequal MWG and NWG break this form. Measuring finds that out.
+# This form makes syrk wrong, in CLBlast 1.5.3 and after 1.7.0, so it is tried only when asked for.
 _REGISTERS = Tuned(
     {
         "GEMMK": ((1,), "1 tiles k in registers"),
@@ -107,6 +107,7 @@ _REGISTERS = Tuned(
     ),
     _register_starts,
     "registers",
+    is_searched=False,
 )
 
 
@@ -125,6 +126,19 @@ _WITH_DIRECT = Tuned(
 )
 
 
+def _starts_alone(shape: Shape, device: Device) -> list[dict[str, int]]:
+    return [{n: v for n, v in each.items() if n != SWITCH} for each in _local_starts(shape, device)]
+
+
+ALONE = Tuned(
+    {name: each for name, each in _LOCAL.parameters.items() if name != SWITCH},
+    _LOCAL.rules,
+    _starts_alone,
+    "indirect",
+    is_searched=False,
+)
+
+
 def _telling_values(shapes: Sequence[Shape]) -> dict[str, list[int]]:
     """A threshold that sends every shape to the direct kernel would time none of these settings."""
     thresholds = products.telling_thresholds(shapes)
@@ -140,7 +154,7 @@ def _forced(shape: Shape) -> Overrides:
 _ROUTES = ("indirect", "direct")
 KERNEL = library_kernel(
     "xgemm",
-    [_LOCAL, _REGISTERS, _WITH_DIRECT],
+    [_LOCAL, _REGISTERS, _WITH_DIRECT, ALONE],
     products.arguments,
     _forced,
     summary="CLBlast's gemm: its kernels for large and small products, and their switch",

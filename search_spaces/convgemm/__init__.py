@@ -1,34 +1,68 @@
-"""Two-dimensional convolution: y[n][k][oh][ow] from x[n][c][h][w] and w[k][c][r][s]."""
+"""Two-dimensional convolution: y[n][k][oh][ow] from x[n][c][h][w] and w[k][c][r][s].
+
+With `layout=nhwc`, the channels (and y's filters) are the last axis instead.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 
-from tuner.definition import Array, Device, Field, InputError, Kernel, Shape, Tolerance, Work
+from tuner.definition import (
+    Array,
+    Device,
+    Field,
+    InputError,
+    Kernel,
+    Shape,
+    Tolerance,
+    Values,
+    Work,
+)
 
-from ..common import ALIGNED, pick, trial_offsets
-from ..matrices import sum_tolerance
-from ..windows import WINDOW_FIELDS, awkward_window, axes, check_window
+from ..shared import epilogue
+from ..shared.common import ALIGNED, pick, trial_offsets
+from ..shared.matrices import sum_tolerance
+from ..shared.windows import END_PAD_FIELDS, WINDOW_FIELDS, awkward_window, axes, check_window
 from .depthwise import DEPTHWISE, awkward_groups
+from .hopper import HOPPER
+from .layout import channels, is_nhwc
 from .matrix import MATRIX
+from .nhwc import NHWC
 from .reference import convolve
 from .tiled import TILED
 from .vector import VECTOR
 from .winograd import WINOGRAD, awkward_winograd
 
 _MODES = (Field("groups", 1), Field("prepared", 0, choices=(0, 1)), ALIGNED)
+_LAYOUT = Field("layout", "nchw", choices=("nchw", "nhwc"))
 
 
+@lru_cache(maxsize=4)  # a program's first call of a shape asks several times
 def _arrays(shape: Shape) -> dict[str, Array]:
-    down, across = axes(shape)
+    def laid_out(count: int, depth: int, *plane: int) -> tuple[int, ...]:
+        return (count, *plane, depth) if is_nhwc(shape) else (count, depth, *plane)
+
+    y = laid_out(shape.n, shape.k, *(axis.out for axis in axes(shape)))
     return {
-        "x": Array((shape.n, shape.c, shape.h, shape.w), shape.dtype),
-        "w": Array((shape.k, shape.c // shape.groups, shape.r, shape.s), shape.dtype),
-        "y": Array((shape.n, shape.k, down.out, across.out), shape.dtype, "output"),
+        "x": Array(laid_out(shape.n, shape.c, shape.h, shape.w), shape.dtype),
+        "w": Array(laid_out(shape.k, channels(shape), shape.r, shape.s), shape.dtype),
+        "y": Array(y, shape.dtype, "output"),
+        **epilogue.arrays(shape, shape.k, y),
     }
+
+
+def _reference(shape: Shape, values: Values) -> Values:
+    if not is_nhwc(shape):
+        return {
+            "y": epilogue.finished(shape, values, convolve(shape, values["x"], values["w"]), -3)
+        }
+    sums = convolve(shape, *(np.moveaxis(values[name], -1, 1) for name in "xw"))
+    return {"y": epilogue.finished(shape, values, np.moveaxis(sums, 1, -1).copy(), -1)}
 
 
 def _tolerance(shape: Shape) -> Tolerance:
     taps = min(shape.r, shape.h) * min(shape.s, shape.w)
-    return sum_tolerance(shape, shape.c // shape.groups * taps)
+    return epilogue.tolerance(shape, sum_tolerance(shape, channels(shape) * taps))
 
 
 def _work(shape: Shape) -> Work:
@@ -51,7 +85,7 @@ def _default_shapes(device: Device) -> list[dict[str, int]]:
     return [{"n": batch, "c": 64, "h": 56, "w": 56, "k": 64, "r": 3, "s": 3, "pad": 1}]
 
 
-def _awkward_shape(rng: np.random.Generator) -> dict[str, int]:
+def _awkward_shape(rng: np.random.Generator) -> Values:
     window = awkward_winograd(rng) if rng.random() < 0.25 else awkward_window(rng)
     values = window | {
         "n": pick(rng, 1, 1, 2, 3),
@@ -60,22 +94,37 @@ def _awkward_shape(rng: np.random.Generator) -> dict[str, int]:
         "aligned": pick(rng, 0, 1, 1),
         "prepared": pick(rng, 0, 0, 1),
     }
-    return awkward_groups(rng, values)
+    if rng.random() < 0.2:  # no less padding in all, so that the window still fits
+        for end, start in (("pad_bottom", "pad_h"), ("pad_right", "pad_w")):
+            total = 2 * values.get(start, 0) + pick(rng, 0, 1)
+            values[end] = int(rng.integers(total + 1))
+            values[start] = total - values[end]
+    layout = {"layout": "nhwc"} if rng.random() < 0.35 else {}
+    return awkward_groups(rng, values) | epilogue.awkward(rng) | layout
 
 
 KERNEL = Kernel(
     name="convgemm",
-    summary="2-D convolution (NCHW) with padding, stride, dilation, groups and flip",
-    algorithms=(*DEPTHWISE, TILED, VECTOR, MATRIX, *WINOGRAD),
-    fields=(*(Field(name) for name in "nchwk"), *WINDOW_FIELDS, *_MODES),
+    summary="2-D convolution (NCHW or NHWC) with groups, bias, residual and activation",
+    algorithms=(*DEPTHWISE, TILED, VECTOR, *NHWC, MATRIX, HOPPER, *WINOGRAD),
+    fields=(
+        *(Field(name) for name in "nchwk"),
+        *WINDOW_FIELDS,
+        *_MODES,
+        *END_PAD_FIELDS,
+        _LAYOUT,
+        *epilogue.FIELDS,
+    ),
     arrays=_arrays,
-    inputs=lambda shape, rng: trial_offsets(shape, "xwy"),
-    reference=lambda shape, values: {"y": convolve(shape, values["x"], values["w"])},
+    inputs=lambda shape, rng: trial_offsets(shape, [*"xwy", *epilogue.addends(shape)]),
+    reference=_reference,
     tolerance=_tolerance,
     work=_work,
     check_shape=_check_shape,
     default_shapes=_default_shapes,
     awkward_shape=_awkward_shape,
-    precisions=("fp32", "tf32", "fp16", "fp64"),
+    precisions=("fp32", "tf32", "fp16", "fp64", "bf16", "bf16x3"),
     any_shape=True,
+    run_time_sizes=("n", "h", "w"),
+    minor_fields=epilogue.MINOR_FIELDS,
 )

@@ -1,4 +1,4 @@
-"""Depthwise convolution, where each filter sees one channel: see kernels/convgemm_depthwise.cl."""
+"""Depthwise convolution, where each filter sees one channel: see convgemm_depthwise.cl."""
 
 import itertools
 import math
@@ -17,22 +17,23 @@ from tuner.definition import (
     Step,
     defines,
     load_source,
+    surely,
 )
 
-from ..common import (
+from ..shared.common import (
     ALIGNMENT_BYTES,
     RELAX_WORKGROUP_SIZE,
     aligned_width,
     ceil_div,
     pick,
-    precision_define,
     real_bytes,
     round_up,
     sizes_to_cover,
     with_offset,
 )
-from ..windows import Axis, axes, grouped_defines, is_depthwise, out_plane
+from ..shared.windows import Axis, axes, out_plane
 from .depthwise_vector import DEPTHWISE_VECTOR
+from .layout import filters, is_depthwise, is_nhwc, macros, output_args
 
 _GROUP_SIZES = (32, 64, 128, 256)
 _WARP = 32
@@ -65,7 +66,7 @@ def _sides(axis: Axis) -> list[int]:
 def _blocks(c: Config, shape: Shape) -> int:
     """The items that work on one input plane."""
     down, across = axes(shape)
-    return int(shape.k // shape.c * ceil_div(down.out, c.ROWS) * ceil_div(across.out, c.COLUMNS))
+    return filters(shape) * ceil_div(down.out, c.ROWS) * ceil_div(across.out, c.COLUMNS)
 
 
 def _unrolled_taps(c: Config, shape: Shape) -> tuple[int, int]:
@@ -84,8 +85,7 @@ def _block_fits(c: Config, shape: Shape, device: Device) -> bool:
 
 def _staged_sizes(shape: Shape) -> tuple[int, int, int]:
     """The pixels, weights and outputs that go with one input plane."""
-    filters = shape.k // shape.c
-    return shape.h * shape.w, filters * shape.r * shape.s, filters * out_plane(shape)
+    return shape.h * shape.w, filters(shape) * shape.r * shape.s, filters(shape) * out_plane(shape)
 
 
 def _planes(c: Config, shape: Shape) -> int:
@@ -109,12 +109,13 @@ def _planes_fit(c: Config, shape: Shape, device: Device) -> bool:
 
 def _block_widths(c: Config, shape: Shape) -> dict[str, int]:
     def width(*multiples: int) -> int:
-        if c.METHOD == "staged":  # local memory is aligned whatever the caller's arrays are
+        # Local memory is aligned whatever the caller's arrays are, but a residual is not in it.
+        if c.METHOD == "staged" and (shape.aligned or not shape.residual):
             return math.gcd(ALIGNMENT_BYTES // real_bytes(shape), *multiples)
         return aligned_width(shape, 4, *multiples)
 
     across = axes(shape)[1]
-    step = c.COLUMNS * across.stride if across.out > c.COLUMNS else 0
+    step = 0 if surely(across.out <= c.COLUMNS) else c.COLUMNS * across.stride
     tap_step = 0 if c.UNROLL_TAPS or shape.s == 1 else across.dilation
     return {
         "READ_WIDTH": width(shape.w, step, tap_step),
@@ -123,7 +124,7 @@ def _block_widths(c: Config, shape: Shape) -> dict[str, int]:
 
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
-    values = {**c} | precision_define(shape) | grouped_defines(shape) | _block_widths(c, shape)
+    values = {**c} | macros(shape) | _block_widths(c, shape)
     items, all_planes = values.pop("GROUP"), shape.n * shape.c
     count = all_planes * _blocks(c, shape)
     if c.METHOD == "staged":
@@ -134,7 +135,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
         for name, size in (("X_WIDTH", pixels), ("Y_WIDTH", outputs)):
             values[name] = aligned_width(shape, 4, planes * size, all_planes * size)
     source, options = load_source("convgemm_depthwise.cl"), defines(values | {"ITEMS": items})
-    args = [argument for name in "xwy" for argument in with_offset(name)]
+    args = (*with_offset("x"), *with_offset("w"), *output_args(shape))
     return Plan([Step(source, "convgemm_depthwise", args, [count], [items], options)])
 
 
@@ -224,7 +225,7 @@ _FOR_GPUS = Algorithm(
     plan=_plan,
     starts=_starts,
     adapt=_adapt,
-    offered=lambda shape, device: is_depthwise(shape),
+    offered=lambda shape, device: is_depthwise(shape) and not is_nhwc(shape),
     suits=lambda shape, device: not device.is_cpu,
 )
 DEPTHWISE = (_FOR_GPUS, DEPTHWISE_VECTOR)

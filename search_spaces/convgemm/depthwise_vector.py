@@ -1,4 +1,4 @@
-"""Depthwise convolution for CPUs: see kernels/convgemm_depthwise_vector.cl."""
+"""Depthwise convolution for CPUs: see kernels/conv/convgemm_depthwise_vector.cl."""
 
 from collections.abc import Iterator
 
@@ -14,8 +14,9 @@ from tuner.definition import (
     load_source,
 )
 
-from ..common import ceil_div, precision_define, real_bytes, sizes_to_cover, with_offset
-from ..windows import axes, grouped_defines, is_depthwise
+from ..shared.common import ceil_div, real_bytes, sizes_to_cover, with_offset
+from ..shared.windows import axes
+from .layout import is_depthwise, is_nhwc, macros, output_args
 
 _ITEMS_PER_CORE = 8
 
@@ -29,13 +30,14 @@ def _bands(shape: Shape, device: Device) -> list[int]:
 
 
 def _items(shape: Shape, band: int) -> int:
-    return int(shape.n * shape.k * ceil_div(axes(shape)[0].out, band))
+    planes: int = shape.n * shape.k
+    return planes * ceil_div(axes(shape)[0].out, band)
 
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     source = load_source("convgemm_depthwise_vector.cl")
-    args = [argument for name in "xwy" for argument in with_offset(name)]
-    options = defines({**c} | precision_define(shape) | grouped_defines(shape))
+    args = (*with_offset("x"), *with_offset("w"), *output_args(shape))
+    options = defines({**c} | macros(shape))
     count = _items(shape, c.BAND)
     return Plan([Step(source, "convgemm_depthwise_vector", args, [count], [1], options)])
 
@@ -60,6 +62,6 @@ DEPTHWISE_VECTOR = Algorithm(
     plan=_plan,
     starts=_starts,
     adapt=lambda c, shape, device: _starts(shape, device),
-    offered=lambda shape, device: is_depthwise(shape),
+    offered=lambda shape, device: is_depthwise(shape) and not is_nhwc(shape),
     suits=lambda shape, device: device.is_cpu,
 )

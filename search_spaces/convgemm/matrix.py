@@ -1,35 +1,41 @@
-"""Convolution on NVIDIA's matrix units: see kernels/convgemm_matrix.cl."""
+"""Convolution on NVIDIA's matrix units: see kernels/conv/convgemm_matrix.cl."""
 
 from tuner.definition import Config, Shape, load_source
 
-from ..common import aligned_width, with_offset
-from ..warp_algorithm import matrix_algorithm
-from ..warps import FORMATS, Family, Product
-from ..windows import axes, out_plane, phase_defines, window_defines
+from ..shared.common import aligned_width
+from ..shared.warp_algorithm import matrix_algorithm
+from ..shared.warps import FORMATS, Family, WarpProduct
+from ..shared.windows import axes, out_plane
+from .layout import is_nhwc, macros, output_args, phase_macros
 
 
-def _product(shape: Shape) -> Product:
+def _product(shape: Shape) -> WarpProduct:
     down, across = axes(shape)
     positions = shape.n * down.extent * down.phases * across.extent * across.phases
     taps = shape.r * shape.s
-    is_pointwise = (taps, down.pad, across.pad) == (1, 0, 0)
-    pixels = shape.n * out_plane(shape)
-    return Product(shape.k, pixels, shape.c, positions, taps, must_pack_b=not is_pointwise)
+    return WarpProduct(
+        shape.k,
+        shape.n * out_plane(shape),
+        shape.c,
+        positions,
+        taps,
+        must_pack_b=taps > 1 or down.is_padded or across.is_padded,
+        prepared="a" * shape.prepared,
+        stores_along_m=is_nhwc(shape),
+    )
 
 
 def _family(c: Config, shape: Shape) -> Family:
     unit = FORMATS[c.FORMAT].unit
-    constants = window_defines(shape) | {
-        "BATCH": shape.n,
-        "FILTERS": shape.k,
-        "C_WIDTH": aligned_width(shape, 4, out_plane(shape)),
-        "A_WHOLE": shape.r * shape.s == 1 and aligned_width(shape, unit, shape.c) == unit,
+    is_whole = aligned_width(shape, unit, shape.c) == unit
+    constants = macros(shape) | phase_macros(shape)
+    constants |= {
+        "C_WIDTH": aligned_width(shape, 4, shape.k if is_nhwc(shape) else out_plane(shape)),
+        "A_WHOLE": is_whole and (is_nhwc(shape) or shape.r * shape.s == 1),
+        "B_WHOLE": is_whole and is_nhwc(shape),
     }
-    constants |= phase_defines(shape)
     source = load_source("convgemm_matrix.cl")
-    return Family(
-        source, "convgemm_matrix", ("w", "x"), with_offset("y"), constants, bool(shape.prepared)
-    )
+    return Family(source, "convgemm_matrix", ("w", "x"), output_args(shape), constants)
 
 
 MATRIX = matrix_algorithm(_product, _family, takes=lambda shape: shape.groups == 1)

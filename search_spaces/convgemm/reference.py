@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tuner.definition import Shape
 
-from ..windows import axes
+from ..shared.windows import axes
 
 _PIECE_ELEMENTS = 1 << 21
 

@@ -1,4 +1,4 @@
-"""Convolution as a tiled matrix product, for GPUs: see kernels/convgemm_tiled.cl."""
+"""Convolution as a tiled matrix product, for GPUs: see kernels/conv/convgemm_tiled.cl."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,17 +14,16 @@ from tuner.definition import (
     Scratch,
     Shape,
     Step,
-    defines,
     load_source,
 )
 
-from .. import tiles
-from ..common import aligned_width, ceil_div, round_up, scratch_fits, with_offset
-from ..tile_starts import adapted_tiles, ranked_tiles
-from ..tiles import Loads, Product
-from ..windows import axes, grouped_defines, is_depthwise, out_plane
+from ..shared import tiles
+from ..shared.common import aligned_width, round_up, scratch_fits, with_offset
+from ..shared.tile_starts import adapted_tiles, ranked_tiles
+from ..shared.tiles import Loads, Product
+from ..shared.windows import axes, out_plane
+from .layout import channels, is_depthwise, is_nhwc, macros, output_args
 
-_PACK_BLOCK = 32
 # Below this many multiply-adds for each compute unit, a second launch costs more than it saves.
 _WORTH_PACKING = 8_000_000
 # Nor does packing pay, or a deep tile, for a sum shorter than this.
@@ -33,12 +32,8 @@ _DEEP = 256
 
 @lru_cache(maxsize=16)  # most rules and parameters ask
 def _product(shape: Shape) -> Product:
-    depth = _channels(shape) * shape.r * shape.s
+    depth = channels(shape) * shape.r * shape.s
     return Product(shape.k // shape.groups, shape.n * out_plane(shape), depth, shape.groups)
-
-
-def _channels(shape: Shape) -> int:
-    return int(shape.c // shape.groups)
 
 
 def _window_depths(shape: Shape) -> list[int]:
@@ -58,7 +53,7 @@ def _methods(shape: Shape, device: Device) -> list[str]:
 
 def _padded_depth(c: Config, shape: Shape) -> int:
     if c.METHOD == "taps":
-        return int(round_up(_channels(shape), c.WGD_K) * shape.r * shape.s)
+        return int(round_up(channels(shape), c.WGD_K) * shape.r * shape.s)
     return round_up(_product(shape).k, c.WGD_K)
 
 
@@ -85,7 +80,9 @@ def _loads(c: Config, shape: Shape) -> tuple[Loads, Loads]:
         weights = Loads(aligned_width(shape, 4, _product(shape).k, c.WGD_K), along_k=True)
     if c.METHOD == "im2col":
         return weights, Loads(c.VWND)
-    pointwise = all((axis.taps, axis.stride, axis.pad) == (1, 1, 0) for axis in axes(shape))
+    pointwise = all(
+        (axis.taps, axis.stride, axis.is_padded) == (1, 1, False) for axis in axes(shape)
+    )
     return weights, Loads(aligned_width(shape, c.VWND, out_plane(shape)) if pointwise else 1)
 
 
@@ -95,22 +92,21 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
         product = replace(product, k=_padded_depth(c, shape))
     source, group, size = load_source("convgemm_tiled.cl"), tiles.items(c), shape.dtype.itemsize
     y_width = aligned_width(shape, c.VWND, out_plane(shape))
-    options = tiles.options(c, shape, product, *_loads(c, shape))
-    options += defines(grouped_defines(shape) | {"Y_WIDTH": y_width})
+    options = tiles.options(
+        c, shape, product, *_loads(c, shape), macros(shape) | {"Y_WIDTH": y_width}
+    )
 
-    x, w, y = with_offset("x"), with_offset("w"), with_offset("y")
+    x, w, y = with_offset("x"), with_offset("w"), output_args(shape)
     packed = Scratch("packed_weights", _packed_elements(c, shape) * size)
     columns = Scratch("columns", _unfolded_elements(c, shape) * size)
     partial = tiles.partial_sums(c, shape, product)
     steps = []
     if c.METHOD != "single":
-        blocks = ceil_div(_padded_depth(c, shape), _PACK_BLOCK)
-        blocks *= ceil_div(round_up(product.m, c.WGD), _PACK_BLOCK)
-        launch = [blocks * group, 1, product.batch], [group, 1, 1], options
+        launch = *tiles.pack_grid(c, product.k, round_up(product.m, c.WGD), product.batch), options
         steps += [Step(source, "convgemm_pack", (*w, packed), *launch, once=bool(shape.prepared))]
     if c.METHOD == "im2col":
         count = _unfolded_elements(c, shape) // (c.WGD_K * product.batch)
-        launch = [count, 1, product.batch], [group, 1, 1], options
+        launch = (count, 1, product.batch), (group, 1, 1), options
         steps += [Step(source, "convgemm_unfold", (*x, columns), *launch)]
     operands = {"single": (x[0], w[0], x[1], w[1]), "im2col": (columns, packed)}
     args = (*operands.get(c.METHOD, (x[0], packed, x[1])), *((partial,) if c.SPLIT > 1 else y))
@@ -131,7 +127,7 @@ def _orders(shape: Shape, device: Device) -> list[dict[str, int | str]]:
     else:
         whole = _window_depths(shape)[:2] or [8]
         orders = [("packed", whole[0]), ("packed", whole[-1]), ("single", whole[0])]
-        if round_up(_channels(shape), 8) <= 1.1 * _channels(shape):
+        if round_up(channels(shape), 8) <= 1.1 * channels(shape):
             orders.insert(1, ("taps", 8))
     work = product.batch * product.m * product.n * product.k
     if shape.prepared:  # packing is then free
@@ -178,7 +174,7 @@ TILED = Algorithm(
         Rule(
             "channel_padding",
             lambda c, s, d: (
-                c.METHOD != "taps" or round_up(_channels(s), c.WGD_K) <= 1.5 * _channels(s)
+                c.METHOD != "taps" or round_up(channels(s), c.WGD_K) <= 1.5 * channels(s)
             ),
             "padding the channels to whole tiles adds at most half",
         ),
@@ -187,6 +183,6 @@ TILED = Algorithm(
     plan=_plan,
     starts=_starts,
     adapt=_adapt,
-    offered=tiles.offered,
+    offered=lambda shape, device: not is_nhwc(shape) and tiles.offered(shape, device),
     suits=lambda shape, device: not device.is_cpu and not is_depthwise(shape),
 )

@@ -1,4 +1,4 @@
-"""Convolution by register blocks, for CPUs: see kernels/convgemm_vector.cl."""
+"""Convolution by register blocks, for CPUs: see kernels/conv/convgemm_vector.cl."""
 
 from collections.abc import Iterator
 
@@ -15,20 +15,18 @@ from tuner.definition import (
     load_source,
 )
 
-from .. import blocks
-from ..common import ceil_div, precision_define, real_bytes, scratch_fits, with_offset
-from ..windows import axes, grouped_defines, is_depthwise, phase_defines
+from ..shared import blocks
+from ..shared.common import ceil_div, real_bytes, scratch_fits, with_offset
+from ..shared.windows import axes
+from .layout import filters, is_depthwise, is_nhwc, macros, output_args, phase_macros
 
 _MAX_UNROLLED_TAPS = 16
 
 
-def _filters(shape: Shape) -> int:
-    return int(shape.k // shape.groups)
-
-
 def _planes(shape: Shape) -> int:
     down, across = axes(shape)
-    return int(shape.n * shape.c * down.phases * across.phases)
+    planes: int = shape.n * shape.c
+    return planes * down.phases * across.phases
 
 
 def _spread_elements(shape: Shape) -> int:
@@ -50,14 +48,14 @@ def _unrolls(shape: Shape, device: Device) -> list[int]:
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     values = {**c}
-    values |= phase_defines(shape)
+    values |= phase_macros(shape)
     source = load_source("convgemm_vector.cl")
-    options = defines(values | precision_define(shape) | grouped_defines(shape))
+    options = defines(values | macros(shape))
     planes = Scratch("planes", _spread_elements(shape) * real_bytes(shape))
-    count = shape.n * shape.groups * ceil_div(_filters(shape), c.ROWS)
+    count = shape.n * shape.groups * ceil_div(filters(shape), c.ROWS)
     count *= ceil_div(_span(shape), c.VECTORS * c.VWND)
     spread_args = (*with_offset("x"), planes)
-    args = (planes, *with_offset("w"), *with_offset("y"))
+    args = (planes, *with_offset("w"), *output_args(shape))
     return Plan(
         [
             Step(source, "convgemm_spread", spread_args, [_planes(shape)], [1], options),
@@ -67,7 +65,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
 
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
-    ranked = blocks.ranked_blocks(_filters(shape), _span(shape), shape, device)
+    ranked = blocks.ranked_blocks(filters(shape), _span(shape), shape, device)
     yield from ranked[:6]
     for change in ({"UNROLL_TAPS": 0}, {"UNROLL_TAPS": 2}, {"FILTERS_FIRST": 0}):
         yield from (block | change for block in ranked[:2])
@@ -75,23 +73,23 @@ def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
 
 
 def _adapt(c: Config, shape: Shape, device: Device) -> list[dict[str, int]]:
-    """A borrowed block stays unless it spills registers here, or wastes much at the edges."""
-    ranked = blocks.ranked_blocks(_filters(shape), _span(shape), shape, device)[:6]
-    is_good = any((block["ROWS"], block["VECTORS"]) == (c.ROWS, c.VECTORS) for block in ranked)
-    return [{}, *ranked] if is_good else ranked
+    ranked = blocks.ranked_blocks(filters(shape), _span(shape), shape, device)
+    return blocks.adapted_blocks(c, ranked[:6])
 
 
 VECTOR = Algorithm(
     name="vector",
     parameters=[
-        *blocks.parameters(_filters),
+        *blocks.parameters(filters),
         Parameter("UNROLL_TAPS", _unrolls, 1, "unrolls nothing (0), a row (1) or the window (2)"),
         Parameter("FILTERS_FIRST", (0, 1), 1, "neighbouring items share pixels (1) or filters"),
     ],
-    rules=blocks.rules(_filters),
+    rules=blocks.rules(filters),
     plan=_plan,
     starts=_starts,
     adapt=_adapt,
-    offered=lambda shape, device: scratch_fits(device, _spread_elements(shape), real_bytes(shape)),
+    offered=lambda shape, device: (
+        not is_nhwc(shape) and scratch_fits(device, _spread_elements(shape), real_bytes(shape))
+    ),
     suits=lambda shape, device: device.is_cpu and not is_depthwise(shape),
 )

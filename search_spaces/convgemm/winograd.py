@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..common import pick
+from ..shared.common import pick
 from .winograd_tiled import WINOGRAD_TILED
 from .winograd_vector import WINOGRAD_VECTOR
 

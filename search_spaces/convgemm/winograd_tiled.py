@@ -1,4 +1,4 @@
-"""Winograd's method around a tiled product, for GPUs: see kernels/convgemm_winograd_tiled.cl."""
+"""Winograd's method around a tiled product, for GPUs: see convgemm_winograd_tiled.cl."""
 
 from collections.abc import Iterator
 
@@ -12,16 +12,17 @@ from tuner.definition import (
     Scratch,
     Shape,
     Step,
-    defines,
     load_source,
+    surely,
 )
 
-from .. import tiles
-from ..common import aligned_width, ceil_div, real_bytes, round_up, scratch_fits, with_offset
-from ..tile_starts import adapted_tiles, ranked_tiles
-from ..tiles import Loads, Product
-from ..windows import axes, out_plane
+from ..shared import tiles
+from ..shared.common import aligned_width, ceil_div, real_bytes, round_up, scratch_fits
+from ..shared.tile_starts import adapted_tiles, ranked_tiles
+from ..shared.tiles import Loads, Product
+from ..shared.windows import axes, out_plane
 from . import winograd_tiling as winograd
+from .layout import is_nhwc, output_args
 from .winograd_tiling import SMALLEST, Tiling, Transformed
 
 _STAGED_FILTERS = 32
@@ -69,10 +70,10 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
         "X_WIDTH": _width(tiling, shape, shape.w),
         "Y_WIDTH": _width(tiling, shape, axes(shape)[1].out),
         # The larger operand is the one that should pass through the cache only once.
-        "POINTS_FIRST": elements["patches"] > 2 * elements["windows"],
+        "POINTS_FIRST": not surely(elements["patches"] <= 2 * elements["windows"]),
     }
     source = load_source("convgemm_winograd_tiled.cl")
-    options = tiles.options(c, shape, panels, Loads(c.VWMD), Loads(c.VWND)) + defines(constants)
+    options = tiles.options(c, shape, panels, Loads(c.VWMD), Loads(c.VWND), constants)
 
     windows, patches, sums = (
         Scratch(f"winograd_{name}", count * real_bytes(shape)) for name, count in elements.items()
@@ -84,7 +85,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
         Transformed(windows, window_groups),
         Transformed(patches, ceil_div(depth * columns, items)),
     )
-    grid, output = tiles.product_grid(c, panels), (sums, *with_offset("y"))
+    grid, output = tiles.product_grid(c, panels), (sums, *output_args(shape))
     return Plan(
         [
             *winograd.input_steps(shape, source, options, items, *inputs),
@@ -143,7 +144,8 @@ def _adapt(c: Config, shape: Shape, device: Device) -> Iterator[dict[str, int]]:
 
 def _offered(shape: Shape, device: Device) -> bool:
     return (
-        winograd.applies(shape)
+        not is_nhwc(shape)
+        and winograd.applies(shape)
         and tiles.offered(shape, device)
         and _fits(_LEAST_MEMORY, shape, device)
     )
@@ -170,6 +172,7 @@ WINOGRAD_TILED = Algorithm(
     ],
     rules=[
         *(rule for rule in tiles.rules(_product) if rule.name != "partial_sums"),
+        winograd.ACCURACY,
         Rule("staged_output", _stage_fits, "a work-group's outputs fit in local memory"),
         Rule("transformed", _fits, "the transformed weights, image and sums fit in memory"),
     ],

@@ -1,14 +1,15 @@
-"""What both Winograd algorithms share: the counterpart of kernels/winograd.h."""
+"""What both Winograd algorithms share: the counterpart of kernels/conv/winograd.h."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from tuner.definition import Config, Parameter, Scratch, Shape, Step
+from tuner.definition import Config, Parameter, Rule, Scratch, Shape, Step
 
-from ..common import MAX_ELEMENTS, with_offset
-from ..windows import Axis, axes, window_defines
+from ..shared.common import MAX_ELEMENTS, ceil_div, with_offset
+from ..shared.windows import Axis, axes
+from .layout import macros
 
 # Rounding grows with the tile and with the root of the channels. Past these counts, a tile's worst
 # output comes too near fp32's limit.
@@ -47,14 +48,25 @@ def applies(shape: Shape) -> bool:
 
 def _sizes(shape: Shape, axis: int) -> list[int]:
     sizes = [2, *(size for size, most in _MOST_CHANNELS.items() if shape.c <= most)]
-    along = axes(shape)[axis]
-    # A short axis would gain nothing from 6, and hold a larger share of its worst outputs.
-    return [size for size in sizes if size < 6 or along.out >= 2 * size * along.dilation]
+    return [size for size in sizes if size < 6 or _is_long(axes(shape)[axis])]
+
+
+def _is_long(axis: Axis) -> bool:
+    """A short axis would gain nothing from tiles of 6, and hold more of their worst outputs."""
+    return axis.out >= 2 * 6 * axis.dilation
 
 
 PARAMETERS = (
     Parameter("TILE_H", lambda s, d: _sizes(s, 0), 4, "rows of outputs in a tile"),
     Parameter("TILE_W", lambda s, d: _sizes(s, 1), 4, "columns of outputs in a tile"),
+)
+# The lists above see to this already, but not for sizes that arrive at launch.
+ACCURACY = Rule(
+    "tile_sizes",
+    lambda c, s, d: all(
+        size < 6 or _is_long(axis) for size, axis in zip(Tiling.of(c), axes(s), strict=True)
+    ),
+    "a tile of 6 has an axis at least twice as long",
 )
 
 
@@ -63,21 +75,24 @@ def tilings(shape: Shape) -> list[Tiling]:
 
 
 def _tiles_along(axis: Axis, size: int) -> int:
-    whole, rest = divmod(axis.out, size * axis.dilation)
-    return whole * axis.dilation + min(rest, axis.dilation)
+    """Each phase of the dilation has tiles of its own, and the last tiles may lack some phases."""
+    blocks = ceil_div(axis.out, size * axis.dilation)
+    if axis.dilation == 1:
+        return blocks
+    lacking = axis.dilation - (axis.out - (blocks - 1) * size * axis.dilation)
+    return blocks * axis.dilation - lacking * (lacking > 0)
 
 
 @lru_cache(maxsize=64)  # rules ask for each configuration
 def tile_count(tiling: Tiling, shape: Shape) -> int:
     down, across = map(_tiles_along, axes(shape), tiling)
-    return int(shape.n * down * across)
+    images: int = shape.n
+    return images * down * across
 
 
 def constants(tiling: Tiling, shape: Shape) -> dict[str, int]:
     down, across = map(_tiles_along, axes(shape), tiling)
-    return window_defines(shape) | {
-        "BATCH": shape.n,
-        "FILTERS": shape.k,
+    return macros(shape) | {
         "TILES_H": down,
         "TILES_W": across,
         "PREPARED": shape.prepared,

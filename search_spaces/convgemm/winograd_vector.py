@@ -1,4 +1,4 @@
-"""Winograd's method by register blocks, for CPUs: see kernels/convgemm_winograd_vector.cl."""
+"""Winograd's method by register blocks, for CPUs: see kernels/conv/convgemm_winograd_vector.cl."""
 
 from collections.abc import Iterator
 
@@ -16,10 +16,16 @@ from tuner.definition import (
     load_source,
 )
 
-from .. import blocks
-from ..common import ceil_div, precision_define, real_bytes, round_up, scratch_fits, with_offset
-from ..windows import out_plane
+from ..shared import blocks
+from ..shared.common import (
+    ceil_div,
+    real_bytes,
+    round_up,
+    scratch_fits,
+)
+from ..shared.windows import out_plane
 from . import winograd_tiling as winograd
+from .layout import output_args
 from .winograd_tiling import SMALLEST, Tiling, Transformed
 
 _POINT_GAP = 16
@@ -63,7 +69,7 @@ def _sums_fit(c: Config, shape: Shape, device: Device) -> bool:
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     source = load_source("convgemm_winograd_vector.cl")
-    values = {**c, "POINT_GAP": _POINT_GAP} | precision_define(shape)
+    values = {**c, "POINT_GAP": _POINT_GAP}
     options = defines(values | winograd.constants(Tiling.of(c), shape))
     filter_blocks, tile_blocks = counts = _block_counts(c, shape)
     windows, patches = (
@@ -75,7 +81,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
             ("windows", "patches"), _elements(c, shape), counts, strict=True
         )
     )
-    args = (windows.scratch, patches.scratch, *with_offset("y"))
+    args = (windows.scratch, patches.scratch, *output_args(shape))
     items = filter_blocks * ceil_div(tile_blocks, c.BLOCKS)
     return Plan(
         [
@@ -130,6 +136,7 @@ WINOGRAD_VECTOR = Algorithm(
     ],
     rules=[
         *blocks.rules(_most_tiles),
+        winograd.ACCURACY,
         Rule("kept_sums", _sums_fit, f"a work-group keeps {_MAX_KEPT_BYTES >> 10} KB of sums"),
         Rule("transformed", _fits, "the transformed weights and image fit in memory"),
     ],

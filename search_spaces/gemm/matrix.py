@@ -1,16 +1,17 @@
-"""The product on NVIDIA's matrix units: see kernels/gemm_matrix.cl."""
+"""The product on NVIDIA's matrix units: see kernels/gemm/gemm_matrix.cl."""
 
 from tuner.definition import Config, Shape, load_source
 
-from ..matrices import matrix
-from ..warp_algorithm import matrix_algorithm
-from ..warps import FORMATS, Family, Product
-from .operands import access_width, layout_defines, operands, result_args
+from ..shared.matrices import matrix
+from ..shared.warp_algorithm import matrix_algorithm
+from ..shared.warps import FORMATS, Family, WarpProduct
+from .operands import access_width, layout_defines, operands, products, result_args
 
 
-def _product(shape: Shape) -> Product:
+def _product(shape: Shape) -> WarpProduct:
     a, b = operands(shape)
-    return Product(shape.m, shape.n, shape.k, shape.n, 1, shape.batch, a.copies, b.copies)
+    sizes = shape.m, shape.n, shape.k, shape.n, 1, products(shape), a.copies, b.copies
+    return WarpProduct(*sizes, prepared="b" * shape.prepared)
 
 
 def _family(c: Config, shape: Shape) -> Family:

@@ -1,11 +1,13 @@
-"""A and B seen alike, whatever their transposes: the counterpart of kernels/gemm_operands.h."""
+"""A and B seen alike, whatever their transposes: the counterpart of gemm_operands.h."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from tuner.definition import Argument, Config, Constant, Parameter, Scratch, Shape
+from tuner.definition import Argument, Config, Constant, Parameter, Scratch, Shape, surely
 
-from ..common import aligned_width, with_offset
-from ..matrices import Matrix, factors, matrix
+from ..shared import epilogue
+from ..shared.common import aligned_width, with_offset
+from ..shared.matrices import Matrix, factors, matrix
 
 PACKING = [Parameter(f"PACK_{name}", (0, 1), 0, f"1 repacks {name} first") for name in "AB"]
 
@@ -21,10 +23,13 @@ class Operand:
 
     @property
     def copies(self) -> int:
-        return self.stored.batch if self.stored.stride else 1
+        return 1 if self.stored.is_shared else self.stored.products
 
     def is_packed(self, c: Config) -> bool:
         return bool(c.PACK_A if self.name == "a" else c.PACK_B)
+
+    def is_prepared(self, shape: Shape) -> bool:
+        return self.name == "b" and bool(shape.prepared)
 
     def args(self, packed: Scratch | None) -> tuple[Argument, Argument]:
         return (packed, Constant("int32", [0])) if packed else with_offset(self.name)
@@ -38,21 +43,30 @@ def operands(shape: Shape) -> tuple[Operand, Operand]:
 
 
 def result_args(shape: Shape) -> tuple[Argument, ...]:
-    return (*with_offset("c"), *factors(shape))
+    return (*with_offset("c"), *factors(shape), *epilogue.args(shape))
 
 
 def access_width(shape: Shape, stored: Matrix, most: int) -> int:
-    return aligned_width(shape, most, stored.columns, stored.ld, stored.stride)
+    return aligned_width(shape, most, stored.columns, stored.ld, stored.stride, stored.outer_stride)
 
 
-def layout_defines(shape: Shape) -> dict[str, int]:
-    c = matrix(shape, "c")
-    values = {"BATCH": c.batch, "LDC": c.ld, "C_STRIDE": c.stride, "BETA_ZERO": shape.beta_zero}
+def products(shape: Shape) -> int:
+    count: int = shape.outer * shape.batch
+    return count
+
+
+def layout_defines(shape: Shape) -> dict[str, Any]:
+    values = {"BATCH": products(shape), "LDC": matrix(shape, "c").ld, "BETA_ZERO": shape.beta_zero}
     for each in operands(shape):
         name, ld = each.name.upper(), each.stored.ld
         values |= {
             f"{name}_LINE_STEP": ld if each.along_k else 1,
             f"{name}_K_STEP": 1 if each.along_k else ld,
-            f"{name}_STRIDE": each.stored.stride,
+            f"{name}_SHARED": each.stored.is_shared,
         }
-    return values
+    stored = {name.upper(): matrix(shape, name) for name in "abc"}
+    values |= {f"{name}_STRIDE": each.stride for name, each in stored.items()}
+    if not surely(shape.outer == 1):
+        values["INNER_BATCH"] = shape.batch
+        values |= {f"{name}_OUTER_STRIDE": each.outer_stride for name, each in stored.items()}
+    return values | epilogue.macros(shape)

@@ -1,4 +1,4 @@
-"""The product by tiles in local memory, for GPUs: see kernels/gemm_tiled.cl."""
+"""The product by tiles in local memory, for GPUs: see kernels/gemm/gemm_tiled.cl."""
 
 from collections.abc import Iterator
 
@@ -12,18 +12,25 @@ from tuner.definition import (
     Scratch,
     Shape,
     Step,
-    defines,
     load_source,
 )
 
-from .. import tiles
-from ..common import ceil_div, round_up, scratch_fits, with_offset
-from ..matrices import matrix
-from ..tile_starts import adapted_tiles, ranked_tiles
-from ..tiles import Loads, Product
-from .operands import PACKING, Operand, access_width, layout_defines, operands, result_args
+from ..shared import tiles
+from ..shared.common import round_up, scratch_fits, with_offset
+from ..shared.matrices import matrix
+from ..shared.tile_starts import adapted_tiles, ranked_tiles
+from ..shared.tiles import Loads, Product
+from .operands import (
+    PACKING,
+    Operand,
+    access_width,
+    layout_defines,
+    operands,
+    products,
+    result_args,
+)
+from .skinny import outruns_tiles
 
-_PACK_BLOCK = 32
 # A packed copy pays once each of its elements is used this often,
 _WORTH_PACKING = 3072
 # and its launch once each compute unit has this many multiply-adds to do.
@@ -32,7 +39,7 @@ _DEEP = 256
 
 
 def _product(shape: Shape) -> Product:
-    return Product(shape.m, shape.n, shape.k, shape.batch)
+    return Product(shape.m, shape.n, shape.k, products(shape))
 
 
 def _padded(c: Config, shape: Shape, operand: Operand) -> tuple[int, int]:
@@ -64,10 +71,9 @@ def _loads(c: Config, shape: Shape, operand: Operand) -> Loads:
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     product, (a, b) = _product(shape), operands(shape)
-    source, group = load_source("gemm_tiled.cl"), (tiles.items(c), 1, 1)
-    options = tiles.options(c, shape, product, _loads(c, shape, a), _loads(c, shape, b))
-    c_width = access_width(shape, matrix(shape, "c"), c.VWND)
-    options += defines(layout_defines(shape) | {"C_WIDTH": c_width})
+    source, loads = load_source("gemm_tiled.cl"), (_loads(c, shape, a), _loads(c, shape, b))
+    values = layout_defines(shape) | {"C_WIDTH": access_width(shape, matrix(shape, "c"), c.VWND)}
+    options = tiles.options(c, shape, product, *loads, values)
 
     steps = []
     args: list[Argument] = []
@@ -76,10 +82,9 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
         if each.is_packed(c):
             size = _packed_elements(c, shape, each) * shape.dtype.itemsize
             packed = Scratch(f"packed_{each.name}", size)
-            down, across = (ceil_div(extent, _PACK_BLOCK) for extent in _padded(c, shape, each))
-            grid = (down * across * group[0], 1, each.copies)
-            pack_args = (*with_offset(each.name), packed)
-            steps.append(Step(source, f"gemm_pack_{each.name}", pack_args, grid, group, options))
+            grid = tiles.pack_grid(c, *_padded(c, shape, each), each.copies)
+            entry, pack_args = f"gemm_pack_{each.name}", (*with_offset(each.name), packed)
+            steps.append(Step(source, entry, pack_args, *grid, options, each.is_prepared(shape)))
         args += each.args(packed)
     partial, result = tiles.partial_sums(c, shape, product), result_args(shape)
     args += [partial] if c.SPLIT > 1 else result
@@ -91,7 +96,9 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
 
 
 def _is_worth_packing(shape: Shape, device: Device, operand: Operand) -> bool:
-    results = shape.batch * shape.m * shape.n
+    results = products(shape) * shape.m * shape.n
+    if operand.is_prepared(shape):  # packing is then free
+        return True
     return bool(
         (operand.along_k or access_width(shape, operand.stored, 4) == 1)
         and results >= _WORTH_PACKING * operand.copies * operand.lines
@@ -146,5 +153,5 @@ TILED = Algorithm(
     starts=_starts,
     adapt=_adapt,
     offered=tiles.offered,
-    suits=lambda shape, device: not device.is_cpu,
+    suits=lambda shape, device: not device.is_cpu and not outruns_tiles(shape),
 )

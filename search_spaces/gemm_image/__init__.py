@@ -1,11 +1,11 @@
-"""C = alpha op(A) op(B) + beta C through images and subgroups: see kernels/gemm_image.cl."""
+"""C = alpha op(A) op(B) + beta C through images and subgroups: see kernels/gemm/gemm_image.cl."""
 
 import numpy as np
 
 from tuner.definition import Algorithm, Field, Kernel, Shape, Values
 
-from .. import matrices
-from ..common import pick
+from ..shared import matrices
+from ..shared.common import pick
 from .plan import plan
 from .space import PARAMETERS, RULES, starts
 

@@ -17,8 +17,8 @@ from tuner.definition import (
     load_source,
 )
 
-from .. import matrices, subgroups
-from ..common import ceil_div, precision_define, round_up, with_offset
+from ..shared import matrices, subgroups
+from ..shared.common import ceil_div, precision_define, round_up, with_offset
 
 B_FORMS = ("scalar", "vector", "buffer")
 _COPY_GROUP = (16, 8)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tuner.definition import Config, Device, Parameter, Rule, Shape
 
-from .. import subgroups
-from ..common import RELAX_WORKGROUP_SIZE
+from ..shared import subgroups
+from ..shared.common import RELAX_WORKGROUP_SIZE
 from .plan import B_FORMS, a_along_k, b_along_k, group_tile, largest_block
 
 _MAX_COLUMNS = 8

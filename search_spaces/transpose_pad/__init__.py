@@ -4,7 +4,7 @@ import numpy as np
 
 from tuner.definition import EXACT, Array, Device, Kernel, Shape, Work
 
-from ..common import pick
+from ..shared.common import pick
 from .algorithms import BLOCKS, TILED
 from .layout import FIELDS, check_layout, sides
 from .reference import inputs, transposed, writes_everything

@@ -1,4 +1,4 @@
-"""Tiles in local memory for GPUs, squares in registers for CPUs: see kernels/transpose.h."""
+"""Tiles in local memory for GPUs, squares in registers for CPUs: see transpose.h."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,13 @@ from tuner.definition import (
     load_source,
 )
 
-from ..common import RELAX_WORKGROUP_SIZE, aligned_width, ceil_div, sizes_to_cover, with_offset
+from ..shared.common import (
+    RELAX_WORKGROUP_SIZE,
+    aligned_width,
+    ceil_div,
+    sizes_to_cover,
+    with_offset,
+)
 from .layout import Side, sides
 
 _ALONG_DST = Parameter("ALONG_DST", (0, 1), 1, "consecutive tiles follow rows of dst (1) or src")

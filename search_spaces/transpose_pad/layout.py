@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tuner.definition import Field, InputError, Shape
 
-from ..common import ALIGNED
+from ..shared.common import ALIGNED
 
 # A size of 0 stands for the tight one, which the other fields imply.
 FIELDS = (

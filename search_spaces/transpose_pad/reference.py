@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tuner.definition import Shape, Values
 
-from ..common import ALIGNMENT_BYTES, round_up, trial_offsets
+from ..shared.common import ALIGNMENT_BYTES, round_up, trial_offsets
 from .layout import Side, sides
 
 _BLOCK = 128

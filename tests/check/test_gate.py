@@ -8,14 +8,17 @@ import pytest
 from command import Tune
 from planted import definition_file, source
 
-from tuner.check import gate, summaries
-from tuner.check.baseline import read_baseline, write_baseline
+from tuner.check import gate
+from tuner.check import outcome as summaries
+from tuner.check.baseline import read_baseline, snapshot_of, write_baseline
 from tuner.check.outcome import exit_code
 from tuner.definition import Plan
+from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
-from tuner.measure.opencl import Limits, OpenCLBackend
-from tuner.store.checks import read_checks
-from tuner.store.reader import Reader
+from tuner.measure.opencl import OpenCLBackend
+from tuner.measure.workers import Limits
+from tuner.store.measurements import read_checks
+from tuner.store.reader import Reader, StoredKernel
 
 pytestmark = pytest.mark.device
 SPIN = "while (*(volatile __global const float *)x > 0) {}"
@@ -158,7 +161,9 @@ def test_names_stay_text_in_the_reports(project, backend):
 
 def test_bad_input_is_refused(project, tune):
     file = project / "ci" / "baseline.json"
-    assert "no baseline" in tune.refusal("check", planted.ROOT / "results" / "worth-amd-epyc.json")
+    assert "no baseline" in tune.refusal(
+        "check", planted.ROOT / "results" / "ablation-amd-epyc.json"
+    )
     assert "percentage" in tune.refusal("check", file, "--threshold", "-5")
     assert "another file" in tune.refusal("check", file, "--junit", file)
     assert "tune first" in tune.refusal("baseline", "-o", project / "empty.json")
@@ -167,10 +172,14 @@ def test_bad_input_is_refused(project, tune):
 def test_kernels_that_cannot_be_checked_are_left_out_with_the_reason(project):
     baseline = read_baseline(project / "ci" / "baseline.json")
     [record] = baseline.records
-    others = [replace(record, key=replace(record.key, kernel=n)) for n in ("clblast:copy", "gone")]
-    kept, reasons = replace(baseline, records=[*others, record]).checkable()
+    name = record.key.kernel
+    files = {"gone": "", "theirs": "theirs.py"}
+    files[name] = str(baseline.files[name].resolve())
+    find_kernel(files[name])
+    records = [replace(record, key=replace(record.key, kernel=each)) for each in files]
+    kept, reasons = snapshot_of(records, {n: StoredKernel((), file) for n, file in files.items()})
     assert kept.records == [record]
-    assert "no source" in reasons[0] and "gone" in reasons[1]
+    assert "gone" in reasons[0] and "not named" in reasons[1]
 
 
 def test_a_baseline_is_written_the_same_each_time(project):

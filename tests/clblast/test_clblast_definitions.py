@@ -1,9 +1,8 @@
 import pytest
 from clblast_samples import needs_clblast
 
-from tuner.clblast.backend import backend_for
 from tuner.clblast.calls import Setting
-from tuner.clblast.definition import LibrarySpace
+from tuner.clblast.definition import ClblastSpace
 from tuner.clblast.families import FAMILIES, SWITCH, family_of
 from tuner.clblast.library import choose_library, library_path
 from tuner.definition import Device, InputError
@@ -19,7 +18,7 @@ STOCK = {"ALGORITHM": "stock"}
 def space_of(family, shapes=None, narrowing=None):
     kernel = find_kernel(f"clblast:{family}")
     shapes = map(kernel.shape, shapes or kernel.default_shapes(GPU))
-    return LibrarySpace([Member(Space(kernel, shape, GPU)) for shape in shapes], narrowing)
+    return ClblastSpace([Member(Space(kernel, shape, GPU)) for shape in shapes], narrowing)
 
 
 def overrides(plan):
@@ -46,7 +45,7 @@ def test_only_thresholds_that_differ_and_reach_xgemm_are_searched():
     grid = space.grids[1]
     assert grid.values[grid.names.index(SWITCH)] == (64, 256, 896)
     params = grid.params(next(grid.starts())) | {SWITCH: 896}
-    plans = (space.largest.kernel.plan(params, shape, GPU) for shape in space.exam)
+    plans = (kernel.plan(params, shape, GPU) for kernel, shape in space.validation)
     assert {overrides(plan)["gemm_routine"][SWITCH] for plan in plans} == {0, 2**20}
 
 
@@ -71,8 +70,8 @@ def test_the_direct_kernel_starts_by_padding_the_tiles_that_lie_along_k(layout, 
 @pytest.mark.device
 def test_shapes_that_share_a_build_take_one_builder():
     space = space_of("xgemm", [dict.fromkeys("mnk", side) for side in (100, 300, 1000)])
-    with backend_for(["clblast:xgemm"], select_device(None)) as inner:
-        assert CombinedBackend(inner, space, 0).vacancies() == inner.vacancies() > 1
+    with space.largest.kernel.backend(select_device(None)) as inner:
+        assert CombinedBackend(inner, space, 0).capacity() == inner.capacity() > 1
 
 
 def test_a_setting_that_would_fall_back_to_the_padding_kernel_is_invalid():

@@ -3,21 +3,24 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from clblast_samples import needs_clblast, store, winner
 from cpp_tools import need, run
 
-from tuner.clblast.backend import backend_for
+from tuner.clblast import apply
 from tuner.clblast.families import FAMILIES, SWITCH
-from tuner.clblast.library import library_path
+from tuner.clblast.library import has_routine, library_path
+from tuner.definition import Plan
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
-from tuner.devices.discovery import local_devices
+from tuner.devices.discovery import local_devices, select_device
 from tuner.measure.backend import CandidateError
-from tuner.measure.opencl import Limits
+from tuner.measure.workers import Limits
 from tuner.store.reader import Reader
+from tuner.tuning.shared import validate
 
 pytestmark = [pytest.mark.slow, needs_clblast]
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "clblast_overrides"
@@ -53,7 +56,7 @@ def test_the_stock_setting_stays_stock_beside_an_override(pocl):
         kernel.plan(params, shape, pocl.description)
         for params in (STOCK, {**FAMILIES["pad"].safe, **OVERSIZED})
     )
-    with backend_for([kernel.name], pocl) as backend:
+    with kernel.backend(pocl) as backend:
         bench = backend.open(make_problem(kernel, shape), stock)
         for _ in range(2):
             with pytest.raises(CandidateError, match="work-group"):
@@ -86,13 +89,14 @@ def test_a_broken_gemm_setting_is_recorded_and_never_exported(pocl, tune, db_pat
 
 def test_gemm_passes_in_both_layouts_and_has_the_wall_clocks_time(pocl):
     kernel, params = find_kernel("clblast:xgemm"), {**FAMILIES["xgemm"].safe, SWITCH: 0}
-    with backend_for([kernel.name], pocl, Limits(60, 120)) as backend:
+    with kernel.backend(pocl, Limits(60, 120)) as backend:
         for layout in (0, 1):
             sizes = {"m": 50, "n": 33, "k": 20, "trans_a": 1, "lda": 51, "beta_zero": 0}
             shape = kernel.shape(sizes | {"column_major": layout})
             plan = kernel.plan(params, shape, pocl.description)
-            assert backend.open(make_problem(kernel, shape), plan).check(plan) < 1e-6
-        [(event, wall)] = backend.read(1, [(plan, 1)])
+            bench = backend.open(make_problem(kernel, shape), plan)
+            assert bench.check(plan) < 1e-6
+        [(event, wall)] = backend.read(bench._number, [(plan, 1)])
     assert event == 0 < wall
 
 
@@ -104,3 +108,37 @@ def test_a_cpp_program_multiplies_with_the_exported_overrides(pocl, tune, db_pat
     run("cmake", "-S", EXAMPLE, "-B", tmp_path, "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror")
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "with_overrides") == "applied: 2 families\nchecked: 8710 elements\n"
+
+
+def test_a_setting_that_breaks_only_another_routine_fails_the_exam(pocl):
+    kernel = find_kernel("clblast:xgemm")
+    tile = {"ALGORITHM": "registers", "GEMMK": 1, "MWG": 16, "NWG": 16, "KWG": 1, "KWI": 1}
+    params = {**FAMILIES["xgemm"].safe, SWITCH: 0, **tile}
+    with (
+        kernel.backend(pocl, Limits(60, 120)) as backend,
+        pytest.raises(CandidateError, match="routine=syrk"),
+    ):
+        validate(backend, kernel.validation("fp32", pocl.description)[:1], params, STOCK)
+
+
+@pytest.mark.parametrize("family", ["copy", "xaxpy", "xdot", "xger", "xgemv"])
+def test_the_stock_setting_gives_every_other_routines_reference(family):
+    device, tuned = select_device(), find_kernel(f"clblast:{family}")
+    with tuned.backend(device, Limits(60, 120)) as backend:
+        for kernel, given in tuned.siblings:
+            # Version 1.5.3 is wrong for amax with an offset.
+            if has_routine(given["routine"], "fp32") and given["routine"] != "amax":
+                shape = kernel.shape(given)
+                plan = kernel.plan(STOCK, shape, device.description)
+                assert backend.open(make_problem(kernel, shape), plan).check(plan) < 2e-6, shape
+
+
+def test_a_winner_from_before_that_exam_is_neither_exported_nor_applied(pocl, tune, db_path):
+    record = winner("pad", pocl.description)
+    step = record.plan.steps[0]
+    plan = Plan([replace(step, source=step.source.partition("\n")[0])])
+    assert plan.hash == record.plan_hash
+    store(db_path, replace(record, plan=plan))
+    assert "run its tune command again" in tune.refusal("export", "--format", "clblast-overrides")
+    with pytest.warns(UserWarning, match="never checked on the other routines"):
+        assert apply(pocl.handle) == {}

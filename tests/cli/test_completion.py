@@ -12,12 +12,12 @@ import pytest
 from stored_samples import make_record, store
 
 from tuner.cli import completion
-from tuner.definition.outside import ENTRY_POINTS
+from tuner.definition.loading import ENTRY_POINTS
 from tuner.definition.registry import builtin_kernels, find_kernel, library_kernels
 from tuner.search.samplers import SAMPLERS
-from tuner.tuning.job import PRESETS
+from tuner.tuning.budget import PRESETS
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "cli.md"
+MANUAL = Path(__file__).resolve().parents[2] / "docs" / "reference" / "cli.md"
 # What is typed, and the line after Tab.
 IN_ANY_SHELL = {
     "tune exp": "tune export",

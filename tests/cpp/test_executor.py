@@ -7,7 +7,7 @@ from stored_samples import KERNEL, make_record, store
 
 from tuner.definition.plan import Buffer, Constant, Image, Local, Plan, Scalar, Scratch, Step
 from tuner.devices.discovery import select_device
-from tuner.formats.cpp_export import export_cpp
+from tuner.formats.cpp.header import export_cpp
 
 pytestmark = [pytest.mark.slow, pytest.mark.device]
 
@@ -59,7 +59,7 @@ def test_every_kind_of_argument_runs_and_each_fault_is_named(tmp_path, db_path):
         for n, (plan, _) in enumerate(OUTCOMES, 1)
     ]
     store(db_path, *records)
-    header = export_cpp(records, {"mirror": KERNEL.fields}, [False] * len(records), plans=True)
+    header = export_cpp([(each, False) for each in records], {"mirror": KERNEL.fields}, plans=True)
     (tmp_path / "tuned.hpp").write_text(header)
     program = build(Path(__file__).with_name("executor.cpp"), tmp_path, "-lOpenCL", "-lsqlite3")
     lines = run(program, db_path, device.key).splitlines()

@@ -16,13 +16,14 @@ from stored_samples import DEVICE, make_record, mirror_kernel, store
 from tuner import lookup
 from tuner.devices import identity
 from tuner.devices.identity import Reported, identify
-from tuner.formats.cpp_export import export_cpp
+from tuner.formats.cpp.header import export_cpp
 from tuner.store.file import SCHEMA_VERSION
 from tuner.store.reader import Reader
 
 KERNEL = mirror_kernel(any_shape=True)
 PLAIN, SHARING = Reported("Acme", "Rocket 9"), Reported("Acme", "Rocket 10")
 DEMANDING, BOTH = Reported("Acme", "Rocket 11"), Reported("Acme", "Rocket 12")
+COLD = Reported("Acme", "Rocket 13")
 NAMES = [
     "AMD FX(tm)-8350 Eight-Core Processor           ",
     "Intel(R) Core(TM) i7 CPU         920  @ 2.67GHz",
@@ -104,11 +105,15 @@ def folder(tmp_path_factory):
         variant("shared,portable", 0, DEMANDING, 0.1),
         variant("", 1, BOTH, 0.5),
         variant("portable", 2, BOTH, 0.7),
+        variant("cold", 0, BOTH, 0.1),
+        variant("cold", 0, DEMANDING, 0.1),
+        variant("cold", 1, COLD, 0.5),
+        variant("cold,portable", 2, COLD, 0.1),
         *(make_record(index % 3, device_of(each)) for index, each in enumerate(AWKWARD)),
     )
     with Reader(folder / "t.db") as reader:
         records = reader.records()
-    header = export_cpp(records, {"mirror": KERNEL.fields}, [False] * len(records), plans=True)
+    header = export_cpp([(each, False) for each in records], {"mirror": KERNEL.fields}, plans=True)
     (folder / "tuned.hpp").write_text(header)
     build(Path(__file__).with_name("lookups.cpp"), folder, "-lsqlite3")
     return folder
@@ -132,6 +137,18 @@ def test_python_and_both_cpp_lookups_agree(folder):
         assert (choice.match, choice.params) == (match, {"MARK": mark}), case
         expected = f"{match} {mark} {' '.join(choice.plan.steps[0].options) if shape else '-'}"
         assert answers == [device.key, expected, expected], case
+
+
+def test_a_cold_record_answers_only_where_no_warm_one_does(folder):
+    [(_, header, database)] = ask(folder, (COLD, "1.0", {"n": 8}))
+    assert header == database and header.startswith("exact 1 ")
+
+    def found(reported, **cache):
+        choice = lookup(KERNEL, {"n": 8}, device=device_of(reported), db=folder / "t.db", **cache)
+        return choice.match, choice.record.key.variant
+
+    assert [found(BOTH), found(BOTH, cache="cold")] == [("exact", ""), ("exact", "cold")]
+    assert [found(COLD)[0], found(PLAIN, cache="Cold")] == ["nearest", ("nearest", "")]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +206,7 @@ def test_an_unusable_file_is_refused_in_one_line_and_left_alone(folder, db_path,
     [
         ("DELETE FROM sources", "damaged"),
         ("UPDATE records SET plan = substr(plan, 1, 40)", "damaged"),
-        ("UPDATE records SET plan = json_set(plan, '$.version', 2)", "newer opencl-tuner"),
+        ("UPDATE records SET plan = json_set(plan, '$.version', 3)", "newer opencl-tuner"),
     ],
 )
 def test_an_unusable_record_is_an_error(folder, db_path, sql, words):

@@ -207,7 +207,7 @@ def test_an_entry_point_is_listed_and_costs_a_built_in_kernel_nothing(tmp_path, 
     assert "mine" in [each["name"] for each in tune.json("kernels", env=environment)["kernels"]]
     script = """import sys, tuner
 tuner.lookup("gemm", {"m": 8, "n": 8, "k": 8})
-assert not {"mine", "tuner.definition.outside"} & set(sys.modules)
+assert not {"mine", "tuner.definition.loading"} & set(sys.modules)
 assert tuner.lookup("mine").params == {"T": 1}"""
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 

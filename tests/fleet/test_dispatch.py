@@ -1,4 +1,4 @@
-"""Real stations and a real database; the machines are made up, and replay a recording."""
+"""Real agents and a real database; the machines are made up, and replay a recording."""
 
 import os
 from contextlib import nullcontext
@@ -7,13 +7,12 @@ import pytest
 
 from benchmarks.fleet import DelayedBackend, Replay
 from tuner.fleet import dispatch
-from tuner.fleet.link import ThisMachine
-from tuner.fleet.slots import Slot
+from tuner.fleet.link import Slot, ThisMachine
 from tuner.fleet.task import Task
-from tuner.formats.spaces import read_space
+from tuner.formats.tables.spaces import read_space
 from tuner.measure.recorded import RECORDED_DEVICE, recorded_plan
 from tuner.store.database import Database
-from tuner.tuning.job import Effort
+from tuner.tuning.budget import Effort
 
 pytestmark = pytest.mark.slow
 
@@ -44,13 +43,13 @@ def run(tmp_path, db_path, monkeypatch):
     path = tmp_path / "space.csv"
     path.write_text("p,time_ms\n1,1\n2,2\n3,3\n4,4\n")
 
-    def run(farm, kind, count):
+    def run(fleet, kind, count):
         recipes = [kind(path, search, 0) for search in range(count)]
         effort = Effort(trials=4, warm=False)
         tasks = [Task(each.space(RECORDED_DEVICE, tmp_path), each, effort) for each in recipes]
         notes = []
         with Database(db_path) as database:
-            dispatch.Dispatcher(farm, database, notes.append).run(tasks)
+            dispatch.Dispatcher(fleet, database, notes.append).run(tasks)
         return [task.outcome for task in tasks], notes
 
     return run

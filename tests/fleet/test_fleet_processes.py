@@ -1,4 +1,4 @@
-"""Real schedulers, workers and stations, all on 127.0.0.1."""
+"""Real schedulers, workers and agents, all on 127.0.0.1."""
 
 import json
 import os
@@ -40,7 +40,7 @@ def rows(path, query):
 
 
 def trials(path):
-    return rows(path, "SELECT problem_id, plan_hash, status, time_ms FROM trials")
+    return rows(path, "SELECT problem_id, plan_hash, status, id FROM trials")
 
 
 def is_gone(process):
@@ -174,4 +174,3 @@ def test_addresses_that_lead_nowhere_get_one_line(tune):
         assert "no Dask" in tune.refusal("prelu", "--cluster", address, code=3, timeout=60)
     assert "write it as" in tune.refusal("prelu", "--cluster", "tcp://127.0.0.1:port")
     assert "is empty" in tune.refusal("prelu", "--cluster", "")
-    assert "one device at a time" in tune.refusal("prelu", "--device", "all", "--shared")

@@ -4,7 +4,7 @@ import pytest
 
 from tuner.devices.device import Device
 from tuner.fleet.bundle import bundle
-from tuner.fleet.slots import Slot
+from tuner.fleet.link import Slot
 
 GPU = Device("AMD", "W7800", "gfx1100", "AMD", 70)
 CPU = Device("AMD", "EPYC", "", "PoCL", 2, type="cpu")

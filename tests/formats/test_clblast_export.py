@@ -6,9 +6,9 @@ import pytest
 import stored_samples
 from clblast_samples import store, winner
 
+from tuner.clblast.database_files import Naming, naming_of
+from tuner.clblast.exporting import export_clblast
 from tuner.definition import Device, InputError
-from tuner.formats.clblast_export import export_clblast
-from tuner.formats.clblast_export_names import Naming, naming_of
 
 SWITCH = "XGEMM_MIN_INDIRECT_SIZE"
 AMD = {"abilities": ("cl_amd_device_attribute_query",)}

@@ -8,7 +8,7 @@ from stored_samples import DEVICE, KERNEL, make_record
 
 from tuner.definition import Plan, Step
 from tuner.devices.identity import Reported, identify
-from tuner.formats.cpp_export import export_cpp
+from tuner.formats.cpp.header import export_cpp
 
 ADRENO = "QUALCOMM Adreno(TM)"
 REPORTED = [
@@ -78,7 +78,9 @@ def test_the_header_compiles_and_finds_each_awkward_device(tmp_path, compiler):
             f'CHECK({found} && find("mirror", {found}, {{{{"n", 8}}}})->time_ms == {time_ms})\n'
         )
     stale = [record is records[0] for record in records]
-    (tmp_path / "tuned.hpp").write_text(export_cpp(records, {"mirror": KERNEL.fields}, stale))
+    (tmp_path / "tuned.hpp").write_text(
+        export_cpp(zip(records, stale, strict=True), {"mirror": KERNEL.fields})
+    )
     (tmp_path / "main.cpp").write_text(
         '#include "tuned.hpp"\n#include <cstdio>\n'
         f"#define CHECK(...) if (!(__VA_ARGS__)) std::puts(#__VA_ARGS__);\n{checks}}}\n"
@@ -93,13 +95,13 @@ def test_a_long_source_is_written_once_in_pieces_that_msvc_takes():
     source = "x" * 70_000 + "é\n" * 9000
     plan = Plan([Step(source, "main", [], (1,))])
     records = [replace(make_record(n=n), plan=plan) for n in (8, 9)]
-    header = export_cpp(records, {"mirror": KERNEL.fields}, [False] * 2, plans=True)
+    header = export_cpp([(each, False) for each in records], {"mirror": KERNEL.fields}, plans=True)
     found = re.findall(r'(?:\n    "[^"\n]*")+sv', header)
     pieces = [
         "".join(re.findall(r'"(.*)"', each)).encode().decode("unicode_escape") for each in found
     ]
     assert max(map(len, pieces)) < 16380 and "".join(pieces).encode("latin-1").decode() == source
-    assert "xxxx" not in export_cpp(records, {"mirror": KERNEL.fields}, [False] * 2)
+    assert "xxxx" not in export_cpp([(each, False) for each in records], {"mirror": KERNEL.fields})
 
 
 @pytest.mark.parametrize(

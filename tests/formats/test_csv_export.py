@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 from stored_samples import DEVICE, make_record
 
-from tuner.formats.csv_export import export_csv
 from tuner.formats.results import result_json
+from tuner.formats.tables.csv_files import export_csv
 
 
 def exported(*records):
-    return export_csv([result_json(record, {"ok": 2}, False) for record in records])
+    return "".join(export_csv([result_json(record, {"ok": 2}, False) for record in records].copy))
 
 
 def test_pandas_reads_one_row_a_result():

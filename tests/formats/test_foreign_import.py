@@ -63,7 +63,7 @@ FAULTS = {
     "not deflated": zipped({"a.json": t4()}, zipfile.ZIP_BZIP2),
     "archive in an archive": zipped({"a.zip": zipped({"a.json": t4()})}),
     "holds no file that can be imported": zipped({"notes.json": "{}"}),
-    "nested past": gzip.compress(b'{"results":' + b"[" * 40 + b"]" * 40 + b"}"),
+    "nested past": gzip.compress(b'{"results":' + b"[" * 99_999 + b"]" * 99_999 + b"}"),
 }
 
 
@@ -91,7 +91,7 @@ def test_unpacking_stops_at_the_limits(tmp_path, monkeypatch, content, cause):
 
 def test_brackets_in_text_are_no_nesting():
     document = ["\\", '"' + "[" * 99, json.loads("[" * 31 + "]" * 31)]
-    assert parse_json(json.dumps(document).encode(), "file") == document
+    assert parse_json(json.dumps(document), "file") == document
 
 
 def test_clblast_breaks_its_own_ties(tmp_path):

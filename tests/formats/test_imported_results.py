@@ -10,11 +10,11 @@ from store_tools import add_trials, answer, command, contents, refusal
 from stored_samples import DEVICE, KERNEL, make_record, store
 
 from tuner.definition.space import Space
-from tuner.formats.stored_trials import stored_trials
-from tuner.formats.t4_export import export_t4
+from tuner.formats.t4 import export_t4
+from tuner.runtime.listing import stored_trials, tried_problems
 from tuner.runtime.lookup import choices
 from tuner.store.records import IMPORTED, STATUSES, Trial
-from tuner.tuning.warmth import related_trials
+from tuner.tuning.warm_start import related_trials
 
 SHAPE = KERNEL.shape({"n": 8})
 KEY = make_record().key
@@ -29,7 +29,9 @@ def exported(tmp_path):
     source = tmp_path / "source.db"
     add_trials(source, KEY, *TRIALS)
     add_trials(source, replace(KEY, variant="shared"), TRIALS[0])
-    return saved(tmp_path / "ours.json", export_t4(source, None, None))
+    return saved(
+        tmp_path / "ours.json", "".join(export_t4(source, tried_problems(source, None, None)))
+    )
 
 
 def test_t4_comes_back_as_imported(exported, db_path):
@@ -43,7 +45,12 @@ def test_t4_comes_back_as_imported(exported, db_path):
         (t.params, t.status, t.time_ms) for t in TRIALS
     ]
     assert json.loads(exported.read_text())["results"][0]["verified"]
-    assert not any(r["verified"] for r in json.loads(export_t4(db_path, None, None))["results"])
+    assert not any(
+        r["verified"]
+        for r in json.loads("".join(export_t4(db_path, tried_problems(db_path, None, None))))[
+            "results"
+        ]
+    )
 
 
 def test_t4_passes_its_schema(exported, shared_data):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from stored_samples import DEVICE, make_record, store
 
-from tuner.formats.json_export import export_json
+from tuner.formats.records.writing import export_json
 from tuner.formats.results import result_json
 from tuner.runtime.listing import read_listing
 
@@ -15,7 +15,7 @@ RECORDS = [
 
 def exported(path, records):
     listing = read_listing(store(path, *records))
-    return export_json(listing.records, listing.fields)
+    return "".join(export_json(listing.records, listing.fields))
 
 
 def test_the_bytes_do_not_depend_on_the_order_of_tuning(tmp_path):

@@ -10,7 +10,7 @@ from stored_samples import DEVICE, KERNEL, comparable, make_record, store
 
 from tuner.formats import json_text
 from tuner.formats.importing import read_results
-from tuner.formats.json_export import SCHEMA, export_json
+from tuner.formats.records.writing import SCHEMA, export_json
 
 AWKWARD_NAMES = [
     "AMD FX(tm)-8350 Eight-Core Processor           ",
@@ -33,7 +33,7 @@ AWKWARD_NAMES = [
     "'); DROP TABLE records; -- a|b\\ 🚀",
 ]
 RECORDS = [make_record(2, n=64, mode="fancy"), make_record(1, n=9, pad=1)]
-TEXT = export_json(RECORDS, {"mirror": KERNEL.fields})
+TEXT = "".join(export_json(RECORDS, {"mirror": KERNEL.fields}))
 GONE = object()
 
 
@@ -82,7 +82,7 @@ def test_awkward_names_survive_export_import_and_export(tmp_path):
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
     [read] = read_results(written(tmp_path, content))
     assert list(map(comparable, read.records)) == list(map(comparable, RECORDS))
-    assert export_json(read.records, read.fields) == TEXT
+    assert "".join(export_json(read.records, read.fields)) == TEXT
 
 
 FAULTS = {
@@ -109,7 +109,6 @@ FAULTS = {
     "'MARK' twice": TEXT.replace('"MARK": 1', '"MARK": 1, "MARK": 2'),
     r"not valid JSON .*line \d+": TEXT[:-50],
     "empty": "",
-    "32 levels": "[" * 33 + "]" * 33,
     "nested past": "[" * 10**6,
     "5,000,000 JSON values": "[" + "0," * json_text.MAX_VALUES,
 }

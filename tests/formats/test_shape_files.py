@@ -2,7 +2,7 @@ import pytest
 from stored_samples import KERNEL
 
 from tuner import InputError
-from tuner.formats.shapes import read_shapes
+from tuner.formats.tables.shapes import read_shapes
 
 CLEAN = "name,n,pad,weight\nfirst,16,1,0.5\nsecond,9,,\n"
 

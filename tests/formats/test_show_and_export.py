@@ -15,7 +15,7 @@ def db(tmp_path):
     record = make_record(pad=1)
     path = store(tmp_path / "t.db", record, make_record(device=replace(DEVICE, name="[/b] Two")))
     with Database(path) as database:
-        database.journal(record.key, KERNEL.fields).finish(Trial({}, "a", "1.0", "wrong"))
+        database.trial_store(record.key, KERNEL.fields).finish(Trial({}, "a", "1.0", "wrong"))
     return path
 
 

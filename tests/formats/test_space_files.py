@@ -1,7 +1,7 @@
 import pytest
 
 from tuner.errors import InputError
-from tuner.formats.spaces import read_space
+from tuner.formats.tables.spaces import read_space
 
 CLEAN = "tile,mode,time_ms,status\n16,rows,1.5,ok\n32,rows,,compile_error\n32,cols,0.25,ok\n"
 ROWS = [

@@ -90,13 +90,13 @@ def test_a_stopped_run_resumes_without_repeats(tune, tmp_path, db_path, stop, co
         process.send_signal(stop)
         assert process.wait() == code
     wait_for(lambda: not any(map(is_running, workers)))
-    kept = query(db_path, "select * from trials")
+    kept = query(db_path, "select id, plan_hash, status from trials")
     [result] = tune.json(*words)["results"]
     assert result["trials"]["ok"] == 20
     assert result["new_trials"] == 20 - len(kept)
-    assert query(db_path, "select * from trials")[: len(kept)] == kept
+    assert query(db_path, "select id, plan_hash, status from trials")[: len(kept)] == kept
     [again] = tune.json(*words)["results"]
-    assert (again["new_trials"], again["time_ms"]) == (0, result["time_ms"])
+    assert (again["new_trials"], again["trials"]) == (0, result["trials"])
 
 
 @pytest.mark.slow

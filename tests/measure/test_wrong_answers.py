@@ -18,9 +18,9 @@ from tuner.definition import (
 )
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.measure.opencl import Limits
+from tuner.measure.workers import Limits
 from tuner.store.database import Database
-from tuner.tuning.job import Effort
+from tuner.tuning.budget import Effort
 from tuner.tuning.session import Session
 from tuner.tuning.verify import verify
 
@@ -128,7 +128,6 @@ def test_a_definition_may_compare_for_itself():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"expected": {1: np.full(N, np.nan)}}, "holds NaN"),
         ({"expected": {1: np.ones(3)}}, "has 3 elements"),
         ({"expected": {5: X}}, "no array"),
         ({"expected": {}}, "there must be one"),

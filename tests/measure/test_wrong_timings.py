@@ -11,9 +11,9 @@ from tuner.measure.clock import Clock, calibrate
 from tuner.measure.race import race
 from tuner.measure.recorded import RecordedBackend, Recording, recorded_plan
 from tuner.measure.statistics import estimate
-from tuner.tuning.job import Effort
+from tuner.tuning.budget import Effort
 from tuner.tuning.loop import tune as tune_space
-from tuner.tuning.recorded_space import RecordedSpace
+from tuner.tuning.simulation import RecordedSpace
 
 on_device = pytest.mark.device
 
@@ -28,21 +28,22 @@ def test_an_empty_kernel_has_a_time_above_zero():
 @on_device
 @pytest.mark.parametrize("worker", ["ZeroClock", "SlowClock"])
 def test_a_broken_event_clock_gives_way_to_the_wall_clock(worker):
-    best = tune_kernel(planted.kernel(source(), (1, 3, 4)), worker=[worker])
+    # Real times, as the wall clock is under test, but a hundred times apart.
+    best = tune_kernel(planted.kernel(source(delay="P == 3 ? 0 : 50000"), (1, 3)), worker=[worker])
     assert (best.params, best.record.timing_method) == ({"P": 3}, "wall")
     assert best.time_ms > 0
 
 
 @on_device
 def test_a_lucky_trial_loses_the_race():
-    best = tune_kernel(planted.kernel(source(), (1, 3, 4)), worker=["LuckyStreak"])
+    best = tune_kernel(planted.kernel(source(delay="0"), (1, 3, 4)), worker=["LuckyStreak"])
     assert best.params == {"P": 3}
 
 
 @on_device
 def test_a_device_that_slows_down_mid_run_still_crowns_the_true_winner():
     # By the raw clock P=3 takes 1.2 times as long as P=1, and by the truth 0.6 times.
-    definition = planted.kernel(source(delay="P == 3 ? 6000 : 10000"), (1, 3))
+    definition = planted.kernel(source(delay="0"), (1, 3))
     best = tune_kernel(definition, worker=["Throttled"])
     assert best.params == {"P": 3}
     assert trial_of(best, 3).time_ms < trial_of(best, 1).time_ms
@@ -52,7 +53,17 @@ def test_a_device_that_slows_down_mid_run_still_crowns_the_true_winner():
 def test_every_step_of_a_plan_is_timed():
     def plan(c, shape, device):
         args = [Buffer("x"), Buffer("y")]
-        steps = [Step(source(), "twice", args, (N,), (16,), [f"-DP={p}"]) for p in (1, 2, 4)]
+        steps = [
+            Step(
+                source(delay="P == 1 ? 90000 : P == 4 ? 3000 : 0"),
+                "twice",
+                args,
+                (N,),
+                (16,),
+                [f"-DP={p}"],
+            )
+            for p in (1, 2, 4)
+        ]
         return Plan(steps[:2] if c.P == 1 else steps[2:])
 
     # P=1 ends on the quickest step, after the slowest.
@@ -62,8 +73,8 @@ def test_every_step_of_a_plan_is_timed():
 
 @on_device
 def test_the_default_is_kept_when_tuning_only_makes_things_slower(tune, tmp_path):
-    file = planted.definition_file(tmp_path, source(delay="P == 1 ? 0 : 9000"), (1, 2, 3))
-    done = tune(file)
+    file = planted.definition_file(tmp_path, source(delay="0"), (1, 5))
+    done = tune(file, *planted.via("Scripted"))
     assert "winner 1: P=1" in done.stdout and "1.00x" in done.stdout
     assert "the default is kept" in done.stderr
 
@@ -101,8 +112,10 @@ def test_a_race_that_is_out_of_time_goes_on_only_for_a_large_gap(slow_ms, rounds
     def times(schedule):
         return [next(fast_times) if plan is fast else slow_ms for plan, _ in schedule]
 
-    examiner = SimpleNamespace(bench=SimpleNamespace(time=times), runs_per_sample=lambda ms: 1)
-    first, second = race(examiner, [slow, fast], seconds=0)
+    evaluator = SimpleNamespace(
+        bench=SimpleNamespace(time=times, check_guards=lambda: None), runs_per_sample=lambda ms: 1
+    )
+    first, second = race(evaluator, [slow, fast], seconds=0)
     assert (first.plan, len(first.samples)) == (fast, rounds)
     assert first.beats(second) == (slow_ms == 4.0)
 

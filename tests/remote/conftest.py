@@ -7,7 +7,7 @@ import pytest
 from cpp_tools import STRICT, need, run
 from measure.test_staying_alive import wait_for
 
-from tuner.measure.native import build_worker
+from tuner.measure.remote import build_worker
 
 SSHD = "/usr/sbin/sshd"
 

@@ -31,7 +31,8 @@ class Relay(Worker):
 
     def time(self, request, blobs):
         reply, _ = self.relay(request, blobs)
-        return {"readings": [(self._event_seconds(ms), wall) for ms, wall in reply["readings"]]}, []
+        readings = [(self._event_seconds(ms), wall) for ms, wall in reply["readings"]]
+        return reply | {"readings": readings}, []
 
     def _event_seconds(self, events):
         return events

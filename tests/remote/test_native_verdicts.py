@@ -4,16 +4,16 @@ import sys
 from pathlib import Path
 
 import pytest
-from measure import test_staying_alive, test_wrong_answers, test_wrong_timings
+from measure import test_in_place, test_staying_alive, test_wrong_answers, test_wrong_timings
 
 from tuner.definition.registry import builtin_kernels
-from tuner.measure.link import Link
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.process import PYTHON_WORKER
+from tuner.measure.remote import Link
 from tuner.tuning.verify import verify
 
 pytestmark = [pytest.mark.slow, pytest.mark.device]
-for suite in (test_staying_alive, test_wrong_answers, test_wrong_timings):
+for suite in (test_in_place, test_staying_alive, test_wrong_answers, test_wrong_timings):
     globals().update({n: test for n, test in vars(suite).items() if n.startswith("test_")})
 
 

@@ -15,12 +15,12 @@ from planted import source
 from tuner import NoDeviceError
 from tuner.definition.problem import make_problem
 from tuner.definition.space import Space
-from tuner.measure import cooling, link
+from tuner.measure import clock, remote
 from tuner.measure.backend import CandidateError
-from tuner.measure.far import FarBackend, select_target
-from tuner.measure.opencl import Limits
 from tuner.measure.process import PYTHON_WORKER, SilenceError
 from tuner.measure.protocol import write_frame
+from tuner.measure.remote import RemoteBackend, select_target
+from tuner.measure.workers import Limits
 
 pytestmark = pytest.mark.slow
 
@@ -83,8 +83,11 @@ def test_a_link_that_is_cut_again_and_again_blames_no_one(tune, native, tmp_path
 
 
 def test_a_link_that_stays_down_stops_the_run(monkeypatch):
-    monkeypatch.setattr(link, "_RECONNECT_SECONDS", 0)
-    with closing(link.Link(["false"])) as down, pytest.raises(NoDeviceError, match="lost the link"):
+    monkeypatch.setattr(remote, "_RECONNECT_SECONDS", 0)
+    with (
+        closing(remote.Link(["false"])) as down,
+        pytest.raises(NoDeviceError, match="lost the link"),
+    ):
         down.request({"op": "version"}, limit=1, doing="start-up")
 
 
@@ -95,7 +98,7 @@ def test_the_far_side_ends_an_endless_kernel_by_itself(native, worker, ending):
     kernel = planted.kernel(source(SPIN))
     space = Space(kernel, kernel.shape({}), target.description)
     endless = space.plan({"P": 2})
-    with FarBackend(target, Limits(run=2)) as backend:
+    with RemoteBackend(target, Limits(run=2)) as backend:
         bench = backend.open(make_problem(kernel, space.shape, 0), space.plan({"P": 1}))
         bench.check(space.plan({"P": 1}))
         backend._load(backend._worker, endless)
@@ -105,7 +108,7 @@ def test_the_far_side_ends_an_endless_kernel_by_itself(native, worker, ending):
                 bench.check(endless)
             assert not isinstance(caught.value, SilenceError)
         else:
-            request = {"op": "check", "problem": 0, "plan": endless.hash, "read": []}
+            request = {"op": "check", "problem": bench._number, "plan": endless.hash, "read": []}
             write_frame(process.stdin, request)
             time.sleep(0.5)
             assert process.poll() is None
@@ -148,24 +151,29 @@ def test_another_version_and_a_missing_driver(tune, native, tmp_path):
 
 @pytest.mark.parametrize("worker", ["native", "python"])
 def test_a_long_launch_is_rejected(tune, native, tmp_path, db_path, worker):
-    file = planted.definition_file(tmp_path, source(delay="P == 2 ? 10000000 : 0"), (1, 2))
-    tune(file, "--trials", 2, "--max-launch-ms", 100, *["--via", native] * (worker == "native"))
+    # Only a real launch can show that the native worker reads its clock, so that one is long.
+    is_native = worker == "native"
+    file = planted.definition_file(
+        tmp_path, source(delay=f"P == 6 ? {is_native * 20_000_000} : 0"), (1, 6)
+    )
+    via = ("--via", native) if is_native else planted.via("Scripted")
+    tune(file, "--trials", 2, "--max-launch-ms", 100, *via)
     assert statuses(db_path) == ["ok", "timeout"]
     assert "limit of 100 ms" in str(query(db_path, "select message from trials"))
 
 
 def test_a_throttled_reading_is_taken_again_after_a_pause(monkeypatch):
     pauses, times = [], iter([1, 1.1, 2, 2, 1, 3, 3, 3, 3, 3.1])
-    monkeypatch.setattr(cooling.time, "sleep", pauses.append)
-    thermostat = cooling.Thermostat(7)
-    kept = [thermostat.read(["plan"], lambda: [(next(times), 9)])[0][0] for _ in range(5)]
+    monkeypatch.setattr(clock.time, "sleep", pauses.append)
+    monitor = clock.ThrottleMonitor(7)
+    kept = [monitor.read(["plan"], lambda: [(next(times), 9)])[0][0] for _ in range(5)]
     assert (kept, pauses) == ([1, 1.1, 1, 3, 3.1], [7] * 5)
 
 
 def test_cooldown_reaches_the_device(monkeypatch):
     pauses = []
-    monkeypatch.setattr(cooling, "time", SimpleNamespace(sleep=pauses.append))
-    kernel = planted.kernel(source(delay="P == 3 ? 6000 : 10000"), (1, 3))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(sleep=pauses.append))
+    kernel = planted.kernel(source(delay="0"), (1, 3))
     planted.tune_kernel(kernel, worker=["Throttled"], cooldown=7)
     assert 7 in pauses
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 from store_tools import add_trials
 from stored_samples import DEVICE, make_record, store
 
-from tuner.store.checks import Check, put_checks
 from tuner.store.database import Database
-from tuner.store.peaks import Peak, put_peaks
+from tuner.store.measurements import Check, Peak, put_checks, put_peaks
 from tuner.store.records import Trial
 
 HOSTILE = "<script>document.title='ran'</script>\"'><img src=x>"

@@ -8,7 +8,7 @@ from tuner.definition import Plan
 from tuner.devices.discovery import select_device
 from tuner.measure.opencl import OpenCLBackend
 from tuner.report import peaks
-from tuner.report.probes import copy_probe, fastest_ms, multiply_add_probe
+from tuner.report.peaks import copy_probe, fastest_ms, multiply_add_probe
 from tuner.store.file import read_only
 
 pytestmark = pytest.mark.device

@@ -12,10 +12,11 @@ from stored_samples import KERNEL, make_record, store
 from test_nearest import GPU, LAYER, builtin_record, store_builtin
 
 import tuner
-from tuner.formats.shapes import read_shapes
-from tuner.runtime import binaries, queues, verdicts
+from tuner.definition import Plan
+from tuner.formats.tables.shapes import read_shapes
+from tuner.runtime import binaries, listing, queues, staleness
 from tuner.runtime.listing import read_listing
-from tuner.runtime.operation import Operation
+from tuner.runtime.operation import USUAL, Operation
 from tuner.runtime.queues import default_queue, state_of
 
 MIRROR = Operation(KERNEL, ("x", "y"), lambda x: {"n": x.size})
@@ -30,9 +31,9 @@ def builds(monkeypatch):
 
 
 def run_as_new_process(size=8):
-    queues._program.cache_clear()
+    queues.built_program.cache_clear()
     x = np.arange(size, dtype=np.float32)
-    result = MIRROR((x,), (), queue=cl.CommandQueue(default_queue().context))
+    result = MIRROR((x,), (), None, (cl.CommandQueue(default_queue().context), None, None, USUAL))
     np.testing.assert_array_equal(result, 2 * x[::-1])
 
 
@@ -117,19 +118,25 @@ def test_calls_share_equal_images():
 
 
 def test_remembered_verdicts_follow_the_record_the_driver_and_the_code(db_path, monkeypatch):
-    asked, ask = [], verdicts.stale_flags
-    monkeypatch.setattr(verdicts, "WORTH_REMEMBERING", 1)
-    monkeypatch.setattr(verdicts, "stale_flags", lambda r, *a: asked.append(len(r)) or ask(r, *a))
+    asked, ask = [], staleness.is_stale
+    monkeypatch.setattr(listing, "WORTH_REMEMBERING", 1)
+    monkeypatch.setattr(staleness, "is_stale", lambda *a: asked.append(1) or ask(*a))
+
+    def flags_and_questions():
+        asked.clear()
+        return [stale for _, stale in read_listing(db_path).judged()], len(asked)
+
     record = builtin_record("convgemm", LAYER)
     store_builtin(db_path, record, builtin_record("convgemm", LAYER | {"n": 8}))
-    assert read_listing(db_path).stale() == read_listing(db_path).stale() == [False, False]
-    store_builtin(db_path, replace(record, plan_hash="older"))
-    assert read_listing(db_path).stale() == [True, False]
+    assert flags_and_questions() == ([False, False], 2)
+    assert flags_and_questions() == ([False, False], 0)
+    older = Plan(record.plan.steps, ["older"])
+    store_builtin(db_path, replace(record, plan=older, plan_hash=older.hash))
+    assert flags_and_questions() == ([True, False], 1)
     store_builtin(db_path, builtin_record("convgemm", LAYER, replace(GPU, driver="2")))
-    assert read_listing(db_path).stale() == [False, True]
-    monkeypatch.setattr(verdicts, "_code_digest", lambda: "edited")
-    read_listing(db_path).stale()
-    assert asked == [2, 1, 2, 2]
+    assert flags_and_questions() == ([False, True], 2)
+    monkeypatch.setattr(staleness, "_code_digest", lambda: "edited")
+    assert flags_and_questions() == ([False, True], 2)
 
 
 def test_show_explains_a_lookup(tune, db_path):

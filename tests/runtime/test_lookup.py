@@ -8,6 +8,7 @@ import stored_samples
 from stored_samples import DEVICE, KERNEL, SOURCE, make_record, mirror_kernel, store
 
 from tuner import InputError, lookup
+from tuner.definition.registry import find_kernel, location_of
 from tuner.runtime.listing import read_listing
 
 UPDATED = replace(DEVICE, driver="2.0")
@@ -70,10 +71,14 @@ def test_unknown_names_are_refused(db):
 
 def test_a_listing_marks_what_is_stale_today(db):
     older = make_record(n=9, kernel=mirror_kernel(SOURCE.replace("2 *", "3 *")))
-    store(db, older, location=stored_samples.__file__)
-    assert read_listing(db).stale() == [False, False, True]
+    store(db, older, location=location_of(find_kernel(stored_samples.__file__)))
+    assert [stale for _, stale in read_listing(db).judged()] == [False, False, True]
     store(db, make_record(n=64, device=UPDATED), location="gone.py")
-    assert read_listing(db, "mirror", "rocket").stale() == [False, True, True]
+    assert [stale for _, stale in read_listing(db, "mirror", "rocket").judged()] == [
+        False,
+        True,
+        True,
+    ]
 
 
 def test_the_runtime_imports_none_of_the_tuning_stack(db):

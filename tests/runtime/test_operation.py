@@ -8,7 +8,7 @@ from stored_samples import KERNEL, make_record, store
 
 from tuner import InputError
 from tuner.devices.discovery import describe
-from tuner.runtime.operation import Operation
+from tuner.runtime.operation import USUAL, Operation
 from tuner.runtime.queues import default_queue, state_of
 
 pytestmark = pytest.mark.device
@@ -17,8 +17,8 @@ X = np.arange(8, dtype=np.float32)
 Y = 2 * X[::-1]
 
 
-def mirror(x, **others):
-    return MIRROR((x,), (), **others)
+def mirror(x, out=None, queue=None, wait_for=None, db=None):
+    return MIRROR((x,), (), out, (queue, wait_for, db, USUAL))
 
 
 @pytest.fixture

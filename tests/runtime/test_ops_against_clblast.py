@@ -12,10 +12,9 @@ from pyopencl.array import to_device
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import describe
-from tuner.ops.convolution import convgemm
+from tuner.ops.convolution import col2im, convgemm, im2col
 from tuner.ops.matmul import gemm
 from tuner.ops.transposition import transpose
-from tuner.ops.unfolding import col2im, im2col
 from tuner.runtime.queues import default_queue
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))  # `benchmarks` is not installed

@@ -42,14 +42,14 @@ def test_device_arrays_at_aligned_and_unaligned_offsets(start):
 @pytest.mark.parametrize(
     ("x", "w", "options", "cause"),
     [
-        (X[0], W, {}, r"needs \(n, c, h, w\)"),
+        (X[0, 0], W, {}, r"needs \(n, c, h, w\)"),
         (X, W[:, :2], {}, "the same c"),
         (X, W.astype(np.float64), {}, "w is float64"),
         (X.astype(np.uint8), W, {}, "x is uint8"),
         (X[:0], W, {}, "n=0"),
         (X, W, {"stride": 0}, "stride_h=0"),
         (X, W, {"pad": (1, 2, 3)}, "one number or two"),
-        (X, W, {"pad": "same"}, "pad_h=same"),
+        (X, W, {"pad": "same"}, "pad=same"),
     ],
 )
 def test_bad_arguments_are_named(x, w, options, cause):

@@ -97,7 +97,7 @@ def test_nan_is_passed_on(op, function):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: binary(A, B[0]), "one shape, or a single number"),
+        (lambda: binary(A, B[..., :2]), "shapes that broadcast"),
         (lambda: binary(A, B, "plus"), "plus"),
         (lambda: binary(A, B.astype(np.float64)), "b is float64"),
         (lambda: binary(A.astype(np.int32), 0.5), "0.5 is no int32"),

@@ -79,7 +79,7 @@ def test_half_precision_sums_in_float():
         (A, B, {"trans_b": True}, "13 x 9 by 21 x 9"),
         (STACK_A, STACK_B[:2], {}, "3 matrices and b 2"),
         (A, B.astype(np.float64), {}, "b is float64"),
-        (A[:0], B, {}, "m=0"),
+        (A[:0], B, {}, "empty shape"),
         (A, B, {"beta": 1}, "pass out="),
         (A, B, {"alpha": 1j}, "alpha is of type complex"),
         (A, B, {"out": C.T.copy()}, r"needs float32 of shape \(13, 21\)"),

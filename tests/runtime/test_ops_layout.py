@@ -5,10 +5,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyopencl.array import to_device
 
 from tuner import InputError
-from tuner.ops.convolution import convgemm
+from tuner.ops.convolution import col2im, convgemm, im2col
 from tuner.ops.matmul import gemm
 from tuner.ops.transposition import transpose
-from tuner.ops.unfolding import col2im, im2col
 from tuner.runtime.queues import default_queue
 
 pytestmark = pytest.mark.device

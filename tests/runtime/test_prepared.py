@@ -15,10 +15,9 @@ from tuner import InputError, ops
 from tuner.definition import Algorithm, Array, Buffer, Field, Kernel, Plan, Scratch, Step
 from tuner.definition.problem import make_problem
 from tuner.devices.discovery import select_device
-from tuner.measure.far import select_target
-from tuner.measure.native import build_worker
-from tuner.measure.opencl import Limits
-from tuner.runtime.operation import Operation
+from tuner.measure.remote import build_worker, select_target
+from tuner.measure.workers import Limits
+from tuner.runtime.operation import USUAL, Operation
 from tuner.runtime.queues import default_queue
 from tuner.tuning.session import backend_on
 
@@ -56,7 +55,10 @@ def test_each_weights_object_is_packed_once_and_keeps_its_own_copy():
     first, second = ops.prepare(x), ops.prepare(10 * x)
     for queue in (None, cl.CommandQueue(default_queue().context)):
         for held, expected in ((first, 3), (second, 21)):
-            assert operation((x, held.array), (), queue=queue, held=held).tolist() == [expected] * 4
+            assert (
+                operation((x, held), (), None, (queue, None, None, USUAL)).tolist()
+                == [expected] * 4
+            )
             held.array.set(0 * x)  # it would show, were it packed again
         assert operation((x, 5 * x), ()).tolist() == [11] * 4
 

@@ -7,9 +7,7 @@ from test_searcher import bowl, depth, run, space_of
 from tuner.definition import Algorithm, Parameter, Rule
 from tuner.search.gaussian import Process
 from tuner.search.searcher import Searcher
-from tuner.store.records import Trial
-from tuner.tuning.job import choose_effort
-from tuner.tuning.pace import Pace
+from tuner.tuning.budget import Budget, choose_effort
 
 BOTTOM = {"A": 5, "B": 2, "C": 6, "D": 3}
 
@@ -17,7 +15,7 @@ BOTTOM = {"A": 5, "B": 2, "C": 6, "D": 3}
 def test_the_gradient_is_that_of_the_likelihood():
     rng = np.random.default_rng(0)
     x, y = rng.random((12, 3)), rng.normal(size=12)
-    process = Process(np.array([0, 0, 1]), np.array([1.0, 2.0]))
+    process = Process(np.array([0, 0, 1]), np.array([1.0, 2.0]), np.array([0.5, 0.5, 4.0]))
 
     def likelihood():
         process.fit(x, y)
@@ -75,14 +73,6 @@ def test_it_searches_a_space_too_large_to_list():
     assert min(map(time_of, found)) < 0.8 * min(map(time_of, by_chance))
 
 
-def test_it_closes_with_the_leaders_neighbours():
-    searcher = Searcher(bowl())
-    leader = min(run(searcher, depth, 15), key=depth)
-    for _ in range(5):
-        params = searcher.ask(closing=True)
-        assert sum(params[name] != leader[name] for name in leader) == 1
-
-
 @pytest.mark.parametrize(
     ("preset", "trials", "ends_after", "ending"),
     [("quick", None, 18, "converged"), (None, None, 153, "converged"), (None, 200, 200, "trials")],
@@ -90,9 +80,9 @@ def test_it_closes_with_the_leaders_neighbours():
 def test_a_search_that_gains_nothing_stops_unless_trials_were_given(
     preset, trials, ends_after, ending
 ):
-    pace, times = Pace(choose_effort(preset, None, trials, 1e6)), [9, None, 5, *[4.99] * 300]
+    pace, times = Budget(choose_effort(preset, None, trials, 1e6)), [9, None, 5, *[4.99] * 300]
     count = 0
     while pace.ending() is None:
-        pace.count([Trial({}, "", "", "ok", times[count])])
+        pace.count([times[count]])
         count += 1
     assert (count, pace.ending()) == (ends_after, ending)

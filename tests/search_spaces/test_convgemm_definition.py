@@ -37,9 +37,13 @@ def by_loops(shape, x, w):
 
 
 def check_reference(given):
+    given = {name: value for name, value in given.items() if name not in CONVGEMM.minor_fields}
     shape = CONVGEMM.shape(given)
     problem = make_problem(CONVGEMM, shape)
-    wanted = by_loops(shape, problem.values["x"], problem.values["w"])
+    order = (0, 3, 1, 2) if shape.layout == "nhwc" else (0, 1, 2, 3)
+    plain = CONVGEMM.shape(given | {"layout": "nchw"})
+    wanted = by_loops(plain, *(problem.values[name].transpose(order) for name in "xw"))
+    wanted = wanted.transpose(np.argsort(order))
     np.testing.assert_allclose(problem.expected["y"], wanted, rtol=0, atol=1e-11, err_msg=shape)
 
 

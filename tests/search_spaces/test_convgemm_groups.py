@@ -9,7 +9,7 @@ from search_spaces.convgemm.depthwise import awkward_groups
 from tuner.definition import InputError
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
-from tuner.runtime.borrowing import UnfitError, borrow
+from tuner.runtime.lookup import UnfitError, borrow
 
 DEPTHWISE = LAYER | {"groups": 256}
 SMALL = {"n": 2, "c": 21, "h": 7, "w": 6, "k": 51, "r": 3, "s": 3, "pad": 1, "groups": 3}
@@ -19,7 +19,7 @@ TILED = {"ALGORITHM": ["tiled"]}
 def grouped(count, seed, *, depthwise=None):
     rng, shapes = np.random.default_rng(seed), []
     while len(shapes) < count:
-        given = CONVGEMM.awkward_shape(rng)
+        given = CONVGEMM.awkward_shape(rng) | {"layout": "nchw"}
         given = given if "groups" in given else awkward_groups(rng, given)
         if given.get("groups", 1) > 1 and depthwise in (None, given["groups"] == given["c"]):
             shapes.append(given)

@@ -6,6 +6,9 @@ import pytest
 from tuner import InputError
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
+from tuner.definition.space import Space
+from tuner.devices.device import Device
+from tuner.devices.discovery import select_device
 from tuner.tuning.verify import verify
 
 GEMM = find_kernel("gemm")
@@ -79,13 +82,14 @@ def check(trials, seed, shapes=(), **narrowing):
 
 @pytest.mark.device
 def test_every_algorithm_on_awkward_shapes():
-    checked = {finding.params["ALGORITHM"] for finding in check(10, 0)}
-    assert checked == {"tiled", "vector", "matrix"}
+    for algorithm in GEMM.algorithms:
+        found = check(2, 0, ALGORITHM=[algorithm.name])
+        assert {finding.params["ALGORITHM"] for finding in found} == {algorithm.name}
 
 
 @pytest.mark.slow
 @pytest.mark.device
-@pytest.mark.parametrize("algorithm", ["tiled", "vector"])
+@pytest.mark.parametrize("algorithm", ["tiled", "vector", "skinny"])
 def test_each_algorithm_at_length(algorithm):
     check(40, 1, ALGORITHM=[algorithm])
 
@@ -96,3 +100,14 @@ def test_each_algorithm_at_length(algorithm):
 def test_vector_loads_from_unpacked_operands(trans_a, trans_b):
     given = {"m": 36, "n": 100, "k": 44, "batch": 2, "trans_a": trans_a, "trans_b": trans_b}
     check(6, 2, [GEMM.shape(given | {"beta_zero": 0})], PACK_A=[0], PACK_B=[0])
+
+
+def test_a_few_rows_times_a_transposed_matrix_are_not_tiled_by_default():
+    for device in (Device("Any", "GPU", "", "Any", 64), select_device().description):
+        for given, is_skinny in (
+            ({"m": 1}, True),
+            ({"m": 1, "prepared": 1}, False),
+            ({"m": 17}, False),
+        ):
+            shape = GEMM.shape({"n": 512, "k": 512, "trans_b": 1} | given)
+            assert (Space(GEMM, shape, device).default["ALGORITHM"] == "skinny") == is_skinny

@@ -12,7 +12,7 @@ from tuner.definition.space import Space
 from tuner.devices.discovery import describe
 from tuner.execution.launcher import Launcher, allocate
 from tuner.execution.programs import build_program
-from tuner.ops.image_matmul import gemm_image
+from tuner.ops.matmul import gemm_image
 from tuner.runtime.queues import default_queue
 
 KERNEL = find_kernel("gemm_image")

@@ -8,12 +8,12 @@ import pytest
 from convolving import convolver
 from test_every_family import under_oclgrind
 
-from tuner.definition.demand import Demand
+from tuner.definition.constraints import Constraints
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import select_device
-from tuner.runtime.borrowing import borrow
+from tuner.runtime.lookup import borrow
 from tuner.tuning.verify import verify
 
 CONVGEMM, GEMM = find_kernel("convgemm"), find_kernel("gemm")
@@ -47,7 +47,7 @@ def test_it_is_searched_only_where_the_units_exist_and_vendor_code_is_welcome():
     shape = CONVGEMM.shape(LAYER)
     space = Space(CONVGEMM, shape, AMPERE)
     assert "matrix" in names(space) and space.default["ALGORITHM"] == "tiled"
-    assert "matrix" not in names(space.under(Demand(portable=True)))
+    assert "matrix" not in names(space.under(Constraints(portable=True)))
     for device in (nvidia("SM7.5"), Device("Any", "GPU", "", "Any", 64)):
         assert "matrix" not in names(Space(CONVGEMM, shape, device))
     for other in (CONVGEMM.shape(LAYER, "fp64"), CONVGEMM.shape(LAYER | {"groups": 2})):
@@ -132,7 +132,7 @@ def test_oclgrind_finds_no_stray_access_or_race(tune, pipeline):
 @pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
 @pytest.mark.parametrize(
     ("precision", "pipeline", "instruction"),
-    [("tf32", "ring", "cp.async"), ("fp16", "swap", "f16.f16"), ("fp32", "copy", "bf16.bf16")],
+    [("tf32", "ring", "cp.async"), ("fp16", "swap", "f16.f16"), ("bf16x3", "copy", "bf16.bf16")],
 )
 def test_the_ptx_bodies_compile(precision, pipeline, instruction):
     space = Space(

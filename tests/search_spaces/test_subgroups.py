@@ -3,7 +3,7 @@ import pyopencl as cl
 import pytest
 from pyopencl.array import to_device
 
-from search_spaces import subgroups
+from search_spaces.shared import subgroups
 from tuner.definition import Config, Device, Image, load_source
 from tuner.devices.discovery import describe
 from tuner.execution.launcher import allocate

@@ -72,7 +72,8 @@ def test_models_and_migrations_agree(path):
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
     engine.dispose()
     head = ScriptDirectory(str(bundled("db") / "migrations")).get_current_head()
-    assert execute(path, "PRAGMA user_version") == [(int(head),)]
+    assert execute(path, "SELECT * FROM alembic_version") == [(head,)] == [(file.REVISION,)]
+    assert execute(path, "PRAGMA user_version") == [(1,)]  # released programs read no other
     assert execute(path, "PRAGMA journal_mode") == [("delete",)]
 
 
@@ -108,8 +109,8 @@ def test_an_unusable_file_is_refused_and_unchanged(path, spoil, cause):
     for opener in (Database, Reader):
         with pytest.raises(InputError, match=cause), opener(path):
             pass
-    upkeep = [["import", export], ["merge", good], ["prune", "--failed", "--yes"]]
-    for words in (["show"], ["export"], ["im2col", "--trials", "1"], *upkeep):
+    maintenance = [["import", export], ["merge", good], ["prune", "--failed", "--yes"]]
+    for words in (["show"], ["export"], ["im2col", "--trials", "1"], *maintenance):
         assert cause in refusal(*words, "--db", path)
     assert cause in refusal("merge", path, "--db", good)
     assert path.read_bytes() == before
@@ -125,21 +126,21 @@ def test_a_folder_is_no_database(tmp_path, opener):
 def test_a_held_lock_ends_in_a_clear_error(path, monkeypatch):
     monkeypatch.setattr(file, "LOCK_WAIT_SECONDS", 0.05)
     with Database(path) as database, closing(sqlite3.connect(path)) as other:
-        journal = database.journal(make_record().key, KERNEL.fields)
+        trial_store = database.trial_store(make_record().key, KERNEL.fields)
         other.execute("BEGIN EXCLUSIVE")
-        for action in (journal.trials, lambda: journal.begin("a")):
+        for action in (trial_store.trials, lambda: trial_store.begin("a")):
             with pytest.raises(TunerError, match="locked"):
                 action()
         other.rollback()
-        assert journal.save(make_record(2), journal.record())
+        assert trial_store.save(make_record(2), trial_store.record())
 
 
 @posix
 def test_a_read_only_folder_serves_readers_and_refuses_writers(path):
     script = """
         import shutil, tempfile
-        from tuner import lookup, upkeep
-        writers = [Database, lambda path: upkeep.merge_databases(path, [path])]
+        from tuner import lookup, maintenance
+        writers = [Database, lambda path: maintenance.merge_databases(path, [path])]
         lookup(KERNEL, key.shape, device=key.device, db=path)  # imports, while it still may
         with tempfile.TemporaryDirectory() as folder:
             path = Path(shutil.copy(path, folder))
@@ -180,10 +181,10 @@ def test_a_file_that_must_be_written_to_be_read_says_why(path, sql, cause):
 @posix
 def test_a_file_that_is_deleted_in_use_is_not_called_read_only(path):
     with Database(path) as database:
-        journal = database.journal(make_record().key, KERNEL.fields)
+        trial_store = database.trial_store(make_record().key, KERNEL.fields)
         path.unlink()
         with pytest.raises(TunerError, match="moved or deleted"):
-            journal.begin("a")
+            trial_store.begin("a")
 
 
 @posix
@@ -195,7 +196,7 @@ def test_a_windows_share_is_opened_as_a_path(path):
 
 def test_a_name_that_is_not_utf8_is_refused(path):
     with Database(path) as database, pytest.raises(InputError, match="UTF-8"):
-        database.journal(make_record().key, KERNEL.fields, "caf\udce9.py")
+        database.trial_store(make_record().key, KERNEL.fields, "caf\udce9.py")
     with Reader(path) as reader, pytest.raises(InputError, match="UTF-8"):
         reader.records("caf\udce9")
 
@@ -224,11 +225,11 @@ def test_an_old_sqlite_is_blamed_and_not_the_file(path, monkeypatch, version, sq
 def test_a_full_disk_keeps_what_was_committed(path):
     script = """
         import resource
-        journal = Database(path).journal(key, KERNEL.fields)
+        trial_store = Database(path).trial_store(key, KERNEL.fields)
         resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 20000,) * 2)
         try:
             for number in range(100):
-                journal.finish(Trial({}, str(number), "", "crash", message="x" * 3000))
+                trial_store.finish(Trial({}, str(number), "", "crash", message="x" * 3000))
                 print(number)
         except TunerError as error:
             print(error)
@@ -258,10 +259,10 @@ def test_sixteen_processes_create_and_write_one_file(tmp_path):
         for process in range(16):
             if os.fork() == 0:
                 os.close(opener), os.read(gate, 1)
-                journal = Database(path).journal(key, KERNEL.fields)
+                trial_store = Database(path).trial_store(key, KERNEL.fields)
                 for number in range(5):
-                    journal.begin(f"{process}.{number}")
-                    journal.finish(Trial({}, f"{process}.{number}", "1.0", "ok", 1.0))
+                    trial_store.begin(f"{process}.{number}")
+                    trial_store.finish(Trial({}, f"{process}.{number}", "1.0", "ok", 1.0))
                 os._exit(0)
         os.close(opener)
         print(sum(os.wait()[1] for _ in range(16)))
@@ -275,20 +276,20 @@ def test_fifty_kills_lose_no_committed_trial(path):
     script = """
         import itertools, random, time
         with Database(path) as database:
-            database.journal(key, KERNEL.fields)
+            database.trial_store(key, KERNEL.fields)
         random.seed(0)
         for life in range(50):
             started, starter = os.pipe()
             if (child := os.fork()) == 0:
-                journal = Database(path).journal(key, KERNEL.fields)
+                trial_store = Database(path).trial_store(key, KERNEL.fields)
                 os.write(starter, b".")
                 for number in itertools.count():
-                    journal.finish(Trial({}, f"{life}.{number}", "1.0", "ok", 1.0))
+                    trial_store.finish(Trial({}, f"{life}.{number}", "1.0", "ok", 1.0))
                     os.write(1, f"{life}.{number}\\n".encode())
             os.close(starter), os.read(started, 1)
             time.sleep(random.uniform(0, 0.02))
             os.kill(child, 9), os.wait()
-            with Reader(path) as reader:  # it meets the killed writer's journal
+            with Reader(path) as reader:  # it meets the killed writer's trial_store
                 assert reader.record(key)
     """
     committed = set(run_script(script, path))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from store_tools import add_trials, answer, command, contents, execute, refusal
 from stored_samples import DEVICE, SOURCE, make_record, mirror_kernel, store
 
+from tuner.maintenance import merge_databases
 from tuner.store.reader import Reader
 from tuner.store.records import Trial
-from tuner.upkeep import merge_databases
 
 OLD_KERNEL = mirror_kernel(SOURCE.replace("2 * x", "2.0f * x"))
 LATER = "2027-01-01T00:00:00Z"

@@ -9,7 +9,7 @@ from store_tools import answer, contents
 from stored_samples import KERNEL, comparable, make_record
 
 from tuner.formats.importing import read_results
-from tuner.formats.json_export import VERSION
+from tuner.formats.records.writing import VERSION
 from tuner.store.database import Database
 from tuner.store.file import SCHEMA_VERSION
 from tuner.store.reader import Reader
@@ -40,9 +40,9 @@ def test_every_schema_is_read_merged_and_written(version, tmp_path, db_path):
     answer("merge", path)
     with Database(path) as database:
         assert contents(path) == contents(db_path)
-        journal = database.journal(key, KERNEL.fields)
-        assert journal.deaths("fatal") == 1
-        assert journal.save(make_record(2, pad=1), journal.record())
+        trial_store = database.trial_store(key, KERNEL.fields)
+        assert trial_store.deaths("fatal") == 1
+        assert trial_store.save(make_record(2, pad=1), trial_store.record())
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))

@@ -72,5 +72,6 @@ def test_a_script_needs_no_main_guard(tmp_path):
         f"import sys\nsys.path.append({str(Path(planted.__file__).parent)!r})\nimport planted\n"
         "print('once')\nprint(planted.tune_text(planted.source(), (1, 3)).params)\n"
     )
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    command = [sys.executable, "-W", "ignore:the machine was too busy", script]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("once\n{'P': 3}\n", "")

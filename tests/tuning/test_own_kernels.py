@@ -113,7 +113,7 @@ def test_the_examples_run(tune):
 
 @pytest.mark.slow
 def test_the_tutorial(tmp_path, tune):
-    page = (ROOT / "docs" / "tutorial.md").read_text()
+    page = (ROOT / "docs" / "start" / "tutorial.md").read_text()
     printed = []
     for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if language != "sh":

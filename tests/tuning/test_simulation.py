@@ -1,8 +1,10 @@
+import gzip
 import random
 
 import pytest
 
 from tuner.errors import InputError
+from tuner.formats.tables.spaces import read_recordings
 from tuner.measure.recorded import Recording
 from tuner.tuning.simulation import Simulation
 
@@ -15,16 +17,17 @@ BOWL = [
 
 
 def visited(rows, trials, seed=0, sampler=None):
-    return [trial.params for trial in Simulation(Recording(rows)).run(trials, seed, sampler)]
+    return [trial.params for trial in Simulation(Recording(rows)).run(trials, seed, sampler).trials]
 
 
 def test_every_configuration_costs_one_trial_failed_or_not():
     simulation = Simulation(Recording(BOWL))
-    trials = simulation.run(1000, sampler="random")
+    outcome = simulation.run(1000, sampler="random")
+    trials = outcome.trials
     assert len(trials) == len(BOWL)
     assert sum(trial.status == "build_error" for trial in trials) == 9
-    assert simulation.curve(trials)[-1] == 1
-    short = simulation.run(30, sampler="random")
+    assert outcome.curve[-1] == outcome.fraction == 1
+    short = simulation.run(30, sampler="random").trials
     assert len(short) == 30
     assert any(trial.status != "ok" for trial in short)
 
@@ -47,7 +50,7 @@ def test_the_seed_draws_the_first_configuration():
 def test_a_search_in_which_everything_fails_scores_nothing():
     rows = [({"x": x}, None, "crash") for x in range(99)] + [({"x": 99}, 1.0, "ok")]
     simulation = Simulation(Recording(rows))
-    assert simulation.curve(simulation.run(2)) == [0, 0]
+    assert simulation.run(2).curve == [0, 0]
 
 
 @pytest.mark.parametrize("sampler", ["model", "evolution", "random", "tpe"])
@@ -63,8 +66,8 @@ def test_a_sparse_table_with_texts_and_algorithms_is_searched_to_its_end(sampler
 def test_a_warm_start_reaches_the_sampler():
     simulation = Simulation(Recording(BOWL))
     priors = simulation.priors([Recording((p, t and 3 * t, s) for p, t, s in BOWL)])
-    assert simulation.curve(simulation.run(3, priors=priors))[-1] == 1
-    assert simulation.curve(simulation.run(3))[-1] < 1
+    assert simulation.run(3, priors=priors).fraction == 1
+    assert simulation.run(3).fraction < 1
 
 
 def test_a_warm_start_with_other_parameters_is_refused_by_name():
@@ -82,3 +85,29 @@ def test_the_command_needs_no_device_and_no_database(tune, tmp_path, db_path, mo
     assert set(fractions) == {0.25, 0.5, 1}
     assert (report["fraction_of_optimum"], report["range"]) == (fractions[7], [0.25, 1])
     assert not db_path.exists()
+
+
+def test_noise_disturbs_the_times_and_builds_delay_what_the_search_knows():
+    recording = Recording(BOWL)
+    plain, noisy, parallel = (
+        Simulation(recording, *conditions).run(30) for conditions in ((), (0.03,), (0, 8))
+    )
+    ratios = [t.time_ms / recording.find(t.params)[1] for t in noisy.trials if t.time_ms]
+    assert 0.8 < min(ratios) < max(ratios) < 1.25
+    assert noisy == Simulation(recording, 0.03).run(30)
+    assert len(parallel.trials) == 30 and parallel.trials != plain.trials
+
+
+def test_a_compressed_table_reads_like_a_plain_one(tmp_path):
+    (path := tmp_path / "space.CSV.gz").write_bytes(gzip.compress(b"A;time_ms\r\n1;2,5\r\n2;\r\n"))
+    assert read_recordings(path, [])[0].rows == [
+        ({"a": 1}, 2.5, "ok"),
+        ({"a": 2}, None, "launch_error"),
+    ]
+    for content, cause in (
+        (path.read_bytes()[:-9], "damaged"),
+        (gzip.compress(bytes(17 << 20)), "16 MB"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            read_recordings(path, [])

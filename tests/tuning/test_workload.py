@@ -3,8 +3,8 @@ import pytest
 from tuner import InputError
 from tuner.definition import Device
 from tuner.definition.registry import builtin_kernels
-from tuner.tuning.job import Effort
-from tuner.tuning.workload import every_family, shares
+from tuner.tuning.budget import Effort
+from tuner.tuning.request import every_family, shares
 
 PHONE = Device("ARM", "phone", "", "ARM", 2, max_image_size=(8192, 8192), abilities=("images",))
 

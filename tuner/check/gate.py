@@ -1,20 +1,36 @@
-"""Checks a baseline's records against what each has become today."""
+"""Checks a baseline's records: both sides verified, then timed in turns on the same buffers."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuner.check.baseline import Baseline
-from tuner.check.contest import Terms, contest
+from tuner.check.baseline import Baseline, Today, records_for, today_of
+from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, Evidence, Sampler, decide
 from tuner.check.outcome import Outcome
-from tuner.check.today import Today, records_for, today_of
+from tuner.definition.plan import Plan
+from tuner.definition.problem import make_problem
+from tuner.definition.space import Space
 from tuner.devices.device import Device
-from tuner.errors import InputError
-from tuner.measure.backend import Backend
-from tuner.store.records import Record
+from tuner.errors import InputError, all_errors
+from tuner.measure.backend import Backend, CandidateError
+from tuner.measure.evaluator import Evaluator
+from tuner.measure.statistics import estimate, significant
+from tuner.store.records import Record, timestamp
+from tuner.tuning.session import LibraryKernel
+from tuner.tuning.shared import validate
 
-__all__ = ["Terms", "check"]
+_KEPT_SAMPLES = 48
+
+
+@dataclass(frozen=True)
+class Terms:
+    """`threshold` and `absolute` are fractions; `seconds` holds for each record."""
+
+    threshold: float = 0.05
+    absolute: float | None = None
+    seconds: float = 30.0
 
 
 def check(
@@ -29,7 +45,7 @@ def check(
         except InputError as error:
             outcome = Outcome(record, "wrong", f"it has vanished: {error}", can_accept=True)
         else:
-            outcome = _out_of_reach(record, today, device) or contest(
+            outcome = _out_of_reach(record, today, device) or compare(
                 record, today, backend, terms, len(records)
             )
         own = tuned_on.key == device.key
@@ -50,3 +66,166 @@ def _out_of_reach(record: Record, today: Today, device: Device) -> Outcome | Non
     if record.key.device.key != device.key and today.plan.obstacle(record.key.device) is None:
         obstacle = obstacle or today.plan.obstacle(device)
     return Outcome(record, "inconclusive", f"it cannot run here: {obstacle}") if obstacle else None
+
+
+def compare(record: Record, today: Today, backend: Backend, terms: Terms, records: int) -> Outcome:
+    """`records` is how many share the risk of a false verdict."""
+    plans = [record.plan, _own_build(today.plan, TODAY), _own_build(record.plan, CONTROL)]
+    for plan in plans:
+        backend.submit(plan)
+    problem = replace(make_problem(today.kernel, today.shape), cold=record.key.variant.is_cold)
+    while backend.next_built(None):
+        pass
+    # With no reference of its own, a kernel must still give what its snapshot gave.
+    with closing(backend.open(problem, record.plan)) as bench:
+        sides = _Sides(plans, Evaluator(backend, bench), backend)
+        try:
+            return _judged(record, today, sides, terms, records)
+        finally:
+            backend.keep_only([])
+
+
+@dataclass(frozen=True)
+class _Sides:
+    """The snapshot's, today's and the control's plan, on one bench."""
+
+    plans: list[Plan]
+    evaluator: Evaluator
+    backend: Backend
+
+    def check(self, side: int) -> float | CandidateError:
+        try:
+            return self.evaluator.check(self.plans[side])
+        except CandidateError as failure:
+            return failure
+
+    def attempts(self) -> Iterator[Sampler]:
+        plans, evaluator, bench = self.plans, self.evaluator, self.evaluator.bench
+        evaluator.check(plans[CONTROL])
+        runs = evaluator.runs_per_sample(min(bench.time([(plans[SNAPSHOT], 1)] * 3)))
+
+        def sample(sides: list[int]) -> list[float]:
+            times = bench.time([(plans[side], runs) for side in sides])
+            bench.check_guards()
+            return times
+
+        while True:
+            yield sample
+            self.backend.restart()
+            for plan in plans:
+                evaluator.check(plan)
+
+
+def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: int) -> Outcome:
+    backend = sides.backend
+    own = record.key.device.key == backend.device.key
+    old, new = sides.check(SNAPSHOT), sides.check(TODAY)
+    if (
+        isinstance(old, CandidateError)
+        and not own
+        and old.status in ("build_error", "launch_error")
+    ):
+        return Outcome(record, "inconclusive", f"it cannot run here: {_describe(old)}")
+    if isinstance(new, CandidateError):
+        return Outcome(record, "wrong", f"today's kernel ended as {_describe(new)}")
+    is_library = isinstance(today.kernel, LibraryKernel)
+    if today.plan.hash != record.plan_hash and (failure := _fails_elsewhere(today, backend)):
+        return Outcome(record, "wrong", f"today's setting ended as {_describe(failure)}")
+    plan = today.kernel.as_stored(today.plan, today.shape, record.key.device)
+    accepted = replace(record, params=today.params, plan=plan, plan_hash=plan.hash)
+    accepted = replace(accepted, error=significant(new))
+    if isinstance(old, CandidateError) and is_library and old.status == "launch_error":
+        reason = (
+            "its setting is right in this build of the library, but the old build cannot be timed"
+        )
+        return Outcome(record, "inconclusive", reason, accepted=accepted, can_accept=True)
+    if isinstance(old, CandidateError):
+        reason = f"the snapshot, unlike today's kernel, ended as {_describe(old)}"
+        return Outcome(record, "wrong", reason, accepted=accepted, can_accept=True)
+    samplers = sides.attempts()
+    try:
+        verdict, evidence = decide(lambda: next(samplers), terms.threshold, terms.seconds, records)
+    except CandidateError as error:
+        backend.restart()
+        return Outcome(record, "wrong", f"its timing ended as {_describe(error)}")
+    outcome = Outcome(
+        record,
+        verdict,
+        _why_unclear(evidence, terms) if verdict == "inconclusive" else "",
+        evidence.ratio(TODAY),
+        evidence.ratio(CONTROL),
+        evidence.rounds,
+        estimate(evidence.samples[TODAY]).median,
+        estimate(evidence.samples[SNAPSHOT]).median,
+    )
+    outcome = _against_stored_time(outcome, evidence, terms, own)
+    same = today.plan.hash == record.plan_hash and not outcome.failed
+    if same and (not own or record.key.device.driver == backend.device.driver):
+        return replace(outcome, accepted=record, can_accept=True)  # no diff for mere noise
+    return replace(outcome, accepted=_retimed(accepted, evidence, backend, own), can_accept=True)
+
+
+def _fails_elsewhere(today: Today, backend: Backend) -> CandidateError | None:
+    """A library uses one setting for all sizes, and in many routines."""
+    if isinstance(today.kernel, LibraryKernel):
+        default = Space(today.kernel, today.shape, backend.device).default
+        cases = today.kernel.validation(today.shape.precision, backend.device)
+        try:
+            validate(backend, cases, today.params, default)
+        except CandidateError as failure:
+            return failure
+    return None
+
+
+def _own_build(plan: Plan, side: int) -> Plan:
+    """Equal plans would share one build, and nothing would really be compared."""
+    steps = [replace(step, options=(*step.options, f"-DTUNER_SIDE={side}")) for step in plan.steps]
+    return Plan(steps, plan.needs)
+
+
+def _describe(failure: CandidateError) -> str:
+    return f"{failure.status} ({all_errors(failure.message)})"
+
+
+def _why_unclear(evidence: Evidence, terms: Terms) -> str:
+    control = evidence.ratio(CONTROL).median
+    if max(control, 1 / control) >= 1 + terms.threshold:
+        return f"two builds of the snapshot differ by {control - 1:+.1%}; raise --threshold"
+    return "the budget ended before the answer was clear; raise --budget"
+
+
+def _against_stored_time(outcome: Outcome, evidence: Evidence, terms: Terms, own: bool) -> Outcome:
+    if terms.absolute is None or outcome.failed:
+        return outcome
+    if not own:
+        reason = f"--absolute needs the baseline's own device, {outcome.record.key.device.label}"
+        return replace(outcome, verdict="inconclusive", reason=reason)
+    now, stored = estimate(evidence.samples[TODAY], evidence.risk), outcome.record.time_ms
+    if now.median <= stored * (1 + terms.absolute):
+        return outcome
+    is_clear = now.low > stored * (1 + terms.absolute)
+    reason = f"it takes {now.median / stored - 1:.1%} more than the stored time"
+    return replace(outcome, verdict="slower" if is_clear else "inconclusive", reason=reason)
+
+
+def _retimed(record: Record, evidence: Evidence, backend: Backend, own: bool) -> Record:
+    """On another device, the stored times are scaled by the ratio that was measured."""
+    ratio = evidence.ratio(TODAY).median
+    if own:
+        samples = evidence.samples[TODAY][-_KEPT_SAMPLES:]
+        key = replace(record.key, device=backend.device)
+        record = replace(record, key=key, timing_method=backend.timing_method)
+    else:
+        samples = [ratio * sample for sample in record.samples_ms or (record.time_ms,)]
+    timing = estimate(samples)
+    return replace(
+        record,
+        time_ms=significant(timing.median),
+        time_ci_ms=(
+            significant(max(timing.low, min(samples))),
+            significant(min(timing.high, max(samples))),
+        ),
+        samples_ms=tuple(map(significant, samples)),
+        default_time_ms=None,
+        created_at=timestamp(),
+    )

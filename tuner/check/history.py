@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.check.baseline import Baseline
-from tuner.check.outcome import Outcome
-from tuner.check.summaries import outcome_json
+from tuner.check.outcome import Outcome, outcome_json
 from tuner.devices.device import Device
-from tuner.store.checks import Check, put_checks
 from tuner.store.database import Database
+from tuner.store.measurements import Check
 from tuner.store.records import timestamp
 
 
@@ -37,8 +36,8 @@ def store(database: Path, outcomes: Sequence[Outcome], device: Device, threshold
                 outcome.time_ms,
             )
         )
-    with Database(database) as opened, opened.writer.transaction() as connection:
-        put_checks(connection, checks)
+    with Database(database) as opened:
+        opened.add_measurements(checks=checks)
 
 
 def updated(baseline: Baseline, outcomes: Sequence[Outcome]) -> Baseline:

@@ -16,7 +16,7 @@ RISK = 0.01
 """That any interval of a whole check, at any look, misses the truth."""
 _FIRST_LOOK, _GROWTH = 24, 1.4
 _ROUNDS_PER_REQUEST = 8
-_SITTINGS = 3
+_ATTEMPTS = 3
 
 
 @dataclass
@@ -33,22 +33,22 @@ class Evidence:
 
 
 def decide(
-    sit: Callable[[], Sampler], threshold: float, seconds: float, records: int
+    start: Callable[[], Sampler], threshold: float, seconds: float, records: int
 ) -> tuple[Verdict, Evidence]:
-    """`sit` gives a sampler in a new worker each time.
+    """`start` gives a sampler in a new worker each time.
 
     Where a program happens to be loaded can change its time by 15% for as long as the worker
     lives, so a difference counts only if it comes back in other workers.
     """
-    sittings = []
-    for _ in range(_SITTINGS):
-        sittings.append(gather(sit(), threshold, seconds / _SITTINGS, records * _SITTINGS))
-        if sittings[-1][0] == "ok":
-            return sittings[-1]
-    clear = [sitting for sitting in sittings if sitting[0] != "inconclusive"]
+    attempts = []
+    for _ in range(_ATTEMPTS):
+        attempts.append(gather(start(), threshold, seconds / _ATTEMPTS, records * _ATTEMPTS))
+        if attempts[-1][0] == "ok":
+            return attempts[-1]
+    clear = [attempt for attempt in attempts if attempt[0] != "inconclusive"]
     if len(clear) >= 2 and len({verdict for verdict, _ in clear}) == 1:
         return clear[-1]
-    return "inconclusive", sittings[-1][1]
+    return "inconclusive", attempts[-1][1]
 
 
 def gather(

@@ -1,7 +1,7 @@
 """A call of CLBlast as a plan. Its one step has the C function's arguments, in their order."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from tuner.clblast.library import library_hash
 from tuner.definition.plan import Argument, Constant, Plan, Step
 
 _SOURCE = "#error only tune can run this plan, a call of the CLBlast library "
+# A comment, so that it is in no hash. Records without it were checked on one routine alone.
+_VALIDATED = "\n// A stored winner has passed every routine that reads its parameters."
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Setting:
     def from_options(cls, options: Sequence[str]) -> "Setting":
         routine, precision, *pairs = options
         overrides: Overrides = {}
-        for pair in pairs:
+        for pair in (each for each in pairs if each[0] != "-"):  # the gate adds a -D option
             family, name, value = pair.replace("=", ".").split(".")
             overrides.setdefault(family, {})[name] = int(value)
         return cls(routine, precision, overrides)
@@ -39,7 +41,21 @@ class Setting:
 
 def library_of(source: str) -> str | None:
     """The hash of the library that a step calls; None for a step of OpenCL C."""
-    return source.removeprefix(_SOURCE) if source.startswith(_SOURCE) else None
+    return source.removeprefix(_SOURCE).split("\n")[0] if source.startswith(_SOURCE) else None
+
+
+def is_timed_by_wall_clock(plan: Plan) -> bool:
+    """The event of these routines covers only the last of several kernels."""
+    step = plan.steps[0]
+    return library_of(step.source) is not None and step.entry in ("gemm", "dot", "trsv")
+
+
+def marked_validated(plan: Plan) -> Plan:
+    return Plan([replace(step, source=step.source + _VALIDATED) for step in plan.steps], plan.needs)
+
+
+def is_validated(plan: Plan) -> bool:
+    return plan.steps[0].source.endswith(_VALIDATED)
 
 
 def enums(*values: int) -> Constant:

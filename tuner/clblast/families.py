@@ -24,6 +24,8 @@ class Family:
     """The kernel's name in its tuner's files."""
     safe: Mapping[str, int]
     """Each parameter, with values that any device of 64 items a work-group can run."""
+    after: tuple[str, ...] = ()
+    """The families whose speed decides which of its values are best."""
 
     @property
     def title(self) -> str:
@@ -40,9 +42,17 @@ _COPY = {"COPY_DIMX": 8, "COPY_DIMY": 8, "COPY_VW": 1, "COPY_WPT": 1}
 _PAD = {"PAD_DIMX": 8, "PAD_DIMY": 8, "PAD_WPTX": 1, "PAD_WPTY": 1}
 _TRANSPOSE = {"TRA_DIM": 8, "TRA_WPT": 1, "TRA_PAD": 0, "TRA_SHUFFLE": 0}
 _PADTRANSPOSE = {"PADTRA_TILE": 8, "PADTRA_WPT": 1, "PADTRA_PAD": 0}
+# Each comes after those that it depends on, and those that compile slowly come last.
 FAMILIES = {
     family.name: family
     for family in (
+        Family("xaxpy", "axpy", "XaxpyFastest", {"WGS": 64, "WPT": 1, "VW": 1}),
+        Family("xdot", "dot", "Xdot", {"WGS1": 64, "WGS2": 32}),
+        Family("xger", "ger", "Xger", {"WGS1": 32, "WGS2": 2, "WPT": 1}),
+        Family("xgemv", "gemv", "Xgemv", {"WGS1": 64, "WPT1": 1}),
+        Family("xgemv_fast", "gemv", "XgemvFast", {"WGS2": 64, "WPT2": 1, "VW2": 1}),
+        Family("xgemv_fast_rot", "gemv", "XgemvFastRot", {"WGS3": 16, "WPT3": 8, "VW3": 4}),
+        Family("trsv_routine", "trsv", "trsv_routine", {"TRSV_BLOCK_SIZE": 32}, ("xgemv",)),
         Family("xconvgemm", "convgemm", "XconvgemmNormal", _DIRECT),
         Family("copy", "omatcopy", "CopyMatrixFast", _COPY),
         Family("pad", "omatcopy", "CopyPadMatrix", _PAD),
@@ -50,7 +60,13 @@ FAMILIES = {
         Family("padtranspose", "omatcopy", "TransposePadMatrix", _PADTRANSPOSE),
         Family("xgemm_direct", "gemm", "XgemmDirectTN", _DIRECT),
         Family("xgemm", "gemm", "Xgemm", _INDIRECT),
-        Family("gemm_routine", "gemm", "gemm_kernel_selection", {SWITCH: 896}),
+        Family(
+            "gemm_routine",
+            "gemm",
+            "gemm_kernel_selection",
+            {SWITCH: 896},
+            ("xgemm", "xgemm_direct"),
+        ),
     )
 }
 
@@ -60,10 +76,12 @@ def family_of(kernel: str) -> Family | None:
 
 
 def overrides_of(family: Family, params: Mapping[str, object]) -> Overrides:
-    """What a configuration sets: its family, and any other of the routine's that it names."""
+    """What a configuration sets: its family, and any related one that it names."""
     if params.get(ALGORITHM) == STOCK:
         return {}
-    siblings = (each for each in FAMILIES.values() if each.routine == family.routine)
+    siblings = (
+        f for f in FAMILIES.values() if f.routine == family.routine or f.name in family.after
+    )
     families = [family, *(each for each in siblings if each.safe.keys() <= params.keys())]
     return {
         each.name: {name: int(str(params[name])) for name in sorted(each.safe)} for each in families

@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import hashlib
 import os
+import struct
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -16,7 +17,6 @@ import numpy as np
 import psutil
 import pyopencl as cl
 
-from tuner.clblast.elf import without_unique_symbols
 from tuner.clblast.families import FAMILIES, PRECISION_CODES, Overrides
 from tuner.errors import InputError, TunerError
 
@@ -37,16 +37,53 @@ _STATUSES = {
     -2046: "too much local memory",
     -2047: "it has other parameters",
 }
-_NO_MATRIX = (None, 0, 1)
-_EMPTY_PROBLEMS: dict[str, Sequence[object]] = {
-    "gemm": (
-        *map(np.int32, (ROW_MAJOR, AS_IS, AS_IS)),
-        *(0, 0, 0, 1.0, *_NO_MATRIX, *_NO_MATRIX, 0.0, *_NO_MATRIX),
-    ),
-    "omatcopy": (*map(np.int32, (ROW_MAJOR, AS_IS)), 0, 0, 1.0, *_NO_MATRIX, *_NO_MATRIX),
-    "convgemm": (np.int32(CROSS_CORRELATION), *[0] * 13, *(None, 0) * 3),
+UPPER, LOWER, NON_UNIT, LEFT, RIGHT = 121, 122, 131, 141, 142
+
+# Each routine's arguments: an enum, a size, a factor, a real factor, or a buffer with its offset.
+_SIGNATURES = {
+    **dict.fromkeys(("copy", "swap"), "sbsbs"),
+    "scal": "sfbs",
+    "axpy": "sfbsbs",
+    "axpyBatched": "sfbssbsss",
+    "had": "sfbsbsfbs",
+    **dict.fromkeys(("dot", "dotc"), "sbbsbs"),
+    **dict.fromkeys(("nrm2", "asum", "amax"), "sbbs"),
+    "gemv": "eessfbsbsfbs",
+    "gbmv": "eessssfbsbsfbs",
+    "symv": "eesfbsbsfbs",
+    "sbmv": "eessfbsbsfbs",
+    "spmv": "eesfbbsfbs",
+    **dict.fromkeys(("trmv", "trsv"), "eeeesbsbs"),
+    "tbmv": "eeeessbsbs",
+    "tpmv": "eeeesbbs",
+    **dict.fromkeys(("ger", "gerc"), "essfbsbsbs"),
+    "syr": "eesrbsbs",
+    "spr": "eesrbsb",
+    "syr2": "eesfbsbsbs",
+    "spr2": "eesfbsbsb",
+    "gemm": "eeesssfbsbsfbs",
+    **dict.fromkeys(("gemmStridedBatched", "gemmBatched"), "eeesssfbssbssfbsss"),
+    "syrk": "eeessfbsfbs",
+    "herk": "eeessrbsrbs",
+    **dict.fromkeys(("syr2k", "symm", "hemm"), "eeessfbsbsfbs"),
+    "her2k": "eeessfbsbsrbs",
+    **dict.fromkeys(("trmm", "trsm"), "eeeeessfbsbs"),
+    "omatcopy": "eessfbsbs",
+    "convgemm": f"e{'s' * 13}bbb",
+    **dict.fromkeys(("im2col", "col2im"), f"e{'s' * 11}bb"),
 }
-_REFUSED_AS_EMPTY = (-1017, -2049)
+_EMPTY: dict[str, Sequence[object]] = {"e": [np.int32(0)], "s": [0], "b": [None, 0]}
+_EMPTY |= dict.fromkeys("fr", (0.0,))
+_BUILD_FAILED = -11
+_COMPLEX_FORMS = {"dot": "dotu", "ger": "geru", "symv": "hemv", "sbmv": "hbmv", "spmv": "hpmv"}
+_COMPLEX_FORMS |= {"syr": "her", "spr": "hpr", "syr2": "her2", "spr2": "hpr2"}
+_REAL_PARTS = {"complex64": "fp32", "complex128": "fp64"}
+
+_DYNAMIC_SYMBOLS = 11
+_GLOBAL, _UNIQUE = 1, 10
+# By word size: where the header lists the sections; a section's type, start, size and entry
+# size; where a symbol has its binding.
+_LAYOUTS = {1: ("32xI10xHH", "4xI8xII12xI", 12), 2: ("40xQ10xHH", "4xI16xQQ16xQ", 4)}
 
 
 class StatusError(TunerError):
@@ -98,19 +135,33 @@ class Library:
     def call(
         self, routine: str, precision: str, queue: cl.CommandQueue, arguments: Sequence[object]
     ) -> cl.Event:
-        """The event of the last kernel. Enums are `np.int32`; other whole numbers are sizes."""
+        """The event of the last kernel. Enums are `np.int32`; other whole numbers are sizes.
+
+        A routine that takes lists is given one factor, and a stride after each leading dimension.
+        """
         handle, event = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p()
-        converted = [_as_c(argument, precision) for argument in arguments]
-        name = f"CLBlast{_PREFIXES[precision]}{routine}"
+        kinds = _SIGNATURES[routine].replace("b", "bo")
+        converted = [
+            _as_c(argument, _REAL_PARTS.get(precision, precision) if kind == "r" else precision)
+            for kind, argument in zip(kinds, arguments, strict=True)
+        ]
+        if routine in ("axpyBatched", "gemmBatched"):
+            converted = _as_lists(kinds, converted)
+        name = _function_name(routine, precision)
         self._invoke(name, *converted, ctypes.byref(handle), ctypes.byref(event))
         return cl.Event.from_int_ptr(event.value or 0, retain=False)
 
     def compile(self, routine: str, precision: str, queue: cl.CommandQueue) -> None:
         """Launches nothing: a routine compiles its kernels before it refuses an empty problem."""
         try:
-            self.call(routine, precision, queue, _EMPTY_PROBLEMS[routine])
+            self.call(
+                routine,
+                precision,
+                queue,
+                [a for kind in _SIGNATURES[routine] for a in _EMPTY[kind]],
+            )
         except StatusError as error:
-            if error.status not in _REFUSED_AS_EMPTY:
+            if error.status == _BUILD_FAILED:
                 raise
 
     def forget_programs(self) -> None:
@@ -121,11 +172,24 @@ class Library:
             raise StatusError(function, status)
 
 
-def choose_library(path: Path | None) -> None:
-    """Makes `path` the library of this process and its workers."""
-    if path is not None:
-        os.environ[VARIABLE] = str(path.absolute())
-        Library(library_path())
+def has_routine(routine: str, precision: str) -> bool:
+    if precision in _REAL_PARTS:
+        return routine != "convgemm"
+    is_complex = routine in ("dotc", "gerc", "hemm", "herk", "her2k")
+    return not is_complex and (precision != "fp16" or routine not in ("trsv", "trsm"))
+
+
+def _function_name(routine: str, precision: str) -> str:
+    prefix = _PREFIXES[precision]
+    if precision in _REAL_PARTS and routine in ("nrm2", "asum"):
+        prefix = _PREFIXES[_REAL_PARTS[precision]] + prefix.lower()
+    routine = _COMPLEX_FORMS.get(routine, routine) if precision in _REAL_PARTS else routine
+    return f"CLBlast{'i' * (routine == 'amax')}{prefix}{routine}"
+
+
+def choose_library(path: Path) -> None:
+    os.environ[VARIABLE] = str(path.absolute())
+    Library(library_path())
 
 
 def library_path(given: str | os.PathLike[str] | None = None) -> Path:
@@ -178,7 +242,21 @@ class _Complex128(ctypes.Structure):
     _fields_ = (("real", ctypes.c_double), ("imag", ctypes.c_double))
 
 
-def _as_c(argument: Any, precision: str) -> object:
+def _as_lists(kinds: str, strided: Sequence[Any]) -> list[Any]:
+    """A factor and an offset for each operand, in place of one factor, one offset and a stride."""
+    count, listed = strided[-1].value, []
+    for at, (kind, value) in enumerate(zip(kinds, strided, strict=True)):
+        if kind == "f":
+            value = (type(value) * count)(*[value] * count)
+        elif kind == "o":
+            offsets = (value.value + number * strided[at + 2].value for number in range(count))
+            value = (ctypes.c_size_t * count)(*offsets)
+        if at < 2 or kinds[at - 2] != "o":
+            listed.append(value)
+    return listed
+
+
+def _as_c(argument: Any, precision: str) -> Any:
     if isinstance(argument, np.int32):
         return ctypes.c_int(int(argument))
     if isinstance(argument, int | np.integer):
@@ -191,3 +269,26 @@ def _as_c(argument: Any, precision: str) -> object:
     if precision == "fp16":
         return ctypes.c_uint16(int(np.float16(number.real).view(np.uint16)))
     return (ctypes.c_double if precision == "fp64" else ctypes.c_float)(number.real)
+
+
+def without_unique_symbols(library: bytes) -> bytes:
+    """GCC marks a template's static members unique, and the loader shares those between copies.
+
+    CLBlast keeps its overrides in one.
+    """
+    if not library.startswith(b"\x7fELF"):
+        return library
+    header, section, binding = _LAYOUTS[library[4]]
+    order, changed = "<" if library[5] == 1 else ">", bytearray(library)
+    table, width, count = struct.unpack_from(order + header, library)
+    if not count:
+        raise ValueError("it has no section headers")
+    for index in range(count):
+        kind, start, size, step = struct.unpack_from(
+            order + section, library, table + index * width
+        )
+        if kind == _DYNAMIC_SYMBOLS:
+            for place in range(start + binding, start + size, step):
+                if library[place] >> 4 == _UNIQUE:
+                    changed[place] = _GLOBAL << 4 | library[place] & 0xF
+    return bytes(changed)

@@ -3,12 +3,24 @@
 import os
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 import pyopencl as cl
 
-from tuner.clblast.calls import library_of
-from tuner.clblast.families import FAMILIES, Family, Overrides, family_of, overrides_of
+from tuner.clblast.calls import is_validated, library_of
+from tuner.clblast.families import (
+    FAMILIES,
+    PRECISION_CODES,
+    PREFIX,
+    STOCK,
+    Family,
+    Overrides,
+    family_of,
+    overrides_of,
+)
 from tuner.clblast.library import Library, library_hash, library_path
+from tuner.definition.parameters import ALGORITHM
+from tuner.definition.sources import text_hash
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.locations import database_path
@@ -30,41 +42,101 @@ def apply(
     """
     handle = device if isinstance(device, cl.Device) else select_device(device).handle
     loaded, here = Library(library_path(library)), describe(handle).key
-    with Reader(database_path(db)) as reader:
-        stored = [r for name in reader.kernels() if family_of(name) for r in reader.records(name)]
     usable = []
-    for record in (record for record in stored if record.key.device.key == here):
-        if library_of(record.plan.steps[0].source) == library_hash(library):
-            usable.append(record)
-        else:
+    for record in (
+        each for each in stored_records(database_path(db)) if each.key.device.key == here
+    ):
+        if library_of(record.plan.steps[0].source) != library_hash(library):
             message = f"{record.key.kernel} was tuned in another build of CLBlast; tune it again"
             warnings.warn(message, stacklevel=2)
-    applied: dict[str, Overrides] = {}
-    for record, family, values in winners(usable):
-        applied.setdefault(record.key.precision, {})[family.name] = values
+        elif doubt := unvalidated(record):
+            warnings.warn(doubt, stacklevel=2)
+        else:
+            usable.append(record)
+    applied = by_precision(usable)
     for precision, overrides in applied.items():
         loaded.override(handle, precision, overrides)
     return applied
 
 
+def layer_settings(database: Path) -> dict[str, str]:
+    """The environment from which cpp/layer/clblast.hpp overrides a program's library."""
+    builds: dict[str, list[Record]] = {}
+    for record in stored_records(database):
+        if doubt := unvalidated(record):
+            warnings.warn(doubt, stacklevel=1)
+        else:
+            builds.setdefault(library_of(record.plan.steps[0].source) or "", []).append(record)
+    lines = [
+        f"{build} {text_hash(record.key.device.key)} {family.title} "
+        f"{PRECISION_CODES[record.key.precision]} "
+        + " ".join(f"{name} {value}" for name, value in values.items())
+        for build, records in builds.items()
+        for record, family, values in winners(records)
+    ]
+    return {"TUNER_CLBLAST_OVERRIDES": "\n".join(lines)}
+
+
+def stored_records(database: Path) -> list[Record]:
+    with Reader(database) as reader:
+        return [r for name in reader.kernels() if family_of(name) for r in reader.records(name)]
+
+
+def by_precision(records: Iterable[Record]) -> dict[str, Overrides]:
+    """What one device's records set together."""
+    settings: dict[str, Overrides] = {}
+    for record, family, values in winners(records):
+        settings.setdefault(record.key.precision, {})[family.name] = values
+    return settings
+
+
+def unvalidated(record: Record) -> str | None:
+    """Why a record from before the check of the other routines cannot be used, if it is one."""
+    family = family_of(record.key.kernel)
+    is_harmless = (
+        not family or family.routine == "convgemm" or record.params.get(ALGORITHM) == STOCK
+    )
+    if is_harmless or is_validated(record.plan):
+        return None
+    return (
+        f"the winner of {record.key.kernel} was never checked on the other routines that read its "
+        "parameters, and may make them wrong; run its tune command again, which keeps the trials"
+    )
+
+
 def winners(records: Iterable[Record]) -> list[Winner]:
     """One for each device, precision and family, but none where the stock setting won.
 
-    What was tuned together with xgemm's setting comes before what was tuned alone.
+    What was tuned together with xgemm's setting comes before what was tuned alone. What was tuned
+    after the very settings that are chosen comes before both.
     """
+    # A winner for cold caches counts only where its kernel has no other.
+    shared = [r for r in records if family_of(r.key.kernel) and r.key.is_shared]
+    seats = {
+        (r.key.device.key, r.key.precision, r.key.kernel): r
+        for variant in ("shared,cold", SHARED)
+        for r in shared
+        if r.key.variant == variant
+    }
     chosen: dict[tuple[str, str, str], Winner] = {}
-    for record in records:
-        key, own = record.key, family_of(record.key.kernel)
-        if own is None or key.variant != SHARED:
-            continue
+    later = []
+    for (device, precision, kernel), record in seats.items():
+        own = FAMILIES[kernel.removeprefix(PREFIX)]
         try:
             overrides = overrides_of(own, record.params)
         except (KeyError, ValueError) as error:
             raise InputError(
-                f"the record of {key.kernel} is no setting of CLBlast's ({error}); tune it again"
+                f"the record of {kernel} is no setting of CLBlast's ({error}); tune it again"
             ) from error
+        if doubt := unvalidated(record):
+            raise InputError(doubt)
+        before = {(device, precision, n): overrides.pop(n) for n in own.after if n in overrides}
         for name, values in overrides.items():
-            place = key.device.key, key.precision, name
+            place, winner = (device, precision, name), (record, FAMILIES[name], values)
             if place not in chosen or name != own.name:
-                chosen[place] = record, FAMILIES[name], values
+                chosen[place] = winner
+            later += [(before, place, winner)] if before else []
+    for before, place, winner in later:
+        if all(each in chosen and chosen[each][2] == values for each, values in before.items()):
+            chosen[place] = winner
     return [chosen[place] for place in sorted(chosen)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from tuner.clblast.calls import Setting, arguments_of, library_of
+from tuner.clblast.calls import Setting, arguments_of, is_timed_by_wall_clock, library_of
 from tuner.clblast.library import Library, StatusError, library_hash, library_path
 from tuner.definition.plan import Buffer, Plan, Scalar
 from tuner.execution.launcher import Launcher, LaunchError
@@ -74,11 +74,9 @@ class ClblastWorker(Worker):
         return {}, []
 
     def time(self, request: Header, blobs: list[bytes]) -> Frame:
-        """Gemm's event covers only the last of up to five kernels, so it has the wall clock's."""
         reply, _ = super().time(request, blobs)
         for index, (plan, _) in enumerate(request["schedule"]):
-            launcher = self._launchers[plan]
-            if isinstance(launcher, LibraryLauncher) and launcher.plan.steps[0].entry == "gemm":
+            if is_timed_by_wall_clock(self._launchers[plan].plan):
                 reply["readings"][index] = 0.0, reply["readings"][index][1]
         return reply, []
 

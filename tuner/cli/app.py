@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, NoReturn
@@ -10,45 +11,45 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from tuner import __version__
 from tuner.cli import (
     catalogue,
     completion,
+    definitions,
     exporting,
     gating,
+    maintenance,
     model,
-    records,
-    refreshing,
+    recording,
     remote,
-    reporting,
+    show,
     simulating,
-    starting,
     tuning,
-    upkeep,
-    verifying,
 )
 from tuner.errors import InputError, TunerError
+from tuner.version import __version__
 
 _INTERRUPTED = 130
 _TUNE = "run"
 _COMMANDS: dict[str, Callable[..., None]] = {
     _TUNE: tuning.run,
     "model": model.model,
+    "record": recording.record,
+    "apply": recording.apply,
     "devices": catalogue.devices,
     "kernels": catalogue.kernels,
-    "new": starting.new,
+    "new": definitions.new,
     "space": catalogue.space,
-    "verify": verifying.verify,
+    "verify": definitions.verify,
     "simulate": simulating.simulate,
-    "show": records.show,
+    "show": show.show,
     "export": exporting.export,
-    "report": reporting.report,
+    "report": exporting.report,
     "baseline": gating.baseline,
     "check": gating.check,
-    "refresh": refreshing.refresh,
-    "import": upkeep.import_files,
-    "merge": upkeep.merge,
-    "prune": upkeep.prune,
+    "refresh": tuning.refresh,
+    "import": maintenance.import_files,
+    "merge": maintenance.merge,
+    "prune": maintenance.prune,
     "build-worker": remote.build_worker,
 }
 _OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
@@ -114,6 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     given = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     words = _command_first(given)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.formatwarning = lambda message, *_, **__: f"tune: warning: {message}\n"
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")  # a device's name need not fit the terminal's encoding
@@ -132,8 +134,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail("this machine ran out of memory; use a smaller shape", 1)
     except (KeyboardInterrupt, typer.Abort):
         code = _INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
+        if not isinstance(error, BrokenPipeError):
+            doing = f"use {error.filename}" if error.filename else "write the output"
+            _fail(f"cannot {doing}: {error.strerror or error}; check the disk, or use another", 2)
         code = 1
     if code == _INTERRUPTED:
         _fail("interrupted; finished trials are stored, and the same command resumes", code)

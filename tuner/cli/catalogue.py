@@ -1,5 +1,6 @@
 """The commands that say what there is: devices, kernels, and a kernel's space."""
 
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from tuner.cli.options import (
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 def devices(via: ViaOption = None, db: DbOption = None, as_json: JsonOption = False) -> None:
     """List the OpenCL devices, GPUs first."""
-    from tuner.measure.far import targets
+    from tuner.measure.remote import targets
 
     found = [device.description for device in targets(via)]
     if as_json:
@@ -56,7 +57,8 @@ def kernels(db: DbOption = None, as_json: JsonOption = False) -> None:
     ]
     ours = len(builtin_kernels())
     if as_json:
-        print_json({"kernels": described[:ours], "clblast": described[ours:]})
+        theirs = groupby(described[ours:], lambda each: str(each["name"]).partition(":")[0])
+        print_json({"kernels": described[:ours]} | {name: list(own) for name, own in theirs})
         return
     rows = (
         (
@@ -82,7 +84,7 @@ def space(
     """Show a kernel's parameters, and what each rule rejects."""
     from tuner.definition.space import Space
     from tuner.devices.discovery import select_device
-    from tuner.tuning.workload import spaces_of
+    from tuner.tuning.request import spaces_of
 
     definition = read_kernel(kernel)
     shapes = list(read_given_shapes(definition, shape, None, precision))

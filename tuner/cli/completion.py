@@ -11,11 +11,12 @@ import typer
 
 from tuner.errors import TunerError
 from tuner.locations import bundled, database_path
+from tuner.plugins import TUNERS
 
 # Named again here, as their own modules are slow to import.
 ENTRY_POINTS = "opencl_tuner.kernels"
 SAMPLERS = ("model", "evolution", "random", "tpe", "nsga2")
-MODEL_PRECISIONS = ("fp32", "tf32", "fp16", "fp64")
+MODEL_PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "bf16x3", "fp64")
 EFFORTS = ("quick", "normal", "exhaustive")
 _BASH_WORD_BREAKS = ":="
 _PLAIN_NAME = re.compile(r"\w[\w.:+-]*")  # the shells' scripts do not quote what they are given
@@ -41,7 +42,7 @@ def kernels() -> list[str]:
 
 
 def kernels_or_all() -> list[str]:
-    return ["all", *kernels()]
+    return ["all", *TUNERS, *kernels()]
 
 
 def kernels_or_stored(context: typer.Context) -> list[str]:
@@ -55,8 +56,8 @@ def kernels_or_stored(context: typer.Context) -> list[str]:
 
 def precisions(context: typer.Context) -> list[str]:
     """Those of the family on the line, else all."""
-    from tuner.definition.precision import PRECISIONS
     from tuner.definition.registry import builtin_kernel
+    from tuner.definition.shape import PRECISIONS
 
     # While an option lacks its value, the arguments are still among the unparsed words.
     words = [context.params.get("kernel") or "", *context.args]

@@ -1,26 +1,28 @@
-"""`tune export`."""
+"""`tune export` and `tune report`."""
 
+import io
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tuner.cli import completion, exporting_clblast
+from tuner.cli import completion
 from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
-from tuner.cli.output import print_json
-from tuner.cli.progress import note
+from tuner.cli.output import note, print_json, printable
 from tuner.errors import InputError, unknown
 from tuner.files import refuse_same_file, write_atomically
 from tuner.locations import bundled, database_path
+from tuner.plugins import EXPORTERS
 
 if TYPE_CHECKING:
     from tuner.definition.kernel import Kernel
     from tuner.runtime.listing import Listing
 
 _FORMATS = {"json": (".json",), "cpp": (".hpp", ".h", ".hh", ".hxx"), "csv": (".csv",)}
-_NAMED_FORMATS = (*_FORMATS, "t4", *exporting_clblast.FORMATS)
+_NAMED_FORMATS = (*_FORMATS, "t4", *EXPORTERS)
 
 
 def export(
@@ -69,9 +71,8 @@ def export(
     if include_dir:
         _print_include_dir(as_json)
         return
-    from tuner.formats.cpp_export import export_cpp
-    from tuner.formats.cpp_shapes import resolve_shapes
-    from tuner.runtime.listing import read_listing
+    from tuner.formats.cpp.header import export_cpp, resolve_shapes
+    from tuner.runtime.listing import nothing_stored, read_listing
 
     path = database_path(db)
     output = None if output == Path("-") else output
@@ -88,7 +89,7 @@ def export(
         return
     listing = read_listing(path, kernel, device)
     if chosen == "cpp":
-        listing = _without_clblast(listing, kernel)
+        listing = _with_sources(listing, kernel)
     fields, resolved = listing.fields, []
     if shapes:
         definition = _only_kernel(kernel, listing, path)
@@ -97,19 +98,17 @@ def export(
             definition, shapes, listing, path, device=device, precision=precision
         )
     elif not listing.records:
-        which = (f" of {kernel}" if kernel else "") + (f" for device {device}" if device else "")
-        cause = f"holds no record{which}" if path.exists() else "does not exist yet"
-        raise InputError(f"{path} {cause}; tune a kernel first, or name another file with --db")
-    if chosen in exporting_clblast.FORMATS:
-        exporting_clblast.export_to_clblast(chosen, listing, output, path, as_json)
+        raise InputError(nothing_stored("record", path, kernel, device))
+    if chosen in EXPORTERS:
+        _export_files(chosen, listing, output, path, as_json)
         return
     if chosen == "cpp":
         plans = plans or shapes is not None
-        text = export_cpp(listing.records, fields, listing.stale(), plans=plans, resolved=resolved)
+        text: Iterable[str] = [export_cpp(listing.judged(), fields, plans=plans, resolved=resolved)]
     else:
         text = _as_json(listing) if chosen == "json" else _as_csv(listing)
     if output is None:
-        sys.stdout.write(text)
+        sys.stdout.writelines(text)
         return
     write_atomically(output, text)
     count = len(listing.records)
@@ -124,11 +123,14 @@ def export(
 def _export_t4(
     path: Path, kernel: str | None, device: str | None, output: Path | None, as_json: bool
 ) -> None:
-    from tuner.formats.t4_export import export_t4
+    from tuner.formats.t4 import export_t4
+    from tuner.runtime.listing import nothing_stored, tried_problems
 
-    text = export_t4(path, kernel, device)
+    if not (keys := tried_problems(path, kernel, device)):
+        raise InputError(nothing_stored("trial", path, kernel, device))
+    text = export_t4(path, keys)
     if output is None:
-        sys.stdout.write(text)
+        sys.stdout.writelines(text)
         return
     write_atomically(output, text)
     if as_json:
@@ -137,15 +139,18 @@ def _export_t4(
         note(f"wrote the trials to {output}")
 
 
-def _without_clblast(listing: "Listing", kernel: str | None) -> "Listing":
-    """The C++ runtime builds sources, and these plans have none."""
-    from tuner.clblast.families import family_of
+def _with_sources(listing: "Listing", kernel: str | None) -> "Listing":
+    """The C++ runtime builds sources, and the plans of a library's kernels have none."""
+    from tuner.definition.registry import is_library_kernel
 
-    kept = [record for record in listing.records if not family_of(record.key.kernel)]
-    if family_of((kernel or "").lower()) or (listing.records and not kept):
-        raise InputError("CLBlast's kernels run only inside it; use --format clblast-overrides")
+    if not any(map(is_library_kernel, [*listing.kernels, kernel or ""])):
+        return listing
+    kept = [record for record in listing.records if not is_library_kernel(record.key.kernel)]
+    formats = f"--format {' or '.join(EXPORTERS)}"
+    if is_library_kernel(kernel or "") or (listing.records and not kept):
+        raise InputError(f"a library's kernels run only inside it; use {formats}")
     if len(kept) < len(listing.records):
-        note("left out CLBlast's kernels; they go with --format clblast-overrides")
+        note(f"left out a library's kernels; they go with {formats}")
     return replace(listing, records=kept)
 
 
@@ -167,25 +172,107 @@ def _read_format(given: str | None, output: Path | None) -> str:
 
 
 def _only_kernel(given: str | None, listing: "Listing", path: Path) -> "Kernel":
-    from tuner.runtime.definitions import find_definition
+    from tuner.runtime.definitions import find_definition, stored_definition
 
-    names = {given} if given else {record.key.kernel for record in listing.records}
+    if given:
+        return find_definition(given, path)
+    names = {record.key.kernel for record in listing.records}
     if len(names) != 1:
         raise InputError(
             "--shapes is for one kernel; name it, as in: tune export gemm --shapes ..."
         )
-    return find_definition(names.pop(), path)
+    return stored_definition(names.pop(), path)
 
 
-def _as_json(listing: "Listing") -> str:
-    from tuner.formats.json_export import export_json
+def _as_json(listing: "Listing") -> Iterator[str]:
+    from tuner.formats.records.reading import MAX_EXPORT_BYTES
+    from tuner.formats.records.writing import export_json
 
-    return export_json(listing.records, listing.fields)
+    size = 0
+    for piece in export_json(listing.records, listing.fields):
+        size += len(piece)
+        yield piece
+    if size > MAX_EXPORT_BYTES:
+        note("this is over the limit of tune import; to move these records, use tune merge")
 
 
-def _as_csv(listing: "Listing") -> str:
-    from tuner.formats.csv_export import export_csv
+def _as_csv(listing: "Listing") -> Iterator[str]:
     from tuner.formats.results import result_json
+    from tuner.formats.tables.csv_files import export_csv
 
-    pairs = zip(listing.records, listing.stale(), strict=True)
-    return export_csv([result_json(each, listing.trials(each), stale) for each, stale in pairs])
+    return export_csv(
+        lambda: (result_json(r, listing.trials(r), stale) for r, stale in listing.judged())
+    )
+
+
+def _export_files(
+    chosen: str, listing: "Listing", output: Path | None, database: Path, as_json: bool
+) -> None:
+    """`output` is a folder, unless its name has a suffix."""
+    import zipfile
+
+    is_zip = output is not None and output.suffix.lower() == ".zip" and not output.is_dir()
+    flags = list(listing.judged())
+    export = EXPORTERS[chosen]([record for record, _ in flags], is_zip)
+    is_folder = output is not None and (output.is_dir() or not (output.suffix or output.exists()))
+    if len(export.files) > 1 and not (is_folder or is_zip):
+        raise InputError(f"this export has {len(export.files)} files; give -o a folder or a .zip")
+    used = {id(record) for record in export.records}
+    stale = sorted({each.key.kernel for each, is_stale in flags if is_stale and id(each) in used})
+    for line in export.notes:
+        note(line)
+    if stale:
+        note(f"{', '.join(stale)}: verified under another driver or library than this machine's")
+    if output is None:
+        sys.stdout.writelines(export.files.values())
+        return
+    files: dict[Path, str | bytes] = {
+        output / name if is_folder else output: text for name, text in export.files.items()
+    }
+    if is_zip:
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in export.files.items():
+                archive.writestr(name, content)
+        files = {output: buffer.getvalue()}
+    for path, text in files.items():
+        refuse_same_file(path, database)
+        write_atomically(path, text)
+    if as_json:
+        summary = {"format": chosen, "path": str(output), "records": len(export.records)}
+        print_json(summary | {"files": list(map(str, files))})
+    else:
+        note(f"wrote {', '.join(map(str, files))}")
+
+
+def report(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write.")
+    ],
+    kernel: KernelFilter = None,
+    device: DeviceFilter = None,
+    remeasure: Annotated[
+        bool, typer.Option("--remeasure", help="Measure this machine's peaks again.")
+    ] = False,
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write an offline page of winners, searches and checks."""
+    from tuner.report.contents import read_contents
+    from tuner.report.page import render, summary
+
+    path = database_path(db)
+    refuse_same_file(output, path, Path(kernel) if kernel and kernel.endswith(".py") else None)
+    contents = read_contents(path, kernel, device, remeasure=remeasure, say=_say)
+    write_atomically(output, render(contents))
+    if as_json:
+        print_json({"output": str(output)} | summary(contents))
+    elif path.exists():
+        _say(
+            f"wrote {output}: winners {len(contents.winners):,}, trials {contents.trials.total():,}"
+        )
+    else:
+        _say(f"wrote {output}, but {path} does not exist yet; name another file with --db")
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr)

@@ -15,8 +15,7 @@ from tuner.cli.options import (
     read_percent,
     read_seconds,
 )
-from tuner.cli.output import print_json, print_table, printable
-from tuner.cli.progress import note, progress_line
+from tuner.cli.output import note, print_json, print_table, printable, progress_line
 from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
 from tuner.errors import InputError
 from tuner.files import refuse_same_file, write_atomically
@@ -41,7 +40,7 @@ def baseline(
     as_json: JsonOption = False,
 ) -> None:
     """Snapshot the winners and their sources, for `tune check`."""
-    from tuner.check.baseline import Baseline, write_baseline
+    from tuner.check.baseline import snapshot_of, write_baseline
     from tuner.locations import database_path
     from tuner.runtime.listing import read_listing
 
@@ -52,15 +51,14 @@ def baseline(
     if not all(listing.records for listing in listings):
         raise InputError(f"{path} holds no such record; tune first, or name another with --db")
     records = [record for listing in listings for record in listing.records]
-    files = {name: Path(k.location) for name, k in listings[0].kernels.items() if k.location}
-    snapshot, left_out = Baseline(records, listings[0].fields, files).checkable()
+    snapshot, left_out = snapshot_of(records, listings[0].kernels)
     if left_out and (kernels or not snapshot.records):
         raise InputError(left_out[0])
     for reason in left_out:
         note(f"left out: {reason}")
     write_baseline(output, snapshot)
     records = list(snapshot.records)
-    if stale := sum(sum(listing.stale()) for listing in listings):
+    if stale := sum(is_stale for listing in listings for _, is_stale in listing.judged()):
         note(f"{stale} of the records are stale, so their snapshots are old; see tune refresh")
     if as_json:
         print_json({"path": str(output), "records": len(records)})
@@ -92,11 +90,11 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Fail if a kernel is slower than its baseline, or wrong."""
-    from tuner.check import gate, history, summaries
-    from tuner.check.baseline import read_baseline, write_baseline
-    from tuner.check.outcome import exit_code
-    from tuner.check.today import records_for
-    from tuner.measure.far import select_target
+    from tuner.check import gate, history
+    from tuner.check import outcome as summaries
+    from tuner.check.baseline import read_baseline, records_for, write_baseline
+    from tuner.definition.registry import installed_kernel, is_library_kernel
+    from tuner.measure.remote import select_target
     from tuner.store.reader import Reader
     from tuner.tuning.session import backend_on
 
@@ -113,14 +111,16 @@ def check(
                 raise InputError(f"{db} holds no records; leave --db out to use the baseline's")
     snapshot, target = read_baseline(file), select_target(device, via)
     here, outcomes = target.description, []
-    count = len(records_for(snapshot, here))
+    names = [record.key.kernel for record in records_for(snapshot, here)]
+    # A library's workers run ordinary plans too.
+    library = next(map(installed_kernel, filter(is_library_kernel, names)), None)
     with (
-        backend_on((), target, limits) as backend,
+        backend_on(library, target, limits) as backend,
         progress_line(f"checking {file} on {here.label}") as show,
     ):
         for outcome in gate.check(snapshot, backend, terms, db):
             outcomes.append(outcome)
-            show(len(outcomes) / count, f"{outcome.name}: {outcome.verdict}")
+            show(len(outcomes) / len(names), f"{outcome.name}: {outcome.verdict}")
     if as_json:
         results = list(map(summaries.outcome_json, outcomes))
         print_json({"device": here.name, "threshold": terms.threshold, "results": results})
@@ -137,4 +137,6 @@ def check(
         note(f"updated {file}")
     if db is not None:
         history.store(db, outcomes, here, terms.threshold)
-    raise typer.Exit(exit_code([each for each in outcomes if not (update and each.can_accept)]))
+    raise typer.Exit(
+        summaries.exit_code([each for each in outcomes if not (update and each.can_accept)])
+    )

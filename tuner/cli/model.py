@@ -1,15 +1,14 @@
 """The command that tunes a whole model."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tuner.cli import completion
-from tuner.cli.model_output import print_layers, print_tuned, print_written
 from tuner.cli.options import (
+    CacheOption,
     DbOption,
     DeviceOption,
     JsonOption,
@@ -19,26 +18,38 @@ from tuner.cli.options import (
     TimeoutOption,
     read_seconds,
 )
-from tuner.cli.progress import note, watch_search
+from tuner.cli.output import note, watch_search
 from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
 from tuner.errors import InputError, TunerError
 
 if TYPE_CHECKING:
-    from tuner.model.network import Network
+    from tuner.definition.shape import Range
 
 _BUDGET = "2m"
 _MOST = 2**31 - 1
 
 
 def model(
-    file: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="Its weights are not needed.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The model.")],
     batch: Annotated[
         int | None,
         typer.Option(min=1, max=_MOST, metavar="N", help="Else the model's own, else 1."),
     ] = None,
     dims: Annotated[
         list[str] | None,
-        typer.Option("--dim", metavar="NAME=N", help="A symbolic dimension; may be repeated."),
+        typer.Option(
+            "--dim", metavar="NAME=N", help="A size, or a range as 1..512; may be repeated."
+        ),
+    ] = None,
+    samples: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--sample", metavar="FILE.npz", help="Inputs to run it on; several give ranges."
+        ),
+    ] = None,
+    profiles: Annotated[
+        list[Path] | None,
+        typer.Option("--profile", metavar="FILE.json", help="ONNX Runtime's profile of a run."),
     ] = None,
     device: DeviceOption = None,
     precision: Annotated[
@@ -50,7 +61,10 @@ def model(
         ),
     ] = None,
     prepared: Annotated[
-        bool, typer.Option("--prepared", help="Convolutions' constant weights are packed once.")
+        bool, typer.Option("--prepared", help="Constant weights are packed once.")
+    ] = False,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Fold no bias, residual or activation into a layer.")
     ] = False,
     budget: Annotated[
         str | None, typer.Option(metavar="TIME", help=f"For the whole model ({_BUDGET}).")
@@ -61,6 +75,7 @@ def model(
     seed: SeedOption = 0,
     portable: PortableOption = False,
     max_error: MaxErrorOption = None,
+    cache: CacheOption = None,
     only_list: Annotated[
         bool, typer.Option("--list", help="List the layers, and tune nothing.")
     ] = False,
@@ -78,65 +93,86 @@ def model(
     """Tune the convolutions and matrix products of an ONNX model."""
     started = time.monotonic()
     seconds = None if budget is None else read_seconds(budget, "--budget")
-    network = _read(file, batch, _read_dims(dims or []), precision, prepared)
+    sizes = _read_dims(dims or [])
+    _require_onnx()
 
+    from tuner.cli.model_output import print_layers, print_tuned, print_written, title_of
     from tuner.locations import database_path
+    from tuner.onnx.reader import Options, read_network
+
+    runs = samples or [], profiles or []
+    network = read_network(file, Options(batch, sizes, *runs, precision, prepared, plain))
 
     def write_shapes() -> None:
         if shapes_file is not None:
-            from tuner.model.shape_files import write_shapes
+            from tuner.onnx.network import write_shapes
 
-            print_written(write_shapes(network.layers, shapes_file, file, database_path(db)))
+            inputs = file, database_path(db), *runs[0], *runs[1]
+            print_written(write_shapes(network.layers, shapes_file, *inputs))
 
     if only_list:
         write_shapes()
         print_layers(file, network, as_json)
         return
 
-    from tuner.definition.demand import Demand
-    from tuner.measure.far import select_target
-    from tuner.model.allowance import check_trials
-    from tuner.model.campaign import Campaign, spaces_on
-    from tuner.tuning.job import choose_effort
+    from tuner.definition.constraints import Constraints
+    from tuner.onnx.allowance import check_trials
+    from tuner.onnx.tuning import ModelTuning, spaces_on
+    from tuner.tuning.request import Request
+    from tuner.tuning.session import Session
 
-    effort = choose_effort(None, seconds, trials, read_seconds(_BUDGET, "--budget"))
-    limits, demand = read_limits(timeout, cooldown, max_launch_ms), Demand(portable, max_error)
-    if (device or "").strip().lower() == "all":
+    request = Request(
+        constraints=Constraints(portable, max_error, cache),
+        budget=seconds,
+        usual_budget=read_seconds(_BUDGET, "--budget"),
+        trials=trials,
+        seed=seed,
+        limits=read_limits(timeout, cooldown, max_launch_ms),
+        device=device,
+        via=via,
+        database=database_path(db),
+    )
+    if request.is_fleet:
         raise InputError("a model is tuned on one device; for all, use --list --write-shapes")
-    target = select_target(device, via)
-    spaces = spaces_on(target.description, network, demand)
+    target = request.target()
+    spaces = spaces_on(target.description, network, request.constraints)
     check_trials(trials, len(spaces))
     write_shapes()
-    with Campaign(target, list(spaces.values()), limits, database_path(db)) as campaign:
-        for text in network.notes:
+    with Session(target, list(spaces.values()), request.limits, request.database) as session:
+        for text in (network.headline, *network.notes):
             note(text)
-        standings = campaign.tune_layers(spaces, replace(effort, seed=seed), started, watch_search)
-    print_tuned(file, network, standings, time.monotonic() - started, as_json)
-    if failed := [each for each in standings if each.failure]:
+        tuning = ModelTuning(session)
+        states = tuning.tune_layers(spaces, request.effort, started, watch_search)
+        tuning.remember(file, title_of(file, network), network, states)
+    print_tuned(file, network, states, time.monotonic() - started, as_json)
+    if failed := [each for each in states if each.failure]:
         others = f", and {len(failed) - 1} more" * (len(failed) > 1)
         raise TunerError(f"{failed[0].failure} (the layer {failed[0].layer.name!r}{others})")
 
 
-def _read(
-    file: Path, batch: int | None, dims: dict[str, int], precision: str | None, prepared: bool
-) -> "Network":
+def _require_onnx() -> None:
     try:
         import onnx  # noqa: F401
     except ImportError as error:
         raise InputError(
             f"models need the onnx package ({error}); install the extra: pip install '.[onnx]'"
         ) from error
-    from tuner.model.reader import read_network
-
-    return read_network(file, batch, dims, precision, prepared)
 
 
-def _read_dims(texts: list[str]) -> dict[str, int]:
-    dims: dict[str, int] = {}
+def _read_dims(texts: list[str]) -> dict[str, "int | Range"]:
+    from tuner.definition.shape import Field
+
+    dims: dict[str, int | Range] = {}
     for text in texts:
-        name, _, size = (part.strip() for part in text.rpartition("="))
-        if not (name and size.isdecimal() and len(size) <= 10 and 1 <= int(size) <= _MOST):
-            raise InputError(f"cannot read --dim {text!r}; write it as --dim height=224")
-        if dims.setdefault(name, int(size)) != int(size):
+        name, _, given = (part.strip() for part in text.rpartition("="))
+        try:
+            size = Field(name).read_range(given) or int(Field(name).read(given))
+        except InputError:
+            name = ""
+        if not name:
+            raise InputError(
+                f"cannot read --dim {text!r}; write it as --dim height=224 or --dim tokens=1..512"
+            )
+        if dims.setdefault(name, size) != size:
             raise InputError(f"--dim gives {name!r} two sizes; remove one")
     return dims

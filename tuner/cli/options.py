@@ -64,6 +64,22 @@ MaxErrorOption = Annotated[
     float | None,
     typer.Option(metavar="ERROR", help="A limit on the error, tighter than the precision's."),
 ]
+CacheOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="STATE",
+        help="cold times each run with its data out of the caches; warm does not.",
+        autocompletion=lambda: ("warm", "cold"),
+    ),
+]
+ObjectiveOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="time, energy, edp (energy times time), or one of the kernel's metrics.",
+        autocompletion=lambda: ("time", "energy", "edp"),
+    ),
+]
 PrecisionOption = Annotated[
     str | None,
     typer.Option(
@@ -86,6 +102,9 @@ SamplerOption = Annotated[
         autocompletion=lambda: completion.SAMPLERS,
     ),
 ]
+PrintfOption = Annotated[
+    bool, typer.Option("--printf", help="Show what each candidate prints in its checked run.")
+]
 SeedOption = Annotated[
     int, typer.Option("--seed", metavar="N", min=0, help="Seeds the search and the data.")
 ]
@@ -95,6 +114,13 @@ TimeoutOption = Annotated[
 ]
 
 _UNIT_SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
+LibraryOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--library", metavar="FILE", help="A libclblast; else TUNER_CLBLAST, else the system's."
+    ),
+]
 
 
 def read_seconds(text: str, option: str) -> float:
@@ -150,7 +176,7 @@ def read_given_shapes(
 ) -> dict["Shape", float]:
     """The shapes of `--shape` and `--shapes`, each once, with the sum of its weights."""
     from tuner.definition.shape import parse_pairs
-    from tuner.formats.shapes import ShapeEntry, read_shapes
+    from tuner.formats.tables.shapes import ShapeEntry, read_shapes
 
     entries = [ShapeEntry("", kernel.shape(parse_pairs(text), precision)) for text in texts or []]
     entries += [] if file is None else read_shapes(file, kernel, precision)

@@ -1,18 +1,37 @@
-"""Tables and JSON on stdout."""
+"""Tables and JSON on stdout, and progress on stderr."""
 
-import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from tuner.files import strict_json
+
+if TYPE_CHECKING:
+    from tuner.tuning.budget import Observer, Progress
 
 _MOST_STYLED_ROWS = 200
 _WIDEST_FIGURE = 20
 
+Show = Callable[[float, str], None]
+_SECONDS_BETWEEN_LINES = 3.0
+
 
 def print_json(document: object) -> None:
-    # One line where it is long: only then is Python's fast encoder used.
-    text = json.dumps(document, allow_nan=False)
-    print(text if len(text) > 1 << 20 else json.dumps(document, indent=2))
+    print(strict_json(document, indent=2))
+
+
+def print_json_results(results: Iterator[object]) -> None:
+    """As `print_json` of {"results": [...]}, but a long list has one line for each."""
+    first = list(islice(results, _MOST_STYLED_ROWS))
+    if len(first) < _MOST_STYLED_ROWS:
+        print_json({"results": first})
+        return
+    print('{"results": [', strict_json(first[0]), sep="\n", end="")
+    sys.stdout.writelines(f",\n{strict_json(each)}" for each in chain(first[1:], results))
+    print("\n]}")
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -26,19 +45,26 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         print("  ".join(cell.ljust(w) for cell, w in zip(row, widths, strict=True)).rstrip())
 
 
-def print_results(results: Sequence[Mapping[str, Any]]) -> None:
-    """One table for each kernel, precision and device; then each shape's winner in full."""
-    groups: dict[str, list[Mapping[str, Any]]] = {}
+def print_results(results: Iterable[Mapping[str, Any]]) -> bool:
+    """One table for each kernel, precision and device, then each winner in full. False for none."""
+    groups: dict[str, tuple[list[tuple[object, ...]], list[str]]] = {}
     for result in results:
         title = "{kernel} {precision} on {device} ({implementation})".format_map(result)
-        groups.setdefault(title, []).append(result)
-    for position, (title, group) in enumerate(groups.items()):
+        rows, winners = groups.setdefault(title, ([], []))
+        rows.append((len(rows) + 1, *_row(result)))
+        word = "best imported" if result.get("imported") else "winner"
+        winners.append(printable(f"{word} {len(rows)}: {pairs(result['params'])}"))
+        if metrics := result.get("metrics"):
+            winners.append(printable(f"  {_figures(metrics)}"))
+        if fastest := result.get("fastest"):
+            figures = f"{milliseconds(fastest['time_ms'])} ms {_figures(fastest['metrics'])}"
+            winners.append(printable(f"  fastest: {pairs(fastest['params'])}: {figures}"))
+    for position, (title, (rows, winners)) in enumerate(groups.items()):
         print("\n" * bool(position) + printable(title))
         headers = ("#", "shape", "ms", "95% interval", "vs default", "rate", "error", "trials")
-        print_table(headers, ((n, *_row(result)) for n, result in enumerate(group, 1)))
-        for number, result in enumerate(group, 1):
-            word = "best imported" if result.get("imported") else "winner"
-            print(printable(f"{word} {number}: {pairs(result['params'])}"))
+        print_table(headers, rows)
+        print(*winners, sep="\n")
+    return bool(groups)
 
 
 def pairs(values: Mapping[str, object], separator: str = " ") -> str:
@@ -81,6 +107,10 @@ def _print_wrapped(headers: Sequence[str], cells: Sequence[Sequence[str]]) -> No
     console.print(table)
 
 
+def _figures(metrics: Mapping[str, float]) -> str:
+    return pairs({name: f"{value:.4g}" for name, value in metrics.items()})
+
+
 def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
     notes = [result["variant"], "stale" * result["stale"]]
     notes.append("self-checked" * (result["reference"] == "self"))
@@ -102,3 +132,54 @@ def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
         "-" if result.get("error") is None else f"{result['error']:.2g}",
         count_trials(result["trials"]),
     )
+
+
+@contextmanager
+def progress_line(title: str) -> Iterator[Show]:
+    """Yields a function to call with the fraction done and a status."""
+    note(title)
+    if not sys.stderr.isatty():
+        yield _plain_lines()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    # Drawing takes a core from a CPU device's timings, so it is kept rare.
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
+        task = bar.add_task("", total=1.0)
+        yield lambda done, status: bar.update(task, completed=min(done, 0.99), description=status)
+
+
+@contextmanager
+def watch_search(title: str) -> Iterator["Observer"]:
+    """Yields an observer that shows a search's stage, its trials and its best time."""
+    from tuner.tuning.budget import count_by_status
+
+    def observe(progress: "Progress") -> None:
+        status = progress.stage
+        if progress.trials:
+            status += f": {count_trials(count_by_status(progress.trials))}"
+        if times := [trial.time_ms for trial in progress.trials if trial.time_ms]:
+            status += f"; best {milliseconds(min(times))} ms"
+        show(progress.fraction, status)
+
+    with progress_line(title) as show:
+        yield observe
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def _plain_lines() -> Show:
+    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def show(done: float, status: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            note(f"{done:5.0%}  {status}")
+
+    return show

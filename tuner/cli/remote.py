@@ -1,6 +1,5 @@
 """The options for far and delicate devices, and the command that builds their worker."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,10 +7,9 @@ import typer
 
 from tuner.cli.options import DbOption, JsonOption, read_seconds
 from tuner.cli.output import print_json
-from tuner.errors import InputError
 
 if TYPE_CHECKING:
-    from tuner.measure.opencl import Limits
+    from tuner.measure.workers import Limits
 
 ViaOption = Annotated[
     str | None,
@@ -27,14 +25,13 @@ MaxLaunchOption = Annotated[
 ]
 
 
-def read_limits(timeout: str, cooldown: str | None, launch_ms: float | None) -> "Limits":
-    from tuner.measure.opencl import Limits
+def read_limits(
+    timeout: str, cooldown: str | None, launch_ms: float | None, printf: bool = False
+) -> "Limits":
+    from tuner.measure.workers import Limits
 
-    if launch_ms is not None and not launch_ms > 0:
-        raise InputError(f"--max-launch-ms {launch_ms:g} is not above 0; write it as 500")
     pause = None if cooldown is None else read_seconds(cooldown, "--cooldown")
-    limits = Limits.from_timeout(read_seconds(timeout, "--timeout"))
-    return replace(limits, cooldown=pause, launch_ms=launch_ms)
+    return Limits.of(read_seconds(timeout, "--timeout"), None, pause, launch_ms, printf)
 
 
 def build_worker(
@@ -52,9 +49,9 @@ def build_worker(
     as_json: JsonOption = False,
 ) -> None:
     """Build tune-worker, for devices that have no Python."""
-    from tuner.measure import native
+    from tuner.measure import remote
 
-    path = native.build_worker(output, toolchain, settings or ())
+    path = remote.build_worker(output, toolchain, settings or ())
     if as_json:
         print_json({"path": str(path)})
     else:

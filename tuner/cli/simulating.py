@@ -37,6 +37,12 @@ def simulate(
             "--warm-start", metavar="OTHER", help="The same kernel elsewhere; may be repeated."
         ),
     ] = None,
+    noise: Annotated[
+        int, typer.Option(metavar="PERCENT", min=0, max=100, help="Disturbs each reading.")
+    ] = 0,
+    builds: Annotated[
+        int, typer.Option(metavar="N", min=1, max=256, help="Candidates in flight at once.")
+    ] = 1,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -46,19 +52,19 @@ def simulate(
     """
     import numpy as np
 
-    from tuner.formats.recordings import read_recordings
+    from tuner.formats.tables.spaces import read_recordings
     from tuner.search.samplers import DEFAULT_SAMPLER
     from tuner.tuning.simulation import Simulation
 
     recording, others = read_recordings(space, warm_start or [])
-    simulation = Simulation(recording)
+    simulation = Simulation(recording, noise / 100, builds)
     priors = simulation.priors(others)
     runs = []
     for each in range(seed, seed + repeats):
-        made = simulation.run(trials, each, sampler, priors)
-        failed = sum(trial.status != "ok" for trial in made)
-        fraction = simulation.curve(made)[-1]
-        runs.append({"seed": each, "trials": len(made), "failed": failed, "fraction": fraction})
+        outcome = simulation.run(trials, each, sampler, priors)
+        failed = sum(trial.status != "ok" for trial in outcome.trials)
+        counts = {"seed": each, "trials": len(outcome.trials), "failed": failed}
+        runs.append({**counts, "fraction": outcome.fraction})
     quantiles = np.quantile([run["fraction"] for run in runs], [0, 0.25, 0.5, 0.75, 1]).tolist()
     worst, lower, median, upper, best = quantiles
     if as_json:

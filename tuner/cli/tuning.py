@@ -1,20 +1,26 @@
-"""The command that tunes."""
+"""The commands that tune, and what they print."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tuner.cli import completion
-from tuner.cli.library import LibraryOption, use_library
 from tuner.cli.options import (
+    CacheOption,
     DbOption,
     DeviceOption,
     JsonOption,
+    KernelFilter,
+    LibraryOption,
     MaxErrorOption,
+    ObjectiveOption,
     PortableOption,
     PrecisionOption,
+    PrintfOption,
     SamplerOption,
     SeedOption,
     SetOption,
@@ -26,20 +32,27 @@ from tuner.cli.options import (
     read_narrowing,
     read_seconds,
 )
-from tuner.cli.order import Order
-from tuner.cli.progress import watch_search
+from tuner.cli.output import (
+    milliseconds,
+    note,
+    pairs,
+    print_json,
+    print_results,
+    print_table,
+    watch_search,
+)
 from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
-from tuner.cli.tuning_output import finish, print_shared
-from tuner.errors import InputError, NoWinnerError
+from tuner.errors import InputError, TunerError
+from tuner.locations import database_path
+from tuner.plugins import TUNERS
 
 if TYPE_CHECKING:
-    from tuner.definition.demand import Demand
-    from tuner.definition.space import Space
-    from tuner.measure.far import Target
-    from tuner.tuning.job import Effort, Result
-    from tuner.tuning.session import Session
+    from tuner.definition.kernel import Kernel
+    from tuner.store.records import Trial
+    from tuner.tuning.budget import Result, ShapeLoss
+    from tuner.tuning.library import LibraryOutcome
 
-_BUDGET, _TOTAL_BUDGET = "20s", "2m"
+_BUDGET, _TOTAL_BUDGET, _LIBRARY_BUDGET = "20s", "2m", "10m"
 
 
 def run(
@@ -47,7 +60,7 @@ def run(
         str,
         typer.Argument(
             metavar="KERNEL",
-            help="A name from `tune kernels`, a FILE.py, or all.",
+            help="A name from `tune kernels`, a FILE.py, a FOLDER of them, a library, or all.",
             autocompletion=completion.kernels_or_all,
         ),
     ],
@@ -59,7 +72,8 @@ def run(
         str | None,
         typer.Option(
             metavar="TIME",
-            help=f"For each shape ({_BUDGET}); all or --shared: in total ({_TOTAL_BUDGET}).",
+            help=f"Each shape's ({_BUDGET}); in total for all, FOLDER or --shared "
+            f"({_TOTAL_BUDGET}), or for a library ({_LIBRARY_BUDGET}).",
         ),
     ] = None,
     trials: Annotated[
@@ -85,6 +99,8 @@ def run(
     settings: SetOption = None,
     portable: PortableOption = False,
     max_error: MaxErrorOption = None,
+    cache: CacheOption = None,
+    objective: ObjectiveOption = None,
     shared: Annotated[
         bool, typer.Option("--shared", help="Find one configuration for all the shapes.")
     ] = False,
@@ -96,98 +112,202 @@ def run(
     cooldown: CooldownOption = None,
     max_launch_ms: MaxLaunchOption = None,
     timeout: TimeoutOption = "30s",
+    printf: PrintfOption = False,
     library: LibraryOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Tune a kernel, or `all`, and store the verified winners."""
-    from tuner.clblast.families import family_of
-    from tuner.definition.demand import Demand
-    from tuner.locations import database_path
-    from tuner.measure.far import select_target
-    from tuner.tuning.job import choose_effort
+    from tuner.api import tune, tune_library
+    from tuner.definition.constraints import Constraints
+    from tuner.definition.registry import is_library_kernel, library_kernels
+    from tuner.recording.definitions import recorded_device
+    from tuner.tuning.request import Request
+    from tuner.tuning.session import use_library
 
-    everything = kernel.lower() == "all"
-    shared |= family_of(kernel.lower()) is not None  # CLBlast keeps one setting for a device
-    usual = read_seconds(_TOTAL_BUDGET if everything or shared else _BUDGET, "--budget")
-    seconds = None if budget is None else read_seconds(budget, "--budget")
-    effort = choose_effort(preset, seconds, trials, usual)
-    effort = replace(effort, sampler=sampler, seed=seed, warm=not cold)
-    limits = read_limits(timeout, cooldown, max_launch_ms)
-    if everything and (shape or shapes or settings or shared):
+    is_library = kernel.lower() in TUNERS
+    folder = [] if is_library else _definitions_in(kernel)
+    definition = None if folder or is_library or kernel.lower() == "all" else read_kernel(kernel)
+    if definition is None and (shape or shapes):
         raise InputError("shapes, --set and --shared belong to one kernel; name it instead of all")
-    demand = Demand(portable, max_error)
-    if everything and max_error is not None:
-        raise InputError("--max-error belongs to one kernel; name it instead of all")
-    if demand.variant and family_of(kernel.lower()):
-        raise InputError("CLBlast keeps one setting a device; leave out --portable and --max-error")
-    definition = None if everything else read_kernel(kernel)
-    use_library(library, kernel)
-    order = Order(
+    use_library(library_kernels(kernel.lower())[0] if is_library else definition, library)
+    chosen: str | int | None = device
+    if folder and not (device or via or cluster or os.environ.get("TUNER_DEVICE")):
+        chosen = recorded_device(Path(kernel))
+    is_total = definition is None or shared or is_library_kernel(kernel)
+    usual = _LIBRARY_BUDGET if is_library else _TOTAL_BUDGET if is_total else _BUDGET
+    request = Request(
         kernel=definition,
+        folder=folder,
         shapes=read_given_shapes(definition, shape, shapes, precision) if definition else {},
         precision=precision,
         narrowing=read_narrowing(settings),
+        constraints=Constraints(portable, max_error, cache, objective),
         shared=shared,
-        effort=effort,
+        budget=None if budget is None else read_seconds(budget, "--budget"),
+        usual_budget=read_seconds(usual, "--budget"),
         trials=trials,
-        limits=limits,
+        preset=preset,
+        sampler=sampler,
+        seed=seed,
+        cold=cold,
+        limits=read_limits(timeout, cooldown, max_launch_ms, printf),
+        device=chosen,
+        via=via,
+        cluster=cluster,
         database=database_path(db),
-        as_json=as_json,
     )
-    if cluster is not None or (device or "").strip().lower() == "all":
-        if via is not None:
-            raise InputError("--via tunes one device; leave out --cluster and --device all")
-        from tuner.cli.fleet import tune_fleet
+    if is_library:
+        _print_library(tune_library(kernel.lower(), request, watch_search, note), as_json)
+        return
+    outcomes = list(tune(request, watch_search, note))
+    if folder and not all(isinstance(each, TunerError) for each in outcomes):
+        for each in [each for each in outcomes if isinstance(each, TunerError)]:
+            note(f"left as it is: {each}")
+            outcomes.remove(each)
+    _print_outcomes(outcomes, as_json)
 
-        tune_fleet(order, device, cluster, demand)
-    elif shared:
-        _tune_shared(order, select_target(device, via), demand)
+
+def _definitions_in(name: str) -> list["Kernel"]:
+    """None unless it names a folder. A kernel's name wins over a folder that is called the same."""
+    from tuner.definition.registry import builtin_kernel, registered_kernel
+
+    if not Path(name).is_dir() or name.lower() == "all":
+        return []
+    if builtin_kernel(name.lower()) or registered_kernel(name):
+        return []
+    files = [file for file in sorted(Path(name).glob("*.py")) if b"KERNEL" in file.read_bytes()]
+    if not files:
+        raise InputError(
+            f"{name} holds no definition; write some with: tune record -o {name} -- ..."
+        )
+    return [read_kernel(str(file)) for file in files]
+
+
+def refresh(
+    kernel: KernelFilter = None,
+    device: DeviceOption = None,
+    timeout: TimeoutOption = "30s",
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Race stale winners against old rivals and the default."""
+    from tuner.devices.discovery import select_device
+    from tuner.measure.workers import Limits
+    from tuner.runtime.listing import read_listing
+    from tuner.tuning.request import REFRESH, stale_spaces
+    from tuner.tuning.session import Session
+
+    limits = Limits.of(read_seconds(timeout, "--timeout"))
+    path, target = database_path(db), select_device(device)
+    spaces, left_out = stale_spaces(read_listing(path, kernel), target.description, path)
+    for reason in left_out:
+        note(f"left out: {reason}")
+    if not spaces:
+        note(f"nothing to refresh for {target.description.label}")
+        _print_outcomes([], as_json)
+        return
+    with Session(target, spaces, limits, path) as session:
+        outcomes = list(session.tune_each(spaces, itertools.repeat(REFRESH), watch_search))
+    _print_outcomes(outcomes, as_json)
+
+
+def _print_outcomes(outcomes: Sequence["Result | TunerError"], as_json: bool) -> None:
+    from tuner.tuning.budget import BUSY
+
+    results = [each for each in outcomes if not isinstance(each, TunerError)]
+    documents = [_result_json(result) for result in results]
+    if as_json:
+        print_json({"results": documents})
     else:
-        _tune_singly(order, select_target(device, via), demand)
+        print_results(documents)
+    is_fleet = len({result.record.key.device.key for result in results}) > 1
+    for result in results:
+        key = result.record.key
+        where = f" on {key.device.label}" * is_fleet
+        which = f"{key.kernel} {pairs(key.shape, ',')}{where}: " * (len(results) > 1)
+        if key.ranges:  # what there is to say is the same for all the parts
+            if result.busy and result is results[-1]:
+                note(BUSY)
+            continue
+        if result.is_default and result.ending == "budget" and len(result.trials) == 1:
+            note(f"{which}the time ran out with only the default tried; raise --budget")
+        elif result.is_default:
+            note(f"{which}no candidate clearly beat the default, so the default is kept")
+        if result.ending == "converged":
+            note(f"{which}stopped early, as more trials are unlikely to pay; --trials N goes on")
+        if result.busy:
+            note(f"{which}{BUSY}")
+        if not result.stored:
+            note(f"{which}the stored winner lies outside --set and was not beaten, so it stays")
+        if result.losses and not as_json:
+            _print_losses(result.losses)
+    if failures := [str(each) for each in outcomes if isinstance(each, TunerError)]:
+        raise TunerError("; ".join(failures))
 
 
-def _tune_singly(order: Order, target: "Target", demand: "Demand") -> None:
-    from tuner.tuning.session import Session
+def _print_library(outcome: "LibraryOutcome", as_json: bool) -> None:
+    from tuner.tuning.budget import BUSY
 
-    spaces, efforts = order.work_for(target.description)
-    spaces = [space.under(demand) for space in spaces]
-    with Session(target, spaces, order.limits, order.database) as session:
-        outcome = tune_each(session, spaces, efforts)
-    finish(*outcome, order.as_json)
+    if as_json:
+        routines = [
+            vars(each) | {"time_ms": each.stock_time_ms / each.speed_up}
+            for each in outcome.comparisons
+        ]
+        print_json({"results": list(map(_result_json, outcome.results)), "routines": routines})
+    else:
+        for result in outcome.results:
+            key, is_tuned = result.record.key, result.stored and not result.is_default
+            setting = pairs(result.params) if is_tuned else "keeps the stock setting"
+            print(f"{key.kernel} {key.precision}, {len(result.trials)} trials: {setting}")
+        print()
+        rows = (
+            (
+                f"{each.routine} ({each.family})",
+                each.precision,
+                pairs(each.shape, ","),
+                *map(milliseconds, (each.stock_time_ms, each.stock_time_ms / each.speed_up)),
+                f"{each.speed_up:.2f}x",
+            )
+            for each in outcome.comparisons
+        )
+        print_table(("routine", "precision", "shape", "stock ms", "tuned ms", "speed-up"), rows)
+    if any(result.busy for result in outcome.results):
+        note(BUSY)
+    if outcome.failures:
+        raise TunerError("; ".join(map(str, outcome.failures)))
 
 
-def _tune_shared(order: Order, target: "Target", demand: "Demand") -> None:
-    from tuner.clblast.definition import LibrarySpace
-    from tuner.clblast.families import family_of
-    from tuner.tuning.combined import CombinedSpace, Member
-    from tuner.tuning.session import Session
-
-    spaces, _ = order.work_for(target.description)
-    members = [Member(space, order.shapes.get(space.shape, 1.0)) for space in spaces]
-    kind = LibrarySpace if family_of(spaces[0].kernel.name) else CombinedSpace
-    space = kind(members, order.narrowing).under(demand)
-    count = len(space.members)
-    title = f"{space.kernel.name}, one setting for {count} shape{'s' * (count > 1)}"
-    title += f" on {space.device.label}"
-    with (
-        Session(target, spaces, order.limits, order.database) as session,
-        watch_search(title) as observe,
-    ):
-        result, losses = session.tune_shared(space, order.effort, observe)
-    print_shared(result, losses, order.as_json)
+def _print_losses(losses: Sequence["ShapeLoss"]) -> None:
+    print()
+    rows = (
+        (
+            pairs(each.shape, ","),
+            f"{each.weight:g}",
+            *map(milliseconds, (each.time_ms, each.best_time_ms)),
+            f"{each.time_ms / each.best_time_ms - 1:.1%}",
+        )
+        for each in losses
+    )
+    print_table(("shape", "weight", "ms", "own best", "loses"), rows)
 
 
-def tune_each(
-    session: "Session", spaces: Sequence["Space"], efforts: Iterator["Effort"]
-) -> tuple[list["Result"], list[str]]:
-    results, failures = [], []
-    for number, space in enumerate(spaces, 1):
-        position = f"[{number}/{len(spaces)}] " * (len(spaces) > 1)
-        title = f"{position}{space.kernel.name} {space.shape} on {space.device.label}"
-        try:
-            with watch_search(title) as observe:
-                results.append(session.tune(space, next(efforts), observe))
-        except NoWinnerError as error:
-            failures.append(f"{error} ({space.shape})" if len(spaces) > 1 else str(error))
-    return results, failures
+def _result_json(result: "Result") -> dict[str, Any]:
+    from tuner.formats.results import result_json
+    from tuner.tuning.budget import count_by_status
+
+    losses = [vars(x) | {"loss": x.time_ms / x.best_time_ms - 1} for x in result.losses]
+    return result_json(result.record, count_by_status(result.trials), stale=False) | {
+        "new_trials": result.new_trials,
+        "seconds": round(result.seconds, 3),
+        "is_default": result.is_default,
+        "stored": result.stored,
+        "ending": result.ending,
+        "busy": result.busy,
+        **({"fastest": _trial_json(result.fastest)} if result.fastest else {}),
+        **({"shapes": losses} if losses else {}),
+    }
+
+
+def _trial_json(trial: "Trial") -> dict[str, Any]:
+    return {name: getattr(trial, name) for name in ("params", "time_ms", "metrics")}

@@ -1,8 +1,9 @@
 """What a kernel definition is made of. The built-in families use these names and no others."""
 
-from tuner.definition.arguments import AsImage
-from tuner.definition.inline import from_source
+from tuner.definition.arguments import AsImage, ColumnMajor, SameAs
+from tuner.definition.inline import Launch, from_source
 from tuner.definition.kernel import EXACT, Algorithm, Array, Kernel, Tolerance, Values, Work
+from tuner.definition.metrics import Measured, Metric
 from tuner.definition.parameters import Config, Parameter, Rule
 from tuner.definition.plan import (
     Argument,
@@ -15,7 +16,9 @@ from tuner.definition.plan import (
     Scratch,
     Step,
 )
+from tuner.definition.recorded import from_recording
 from tuner.definition.shape import Field, Shape
+from tuner.definition.sizes import surely
 from tuner.definition.sources import defines, load_source, prelude
 from tuner.devices.device import Device
 from tuner.errors import InputError
@@ -27,6 +30,7 @@ __all__ = [
     "Array",
     "AsImage",
     "Buffer",
+    "ColumnMajor",
     "Config",
     "Constant",
     "Device",
@@ -34,10 +38,14 @@ __all__ = [
     "Image",
     "InputError",
     "Kernel",
+    "Launch",
     "Local",
+    "Measured",
+    "Metric",
     "Parameter",
     "Plan",
     "Rule",
+    "SameAs",
     "Scalar",
     "Scratch",
     "Shape",
@@ -46,7 +54,9 @@ __all__ = [
     "Values",
     "Work",
     "defines",
+    "from_recording",
     "from_source",
     "load_source",
     "prelude",
+    "surely",
 ]

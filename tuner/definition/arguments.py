@@ -1,42 +1,73 @@
-"""Reads kernel arguments as a pyopencl program holds them."""
+"""A launch's arguments and expected values, as a pyopencl program holds them."""
 
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.definition.plan import Constant, Local
+from tuner.definition.kernel import Array, Values, as_error
+from tuner.definition.parameters import Config
+from tuner.definition.plan import Argument, Buffer, Constant, Local, Scratch
+from tuner.definition.shape import Shape, is_floating
+from tuner.definition.structures import as_declared, components, is_whole_vector
 from tuner.errors import InputError
+
+NULL = Constant("uint64", [0])
+"""OpenCL takes a handle of zero as a null pointer."""
+
+Function = Callable[..., Any]
+Expected = Mapping[int, Any] | Callable[..., Mapping[int, Any]]
 
 
 @dataclass(frozen=True)
 class AsImage:
-    """Passes an array of (height, width) or (height, width, 4) as an `image2d_t`."""
+    """Passes an array of (height, width) or (height, width, 4) as an `image2d_t`.
+
+    With a `pyopencl.ImageFormat`, its last axis holds one pixel, and it can have a depth.
+    """
+
+    array: NDArray[Any]
+    format: Any = None
+
+    @property
+    def codes(self) -> tuple[int, int] | None:
+        given = self.format
+        return None if given is None else (given.channel_order, given.channel_data_type)
+
+
+@dataclass(frozen=True)
+class ColumnMajor:
+    """Passes an array in Fortran order. Its entry in `expected` keeps the array's own shape."""
 
     array: NDArray[Any]
 
 
+@dataclass(frozen=True)
+class SameAs:
+    """Passes the buffer of the argument at `index` again, as an in-place call does."""
+
+    index: int
+
+
 def array_of(arg: object) -> NDArray[Any] | None:
-    """The content of an argument that is a buffer or an image."""
-    array = arg.array if isinstance(arg, AsImage) else arg
+    """The content of an argument that is a buffer or an image, in the order that it is sent."""
+    array = arg.array if isinstance(arg, AsImage | ColumnMajor) else arg
     if not isinstance(array, np.ndarray) or (array.dtype.names and not array.ndim):
         return None
-    array = components(array)
-    return array if array.size and array.dtype.kind in "fciub" else None
-
-
-def components(value: Any) -> Any:
-    """An array of OpenCL vectors as one of their components; of other structures, as bytes."""
-    if not isinstance(value, np.ndarray) or not value.dtype.names or value.dtype.hasobject:
-        return value
-    types = {value.dtype[name].base for name in value.dtype.names}
-    part = types.pop() if len(types) == 1 else np.dtype(np.uint8)
-    data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).view(part)
-    return data.reshape(*value.shape, -1)
+    if array.dtype.hasobject or not (
+        array.dtype.names or array.dtype.kind in "iub" or is_floating(array.dtype)
+    ):
+        return None
+    return array.T if isinstance(arg, ColumnMajor) else array
 
 
 def by_value(index: int, arg: Any) -> Constant | Local:
+    if arg is None:
+        return NULL
     if isinstance(arg, Constant):
         return arg
     if isinstance(arg, Local):
@@ -51,6 +82,231 @@ def by_value(index: int, arg: Any) -> Constant | Local:
         raise InputError(
             f"args[{index}] is {type(arg).__name__}, whose size in OpenCL is unknown; pass a NumPy "
             "array of numbers, a NumPy scalar such as np.int32(n), cltypes.make_int4(...), "
-            "LocalMemory(bytes) or AsImage(array)"
+            "LocalMemory(bytes), AsImage(array) or None"
         )
     return Constant(parts.dtype.name, parts.tolist())
+
+
+def owner_of(index: int, args: Sequence[Any]) -> int:
+    """The index of the argument whose array this one passes."""
+    if not isinstance(arg := args[index], SameAs):
+        return index
+    if arg.index not in range(len(args)) or array_of(args[arg.index]) is None:
+        raise InputError(f"args[{index}] is {arg}, which is no array; give an array's index")
+    return arg.index
+
+
+def warn_of_surprises(args: Sequence[Any]) -> None:
+    """Where pyopencl would give the kernel other memory than the tuner does."""
+    arrays = {
+        index: array for index, arg in enumerate(args) if (array := array_of(arg)) is not None
+    }
+    for index, array in arrays.items():
+        if args[index] is array and array.flags.f_contiguous and not array.flags.c_contiguous:
+            warnings.warn(
+                f"args[{index}] is in Fortran order, but reaches the kernel in C order; pass "
+                "tuner.definition.ColumnMajor(array) to keep its order, or "
+                "np.ascontiguousarray(array) for C order",
+                stacklevel=1,
+            )
+        twins = (i for i in arrays if i < index and _overlap(arrays[i], array))
+        if (twin := next(twins, None)) is not None:
+            warnings.warn(
+                f"args[{index}] shares memory with args[{twin}], but gets a buffer of its own; "
+                f"pass tuner.definition.SameAs({twin}) for one buffer, or a copy for two",
+                stacklevel=1,
+            )
+
+
+def _overlap(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    """Interleaved views have overlapping bounds too, but pyopencl would not take them."""
+    return (one is other or (one.flags.forc and other.flags.forc)) and np.may_share_memory(
+        one, other
+    )
+
+
+class Settings(dict[str, Any]):
+    """A configuration, read as `p["NAME"]` or `p.NAME`."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(Config(self), name)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """One shape's arguments without their data."""
+
+    args: list[Any]
+    arrays: dict[str, Array]
+    transposed: set[int]
+
+
+class Call:
+    """The arguments of every shape. Only the latest shape's data is kept.
+
+    `declarations` are those of the kernel's parameters, where its source shows them.
+    """
+
+    def __init__(
+        self,
+        args: Sequence[Any] | Function,
+        expected: Expected | None,
+        compare: Function | None,
+        first: Shape,
+        usual: Settings,
+        declarations: Sequence[str],
+    ) -> None:
+        self._args = lenient(args) if callable(args) else lambda shape: args
+        self._expected = lenient(expected) if callable(expected) else lambda *_: expected
+        self._compare, self._is_self_checked = compare, expected is None
+        self._declarations = declarations
+        self._layouts: dict[str, _Layout] = {}
+        self._wanted: Mapping[int, Any] | None = None
+        self._latest: tuple[str, list[Any]] | None = None
+
+        given = self._given(first)
+        types = {}
+        for index, arg in enumerate(given):
+            value = lenient(arg)(usual, first) if callable(arg) else arg
+            if (array := array_of(value)) is not None:
+                types[index] = components(array[:0] if array.ndim else array).dtype
+            elif owner_of(index, given) == index:
+                by_value(index, value)
+        named = None if expected is None else self._answers(first)
+        for index in (named or {}).keys() - types.keys():
+            raise InputError(
+                f"expected names args[{index!r}], which is no array; use an array's index in args"
+            )
+        self.outputs = {i: dtype for i, dtype in types.items() if named is None or i in named}
+        if compare is None and (sized := [i for i in self.outputs if callable(given[i])]):
+            raise InputError(
+                f"the size of args[{sized[0]}] depends on the configuration, so it cannot be "
+                "compared element by element; pass compare="
+            )
+
+    def arrays(self, shape: Shape) -> dict[str, Array]:
+        return self._layout(shape).arrays
+
+    def data(self, shape: Shape) -> Values:
+        return {f"arg{index}": array for index, array in self._contents(shape).items()}
+
+    def slots(self, values: Settings, shape: Shape) -> list[Argument]:
+        slots = list(self._layout(shape).args)
+        for index, slot in enumerate(slots):
+            if callable(slot):
+                slots[index] = _configured(index, slot(values, shape))
+        return slots
+
+    def reference(self, shape: Shape, inputs: Values) -> Values:
+        given, arrays, wanted = self._given(shape), self.arrays(shape), {}
+        for index, value in self._answers(shape).items():
+            array = arrays.get(f"arg{index}")
+            if self._compare is None and isinstance(given[index], ColumnMajor):
+                value = np.transpose(value)
+            if array is not None and np.dtype(array.dtype).names:
+                wanted[f"arg{index}"] = value
+            elif array is not None or callable(given[index]):
+                wanted[f"arg{index}"] = components(value)
+        return wanted
+
+    def compare(self, shape: Shape, outputs: Values, expected: Values) -> float:
+        assert self._compare is not None
+        errors = []
+        for index, dtype in self.outputs.items():
+            if f"arg{index}" not in outputs:  # it is empty at this shape
+                continue
+            got, want = outputs[f"arg{index}"].view(dtype), expected[f"arg{index}"]
+            if self._is_self_checked:
+                want = want.view(dtype)  # scratch buffers are read as bytes
+            if index in self._layout(shape).transposed:
+                got, want = got.T, want.T if self._is_self_checked else want
+            errors.append(as_error(self._compare(got, want)))
+        if not errors:
+            raise InputError("expected names no array, so nothing would be compared; name one")
+        return float(np.max(errors))
+
+    def _given(self, shape: Shape) -> list[Any]:
+        if self._latest is None or self._latest[0] != str(shape):
+            self._latest, self._wanted = (str(shape), list(self._args(shape))), None
+            warn_of_surprises(self._latest[1])
+        return self._latest[1]
+
+    def _contents(self, shape: Shape) -> dict[int, NDArray[Any]]:
+        """Of the arrays that are not empty. Outputs keep the fields that the check goes by."""
+        given, contents = self._given(shape), {}
+        for index, arg in enumerate(given):
+            if (array := array_of(arg)) is None or not array.size:
+                continue
+            if self._compare is None and index in self.outputs and not isinstance(arg, AsImage):
+                if len(self._declarations) == len(given):
+                    array = as_declared(array, self._declarations[index])
+                contents[index] = components(array) if is_whole_vector(array.dtype) else array
+            else:
+                contents[index] = components(array)
+        return contents
+
+    def _layout(self, shape: Shape) -> _Layout:
+        if str(shape) not in self._layouts:
+            layout, given, contents = (
+                _Layout([], {}, set()),
+                self._given(shape),
+                self._contents(shape),
+            )
+            for index, arg in enumerate(given):
+                if (owner := owner_of(index, given)) in contents:
+                    layout.args.append(Buffer(f"arg{owner}"))
+                elif array_of(given[owner]) is not None:
+                    layout.args.append(NULL)  # as pyopencl passes an empty array
+                else:
+                    layout.args.append(lenient(arg) if callable(arg) else by_value(index, arg))
+                if isinstance(arg, ColumnMajor):
+                    layout.transposed.add(index)
+            for index, array in contents.items():
+                layout.arrays[f"arg{index}"] = Array(
+                    array.shape,
+                    array.dtype,
+                    "inout" if index in self.outputs else "input",
+                    image=isinstance(given[index], AsImage),
+                    image_format=given[index].codes if isinstance(given[index], AsImage) else None,
+                )
+            self._layouts[str(shape)] = layout
+        return self._layouts[str(shape)]
+
+    def _answers(self, shape: Shape) -> Mapping[int, Any]:
+        given = self._given(shape)
+        if self._wanted is None:
+            expected = self._expected(shape, given)
+            if not isinstance(expected, Mapping):
+                raise InputError(
+                    f"expected gives {type(expected).__name__}; give {{index in args: its content}}"
+                )
+            self._wanted = {
+                owner_of(index, given) if index in range(len(given)) else index: value
+                for index, value in expected.items()
+            }
+        return self._wanted
+
+
+def _configured(index: int, arg: Any) -> Argument:
+    array = array_of(arg)
+    if array is None:
+        return by_value(index, arg)
+    if isinstance(arg, AsImage) or components(array).any():
+        raise InputError(
+            f"args[{index}] depends on the configuration, so it can only be a buffer that the "
+            "kernel fills; return np.zeros(size, dtype), or pass the array itself"
+        )
+    return Scratch(f"arg{index}", array.nbytes) if array.size else NULL
+
+
+def _arity(function: Function) -> int:
+    """Arguments with a default are left to it, as in `lambda p, n=n: ...`."""
+    found = inspect.signature(function).parameters.values()
+    positional = (each for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD)
+    return max(1, sum(each.default is each.empty for each in positional)) if found else 0
+
+
+def lenient(function: Function) -> Function:
+    """Passes a function only as many arguments as it asks for."""
+    count = _arity(function)
+    return lambda *values: function(*values[:count])

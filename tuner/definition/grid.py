@@ -2,14 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tuner.definition.kernel import Algorithm, Values
-from tuner.definition.parameters import ALGORITHM, Config, Params, Rule, UnsetParameterError
+from tuner.definition.parameters import (
+    ALGORITHM,
+    Config,
+    Params,
+    Rule,
+    UnsetParameterError,
+    value_key,
+)
 from tuner.definition.shape import Shape, Value
 from tuner.devices.device import Device
 
@@ -17,6 +26,9 @@ Row = tuple[int, ...]
 Rows = NDArray[np.int32]
 VALID = -1
 MAX_LISTED = 2_000_000
+_MOST_ROWS = 400_000
+_RARE = 16
+"""Where random rows give fewer valid ones than this, the rules are solved instead."""
 
 
 class Grid:
@@ -38,6 +50,19 @@ class Grid:
         # For each rule: the columns that it was seen to read, and its verdicts on them.
         self._reads: list[list[int]] = [[] for _ in algorithm.rules]
         self._verdicts: list[dict[Row, bool]] = [{} for _ in algorithm.rules]
+        self._rare: tuple[Rows, list[int]] | None = None
+
+    @classmethod
+    def usual(
+        cls,
+        algorithm: Algorithm,
+        shape: Shape,
+        device: Device,
+        narrowed: Mapping[str, Sequence[Value]] | None = None,
+    ) -> "Grid":
+        """Without the values that are used only on request, unless `narrowed` has them."""
+        usual = {p.name: p.usual_values(shape, device) for p in algorithm.parameters}
+        return cls(algorithm, shape, device, usual | dict(narrowed or {}))
 
     def params(self, row: Sequence[int]) -> Params:
         chosen: Params = {ALGORITHM: self.algorithm.name} if self.algorithm.name else {}
@@ -48,19 +73,20 @@ class Grid:
 
     def row(self, params: Values) -> Row | None:
         """Where `params` lies in the grid, valid or not."""
-        if params.get(ALGORITHM, "") != self.algorithm.name:
-            return None
-        if len(params) - (ALGORITHM in params) != len(self.names):
+        labels = ALGORITHM in params and ALGORITHM not in self.names
+        if not self.algorithm.owns(params) or len(params) - labels != len(self.names):
             return None
         try:
-            return tuple(v.index(params[n]) for n, v in zip(self.names, self.values, strict=True))
+            return tuple(_place(v, params[n]) for n, v in zip(self.names, self.values, strict=True))
         except (KeyError, ValueError):
             return None
 
     def closest_row(self, params: Values) -> Row:
         """Takes what it can from `params`, and the defaults for the rest; maybe not valid."""
         return tuple(
-            _closest(values, params.get(parameter.name, parameter.default), parameter.default)
+            0
+            if parameter.default is None and parameter.name not in params
+            else _closest(values, params.get(parameter.name, parameter.default), parameter.default)
             for parameter, values in zip(self.algorithm.parameters, self.values, strict=True)
         )
 
@@ -102,16 +128,50 @@ class Grid:
 
     def sample(self, count: int, rng: np.random.Generator) -> Rows:
         """Up to `count` valid rows at random; fewer where they are few or very rare."""
+        if self._rare is not None:
+            solved, free = self._rare
+            if not (free and len(solved)):
+                return rng.permutation(solved)[:count]
+            rows = solved[rng.integers(0, len(solved), count)]
+            rows[:, free] = self.random_rows(count, rng)[:, free]
+            return rows
         if self.size <= 20_000:
             assert self.listed is not None
             return rng.permutation(self.listed)[:count]
-        for batch in (8 * count, 20_000, 400_000):
+        for batch in (8 * count, 20_000, _MOST_ROWS):
             rows = self.valid(self.random_rows(batch, rng))
             if len(rows) >= count:
                 break
         if len(rows) < count and self.listed is not None:
             rows = rng.permutation(self.listed)
+        elif len(rows) < min(count, _RARE):
+            self._rare = self._solved(rng)
+            return self.sample(count, rng)
         return rows[:count]
+
+    def _solved(self, rng: np.random.Generator) -> tuple[Rows, list[int]]:
+        """Valid values of the columns that rules read, and the other columns.
+
+        Rule by rule, it crosses the rows so far with the columns that the rule adds, and keeps
+        those that pass. Where a product is too large, it goes on with a random part.
+        """
+        rows, free = np.zeros((1, len(self.sizes)), np.int32), list(range(len(self.sizes)))
+        for index, reads in enumerate(self._reads):
+            holds = self._holds(index, rows, np.arange(len(rows)))
+            while added := [column for column in reads if column in free]:
+                for column in added:
+                    size, total = self.sizes[column], len(rows) * self.sizes[column]
+                    pairs = (
+                        np.arange(total)
+                        if total <= _MOST_ROWS
+                        else rng.choice(total, _MOST_ROWS, replace=False)
+                    )
+                    rows = rows[pairs // size]
+                    rows[:, column] = pairs % size
+                    free.remove(column)
+                holds = self._holds(index, rows, np.arange(len(rows)))
+            rows = rows[holds]
+        return rows, free
 
     def _holds(self, index: int, rows: Rows, alive: NDArray[np.intp]) -> NDArray[np.bool_]:
         """Asks the rule once for each distinct combination of the parameters that it reads."""
@@ -156,13 +216,21 @@ class _PartialConfig(Config):
         super().__init__(known)
         self._names = names
 
-    def keys(self) -> list[str]:
-        return self._names
+    @property
+    def keys(self) -> Callable[[], Iterable[str]]:
+        return lambda: self._names
+
+
+def _place(values: tuple[Value, ...], wanted: Any) -> int:
+    try:
+        return values.index(wanted)
+    except ValueError:  # JSON may have changed its type
+        return list(map(value_key, values)).index(value_key(wanted))
 
 
 def _closest(values: tuple[Value, ...], wanted: Value | None, default: Value | None) -> int:
-    if wanted in values:
-        return values.index(wanted)
-    if isinstance(wanted, int | float) and not any(isinstance(v, str) for v in values):
+    with suppress(ValueError):
+        return _place(values, wanted)
+    if isinstance(wanted, int | float) and all(isinstance(v, int | float) for v in values):
         return min(range(len(values)), key=lambda index: abs(float(values[index]) - wanted))
     return values.index(default) if default in values else 0

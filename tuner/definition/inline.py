@@ -1,83 +1,156 @@
 """Turns a kernel in hand, with its arguments and their expected values, into a definition."""
 
+import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
 from tuner.definition import sources
-from tuner.definition.call import Call, Expected, Function, Settings, lenient
+from tuner.definition.arguments import Call, Expected, Function, Settings, lenient
 from tuner.definition.kernel import Algorithm, Kernel, Tolerance
 from tuner.definition.label import Label
-from tuner.definition.parameters import Config, Parameter, Rule
+from tuner.definition.macros import NAME
+from tuner.definition.metrics import Formula, Metric, as_metrics
+from tuner.definition.parameters import Config, Parameter, Rule, value_key
 from tuner.definition.plan import Plan, Step
-from tuner.definition.precision import PRECISIONS, precision_of
-from tuner.definition.shape import Field, Shape, Value
+from tuner.definition.rewriting import offset_macros, without_defines
+from tuner.definition.shape import PRECISIONS, Field, Shape, Value, precision_of
+from tuner.definition.signature import declarations
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
 
 
+@dataclass(frozen=True)
+class Launch:
+    """One launch of `entry`, which takes the arguments with the indices `args`, or else all."""
+
+    entry: str
+    grid: Function
+    args: Sequence[int] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _InlineKernel(Kernel):
+    code: str = ""
+    is_one_launch: bool = True
+
+    def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
+        """The C++ executor reads the second line, so that `bind` knows the declared names."""
+        first, *others = plan.steps
+        declared = declarations(first.source, first.entry)
+        names = [(NAME.findall(each) or ["?"])[-1] for each in declared]
+        head = Label(Space(self, shape, device).default, self.code).line()
+        if not self.is_one_launch:
+            head += "// arguments: -\n"
+        elif len(names) == len(first.args):
+            head += f"// arguments: {' '.join(names)}\n"
+        return Plan([replace(first, source=head + first.source), *others], plan.needs)
+
+
 def from_source(
     source: sources.Source,
-    entry: str,
+    entry: str | Sequence[Launch],
     *,
     params: Mapping[str, Sequence[Value]],
     args: Sequence[Any] | Callable[..., Sequence[Any]],
-    grid: Function,
-    expected: Expected | None = None,
+    grid: Function | None = None,
+    expected: Expected | Launch | None = None,
     compare: Function | None = None,
-    tolerance: float | None = None,
+    tolerance: float | Tolerance | None = None,
     rules: Sequence[Function | Rule] = (),
     default: Mapping[str, Value] | None = None,
     shapes: Sequence[Mapping[str, int]] | None = None,
-    defines: Mapping[str, object] | None = None,
-    options: str | Sequence[str] = (),
+    defines: Mapping[str, object] | Function | None = None,
+    options: str | Sequence[str] | Function = (),
+    override: Collection[str] = (),
+    offset: int | Sequence[int] | Function | None = None,
     name: str | None = None,
+    metrics: Mapping[str, Metric | Formula] | None = None,
 ) -> Kernel:
-    """The definition of one launch of `entry`; docs/definitions.md describes each argument."""
-    flags = shlex.split(options) if isinstance(options, str) else list(options)
-    text = sources.read_source(source, _include_folders(flags))
-    code = sources.prelude(defines or {}) + text
-    parameters = _parameters(params, default or {})
-    for both in params.keys() & (defines or {}).keys():
+    """The definition of a launch of `entry`; docs/reference/tune-source.md has the arguments."""
+    # pyopencl adds these to the user's own builds, so they belong in the plan, for all to see.
+    forced = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
+    flags = [*split_options(() if callable(options) else options), *forced]
+    fixed = {} if callable(defines) else defines or {}
+    text = sources.read_source(source, list(sources.include_folders(flags).values()))
+    code = sources.prelude(fixed) + without_defines(text, override)
+    parameters = own_parameters(params, default or {}, code)
+    for both in params.keys() & fixed.keys():
         raise InputError(f"{both} is in both params and defines; remove one")
-    fields, launch = _fields(shapes), lenient(grid)
+    fields, launches = _fields(shapes), _launches(entry, grid)
     first = Shape(fields, shapes[0] if shapes else {}, "fp32")
     usual = Settings(
         {key: next(iter(values)) for key, values in params.items()} | {**(default or {})}
     )
-    call = Call(args, expected, compare, first, usual)
-    labels: dict[tuple[str, str], str] = {}
+    reference, expected = (expected, None) if isinstance(expected, Launch) else (None, expected)
+    declared = declarations(code, entry) if isinstance(entry, str) else []
+    call = Call(args, expected, compare, first, usual, declared)
+    if reference and reference.args is not None:  # the others only hold intermediate results
+        call.outputs = {at: dtype for at, dtype in call.outputs.items() if at in reference.args}
 
     def plan(config: Config, shape: Shape, device: Device) -> Plan:
-        values, case = Settings({**config}), (str(shape), device.key)
-        if case not in labels:
-            label = Label(Space(kernel, shape, device).default, sources.code_hash(text))
-            labels[case] = label.line() + code
-        sizes = _sizes(launch(values, shape, device))
-        slots = call.slots(values, shape)
-        macros = sources.defines(values, code)
-        return Plan([Step(labels[case], entry, slots, *sizes, (*flags, *macros))])
+        return Plan([step(each, Settings({**config}), shape, device) for each in launches])
 
-    kernel = Kernel(
-        name=name or entry,
-        algorithms=[Algorithm(parameters, plan, _rules(rules))],
+    def step(launch: Launch, values: Settings, shape: Shape, device: Device | None) -> Step:
+        sizes = grid_sizes(lenient(launch.grid)(values, shape, device))
+        slots = call.slots(values, shape)
+        for absent in set(launch.args or ()) - set(range(len(slots))):
+            raise InputError(f"{launch.entry} takes args[{absent!r}]; use an index in args")
+        slots = slots if launch.args is None else [slots[at] for at in launch.args]
+        lines, macros = sources.split_macros(values, code)
+        given = values, shape, device
+        if callable(defines):
+            lines += sources.prelude(lenient(defines)(*given))
+        if callable(options):
+            macros += tuple(split_options(lenient(options)(*given)))
+        if offset is not None:
+            lines += offset_macros(
+                np.ravel(lenient(offset)(*given) if callable(offset) else offset).tolist()
+            )
+        return Step(lines + code, launch.entry, slots, *sizes, (*flags, *macros))
+
+    return _InlineKernel(
+        code=sources.code_hash(text),
+        is_one_launch=isinstance(entry, str),
+        name=name or launches[0].entry,
+        algorithms=[Algorithm(parameters, plan, own_rules(rules))],
         arrays=call.arrays,
         inputs=lambda shape, rng: call.data(shape),
         reference=None if expected is None else call.reference,
+        reference_plan=(lambda s: Plan([step(reference, usual, s, None)])) if reference else None,
         compare=None if compare is None else call.compare,
         fields=fields,
         default_shapes=lambda device: shapes or [{}],
         precisions=[_loosest_precision(list(call.outputs.values()))],
-        tolerance=lambda shape: Tolerance(tolerance),
+        tolerance=lambda s: tolerance if isinstance(tolerance, Tolerance) else Tolerance(tolerance),
+        metrics={
+            title: replace(each, function=_with_settings(each.function))
+            for title, each in as_metrics(metrics or {}).items()
+        },
     )
-    return kernel
 
 
-def _sizes(launch: Any) -> tuple[Sequence[int], Sequence[int] | None]:
+def _with_settings(function: Formula) -> Formula:
+    return lambda config, shape, measured: lenient(function)(Settings({**config}), shape, measured)
+
+
+def _launches(entry: str | Sequence[Launch], grid: Function | None) -> Sequence[Launch]:
+    if isinstance(entry, str) and grid is not None:
+        return [Launch(entry, grid)]
+    if grid is None and entry and all(isinstance(each, Launch) for each in entry):
+        return cast(Sequence[Launch], entry)
+    raise InputError("give a kernel's name and grid=, or else a list of Launch and no grid")
+
+
+def split_options(options: str | Sequence[str]) -> list[str]:
+    return shlex.split(options) if isinstance(options, str) else list(options)
+
+
+def grid_sizes(launch: Any) -> tuple[Sequence[int], Sequence[int] | None]:
     if not isinstance(launch, Sequence) or len(launch) != 2 or launch[0] is None:
         raise InputError(f"grid gives {launch!r}; give (global size, local size or None)")
     size: Any
@@ -86,8 +159,8 @@ def _sizes(launch: Any) -> tuple[Sequence[int], Sequence[int] | None]:
     return size, group
 
 
-def _parameters(
-    params: Mapping[str, Sequence[Any]], default: Mapping[str, Value]
+def own_parameters(
+    params: Mapping[str, Sequence[Any]], default: Mapping[str, Value], code: str
 ) -> list[Parameter]:
     for name in default.keys() - params.keys():
         raise unknown("parameter in default", name, params)
@@ -95,16 +168,32 @@ def _parameters(
     for name, values in params.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise InputError(f"the parameter {name} has no list of values; give it at least one")
-        plain = [value.item() if isinstance(value, np.generic) else value for value in values]
-        for value in plain:
-            sources.defines({name: value})
-        if default.get(name, plain[0]) not in plain:
-            raise unknown(f"default of {name}", default[name], plain)
-        parameters.append(Parameter(name, list(dict.fromkeys(plain)), default.get(name)))
+        plain = {value_key(value): value for value in (_plain(name, each) for each in values)}
+        for value in plain.values():
+            sources.split_macros({name: value}, code)
+        if name in default and value_key(default[name]) not in plain:
+            raise unknown(f"default of {name}", default[name], plain.values())
+        listed = list(plain.values())
+        parameters.append(Parameter(name, listed, default.get(name, listed[0])))
     return parameters
 
 
-def _rules(rules: Sequence[Function | Rule]) -> list[Rule]:
+def _plain(name: str, value: Any) -> Any:
+    """As JSON can hold it, since that is how trials are stored."""
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(_plain(name, each) for each in value)
+    if isinstance(value, dict):
+        return {key: _plain(name, each) for key, each in value.items()}
+    if not isinstance(value, int | float | str | None):
+        raise InputError(
+            f"the parameter {name} has a value of type {type(value).__name__}, which cannot be "
+            "stored; give numbers, text, None, or lists or dictionaries of those"
+        )
+    return value
+
+
+def own_rules(rules: Sequence[Function | Rule]) -> list[Rule]:
     listed = [rules] if callable(rules) else rules
     for rule in listed:
         if not callable(rule) and not isinstance(rule, Rule):
@@ -123,12 +212,8 @@ def _fields(shapes: Sequence[Mapping[str, int]] | None) -> list[Field]:
     return [Field(name, minimum=0) for name in shapes[0]]
 
 
-def _include_folders(flags: Sequence[str]) -> list[Path]:
-    pairs = zip(flags, [*flags[1:], ""], strict=False)
-    return [Path(flag[2:] or following) for flag, following in pairs if flag.startswith("-I")]
-
-
 def _loosest_precision(dtypes: Sequence[np.dtype[Any]]) -> str:
-    present = [name for name, precision in PRECISIONS.items() if precision.dtype in dtypes]
+    names = set(map(str, dtypes))
+    present = [name for name, precision in PRECISIONS.items() if precision.dtype in names]
     present = [precision_of(PRECISIONS[name].dtype) for name in present]  # never tf32 unasked
     return max(present, key=lambda name: PRECISIONS[name].error_limit, default="int32")

@@ -1,18 +1,21 @@
 """A kernel definition: data plus pure functions of a configuration, a shape and a device."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tuner.definition.macros import refuse_redefined
+from tuner.definition.metrics import Formula, Metric
 from tuner.definition.parameters import ALGORITHM, Config, Parameter, Rule
 from tuner.definition.plan import IMAGE_TYPES, Image, Plan
-from tuner.definition.precision import PRECISIONS
-from tuner.definition.shape import MAX_INDEX, Field, Shape, Value
+from tuner.definition.shape import MAX_INDEX, PRECISIONS, Field, Shape, Value
+from tuner.definition.sizes import FixedSizeError, Size, Trace
+from tuner.definition.tracing import traced_plan
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
 
@@ -26,15 +29,33 @@ class Array:
     """A buffer of the problem. An `output` starts as poison; an `inout` starts with data.
 
     With `image`, it is an `image2d_t`; the shape is (height, width) or (height, width, 4).
+    An `image_format` is OpenCL's channel order and channel type. The last axis then holds one
+    pixel, and three axes before it make an `image3d_t`.
     """
 
     shape: Sequence[int]
     dtype: DTypeLike
     role: Literal["input", "output", "inout"] = "input"
     image: bool = False
+    image_format: tuple[int, int] | None = field(default=None, kw_only=True)
+
+    def image_layout(self, name: str) -> dict[str, Any]:
+        """For a worker. One that knows no `format` refuses the empty `dtype`."""
+        layout = dict(vars(self.as_image(name)))
+        if self.image_format:
+            depth = self.shape[0] if len(self.shape) == 4 else 0
+            layout |= {"dtype": "", "format": list(self.image_format), "depth": depth}
+        return layout
 
     def as_image(self, name: str) -> Image:
         sizes, dtype = tuple(self.shape), np.dtype(self.dtype).name
+        if self.image_format:
+            if len(sizes) not in (3, 4):
+                raise InputError(
+                    f"the image {name} has the shape {sizes}; make it (height, width, pixel) or "
+                    "(depth, height, width, pixel)"
+                )
+            return Image(name, int(sizes[-2]), int(sizes[-3]))
         if len(sizes) < 2 or sizes[2:] not in ((), (1,), (4,)) or dtype not in IMAGE_TYPES:
             raise InputError(
                 f"the image {name} is {dtype} of shape {sizes}; make it (height, width) or "
@@ -107,10 +128,17 @@ class Algorithm:
     adapt: Callable[[Config, Shape, Device], Iterable[Mapping[str, Value]]] = lambda c, s, d: ()
     portable: bool = True
 
+    def owns(self, params: Values) -> bool:
+        """A kernel's first algorithm may be nameless, so adding a second breaks no record."""
+        if self.name:
+            return bool(params.get(ALGORITHM) == self.name)
+        # A nameless one is free to have a parameter of that name.
+        return not params.get(ALGORITHM) or any(p.name == ALGORITHM for p in self.parameters)
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A kernel family; docs/definitions.md describes each member."""
+    """A kernel family; docs/reference/definitions.md describes each member."""
 
     name: str
     algorithms: Sequence[Algorithm]
@@ -127,6 +155,13 @@ class Kernel:
     work: Callable[[Shape], Work] = lambda shape: Work()
     any_shape: bool = False
     summary: str = ""
+    _: KW_ONLY
+    run_time_sizes: Sequence[str] = ()
+    minor_fields: Sequence[str] = ("prepared",)
+    reference_plan: Callable[[Shape], Plan] | None = None
+    second_inputs: Callable[[Shape], Values] | None = None
+    cache: Literal["warm", "cold"] = "warm"
+    metrics: Mapping[str, Metric | Formula] = field(default_factory=dict)
 
     def shape(self, given: Values, precision: str | None = None) -> Shape:
         """Reads a shape, and refuses one that no device could run."""
@@ -138,6 +173,11 @@ class Kernel:
                 f"{self.name} has no {precision} form; choose from: {', '.join(self.precisions)}"
             )
         shape = Shape(self.fields, given, precision)
+        if fixed := [name for name in shape.ranges if name not in self.run_time_sizes]:
+            others = f"only {', '.join(self.run_time_sizes)}" if self.run_time_sizes else "no field"
+            raise InputError(f"{self.name} takes a range for {others}; give {fixed[0]} one value")
+        for corner in itertools.product(*shape.ranges.values()) if shape.ranges else ():
+            self.shape(shape.values | dict(zip(shape.ranges, corner, strict=True)), precision)
         self.check_shape(shape)
         for name, array in self.arrays(shape).items():
             if array.count > MAX_ELEMENTS:
@@ -154,13 +194,14 @@ class Kernel:
                     f"{device.label} lacks {need}, which {shape.precision} needs; "
                     "choose another precision or device"
                 )
-        for name, array in self.arrays(shape).items():
+        arrays = self.arrays(shape)
+        for name, array in arrays.items():
             if array.image and not (array.as_image(name).fits(device) and device.has("images")):
                 raise InputError(
                     f"{device.label} cannot hold the image {name}: its largest is "
                     f"{' x '.join(map(str, device.max_image_size))}; use a smaller shape"
                 )
-        sizes = {name: array.bytes for name, array in self.arrays(shape).items()}
+        sizes = {name: array.bytes for name, array in arrays.items()}
         limits = [(name, size, device.max_alloc_bytes) for name, size in sizes.items()]
         limits.append(("the arrays", sum(sizes.values()), device.global_mem_bytes))
         for name, size, limit in limits:
@@ -170,17 +211,73 @@ class Kernel:
                     f"{limit >> 20:,} MB; use a smaller shape"
                 )
 
+    def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
+        """A winner's plan, with any comment that readers of its record need. The hash stays."""
+        return plan
+
+    def weight(self, shape: Shape) -> float:
+        """How much a shape matters beside those of other definitions that are tuned with it."""
+        return 0.0
+
     def algorithm_of(self, params: Values) -> Algorithm | None:
-        # A kernel's first algorithm may be nameless, so adding a second breaks no record.
-        name = params.get(ALGORITHM, "")
-        return next((each for each in self.algorithms if each.name == name), None)
+        return next((each for each in self.algorithms if each.owns(params)), None)
+
+    def caveat(self, params: Values, shape: Shape) -> str | None:
+        """The warning for a value in `params` that is used only on request."""
+        algorithm = self.algorithm_of(params)
+        for parameter in algorithm.parameters if algorithm else ():
+            if (warnings := parameter.on_request(shape)) and params.get(parameter.name) in warnings:
+                return warnings[params[parameter.name]]
+        return None
 
     def plan(self, params: Values, shape: Shape, device: Device) -> Plan:
+        """For a shape with ranges, it takes those fields' sizes at launch."""
+        if shape.ranges:
+            return self.run_time_plan(params, shape, device)
+        return self._plan(*self._configured(params), shape, device)
+
+    def run_time_plan(self, params: Values, shape: Shape, device: Device) -> Plan:
+        """One that takes the shape's ranges at launch; if it has none, all the sizes that can be.
+
+        A field that has its default value, or none above 0, is a mode and stays compiled in.
+        """
+        algorithm, config = self._configured(params)
+        trace = Trace(speculates=not shape.ranges)
+        sizes = {name: Size(name, shape[name], trace) for name in self.varying(shape)}
+        if shape.ranges:
+            for name, size in sizes.items():
+                low, high = shape.ranges.get(name, (shape[name], shape[name]))
+                trace.conditions |= dict.fromkeys(((size >= low).text, (size <= high).text))
+            sizes = {name: sizes[name] for name in shape.ranges}
+        traced = shape.with_sizes(sizes)
+        if not algorithm.offered(traced, device):
+            raise FixedSizeError("its algorithm is not offered for run-time sizes")
+        for rule in algorithm.rules:
+            if not rule.for_speed and not rule.holds(config, traced, device):
+                raise FixedSizeError(f"it breaks the rule {rule.name} with run-time sizes")
+        return traced_plan(self._plan(algorithm, config, traced, device), trace)
+
+    def varying(self, shape: Shape) -> list[str]:
+        """The fields that hold a size which could be given at launch."""
+        return [
+            name
+            for name in self.run_time_sizes
+            if name in shape.ranges or (name in shape.canonical and shape[name] > 0)
+        ]
+
+    def _configured(self, params: Values) -> tuple[Algorithm, Config]:
         algorithm = self.algorithm_of(params)
         if algorithm is None:
             raise unknown("algorithm", params.get(ALGORITHM), [a.name for a in self.algorithms])
-        values = {name: value for name, value in params.items() if name != ALGORITHM}
-        plan = algorithm.plan(Config(values), shape, device)
+        values = {n: value for n, value in params.items() if n != ALGORITHM or not algorithm.name}
+        return algorithm, Config(values)
+
+    @staticmethod
+    def _plan(algorithm: Algorithm, config: Config, shape: Shape, device: Device) -> Plan:
+        plan = algorithm.plan(config, shape, device)
         for step in plan.steps:
-            refuse_redefined(step.source, step.options, values)
-        return Plan(plan.steps, (*plan.needs, *PRECISIONS[shape.precision].needs))
+            refuse_redefined(step.source, step.options, vars(config))
+        return Plan(
+            [step.with_headers() for step in plan.steps],
+            (*plan.needs, *PRECISIONS[shape.precision].needs),
+        )

@@ -20,7 +20,7 @@ def may_read(source: str, name: str) -> bool:
     """False only where the macro `name` cannot change what is compiled."""
     words, pastes, includes = _vocabulary(source)
     is_pasted = pastes and any(name[:cut] in words for cut in range(2, len(name)))
-    return name in words or is_pasted or includes
+    return bool(NAME.fullmatch(name)) and (name in words or is_pasted or includes)
 
 
 def refuse_redefined(source: str, options: Sequence[str], tuned: Collection[str]) -> None:
@@ -32,18 +32,19 @@ def refuse_redefined(source: str, options: Sequence[str], tuned: Collection[str]
     if name := _redefined(source, fixed, frozenset(n for n, _, _ in given if n in tuned)):
         raise InputError(
             f"the source redefines the parameter {name}, so every value would time the same "
-            f"kernel; put its #define between #ifndef {name} and #endif, or do not tune it"
+            f"kernel; put its #define between #ifndef {name} and #endif, or name it in override="
         )
 
 
 @lru_cache(maxsize=64)
-def _code(source: str) -> str:
+def code_of(source: str) -> str:
+    """With no comments or strings, and with continued lines joined."""
     return STRING_OR_COMMENT.sub(" ", source).replace("\\\n", "")
 
 
 @lru_cache(maxsize=64)
 def _vocabulary(source: str) -> tuple[frozenset[str], bool, bool]:
-    code = _code(source)
+    code = code_of(source)
     includes = any(word == "include" for word, _ in _DIRECTIVE.findall(code))
     return frozenset(NAME.findall(code)), "##" in code, includes
 
@@ -60,7 +61,7 @@ def _redefined(
     macros = dict(fixed) | dict.fromkeys(tuned, "?")
     # For each open #if, its branches so far: whether the condition holds, and its text.
     chains: list[list[tuple[bool | None, str]]] = []
-    for word, rest in _DIRECTIVE.findall(_code(source)):
+    for word, rest in _DIRECTIVE.findall(code_of(source)):
         if word in ("if", "ifdef", "ifndef"):
             condition = {"if": "", "ifdef": "defined ", "ifndef": "!defined "}[word] + rest
             chains.append([(_holds(condition, macros), rest)])

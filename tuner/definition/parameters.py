@@ -1,7 +1,9 @@
 """Tunable parameters, and the rules that say which combinations are valid."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import json
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from tuner.definition.shape import Shape, Value
@@ -28,10 +30,27 @@ class Config:
         raise AttributeError(name) if name.startswith("_") else UnsetParameterError(name)
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
+        if name not in self.__dict__:
+            raise UnsetParameterError(name)
+        return self.__dict__[name]
 
-    def keys(self) -> list[str]:
-        return list(self.__dict__)
+    @property  # which, unlike a method, no parameter of the same name can hide
+    def keys(self) -> Callable[[], Iterable[str]]:
+        return self.__dict__.keys
+
+
+def as_scalars(params: Mapping[str, Any]) -> Params:
+    """For sets, sorts and tables: None, lists and dictionaries become their JSON."""
+    return {n: v if isinstance(v, int | float | str) else json.dumps(v) for n, v in params.items()}
+
+
+def value_key(value: object) -> Hashable:
+    """Equal for a parameter's value and for what JSON gives back for it, as a list for a tuple."""
+    if isinstance(value, list | tuple):
+        return tuple(map(value_key, value))
+    if isinstance(value, dict):
+        return frozenset((str(name), value_key(each)) for name, each in value.items())
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @dataclass(frozen=True)
@@ -40,21 +59,33 @@ class Parameter:
 
     `values` may be a function of the shape and the device. With no `default`, or one that is
     not among the values, the first value is the default.
+
+    `on_request` gives the values that the tuner uses for a shape only if `--set` names them, each
+    with the warning that a record of it causes.
     """
 
     name: str
     values: Sequence[Value] | Callable[[Shape, Device], Sequence[Value]]
     default: Value | None = None
     meaning: str = ""
+    on_request: Callable[[Shape], Mapping[Value, str]] = field(default=lambda s: {}, kw_only=True)
 
     def values_for(self, shape: Shape, device: Device) -> tuple[Value, ...]:
         return tuple(self.values(shape, device) if callable(self.values) else self.values)
 
+    def usual_values(self, shape: Shape, device: Device) -> tuple[Value, ...]:
+        values, left_out = self.values_for(shape, device), self.on_request(shape)
+        return tuple(each for each in values if each not in left_out) if left_out else values
+
 
 @dataclass(frozen=True)
 class Rule:
-    """`holds(config, shape, device)` must be true; `reason` tells the user why."""
+    """`holds(config, shape, device)` must be true; `reason` tells the user why.
+
+    A rule that is only `for_speed` does not limit the sizes that a run-time plan can take.
+    """
 
     name: str
     holds: Callable[[Config, Shape, Device], object]
     reason: str = ""
+    for_speed: bool = field(default=False, kw_only=True)

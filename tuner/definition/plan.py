@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from tuner.definition.sources import code_hash, text_hash
+from tuner.definition.sizes import Size, evaluate
+from tuner.definition.sources import code_hash, include_headers, text_hash
 from tuner.devices.device import Device
 from tuner.errors import InputError
 
-PLAN_VERSION = 1
+PLAN_VERSION = 2
+"""Version 2 adds `sizing`. A plan that has none is written as version 1, and so keeps its hash."""
 IMAGE_TYPES = ("float16", "float32", "int32", "uint32")
 
 
@@ -88,12 +91,19 @@ class Step:
     once: bool = False
 
     def __post_init__(self) -> None:
-        sizes = tuple(int(size) for size in self.global_size)
+        sizes: Any = tuple(n if isinstance(n, Size) else int(n) for n in self.global_size)
         groups = None if self.local_size is None else tuple(int(size) for size in self.local_size)
         if groups and len(groups) == len(sizes) and min(groups) > 0:
             sizes = tuple(-(-n // group) * group for n, group in zip(sizes, groups, strict=True))
         object.__setattr__(self, "global_size", sizes)
         object.__setattr__(self, "local_size", groups)
+
+    def with_headers(self) -> "Step":
+        """With the headers of its `-I` folders in its source, where they count in the hash."""
+        if not any(option.startswith("-I") for option in self.options):
+            return self
+        source, options = include_headers(self.source, self.options)
+        return replace(self, source=source, options=options)
 
     @property
     def program(self) -> tuple[str, tuple[str, ...]]:
@@ -101,12 +111,60 @@ class Step:
         return self.source, tuple(self.options)
 
 
+class Formula(NamedTuple):
+    """One number of a step: `index` in its global size, or in a constant's values, or the bytes
+    of a scratch buffer. `argument` is -1 for the global size."""
+
+    step: int
+    argument: int
+    index: int  # type: ignore[assignment]  # hides tuple's method
+    expression: str
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """How a plan's numbers follow from the shape, for any shape that meets the conditions."""
+
+    formulas: Sequence[Formula]
+    conditions: Sequence[str]
+
+    def admits(self, values: Mapping[str, Any]) -> bool:
+        return all(evaluate(condition, values) for condition in self.conditions)
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Steps that run in order, and the device abilities that they need."""
+    """Steps that run in order, and the device abilities that they need.
+
+    A plan with `sizing` takes its sizes at launch. Its steps are those of one example shape.
+    """
 
     steps: Sequence[Step]
     needs: Sequence[str] = ()
+    sizing: Sizing | None = field(default=None, kw_only=True)
+
+    def sized(self, values: Mapping[str, Any]) -> "Plan":
+        """The same programs, launched for a shape that `sizing` admits."""
+        assert self.sizing is not None
+        sizes = [list(step.global_size) for step in self.steps]
+        args = [list(step.args) for step in self.steps]
+        known: dict[str, int] = {}
+        for step, argument, index, expression in self.sizing.formulas:
+            if (number := known.get(expression, values.get(expression))) is None:
+                number = known[expression] = evaluate(expression, values)
+            if argument < 0:
+                sizes[step][index] = number
+            else:
+                args[step][argument] = with_number(args[step][argument], index, number)
+        steps = [
+            Step(step.source, step.entry, own, size, step.local_size, step.options, step.once)
+            for step, own, size in zip(self.steps, args, sizes, strict=True)
+        ]
+        return Plan(steps, self.needs)
+
+    def without_sizing(self) -> "Plan":
+        """What a worker needs to run the example shape. Released workers read only version 1."""
+        return self if self.sizing is None else Plan(self.steps, self.needs)
 
     @cached_property
     def hash(self) -> str:
@@ -131,6 +189,10 @@ class Plan:
     def preparation(self) -> "Plan":
         """The steps marked `once`, which count in no time."""
         return Plan([step for step in self.steps if step.once])
+
+    @property
+    def largest_group(self) -> int:
+        return max((math.prod(step.local_size or ()) for step in self.steps), default=1)
 
     def obstacle(self, device: Device) -> str | None:
         """Why the device cannot launch this plan, if that is plain before building it."""
@@ -174,12 +236,16 @@ class Plan:
                 [_argument(**arg) for arg in step["args"]],
                 step["global_size"],
                 step["local_size"],
-                step["options"],
+                tuple(step["options"]),
                 step.get("once", False),
             )
             for step in document["steps"]
         ]
-        return cls(steps, document["needs"])
+        sizing = document.get("sizing")
+        formulas = [Formula(**each) for each in sizing["formulas"]] if sizing else []
+        return cls(
+            steps, document["needs"], sizing=sizing and Sizing(formulas, sizing["conditions"])
+        )
 
     def _document(self, name_source: Callable[[str], str]) -> dict[str, Any]:
         steps = [
@@ -194,9 +260,24 @@ class Plan:
             | ({"once": True} if step.once else {})
             for step in self.steps
         ]
-        return {"version": PLAN_VERSION, "needs": sorted(set(self.needs)), "steps": steps}
+        document = {"version": 1, "needs": sorted(set(self.needs)), "steps": steps}
+        if self.sizing is None:
+            return document
+        formulas = [each._asdict() for each in self.sizing.formulas]
+        sizing = {"formulas": formulas, "conditions": list(self.sizing.conditions)}
+        return document | {"version": PLAN_VERSION, "sizing": sizing}
+
+
+def with_number(arg: Argument, index: int, number: int) -> Argument:
+    """Puts in what a formula gave."""
+    if isinstance(arg, Scratch):
+        return Scratch(arg.name, number)
+    assert isinstance(arg, Constant)
+    return Constant(arg.dtype, [*arg.values[:index], number, *arg.values[index + 1 :]])
 
 
 def _argument(kind: str, **fields: Any) -> Argument:
+    if "values" in fields:  # an export writes what is not finite as text
+        fields["values"] = [float(v) if isinstance(v, str) else v for v in fields["values"]]
     argument: Argument = _KINDS[kind](**fields)
     return argument

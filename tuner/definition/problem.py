@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.definition.demand import error_limit
-from tuner.definition.kernel import Array, Kernel, Values
-from tuner.definition.shape import Shape
+from tuner.definition.kernel import Array, Kernel, Tolerance, Values
+from tuner.definition.plan import Plan
+from tuner.definition.shape import PRECISIONS, Shape, dtype_of, precision_of
+from tuner.definition.structures import expected_fields
 from tuner.errors import InputError
 
 
@@ -21,14 +22,29 @@ class Problem:
     """The first content of every array but the outputs, and the run-time scalars."""
     expected: Mapping[str, NDArray[Any]] | None
     """Masked elements must stay untouched. None until a self-checked kernel has run."""
-    error_limit: float
-    typical: float
+    precision: str
+    tolerance: Tolerance
     compare: Callable[[Values, Values], float] | None = None
     """The definition's own measure of error, from the outputs and the expected values."""
+    reference_plan: Plan | None = None
+    """What gives the expected values, if there are none and it is not the default."""
+    cold: bool = False
+    """Whether each timed run finds its data outside the caches."""
 
     @property
     def outputs(self) -> list[str]:
         return [name for name, array in self.arrays.items() if array.role != "input"]
+
+    @property
+    def error_limit(self) -> float:
+        return self.limit_of(dtype_of(self.precision))
+
+    def limit_of(self, dtype: np.dtype[Any]) -> float:
+        """The definition's own limit, else that of the precision that an output is stored in."""
+        if self.tolerance.limit is not None:
+            return self.tolerance.limit
+        is_main = PRECISIONS[self.precision].dtype == dtype.name
+        return PRECISIONS[self.precision if is_main else precision_of(dtype)].error_limit
 
     def expecting(self, expected: Values) -> "Problem":
         if self.compare is not None:
@@ -40,16 +56,7 @@ class Problem:
             )
         checked = {name: np.asanyarray(value) for name, value in expected.items()}
         for name, value in checked.items():
-            if value.size != self.arrays[name].count:
-                raise InputError(
-                    f"the reference for {name} has {value.size} elements, and the array "
-                    f"{self.arrays[name].count}; make them the same size"
-                )
-            if value.dtype.kind in "fc" and np.ma.filled(np.isnan(value), False).any():
-                raise InputError(
-                    f"the reference for {name} holds NaN, which never passes; change the inputs, "
-                    "or mask elements that stay unwritten with numpy.ma"
-                )
+            expected_fields(value, self.arrays[name], name)  # refuses one that does not fit
         return replace(self, expected=checked)
 
 
@@ -67,10 +74,18 @@ def make_problem(kernel: Kernel, shape: Shape, seed: int = 0) -> Problem:
                 )
             # Rounded here, so that the reference starts from what the device gets.
             values[name] = np.ascontiguousarray(data, array.dtype).reshape(array.shape)
-    limit, typical = error_limit(kernel, shape), kernel.tolerance(shape).typical
     compare = partial(kernel.compare, shape) if kernel.compare else None
-    problem = Problem(arrays, values, None, limit, typical, compare)
+    problem = Problem(arrays, values, None, shape.precision, kernel.tolerance(shape), compare)
+    if kernel.reference_plan:
+        problem = replace(problem, reference_plan=kernel.reference_plan(shape))
     return problem.expecting(kernel.reference(shape, values)) if kernel.reference else problem
+
+
+def second_problem(kernel: Kernel, shape: Shape) -> Problem:
+    """Its answer is left to the default configuration."""
+    assert kernel.second_inputs is not None
+    inputs = kernel.second_inputs(shape)
+    return make_problem(replace(kernel, inputs=lambda *_: inputs, reference=None), shape)
 
 
 def _random(array: Array, rng: np.random.Generator) -> NDArray[Any]:

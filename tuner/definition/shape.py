@@ -1,20 +1,77 @@
-"""A problem's sizes and modes: how they are declared, read and written as a key."""
+"""A problem's sizes, modes and precision: how they are declared, read and written as a key."""
 
+import copy
 import json
 import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tuner.definition.precision import PRECISIONS
 from tuner.errors import InputError, unknown
 
 Value = int | float | str
 MAX_INDEX = 2**31 - 1
+_DOTS = re.compile(r"\.{2,3}|\N{HORIZONTAL ELLIPSIS}")  # spreadsheets make one of three dots
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+@dataclass(frozen=True)
+class Precision:
+    dtype: str
+    error_limit: float
+    """The default limit on a result's relative L2 error."""
+    needs: tuple[str, ...] = ()
+
+
+PRECISIONS = {
+    "fp16": Precision("float16", 2e-3),
+    "bf16": Precision("bfloat16", 8e-3),
+    "fp32": Precision("float32", 2e-5),
+    "tf32": Precision("float32", 1e-3),
+    "bf16x3": Precision("float32", 2e-5),
+    "fp64": Precision("float64", 1e-12, ("cl_khr_fp64",)),
+    "int32": Precision("int32", 0.0),
+    "complex64": Precision("complex64", 2e-5),
+    "complex128": Precision("complex128", 1e-12, ("cl_khr_fp64",)),
+}
+
+
+def is_floating(dtype: np.dtype[Any]) -> bool:
+    """Real or complex. NumPy's own tests do not know bfloat16."""
+    return dtype.kind in "fc" or dtype.name == "bfloat16"
+
+
+def dtype_of(precision: str) -> np.dtype[Any]:
+    if precision == "bf16":  # it is slow to import, and teaches NumPy the name
+        import ml_dtypes  # noqa: F401
+    return np.dtype(PRECISIONS[precision].dtype)
+
+
+def precision_of(dtype: object) -> str:
+    """The precision that stores its values as this NumPy type."""
+    for name, precision in PRECISIONS.items():
+        if precision.dtype == str(dtype):
+            return name
+    raise unknown("array type", str(dtype), [p.dtype for p in PRECISIONS.values()])
+
+
+class Range(NamedTuple):
+    """Both ends belong to it."""
+
+    low: int
+    high: int
+
+    def __str__(self) -> str:
+        return f"{self.low}..{self.high}"
+
+    @classmethod
+    def of(cls, stored: object) -> "Range | None":
+        """For a value of a stored shape."""
+        ends = re.fullmatch(r"([0-9]+)\.\.([0-9]+)", stored) if isinstance(stored, str) else None
+        return ends and cls(int(ends[1]), int(ends[2]))
 
 
 @dataclass(frozen=True)
@@ -34,6 +91,8 @@ class Field:
     def read(self, given: object) -> int | str:
         if type(given) is int and not self.choices and self.minimum <= given <= MAX_INDEX:
             return given
+        if isinstance(given, str) and given in self.choices:
+            return given
         text = str(given).strip().lower()
         if text in self.choices:
             return text
@@ -48,17 +107,45 @@ class Field:
             )
         return number
 
+    def read_range(self, given: object) -> Range | None:
+        """None for a single value."""
+        ends: Sequence[object]
+        if isinstance(given, range) and given.step == 1:
+            ends = given.start, given.stop - 1
+        elif isinstance(given, str) and not self.choices and _DOTS.search(given):
+            ends = _DOTS.split(given)
+        else:
+            return None
+        if len(ends) == 2 and all(str(end).strip() for end in ends) and not self.choices:
+            low, high = (int(self.read(end)) for end in ends)
+            if 1 <= low <= high:
+                return Range(low, high)
+        raise InputError(
+            f"{self.name}={str(given)[:40]} is no range; give its least size, from 1 up, and "
+            f"then its largest, as in {self.name}=1..512"
+        )
+
 
 class Shape:
-    """A full set of field values, read as attributes, with the precision."""
+    """A full set of field values, read as attributes, with the precision.
+
+    A field that is given as a range, `1..512`, reads as the range's top.
+    """
 
     def __init__(self, fields: Sequence[Field], given: Mapping[str, object], precision: str):
-        self.values = _read_all(fields, given)
+        self.values, self.ranges = _read_all(fields, given)
         self.precision = precision
-        self.dtype = np.dtype(PRECISIONS[precision].dtype)
-        self.canonical = _shortest(fields, self.values)
+        self.dtype = dtype_of(precision)
+        self.written = self.values | {name: str(each) for name, each in self.ranges.items()}
+        self.canonical = _shortest(fields, self.written)
         """As a user would write it: defaults left out, so that a new field changes no key."""
-        self.__dict__.update(self.values)
+        vars(self).update(self.values | vars(self))  # a field named `dtype` is read as s["dtype"]
+
+    def with_sizes(self, sizes: Mapping[str, Any]) -> "Shape":
+        """A copy in which these fields read as run-time sizes."""
+        shape = copy.copy(self)
+        vars(shape).update(sizes, values={**self.values, **sizes})
+        return shape
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
@@ -82,7 +169,7 @@ def format_pairs(values: Mapping[str, object], separator: str = ",") -> str:
 def parse_pairs(text: str) -> dict[str, str]:
     """Reads `n=1,c=64`."""
     pairs: dict[str, str] = {}
-    for item in filter(None, re.split(r"[,;\s]+", re.sub(r"\s*=\s*", "=", text))):
+    for item in filter(None, re.split(r"[,;\s]+", re.sub(r"\s*(=|\.\.+)\s*", r"\1", text))):
         name, _, value = item.partition("=")
         if not name or not value:
             raise InputError(f"cannot read {item!r} in the shape; write it as n=1,c=64")
@@ -105,22 +192,27 @@ def _whole_number(given: Any, text: str) -> int | None:
         return int(digits[1]) if digits else _TRUTH.get(text)
 
 
-def _read_all(fields: Sequence[Field], given: Mapping[str, object]) -> dict[str, int | str]:
+def _read_all(
+    fields: Sequence[Field], given: Mapping[str, object]
+) -> tuple[dict[str, int | str], dict[str, Range]]:
     lowered = {name.lower(): value for name, value in given.items()}
     names = {name for field in fields for name in (field.name.lower(), field.group)}
     for name in lowered:
         if not name or name not in names:
             raise unknown("shape field", name, field_names(fields))
     values: dict[str, int | str] = {}
+    ranges = {}
     for field in fields:
         value = lowered.get(field.name.lower(), lowered.get(field.group))
         if value is not None:
+            if type(value) is not int and (span := field.read_range(value)):
+                ranges[field.name], value = span, span.high
             values[field.name] = field.read(value)
         elif field.default is not None:
             values[field.name] = field.default
     if missing := [field.name for field in fields if field.name not in values]:
         raise InputError(f"the shape lacks {', '.join(missing)}; add it as in {missing[0]}=1")
-    return values
+    return values, ranges
 
 
 def _shortest(fields: Sequence[Field], values: Mapping[str, int | str]) -> dict[str, int | str]:

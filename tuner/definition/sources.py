@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from tuner.definition.macros import NAME, STRING_OR_COMMENT, may_read
+from tuner.definition.macros import NAME, STRING_OR_COMMENT, code_of, may_read
+from tuner.definition.sizes import Size
 from tuner.errors import InputError
 from tuner.files import decode_text, read_bytes
 from tuner.locations import bundled
@@ -16,6 +17,7 @@ Piece = str | os.PathLike[str]
 Source = Piece | Sequence[Piece]
 _MAX_SOURCE_BYTES = 16 << 20
 _INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
+_HEADERS = (".h", ".hpp", ".cl", ".clh", ".inc", ".opencl")
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b.*", re.MULTILINE)
 # Where a file doubles as a C++ raw string: R"( or )" or both, on a line of their own.
 _RAW_MARKERS = re.compile(r'\s*(?:(?:R"\w*\(|\)\w*")[\s;,]*)+(?://.*)?')
@@ -41,6 +43,36 @@ def read_source(source: Source, folders: Sequence[Path] = ()) -> str:
     return _expand(Path(source), (), folders)
 
 
+def include_folders(options: Sequence[str]) -> dict[range, Path]:
+    """The folder of each `-I`, by the positions of the one or two options that give it."""
+    folders = {}
+    for at, option in enumerate(options):
+        if option.startswith("-I"):
+            is_apart = option.strip() == "-I" and at + 1 < len(options)
+            folder = options[at + 1] if is_apart else option[2:]
+            folders[range(at, at + 1 + is_apart)] = Path(folder.strip().strip("\"'"))
+    return folders
+
+
+def include_headers(source: str, options: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """The source with the headers of the `-I` folders written out, and the options that remain."""
+    folders = include_folders(options)
+    if re.search(r"#\s*include", source):
+        source = _written_out(source, "source", list(folders.values()), ()).partition("\n")[2]
+    # Drivers split their options at every space, and some know no quotes.
+    spaced = {at: folder for at, folder in folders.items() if re.search(r"\s", str(folder))}
+    kept = [each for at, each in enumerate(options) if not any(at in span for span in spaced)]
+    if re.search(r"#\s*include\s+\w", code_of(source)):
+        # Only the compiler can tell which header a macro names, so all of them count.
+        files = sorted(
+            f for each in folders.values() for f in each.rglob("*") if f.suffix in _HEADERS
+        )
+        contents = [read_bytes(file, _MAX_SOURCE_BYTES) for file in files]
+        kept += [f'-I "{folder}"' for folder in spaced.values()]
+        kept.append(f"-DTUNER_HEADERS=0x{text_hash(repr(contents))[:15]}")
+    return source, tuple(kept)
+
+
 def prelude(values: Mapping[str, object]) -> str:
     """`#define` lines to put before a loaded source. Unlike `-D`, they take spaces and quotes."""
     lines = ['#line 1 "defines"'] * bool(values)
@@ -54,6 +86,12 @@ def prelude(values: Mapping[str, object]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+class SizeMacro(str):
+    """A `-D` option whose value is only known at launch."""
+
+    size: Size
+
+
 def defines(values: Mapping[str, object], source: str | None = None) -> tuple[str, ...]:
     """`-D` options. A value that a driver could read as a second option is refused.
 
@@ -61,11 +99,33 @@ def defines(values: Mapping[str, object], source: str | None = None) -> tuple[st
     """
     if source is not None:
         values = {name: value for name, value in values.items() if may_read(source, name)}
-    return tuple([_define(name, _text(value)) for name, value in values.items()])
+    return tuple([_option(name, value) for name, value in values.items()])
+
+
+def split_macros(values: Mapping[str, object], source: str) -> tuple[str, tuple[str, ...]]:
+    """Of the values that the source reads: a `prelude` where `-D` will not do, and options."""
+    read = {name: _macro_text(value) for name, value in values.items() if may_read(source, name)}
+    # A value that looks like a build option is a mistake, which `defines` names.
+    awkward = {n: t for n, t in read.items() if not (_VALUE.fullmatch(t) or re.search(r" -\w", t))}
+    return prelude(awkward), defines({n: t for n, t in read.items() if n not in awkward})
+
+
+def _option(name: str, value: object) -> str:
+    if not isinstance(value, Size):
+        return _define(name, _text(value))
+    option = SizeMacro(_define(name, "sizes"))
+    option.size = value
+    return option
 
 
 def _no_name(name: str) -> InputError:
     return InputError(f"{name!r} cannot be a macro's name; use letters, digits and _")
+
+
+def _macro_text(value: object) -> str:
+    if isinstance(value, list | tuple) and len(value) > 1:
+        return f"({','.join(map(_macro_text, value))})"
+    return _text(value)
 
 
 def _text(value: object) -> str:
@@ -99,7 +159,7 @@ def code_hash(source: str) -> str:
 
 @lru_cache(maxsize=256)
 def _bundled_source(name: str) -> str:
-    return _expand(bundled("kernels") / name, ())
+    return _expand(_find_header(name, ()) or bundled("kernels") / name, ())
 
 
 def _expand(path: Path, including: tuple[Path, ...], folders: Sequence[Path] = ()) -> str:
@@ -129,5 +189,6 @@ def _written_out(text: str, label: str, folders: Sequence[Path], chain: tuple[Pa
 
 
 def _find_header(name: str, folders: Sequence[Path]) -> Path | None:
-    paths = (folder / name for folder in (*folders, bundled("kernels")))
+    """The bundled files come last. Each is found by its bare name, whichever folder it is in."""
+    paths = (folder / name for folder in (*folders, *sorted(bundled("kernels").glob("**/"))))
     return next((path for path in paths if path.is_file()), None)

@@ -2,18 +2,21 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tuner.definition.demand import NO_DEMAND, Demand
+from tuner.definition.constraints import UNCONSTRAINED, Constraints
 from tuner.definition.grid import MAX_LISTED, VALID, Grid, Row
 from tuner.definition.kernel import Algorithm, Kernel, Values
 from tuner.definition.parameters import ALGORITHM, Params
 from tuner.definition.plan import Plan
+from tuner.definition.problem import Problem, make_problem
 from tuner.definition.shape import Shape, Value
+from tuner.definition.sizes import FixedSizeError
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
 
@@ -39,8 +42,6 @@ class Space:
     with `everything`.
     """
 
-    demand = NO_DEMAND
-
     def __init__(
         self,
         kernel: Kernel,
@@ -51,6 +52,8 @@ class Space:
         everything: bool = False,
     ) -> None:
         self.kernel, self.shape, self.device = kernel, shape, device
+        self.constraints = UNCONSTRAINED.for_kernel(kernel)
+        self._narrowing, self._everything = narrowing, everything
         offered = [each for each in kernel.algorithms if each.offered(shape, device)]
         if not offered:
             raise InputError(f"no algorithm of {kernel.name} runs {shape} on {device.label}")
@@ -61,24 +64,64 @@ class Space:
         self._offered, self._is_unsuited_wanted = grids, everything or ALGORITHM in chosen
         self.grids = self._searched(grids)
 
-    def under(self, demand: Demand) -> Self:
-        """The same space for a user who asks for portable code, or for a smaller error."""
-        if demand == self.demand:
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.kernel.name, str(self.shape), "on", self.device.label)))
+
+    def under(self, constraints: Constraints) -> Self:
+        """The same space for a user who asks for portable code, a smaller error or cold caches."""
+        if (constraints := constraints.for_kernel(self.kernel)) == self.constraints:
             return self
-        self._check(demand)
-        grids = [grid for grid in self._offered if grid.algorithm.portable or not demand.portable]
+        self._check(constraints)
+        grids = [
+            grid for grid in self._offered if grid.algorithm.portable or not constraints.portable
+        ]
         if not grids:
             raise self._only_vendor_code()
         space = copy.copy(self)
         vars(space).pop("default", None)
-        space.demand, space.grids = demand, self._searched(grids)
+        space.constraints, space.grids = constraints, self._searched(grids)
         return space
 
+    def limited_to(self, items: int | None) -> "Space | None":
+        """The space for smaller work-groups than the device's, if it has a default that fits."""
+        if type(self) is not Space or items is None or items >= self.device.max_work_group_size:
+            return None
+        device = self.device.limited_to(items)
+        with suppress(InputError):
+            space = Space(
+                self.kernel, self.shape, device, self._narrowing, everything=self._everything
+            )
+            space = space.under(self.constraints)
+            if space.plan(space.default).obstacle(device) is None:
+                return space
+        return None
+
+    def at(self, shape: Shape) -> "Space":
+        """For other sizes. Values that the narrowing lists and they do not offer are left out."""
+        kept = {
+            name: offered
+            for name, values in (self._narrowing or {}).items()
+            if (offered := [value for value in values if self._offers(shape, name, value)])
+        }
+        return Space(self.kernel, shape, self.device, kept).under(self.constraints)
+
     def allows(self, params: Values) -> bool:
-        """Whether a configuration is as portable as demanded, which only its plan can tell."""
-        return not self.demand.portable or self.demand.allows_code(
-            self.kernel.algorithm_of(params), self.plan(params)
-        )
+        """What only its plan can tell: if it is as portable as asked, and can take a range."""
+        if not (self.constraints.portable or self.shape.ranges):
+            return True
+        try:
+            return self.constraints.allows_code(self.kernel.algorithm_of(params), self.plan(params))
+        except FixedSizeError:
+            return False
+
+    def shuns(self, params: Values) -> bool:
+        """Whether they have a value that is used only on request, and was not requested."""
+        return bool(self.kernel.caveat(params, self.shape)) and self.point(params) is None
+
+    def _offers(self, shape: Shape, name: str, value: object) -> bool:
+        with suppress(InputError):
+            return bool(Space(self.kernel, shape, self.device, {name: [value]}).grids)
+        return False
 
     def params(self, point: Point) -> Params:
         return self.grids[point[0]].params(point[1])
@@ -93,6 +136,10 @@ class Space:
 
     def plan(self, params: Values) -> Plan:
         return self.kernel.plan(params, self.shape, self.device)
+
+    def problem(self, seed: int = 0) -> Problem:
+        problem = make_problem(self.kernel, self.shape, seed)
+        return replace(problem, cold=self.constraints.cache == "cold")
 
     @cached_property
     def default(self) -> Params:
@@ -109,6 +156,11 @@ class Space:
                 closest = rows[distance.argsort(kind="stable")].tolist()
                 for params in filter(self.allows, map(grid.params, closest)):
                     return params
+        if has_valid and self.shape.ranges and not self.constraints.portable:
+            raise InputError(
+                f"no allowed configuration of {self.kernel.name} takes "
+                f"{', '.join(self.shape.ranges)} at launch; allow others, or tune single sizes"
+            )
         if has_valid:
             raise self._only_vendor_code()
         culprits = dict.fromkeys(
@@ -117,13 +169,15 @@ class Space:
             for rule, count in zip(grid.algorithm.rules, census(grid).rejected, strict=True)
             if count
         )
+        is_sure = all(grid.size <= MAX_LISTED for grid in self.grids)
         raise InputError(
-            f"the rules leave no configuration of {self.kernel.name}: {'; '.join(culprits)}; "
-            "allow more values"
+            f"the rules leave no configuration of {self.kernel.name}"
+            f"{'' if is_sure else ' that could be found'}: {'; '.join(culprits)}; "
+            f"allow more values{'' if is_sure else ', or give a valid default'}"
         )
 
-    def _check(self, demand: Demand) -> None:
-        demand.check_tightens(self.kernel, self.shape)
+    def _check(self, constraints: Constraints) -> None:
+        constraints.check_applies(self.kernel, self.shape)
 
     def _searched(self, grids: list[Grid]) -> list[Grid]:
         suited = [grid for grid in grids if grid.algorithm.suits(self.shape, self.device)]
@@ -155,7 +209,11 @@ class Space:
                 if str(text).lower() not in known[name]:
                     raise unknown(f"value of {name}", text, known[name].values())
                 chosen.setdefault(name, []).append(known[name][str(text).lower()])
-        if ALGORITHM in chosen and not any(each.name in chosen[ALGORITHM] for each in offered):
+        if (
+            names
+            and ALGORITHM in chosen
+            and not any(each.name in chosen[ALGORITHM] for each in offered)
+        ):
             raise InputError(
                 f"ALGORITHM={','.join(map(str, chosen[ALGORITHM]))} does not run {self.shape} on "
                 f"{self.device.label}; add one of: {', '.join(each.name for each in offered)}"
@@ -163,7 +221,7 @@ class Space:
         return chosen
 
     def _narrowed_grid(self, algorithm: Algorithm, chosen: dict[str, list[Value]]) -> Grid | None:
-        if algorithm.name not in chosen.get(ALGORITHM, [algorithm.name]):
+        if not any(algorithm.owns({ALGORITHM: n}) for n in chosen.get(ALGORITHM, [algorithm.name])):
             return None
         narrowed = {
             p.name: [v for v in p.values_for(self.shape, self.device) if v in chosen[p.name]]
@@ -172,7 +230,7 @@ class Space:
         }
         if not all(narrowed.get(name) for name in chosen if name != ALGORITHM):
             return None
-        return Grid(algorithm, self.shape, self.device, narrowed)
+        return Grid.usual(algorithm, self.shape, self.device, narrowed)
 
 
 def census(grid: Grid) -> Census:

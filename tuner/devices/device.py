@@ -1,7 +1,7 @@
 """A device as plain data, so that plans can be made for one that is not here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +56,10 @@ class Device:
                 return False
             items *= size
         return items <= self.max_work_group_size
+
+    def limited_to(self, items: int) -> "Device":
+        """As it is to a built kernel that allows only this many items in a work-group."""
+        return replace(self, max_work_group_size=min(items, self.max_work_group_size))
 
     def to_json(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}

@@ -13,7 +13,7 @@ from typing import Any
 import pyopencl as cl
 
 from tuner.devices.device import Device
-from tuner.devices.facts import Facts, ranked
+from tuner.devices.identity import Facts, ranked
 from tuner.errors import InputError, NoDeviceError
 
 _DEVICE_ID_INTEL = 0x4251
@@ -66,6 +66,10 @@ def choose_among(devices: Sequence[Device], choice: int | str) -> int:
     matches = [
         i for i, device in enumerate(devices) if not is_index(text) and names_device(text, device)
     ]
+    if len({devices[index].name for index in matches}) == 1:  # as "intel" is, of an Intel CPU
+        matches = [
+            i for i in matches if devices[i].implementation.lower() == text.lower()
+        ] or matches
     if len({devices[index].key for index in matches}) == 1:
         return matches[0]
     cause = "several devices match" if matches else "no device matches"
@@ -156,8 +160,10 @@ def raw_query(handle: cl.Device, query: int, item: str) -> tuple[int, ...]:
     table = ctypes.cast(handle.int_ptr, ctypes.POINTER(ctypes.POINTER(pointer)))[0]
     if not table[3]:  # under cl_khr_icd 2, the loader keeps the table instead
         return ()
-    answer, length = ctypes.create_string_buffer(256), size()
-    failed = signature(table[3])(handle.int_ptr, query, 256, answer, ctypes.byref(length))
-    if failed:
+    ask, length = signature(table[3]), size()
+    if ask(handle.int_ptr, query, 0, None, ctypes.byref(length)):
         return ()
-    return tuple(value for (value,) in struct.iter_unpack(item, answer.raw[: length.value]))
+    answer = ctypes.create_string_buffer(length.value)
+    if ask(handle.int_ptr, query, length, answer, None):
+        return ()
+    return tuple(value for (value,) in struct.iter_unpack(item, answer.raw))

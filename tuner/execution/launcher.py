@@ -1,5 +1,6 @@
 """Launches a plan's steps on a queue."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,18 +10,32 @@ import pyopencl as cl
 from tuner.definition.plan import Constant, Image, Local, Plan, Scalar, Scratch, Step
 from tuner.devices.discovery import describe
 from tuner.errors import TunerError
+from tuner.execution.programs import ptx_target
 
 Programs = Mapping[tuple[str, tuple[str, ...]], cl.Program]
+Launches = list[tuple[cl.Kernel, Any, Any]]
+"""The kernel, global size and local size of some steps."""
 _CHANNEL_TYPES = {
     "float16": cl.channel_type.HALF_FLOAT,
     "float32": cl.channel_type.FLOAT,
     "int32": cl.channel_type.SIGNED_INT32,
     "uint32": cl.channel_type.UNSIGNED_INT32,
 }
+# What pyopencl's own invokers call. `set_arg` gets there by way of C++ exceptions, which take
+# several times as long as a launch.
+_set_bytes: Any = cl.Kernel._set_arg_buf  # type: ignore[attr-defined]
 
 
 class LaunchError(TunerError):
     """A built kernel cannot be launched as the plan says."""
+
+
+class GroupLimitError(LaunchError):
+    """A built kernel allows smaller work-groups than the device does."""
+
+    def __init__(self, entry: str, limit: int, items: int) -> None:
+        super().__init__(f"{entry} allows work-groups of {limit} items, not {items}")
+        self.limit = limit
 
 
 class Launcher:
@@ -28,32 +43,46 @@ class Launcher:
 
     OpenCL keeps arguments in the kernel object, so threads that share a launcher must hold one
     lock from `bind` to `enqueue`, and what is bound must stay alive until then.
+
+    Kernel objects are slow to make. A launcher can be given the `kernels` of one with the same
+    programs and entries, and must then `restore` its numbers after the other has had a turn.
     """
 
-    def __init__(self, plan: Plan, programs: Programs, device: cl.Device) -> None:
+    def __init__(
+        self, plan: Plan, programs: Programs, device: cl.Device, kernels: Sequence[cl.Kernel] = ()
+    ) -> None:
         self.plan = plan
-        self._launches: list[tuple[cl.Kernel, Any, Any]] = []
-        self._repeated: list[tuple[cl.Kernel, Any, Any]] = []
+        self.kernels = kernels or [_kernel(programs[step.program], step) for step in plan.steps]
+        self._launches: Launches = []
+        self.once: Launches = []
+        self.repeated: Launches = []
         self._slots: dict[str, list[tuple[cl.Kernel, int, Any]]] = {}
-        self._numbers: dict[tuple[cl.Kernel, int], bytes] = {}
-        for step in plan.steps:
-            kernel = _checked_kernel(programs[step.program], step, device)
+        self._numbers: dict[tuple[int, int], tuple[Any, cl.Kernel, int, Any]] = {}
+        for step, kernel in zip(plan.steps, self.kernels, strict=True):
+            _check_launch(kernel, step, device)
             self._launches.append((kernel, step.global_size, step.local_size))
-            if not step.once:
-                self._repeated.append(self._launches[-1])
+            (self.once if step.once else self.repeated).append(self._launches[-1])
             for index, arg in enumerate(step.args):
                 if isinstance(arg, Constant):
-                    _set_fixed(kernel, step, index, np.array(arg.values, arg.dtype).tobytes())
+                    data = np.array(arg.values, arg.dtype).tobytes()
+                    self._set_fixed(_set_bytes, kernel, step, index, data)
                 elif isinstance(arg, Local):
-                    _set_fixed(kernel, step, index, cl.LocalMemory(arg.bytes))
+                    self._set_fixed(
+                        cl.Kernel.set_arg, kernel, step, index, cl.LocalMemory(arg.bytes)
+                    )
                 else:
                     number = np.dtype(arg.dtype).type if isinstance(arg, Scalar) else None
                     self._slots.setdefault(arg.name, []).append((kernel, index, number))
+                    if isinstance(arg, Image):
+                        _format_of(kernel.context, arg)
             _check_local_memory(kernel, step, device)
 
     @property
     def slot_names(self) -> list[str]:
         return list(self._slots)
+
+    def slots_of(self, name: str) -> list[tuple[cl.Kernel, int]]:
+        return [(kernel, index) for kernel, index, _ in self._slots.get(name, ())]
 
     def bind(self, values: Mapping[str, Any]) -> None:
         """Sets the named buffers, images and scalars; the others keep their last values."""
@@ -62,65 +91,75 @@ class Launcher:
             for kernel, index, number in slots.get(name, ()):
                 if number is None:
                     kernel.set_arg(index, value)
-                # pyopencl takes twice as long to set a number as to launch a kernel.
-                elif self._numbers.get((kernel, index)) != (data := number(value).tobytes()):
-                    kernel.set_arg(index, data)
-                    self._numbers[kernel, index] = data
+                else:
+                    _set_bytes(kernel, index, data := number(value).tobytes())
+                    self._numbers[id(kernel), index] = _set_bytes, kernel, index, data
 
-    def enqueue(
-        self,
-        queue: cl.CommandQueue,
-        wait_for: Sequence[cl.Event] | None = None,
-        *,
-        out_of_order: bool = False,
-        again: bool = False,
-    ) -> list[cl.Event]:
-        """One event a step; the last one completes the plan. `again` skips the `once` steps."""
-        events = []
-        for kernel, size, group in self._repeated if again else self._launches:
-            event = cl.enqueue_nd_range_kernel(queue, kernel, size, group, None, wait_for)
-            events.append(event)
-            wait_for = [event] if out_of_order else None
-        return events
+    def restore(self) -> None:
+        """Sets every argument but buffers and images as it last did."""
+        for set_argument, kernel, index, value in self._numbers.values():
+            set_argument(kernel, index, value)
+
+    def enqueue(self, queue: cl.CommandQueue, *, again: bool = False) -> list[cl.Event]:
+        """On an in-order queue, with one event a step. `again` skips the `once` steps."""
+        launches = self.repeated if again else self._launches
+        return [cl.enqueue_nd_range_kernel(queue, *launch) for launch in launches]
+
+    def _set_fixed(
+        self, set_argument: Any, kernel: cl.Kernel, step: Step, index: int, value: Any
+    ) -> None:
+        try:
+            set_argument(kernel, index, value)
+        except cl.Error as error:
+            raise LaunchError(
+                f"{step.entry} refuses argument {index} ({error}); give it the type that the "
+                "source has"
+            ) from error
+        self._numbers[id(kernel), index] = set_argument, kernel, index, value
 
 
 def allocate(context: cl.Context, owned: Scratch | Image) -> cl.Buffer | cl.Image:
     if isinstance(owned, Scratch):
         return cl.Buffer(context, cl.mem_flags.READ_WRITE, max(1, owned.bytes))
-    order = cl.channel_order.RGBA if owned.channels == 4 else cl.channel_order.R
-    layout = cl.ImageFormat(order, _CHANNEL_TYPES[owned.dtype])
+    layout = _format_of(context, owned)
     return cl.create_image(context, cl.mem_flags.READ_WRITE, layout, (owned.width, owned.height))
 
 
-def _checked_kernel(program: cl.Program, step: Step, device: cl.Device) -> cl.Kernel:
+def _format_of(context: cl.Context, image: Image) -> cl.ImageFormat:
+    """OpenCL 1.2 promises no format of one channel."""
+    order = cl.channel_order.RGBA if image.channels == 4 else cl.channel_order.R
+    layout = cl.ImageFormat(order, _CHANNEL_TYPES[image.dtype])
+    kind = cl.mem_object_type.IMAGE2D
+    if layout not in cl.get_supported_image_formats(context, cl.mem_flags.READ_WRITE, kind):
+        raise LaunchError(
+            f"the device has no images of {image.channels} x {image.dtype}, which {image.name} is"
+        )
+    return layout
+
+
+def _kernel(program: cl.Program, step: Step) -> cl.Kernel:
     try:
-        kernel = cl.Kernel(program, step.entry)
-        takes = kernel.num_args
+        return cl.Kernel(program, step.entry)
     except cl.Error as error:
         raise LaunchError(f"the source has no kernel named {step.entry}") from error
+
+
+def _check_launch(kernel: cl.Kernel, step: Step, device: cl.Device) -> None:
+    takes = kernel.num_args
     if takes != len(step.args):
         raise LaunchError(f"{step.entry} takes {takes} arguments, but is given {len(step.args)}")
-    items = int(np.prod(step.local_size or 1))
+    items = math.prod(step.local_size or ())
     limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
     # NVIDIA answers 256 for every kernel, and itself refuses a launch that does not fit.
     if items > limit and describe(device).implementation != "NVIDIA":
-        raise LaunchError(f"{step.entry} allows work-groups of {limit} items, not {items}")
-    return kernel
-
-
-def _set_fixed(kernel: cl.Kernel, step: Step, index: int, value: Any) -> None:
-    try:
-        kernel.set_arg(index, value)
-    except cl.Error as error:
-        raise LaunchError(
-            f"{step.entry} refuses argument {index} ({error}); give it the type that the source has"
-        ) from error
+        raise GroupLimitError(step.entry, limit, items)
 
 
 def _check_local_memory(kernel: cl.Kernel, step: Step, device: cl.Device) -> None:
     used = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
     # NVIDIA counts a few bytes of its own on top of a kernel that fills the memory exactly.
-    if used > device.local_mem_size + 16:
+    # It also reports less than the chip has, which a kernel for that very chip may use.
+    if used > device.local_mem_size + 16 and ptx_target(step.options) is None:
         raise LaunchError(
             f"{step.entry} needs {used} bytes of local memory; the device has "
             f"{device.local_mem_size}"

@@ -11,8 +11,7 @@ from typing import Any, Self
 
 from tuner.errors import InputError, NoDeviceError, TunerError
 from tuner.fleet import relay
-from tuner.fleet.link import Link, LostError
-from tuner.fleet.slots import Slot, slots_here
+from tuner.fleet.link import Link, LostError, Slot, slots_here
 
 _CONNECT_SECONDS = 5
 _SURVEY_SECONDS = 10

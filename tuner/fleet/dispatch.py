@@ -9,11 +9,10 @@ from typing import Any
 
 from tuner.errors import NoDeviceError
 from tuner.fleet.job import Call
-from tuner.fleet.link import Farm, Link, LostError
-from tuner.fleet.slots import Slot
+from tuner.fleet.link import Fleet, Link, LostError, Slot
 from tuner.fleet.task import Task
 from tuner.store.database import Database
-from tuner.tuning.job import Result
+from tuner.tuning.budget import Result
 
 _SECONDS_BETWEEN_SURVEYS = 3.0
 _PATIENCE_SECONDS = 60.0
@@ -23,7 +22,7 @@ _MOST_THREADS = 1024
 
 @dataclass
 class _Busy:
-    """With no task, its station is being stopped, and still holds the hardware."""
+    """With no task, its agent is being stopped, and still holds the hardware."""
 
     slot: Slot
     link: Link
@@ -31,10 +30,10 @@ class _Busy:
 
 
 class Dispatcher:
-    """Threads only wait for stations; the calling thread does all that touches the database."""
+    """Threads only wait for agents; the calling thread does all that touches the database."""
 
-    def __init__(self, farm: Farm, database: Database, note: Callable[[str], None]) -> None:
-        self._farm, self._database, self._note = farm, database, note
+    def __init__(self, fleet: Fleet, database: Database, note: Callable[[str], None]) -> None:
+        self._fleet, self._database, self._note = fleet, database, note
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "fleet")
         self._busy: dict[Future[Any], _Busy] = {}
         self._open: list[_Busy] = []
@@ -49,7 +48,7 @@ class Dispatcher:
         """Gives every task its outcome."""
         self._waiting = list(tasks)
         self._last_seen = {task.space.device.key: time.monotonic() for task in tasks}
-        self._take_stock(self._farm.slots())
+        self._take_stock(self._fleet.slots())
         try:
             while self._waiting or self._busy:
                 self._assign()
@@ -70,7 +69,7 @@ class Dispatcher:
         for slot in self._slots if self._waiting else ():
             is_free = not any(slot.disturbs(busy.slot) for busy in self._open)
             if is_free and (task := self._next_task(slot)):
-                self._open.append(busy := _Busy(slot, self._farm.connect(slot)))
+                self._open.append(busy := _Busy(slot, self._fleet.connect(slot)))
                 self._start(busy, task)
 
     def _next_task(self, slot: Slot) -> Task | None:
@@ -134,7 +133,7 @@ class Dispatcher:
     def _look_around(self) -> None:
         if self._survey is None:
             if self._waiting and time.monotonic() > self._surveyed + _SECONDS_BETWEEN_SURVEYS:
-                self._survey = self._threads.submit(self._farm.slots)
+                self._survey = self._threads.submit(self._fleet.slots)
         elif self._survey.done():
             slots, self._survey = self._survey.result(), None
             self._take_stock(slots)

@@ -1,25 +1,77 @@
-"""How the client reaches stations, and the way for those on this machine."""
+"""The devices that can take a job, and how the client reaches their agents on this machine."""
 
 import os
 import pickle
 import queue
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
-from tuner.fleet.slots import Slot, slots_here
+from tuner.devices.device import Device
+from tuner.devices.discovery import LocalDevice, raw_query, require_devices
 from tuner.locations import PACKAGE
+
+_PCI_BUS_INFO = 0x410F
 
 _POLL_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
 _LOG_BYTES = 2000
 
 
+@dataclass(frozen=True)
+class Slot:
+    """A device as one worker sees it. `bus` is its PCI address, where the driver tells."""
+
+    worker: str
+    machine: str
+    device: Device
+    twin: int = 0
+    bus: tuple[int, ...] = ()
+
+    @property
+    def description(self) -> Device:
+        return self.device
+
+    def disturbs(self, other: "Slot") -> bool:
+        """Where it is unsure whether two are one piece of hardware, they take turns."""
+        mine, theirs = self.device, other.device
+        if self.machine != other.machine:
+            return False
+        if mine.is_cpu or theirs.is_cpu:  # every device's builds and searches run on the CPU
+            return True
+        if self.bus and other.bus:
+            return self.bus == other.bus
+        if (self.worker, mine.implementation) == (other.worker, theirs.implementation):
+            return (mine.key, self.twin) == (theirs.key, other.twin)
+        return mine.vendor == theirs.vendor
+
+
+def slots_here(worker: str = "") -> list[Slot]:
+    machine = _machine()
+    return [Slot(worker, machine, d.description, d.twin, _bus(d)) for d in require_devices()]
+
+
+def _machine() -> str:
+    """Containers on one machine differ in their host names, but share its boot."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return socket.gethostname()
+
+
+def _bus(device: LocalDevice) -> tuple[int, ...]:
+    tells = device.description.has("cl_khr_pci_bus_info")
+    return raw_query(device.handle, _PCI_BUS_INFO, "I") if tells else ()
+
+
 class LostError(Exception):
-    """A station died, or cannot be reached."""
+    """An agent died, or cannot be reached."""
 
 
 class Link(Protocol):
@@ -27,10 +79,10 @@ class Link(Protocol):
         """Sends any message, and waits a moment for the next one. Raises LostError."""
 
     def close(self) -> None:
-        """Stops the station, whatever it is doing."""
+        """Stops the agent, whatever it is doing."""
 
 
-class Farm(Protocol):
+class Fleet(Protocol):
     def slots(self) -> list[Slot]:
         """Those that are there now."""
 
@@ -42,17 +94,17 @@ class ThisMachine:
         return slots_here()
 
     def connect(self, slot: Slot) -> Link:
-        return StationProcess()
+        return AgentProcess()
 
 
-class StationProcess:
+class AgentProcess:
     """A process and not a thread, so that it can be stopped in the middle of a candidate."""
 
     def __init__(self) -> None:
         paths = [*(path or "." for path in sys.path), str(PACKAGE.parent)]
         self._log = tempfile.TemporaryFile("a+b", 0)  # noqa: SIM115 - closed with the process
         self._process = subprocess.Popen(
-            (sys.executable, "-P", "-m", "tuner.fleet.station"),
+            (sys.executable, "-P", "-m", "tuner.fleet.agent"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

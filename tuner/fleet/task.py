@@ -1,4 +1,4 @@
-"""The client's side of one shape on one kind of device: it serves the station's journal."""
+"""The client's side of one shape on one kind of device: it serves the agent's trial_store."""
 
 import copy
 import time
@@ -9,12 +9,12 @@ from typing import Any
 from tuner.definition.registry import location_of
 from tuner.definition.space import Space
 from tuner.fleet.job import Call, Job, Recipe
-from tuner.fleet.slots import Slot
+from tuner.fleet.link import Slot
 from tuner.store.database import Database
 from tuner.store.records import Trial
-from tuner.tuning.job import Effort, Result, key_of
-from tuner.tuning.recheck import forget
-from tuner.tuning.warmth import borrowed_winners, related_trials
+from tuner.tuning.budget import Effort, Result, key_of
+from tuner.tuning.combined import CombinedSpace
+from tuner.tuning.warm_start import shared_start, warm_start
 
 _LEAST_BUDGET_SHARE = 0.25
 
@@ -35,32 +35,34 @@ class Task:
         self._spent = 0.0
 
     def __str__(self) -> str:
-        return f"{self.space.kernel.name} {self.space.shape} on {self.space.device.label}"
+        return str(self.space)
 
     def start(self, slot: Slot, database: Database) -> Job:
         space = self.space = copy.copy(self.space)
         space.device = slot.device  # identical devices can differ in their drivers
-        kernel, effort = space.kernel, self._effort
-        self._database, self._started = database, time.monotonic()
-        self._journal = database.journal(key_of(space), kernel.fields, location_of(kernel))
-        self._earlier = {(trial.driver, trial.plan_hash) for trial in self._journal.trials()}
+        shared = space if isinstance(space, CombinedSpace) else None
+        kernel, effort = (shared.largest if shared else space).kernel, self._effort
+        self._started = time.monotonic()
+        self._trial_store = database.trial_store(
+            key_of(space, bool(shared)), kernel.fields, location_of(kernel)
+        )
+        self._earlier = {(trial.driver, trial.plan_hash) for trial in self._trial_store.trials()}
         if effort.seconds:
             left = max(effort.seconds - self._spent, _LEAST_BUDGET_SHARE * effort.seconds)
             effort = replace(effort, seconds=left)
-        if not (effort.warm and effort.search):
-            return Job(self._recipe, slot, effort, (), ())
-        priors = related_trials(space, database.path)
-        return Job(self._recipe, slot, effort, priors, borrowed_winners(space, database.path))
+        path = database.path
+        start = shared_start(shared, effort, path) if shared else warm_start(space, effort, path)
+        return Job(self._recipe, slot, effort, *start)
 
     def answer(self, call: Call) -> Any:
-        journal = self._journal
+        trial_store = self._trial_store
         methods: dict[str, Any] = {
-            "trials": journal.trials,
-            "record": journal.record,
-            "save": journal.save,
-            "deaths": lambda plan: journal.deaths(plan) + self._deaths[plan],
+            "trials": trial_store.trials,
+            "record": trial_store.record,
+            "save": trial_store.save,
+            "deaths": lambda plan: trial_store.deaths(plan) + self._deaths[plan],
             "begin": self._begin,
-            "abandon": journal.abandon,
+            "abandon": trial_store.abandon,
             "finish": self._finish,
             "forget": self._forget,
         }
@@ -80,20 +82,20 @@ class Task:
 
     def interrupt(self) -> None:
         if self._running is not None:
-            self._journal.abandon(self._running)
+            self._trial_store.abandon(self._running)
 
     def _begin(self, plan_hash: str) -> None:
         self._running = plan_hash
         if not self._deaths[plan_hash]:  # else this client's marker is still there
-            self._journal.begin(plan_hash)
+            self._trial_store.begin(plan_hash)
 
     def _finish(self, trial: Trial) -> None:
-        self._journal.finish(trial)
+        self._trial_store.finish(trial)
         self._running, self.losses = None, 0
         del self._deaths[trial.plan_hash]
         if (trial.driver, trial.plan_hash) not in self._earlier:
             self.new_trials.add(trial.plan_hash)
 
     def _forget(self, statuses: tuple[str, ...]) -> None:
-        forget(self.space, self._database, statuses)
-        self._earlier = {(trial.driver, trial.plan_hash) for trial in self._journal.trials()}
+        self._trial_store.forget(statuses)
+        self._earlier = {(trial.driver, trial.plan_hash) for trial in self._trial_store.trials()}

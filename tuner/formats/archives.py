@@ -4,6 +4,8 @@ import gzip
 import io
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from tuner.errors import InputError
@@ -28,10 +30,16 @@ def is_packed(data: bytes) -> bool:
 def unpack(path: Path) -> list[tuple[str, bytes]]:
     """Each member's name and content; a file that is no zip goes by its own name."""
     data, name = read_bytes(path, MAX_BYTES), str(path)
+    if not data.startswith((_ZIP, _EMPTY_ZIP)):
+        return [(name, gunzipped(data, name, MAX_BYTES))]
+    with _unpacking(name):
+        return _unzip(data, name)
+
+
+@contextmanager
+def _unpacking(name: str) -> Iterator[None]:
     try:
-        if data.startswith((_ZIP, _EMPTY_ZIP)):
-            return _unzip(data, name)
-        return [(name, _gunzip(data, name, MAX_BYTES))]
+        yield
     except InputError:
         raise
     except _DAMAGE as error:
@@ -50,7 +58,7 @@ def _unzip(data: bytes, name: str) -> list[tuple[str, bytes]]:
             if entry.flag_bits & 1 or entry.compress_type > zipfile.ZIP_DEFLATED:
                 raise InputError(f"{name} is encrypted or not deflated; unpack it first")
             with archive.open(entry) as member:
-                content = _gunzip(member.read(entry.file_size + 1), name, room)
+                content = gunzipped(member.read(entry.file_size + 1), name, room, MAX_BYTES)
             room -= len(content)
             if room < 0:
                 raise _too_large(name)
@@ -58,14 +66,15 @@ def _unzip(data: bytes, name: str) -> list[tuple[str, bytes]]:
     return members
 
 
-def _gunzip(data: bytes, name: str, room: int) -> bytes:
+def gunzipped(data: bytes, name: str, room: int, limit: int = 0) -> bytes:
+    """`room` is what is left of `limit`, if that is shared with other files."""
     if not data.startswith(_GZIP):
         return data
     _check_count(data, _GZIP, name)
-    with gzip.open(io.BytesIO(data)) as file:
+    with _unpacking(name), gzip.open(io.BytesIO(data)) as file:
         content = file.read(room + 1)
     if len(content) > room:
-        raise _too_large(name)
+        raise _too_large(name, limit or room)
     return content
 
 
@@ -75,8 +84,8 @@ def _check_count(data: bytes, mark: bytes, name: str) -> None:
         raise InputError(f"{name} is over the limit of {MAX_MEMBERS:,} members; split it")
 
 
-def _too_large(name: str) -> InputError:
-    return InputError(f"{name} unpacks past the limit of {MAX_BYTES >> 20} MB; split it")
+def _too_large(name: str, limit: int = MAX_BYTES) -> InputError:
+    return InputError(f"{name} unpacks past the limit of {limit >> 20} MB; split it")
 
 
 def _is_wanted(relative: str) -> bool:

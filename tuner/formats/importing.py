@@ -1,25 +1,26 @@
 """Recognises a file of results by its content, and hands it to that format's reader."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.formats import json_import
+from tuner.files import decode_text
 from tuner.formats.archives import files_in, is_packed, unpack
-from tuner.formats.clblast_import import is_clblast, read_clblast
 from tuner.formats.foreign import MisfitError, Search, device_named
-from tuner.formats.json_export import FORMAT
-from tuner.formats.json_text import as_utf8, parse_json
-from tuner.formats.kernel_tuner_import import finished, is_cache, read_cache
-from tuner.formats.t4_import import is_t4, read_t4
+from tuner.formats.json_text import parse_json, too_deep
+from tuner.formats.kernel_tuner import finished, is_cache, read_cache
+from tuner.formats.records import reading
+from tuner.formats.records.writing import FORMAT
+from tuner.formats.t4 import is_t4, read_t4
+from tuner.plugins import IMPORTERS
 from tuner.store.records import Record
 
 _OWN = "tune export"
 _FOREIGN = {
-    "CLBlast": (is_clblast, read_clblast),
+    **IMPORTERS,
     "Kernel Tuner": (is_cache, read_cache),
     "T4": (is_t4, read_t4),
 }
@@ -32,7 +33,7 @@ class Imported:
 
     name: str
     format: str
-    records: Sequence[Record] = ()
+    records: Iterable[Record] = ()
     fields: Mapping[str, Sequence[Field]] = field(default_factory=dict)
     searches: Sequence[Search] = ()
 
@@ -71,6 +72,9 @@ def read_results(path: Path) -> list[Imported | Unread]:
 
 def _read_file(path: Path, given: str) -> Iterator[Imported | Unread]:
     try:
+        if document := reading.large_document(path):
+            yield Imported(str(path), _OWN, *reading.read_document(document, str(path)))
+            return
         members = unpack(path)
     except InputError as error:
         yield Unread(str(path), str(error))
@@ -78,6 +82,8 @@ def _read_file(path: Path, given: str) -> Iterator[Imported | Unread]:
     for name, data in members:
         try:
             yield _read(data, name)
+        except RecursionError:
+            yield Unread(name, str(too_deep(name)))
         except InputError as error:
             yield Unread(name, str(error), isinstance(error, _NoFormatError) and name != given)
 
@@ -87,11 +93,12 @@ def _read(data: bytes, name: str) -> Imported:
         raise InputError(f"{name} is a database; use tune merge for it")
     if is_packed(data):
         raise InputError(f"{name} is an archive in an archive; unpack the outer one first")
-    data = finished(as_utf8(data))
-    is_ours = f'"{FORMAT}"'.encode() in data
-    document = parse_json(data, name, allow_nan=not is_ours)  # others write it for a failure
-    if json_import.is_export(document):
-        return Imported(name, _OWN, *json_import.read_document(document, name))
+    text = finished(decode_text(data))
+    # Others write NaN for a failure, and Kernel Tuner appends its entries as text.
+    is_ours, is_log = f'"{FORMAT}"' in text, '"tune_params_keys"' in text
+    document = parse_json(text, name, allow_nan=not is_ours, repeats=is_log)
+    if reading.is_export(document):
+        return Imported(name, _OWN, *reading.read_document(document, name))
     for format_name, (recognises, read) in _FOREIGN.items():
         if isinstance(document, dict) and recognises(document):
             try:

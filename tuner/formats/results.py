@@ -1,10 +1,17 @@
 """The result object that tuning and `show` print."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tuner.devices.device import Device
-from tuner.store.records import STATUSES, Record
+from tuner.formats.foreign import best_trial
+from tuner.store.records import STATUSES, Key, Record, Trial
+
+_NOT_KNOWN = (
+    *("driver", "time_ci_ms", "default_time_ms", "gflops", "gb_per_s"),
+    *("timing_method", "error", "created_at"),
+)
 
 
 def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[str, Any]:
@@ -24,6 +31,7 @@ def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[
         "gb_per_s": _billions_a_second(record.bytes, record.time_ms),
         "timing_method": record.timing_method,
         "error": record.error,
+        **({"metrics": dict(record.metrics)} if record.metrics else {}),
         "reference": record.reference,
         "stale": stale,
         "trials": counts_json(trials),
@@ -47,3 +55,25 @@ def counts_json(trials: Mapping[str, int]) -> dict[str, int]:
 
 def _billions_a_second(count: int, time_ms: float) -> float | None:
     return count / time_ms / 1e6 if count > 0 and time_ms > 0 else None
+
+
+def imported_json(key: Key, trials: Sequence[Trial]) -> dict[str, Any] | None:
+    """None where no trial has a time."""
+    best = best_trial(trials)
+    if best is None:
+        return None
+    return {
+        "kernel": key.kernel,
+        **device_json(key.device),
+        "precision": key.precision,
+        "shape": dict(key.shape),
+        "variant": key.variant,
+        "imported": True,
+        "verified": False,
+        "params": dict(best.params),
+        "time_ms": best.time_ms,
+        **dict.fromkeys(_NOT_KNOWN),
+        "reference": "none",
+        "stale": False,
+        "trials": counts_json(Counter(trial.status for trial in trials)),
+    }

@@ -1,5 +1,6 @@
 """What the tuning loop needs from whatever measures: a device, a recording, a library."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -23,15 +24,28 @@ class CandidateError(Exception):
     def summary(self) -> str:
         return " ".join(self.message.split())[:300]
 
+    @property
+    def group_limit(self) -> int | None:
+        """How many items a built kernel allows, where that is what failed. Both workers say so."""
+        found = re.search(r"allows work-groups of (\d+) items", self.message)
+        return int(found[1]) if found else None
+
 
 class Bench(Protocol):
-    """One problem, loaded. Both methods raise CandidateError."""
+    """One problem, loaded. Its methods raise CandidateError."""
+
+    @property
+    def stalled_share(self) -> float:
+        """Of its samples, those in which another program clearly took the device away."""
 
     def check(self, plan: Plan) -> float:
         """Runs the plan on fresh data, and returns the error of a result that passes."""
 
     def time(self, schedule: Schedule) -> list[float]:
         """Milliseconds a run, for each entry. Every plan must have passed `check`."""
+
+    def check_guards(self) -> None:
+        """That no timed run since the last `check` wrote out of bounds."""
 
     def close(self) -> None: ...
 
@@ -42,7 +56,7 @@ class Backend(Protocol):
     @property
     def timing_method(self) -> str: ...
 
-    def vacancies(self) -> int:
+    def capacity(self) -> int:
         """How many more plans it is worth submitting now."""
 
     def submit(self, plan: Plan) -> None:
@@ -67,3 +81,11 @@ class Backend(Protocol):
 def distinct_builds(plans: Iterable[Plan]) -> list[Plan]:
     """Plans with the same programs are one build, or all builders but one would wait for it."""
     return list({tuple(plan.programs): plan for plan in plans}.values())
+
+
+def build_all(backend: Backend, plans: Iterable[Plan]) -> None:
+    """Side by side, with nothing else submitted. A build that fails does so again in `check`."""
+    for plan in plans:
+        backend.submit(plan)
+    while backend.next_built(None):
+        pass

@@ -13,7 +13,7 @@ Program = tuple[str, tuple[str, ...]]
 Binaries = dict[Program, bytes]
 # Compilers leak; a builder is replaced before that adds up.
 _BUILDS_PER_PROCESS = 200
-_SHARED_BINARIES = 64
+_SHARED_BINARIES = 128
 
 
 class _Builder:

@@ -1,10 +1,14 @@
-"""Decides whether a device's event clock can be trusted, and what a launch costs."""
+"""Whether a device's event clock can be trusted, what a launch costs, and when it throttles."""
 
-from collections.abc import Callable, Sequence
+import statistics
+import time
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from tuner.definition.plan import Constant, Plan, Scratch, Step
-from tuner.definition.sources import load_source
+from tuner.definition.sources import defines, load_source
+from tuner.devices.device import Device
 from tuner.measure.backend import Schedule
 
 Reading = tuple[float, float]
@@ -13,6 +17,10 @@ _SMALLEST_MS = 1e-6
 _LONG_PROBE = 1_000_000
 _SHORT_PROBE_MS = 0.25
 _GAP_RUNS, _GAP_READINGS, _GAP_ATTEMPTS = 32, 6, 8
+_EVICTED_BYTES = 256 << 20
+
+_THROTTLED = 1.25
+_MOST_PAUSES = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,16 @@ class Clock:
 def probe(iterations: int) -> Plan:
     args = (Scratch("sink", 4), Constant("int32", [iterations]))
     return Plan([Step(load_source("clock_probe.cl"), "spin", args, (1,), (1,))])
+
+
+@cache
+def eviction(device: Device) -> Plan:
+    """OpenCL does not report the size of the last cache, so it reads more than any has."""
+    run, step = (1024, 1) if device.is_cpu else (8, 32)
+    most = min(_EVICTED_BYTES, device.max_alloc_bytes // 2, device.global_mem_bytes // 8)
+    items = most // (16 * run * 256) * 256
+    options, lines = defines({"RUN": run, "STEP": step}), Scratch("evicting", 16 * run * items)
+    return Plan([Step(load_source("evict.cl"), "evict", (lines,), (items,), None, options)])
 
 
 def calibrate(read: Callable[[Schedule], Sequence[Reading]]) -> Clock:
@@ -52,3 +70,31 @@ def _launch_gap(read: Callable[[Schedule], Sequence[Reading]], plan: Plan) -> fl
         if second - least <= max(0.001, 0.1 * least):
             break
     return max(0.0, least)
+
+
+class ThrottleMonitor:
+    def __init__(self, pause_seconds: float) -> None:
+        self._pause_seconds = pause_seconds
+        self._usual_ms: dict[Hashable, float] = {}
+
+    def read(self, work: Sequence[Hashable], read: Callable[[], list[Reading]]) -> list[Reading]:
+        """`work` names what each reading times. Slow readings are taken again after a pause."""
+        readings = read()
+        for _ in range(_MOST_PAUSES):
+            now = _fastest(work, readings)
+            ratios = [ms / self._usual_ms[key] for key, ms in now.items() if key in self._usual_ms]
+            if not ratios or statistics.median(ratios) < _THROTTLED:
+                self._usual_ms = now | self._usual_ms
+                return readings
+            time.sleep(self._pause_seconds)
+            readings = read()
+        self._usual_ms = _fastest(work, readings)  # pauses do not help, so this is the new normal
+        return readings
+
+
+def _fastest(work: Sequence[Hashable], readings: Sequence[Reading]) -> dict[Hashable, float]:
+    fastest: dict[Hashable, float] = {}
+    for key, (event, wall) in zip(work, readings, strict=True):
+        if (ms := event or wall) > 0:
+            fastest[key] = min(ms, fastest.get(key, ms))
+    return fastest

@@ -1,261 +1,171 @@
-"""The back end for a real device: a pool of build processes that feeds one timing process."""
+"""The back end for a real device, and one problem loaded in its timing worker."""
 
 import itertools
-import os
-import time
-from collections.abc import Sequence
-from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
-from typing import Self
+import math
+from typing import Any
 
-import psutil
+import numpy as np
+from numpy.typing import NDArray
 
-from tuner.definition.plan import Plan, Step
+from tuner.definition.plan import Plan, Scratch
 from tuner.definition.problem import Problem
-from tuner.definition.sources import load_source
-from tuner.devices.device import Device
-from tuner.errors import NoDeviceError
+from tuner.definition.signature import buffers_read, buffers_writable
+from tuner.devices.discovery import local_devices
+from tuner.errors import InputError, NoDeviceError, TunerError, all_errors
 from tuner.measure.backend import CandidateError, Schedule
-from tuner.measure.bench import WorkerBench
-from tuner.measure.builders import Binaries, BuildPool
-from tuner.measure.clock import Clock, Reading, calibrate, probe
-from tuner.measure.cooling import Thermostat
-from tuner.measure.process import PYTHON_WORKER, Connection, WorkerProcess
-from tuner.measure.protocol import VERSION, Blob, Frame, Header
+from tuner.measure.clock import Reading, eviction, probe
+from tuner.measure.energy import Sensor
+from tuner.measure.protocol import Frame, Header
+from tuner.measure.sensors import sensor_of
+from tuner.measure.verdict import Expectation, check_guards, poisoned
+from tuner.measure.workers import Workers
 
-START_LIMIT = 60.0
-_BUILDER_BYTES = 1 << 30
-_MOST_BUILDERS = 16
+# A sample is stalled if it lasts this much longer than its events explain, by both measures.
+_STALL_MS, _STALL_FACTOR = 0.5, 1.5
+_COLD_RUNS, _COLD_RUNS_ON_CPU = 4, 1  # in a sample: emptying the caches takes longer than a run
 
-
-@dataclass(frozen=True)
-class Limits:
-    """Seconds for one run of a candidate, and for one build."""
-
-    run: float = 30.0
-    build: float = 60.0
-    launch_ms: float | None = None
-    """The longest launch that a candidate may have."""
-    cooldown: float | None = None
-    """Seconds to pause when the device throttles."""
-
-    @classmethod
-    def from_timeout(cls, run: float, build: float | None = None) -> "Limits":
-        return cls(run, max(10.0, 2 * run) if build is None else build)
+_bench_ids = itertools.count()
 
 
-class OpenCLBackend:
-    def __init__(
-        self,
-        device: Device,
-        twin: int = 0,
-        limits: Limits | None = None,
-        command: Sequence[str] = PYTHON_WORKER,
-        builders: int | None = None,
-    ) -> None:
-        self.device, self.limits = device, limits or Limits()
-        self._twin, self._command = twin, command
-        builders = builders or _builders(device)
-        self._pool = BuildPool(self._spawn, self._greet, builders, self.limits.build)
-        self._thermostat = Thermostat(self.limits.cooldown) if self.limits.cooldown else None
-        self._submitted: dict[Future[Binaries], Plan] = {}
-        self._binaries: dict[str, Binaries] = {}
-        self._comparers: Future[Binaries] | None = None
-        self._clock: Clock | None = None
-        self._bench_ids = itertools.count()
-        self._worker: Connection | None = None
-        self._ready = False
-        self._loaded_plans: set[str] = set()
-        self._loaded_problems: set[int] = set()
+class OpenCLBackend(Workers):
+    def open(self, problem: Problem, default: Plan) -> "WorkerBench":
+        self.begin()
+        return WorkerBench(self, next(_bench_ids), problem, default)
 
-    def __enter__(self) -> Self:
-        return self
+    def sensor(self) -> Sensor:
+        for each in local_devices():
+            if (each.description.key, each.twin) == (self.device.key, self._twin):
+                return sensor_of(each)
+        raise InputError(f"{self.device.label} is not a device of this machine; tune for time")
 
-    def __exit__(self, *exception: object) -> None:
-        self.restart()
-        self._pool.close()
+
+class WorkerBench:
+    def __init__(self, backend: Workers, number: int, problem: Problem, default: Plan):
+        self._backend, self._number = backend, number
+        self._expectation = Expectation(problem)
+        self._watched = [name for name, array in problem.arrays.items() if array.role != "output"]
+        # By any plan so far, since one may change an array that its rival reads.
+        self._changed: set[str] = set()
+        self._read: set[str] = set()
+        self._worker_restores = True
+        self._stalls: list[bool] = []
+        if problem.expected is None:
+            self._expectation = Expectation(
+                problem.expecting(self._outputs_of(problem.reference_plan or default))
+            )
+            self.close()
 
     @property
-    def timing_method(self) -> str:
-        return self.clock().method
+    def stalled_share(self) -> float:
+        return sum(self._stalls) / max(1, len(self._stalls))
 
-    def vacancies(self) -> int:
-        if self.device.is_cpu:  # builds and timings take turns, so work comes in batches
-            return 0 if self._submitted else 2 * self._pool.size
-        return self._pool.size + 2 - len(self._submitted)
+    def check(self, plan: Plan) -> float:
+        reply, outputs = self._run(plan, read_all=self._expectation.problem.compare is not None)
+        error = self._expectation.judge(reply, outputs)
+        self._worker_restores = "changed" in reply
+        if self._worker_restores:
+            self._changed.update(reply["changed"])
+        else:  # it cannot tell, so the declarations must
+            self._changed.update(self._expectation.problem.outputs, buffers_writable(plan))
+        self._read |= buffers_read(plan).intersection(self._watched)
+        return error
 
-    def submit(self, plan: Plan) -> None:
-        self._begin()
-        self._submitted[self._start_build(plan)] = plan
-
-    def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
-        seconds = None if deadline is None else max(0.0, deadline - time.monotonic())
-        until = ALL_COMPLETED if self.device.is_cpu else FIRST_COMPLETED
-        done, building = wait(self._submitted, seconds, until)
-        if building and self.device.is_cpu:
-            self._submitted = {f: plan for f, plan in self._submitted.items() if f in done}
-            self._pool.abort()
-        if not done:
-            return None
-        future = next(future for future in self._submitted if future in done)
-        plan = self._submitted.pop(future)
-        try:
-            self._binaries[plan.hash] = future.result()
-        except CandidateError as failure:
-            return plan, failure
-        return plan, None
-
-    def withdraw(self) -> None:
-        for future in self._submitted:
-            future.cancel()
-        if self._submitted and self.device.is_cpu:
-            self._pool.abort()
-        self._submitted.clear()
-
-    def keep_only(self, plans: Sequence[Plan]) -> None:
-        kept = {plan.hash for plan in plans}
-        self._binaries = {key: value for key, value in self._binaries.items() if key in kept}
-        self.drop(plans=self._loaded_plans - kept)
-
-    def open(self, problem: Problem, default: Plan) -> WorkerBench:
-        self._begin()
-        return WorkerBench(self, next(self._bench_ids), problem, default)
-
-    def restart(self) -> None:
-        if self._worker is not None:
-            self._worker.close()
-        self._worker, self._ready = None, False
-        self._loaded_plans, self._loaded_problems = set(), set()
-
-    def clock(self) -> Clock:
-        if self._clock is None:
-            try:
-                self._clock = calibrate(lambda schedule: self.read(None, schedule))
-            except CandidateError as failure:
-                raise self._unusable(failure) from failure
-        return self._clock
-
-    def load_problem(self, bench: int, request: Header, blobs: Sequence[Blob]) -> None:
-        self._connect()
-        if bench not in self._loaded_problems:
-            self._housekeeping(request | {"problem": bench}, blobs)
-            self._loaded_problems.add(bench)
-
-    def drop(self, plans: set[str] | None = None, problems: set[int] | None = None) -> None:
-        plans, problems = plans or set(), (problems or set()) & self._loaded_problems
-        if self._worker is not None and (plans or problems):
-            self._loaded_plans -= plans
-            self._loaded_problems -= problems
-            request = {"op": "drop", "plans": list(plans), "problems": list(problems)}
-            try:
-                self._worker.request(request, limit=self.limits.run, doing="clean-up")
-            except CandidateError:
-                self.restart()  # no result depends on it
-
-    def run(self, request: Header, plans: Sequence[Plan], runs: int = 1) -> Frame:
-        """Sends a request that runs `plans`, loading them first."""
-        worker = self._connect()
-        for plan in plans:
-            self._load(worker, plan)
-        if self.device.is_cpu:
-            self._pool.wait_until_idle()
-        reply = worker.request(request, limit=self.limits.run * runs, doing="the run")
-        # Oclgrind only prints what it finds. Reading also keeps a chatty kernel's log short.
-        if (output := worker.new_output()) and self.device.implementation == "Oclgrind":
-            raise CandidateError("wrong", output)
-        return reply
-
-    def read(self, bench: int | None, schedule: Schedule) -> list[Reading]:
-        if self._thermostat is None:
-            return self._read(bench, schedule)
-        work = [(bench, plan.hash, runs) for plan, runs in schedule]
-        return self._thermostat.read(work, lambda: self._read(bench, schedule))
-
-    def _read(self, bench: int | None, schedule: Schedule) -> list[Reading]:
-        entries = [(plan.hash, runs) for plan, runs in schedule]
-        request = {"op": "time", "problem": bench, "schedule": entries}
-        # Each entry but one that is a single run lasts milliseconds.
-        long_runs = max(1, sum(runs == 1 for _, runs in schedule))
-        reply, _ = self.run(request, [plan for plan, _ in schedule], long_runs)
-        return [(event, wall) for event, wall in reply["readings"]]
-
-    def _begin(self) -> None:
-        """Starts the timing worker and the tuner's own programs, beside the first builds."""
-        if self._comparers is None:
-            self._worker = self._spawn()
-            self._comparers = self._pool.submit(_comparers())
-            self._pool.submit(probe(0))
-
-    def _start_build(self, plan: Plan) -> Future[Binaries]:
-        settled: Future[Binaries] = Future()
-        if obstacle := plan.obstacle(self.device):
-            settled.set_exception(CandidateError("launch_error", f"not launched: {obstacle}"))
-        elif plan.hash in self._binaries:
-            settled.set_result(self._binaries[plan.hash])
+    def time(self, schedule: Schedule) -> list[float]:
+        clock, restored = self._backend.clock(), sorted(self._changed & self._read)
+        self._load()
+        if self._expectation.problem.cold:
+            most = _COLD_RUNS_ON_CPU if self._backend.device.is_cpu else _COLD_RUNS
+            schedule = [(plan, min(runs, most)) for plan, runs in schedule]
+            before = eviction(self._backend.device)
+            readings = self._backend.read(self._number, schedule, restored, before)
+        elif restored and not self._worker_restores:
+            readings = [self._read_after_check(plan) for plan, _ in schedule]
         else:
-            return self._pool.submit(plan)
-        return settled
+            readings = self._backend.read(self._number, schedule, restored)
+        times = []
+        for reading, (plan, runs) in zip(readings, schedule, strict=True):
+            times.append(clock.milliseconds(reading, len(plan.steps) - len(plan.preparation.steps)))
+            if self._backend.device.is_cpu:  # a GPU's events are right however late the host is
+                explained = _STALL_FACTOR * (times[-1] + clock.launch_gap_ms)
+                self._stalls.append((reading[1] - explained) * runs > _STALL_MS)
+        return times
 
-    def _load(self, worker: Connection, plan: Plan) -> None:
-        if plan.hash not in self._loaded_plans:
-            binaries = self._binaries[plan.hash] = self._start_build(plan).result()
-            request = {"op": "load_plan", "id": plan.hash, "plan": plan.to_json()}
-            # Plans with one hash may differ in comments, so the binaries go by position.
-            blobs = list(binaries.values())
-            request["sources"] = plan.sources
-            worker.request(request, blobs, limit=self.limits.build, doing="loading the build")
-            self._loaded_plans.add(plan.hash)
+    def check_guards(self) -> None:
+        self._load()
+        request = {"op": "time", "problem": self._number, "schedule": [], "restore": []}
+        check_guards(self._backend.run(request | {"guards": True}, [])[0])
 
-    def _connect(self) -> Connection:
-        self._begin()
-        if self._worker is None or not self._worker.alive:
-            self.restart()
-            self._worker = self._spawn()
-        if not self._ready:
-            self._greet(self._worker)
-            assert self._comparers is not None
-            if self._comparers.cancelled() or self._comparers.exception():
-                self._comparers = self._pool.submit(_comparers())
-            try:
-                binaries = self._comparers.result()
-            except CandidateError as failure:
-                raise self._unusable(failure) from failure
-            self._housekeeping({"op": "load_comparers"}, list(binaries.values()))
-            self._ready = True
-        return self._worker
+    def close(self) -> None:
+        self._backend.drop(problems={self._number})
 
-    def _housekeeping(self, request: Header, blobs: Sequence[Blob]) -> None:
-        assert self._worker is not None
-        limit = START_LIMIT + sum(map(len, blobs)) / 1e7
+    def _load(self) -> None:
+        expectation, device = self._expectation, self._backend.device
         try:
-            self._worker.request(request, blobs, limit=limit, doing="loading the data")
-        except CandidateError as failure:
-            raise self._unusable(failure) from failure
+            self._backend.load_problem(self._number, expectation.request, expectation.blobs)
+        except NoDeviceError as error:
+            # Not refused in advance, as some drivers allocate more than they promise.
+            if expectation.largest_buffer <= device.max_alloc_bytes:
+                raise
+            raise InputError(
+                f"checking this shape takes a buffer of {expectation.largest_buffer:,} bytes, and "
+                f"{device.label} allows {device.max_alloc_bytes:,}; use a smaller shape"
+            ) from error
 
-    def _spawn(self) -> Connection:
-        return WorkerProcess(self._command)
+    def _read_after_check(self, plan: Plan) -> Reading:
+        """An older worker restores arrays only for a check, so it checks an empty plan first."""
+        self._request_check(probe(0), [])
+        return self._backend.read(self._number, [(plan, 1)])[0]
 
-    def _greet(self, worker: Connection) -> None:
-        request = {"op": "hello", "version": VERSION, "device": self.device.key, "twin": self._twin}
+    def _request_check(self, plan: Plan, read: list[str]) -> Frame:
+        self._load()
+        request = {"op": "check", "problem": self._number, "plan": plan.hash, "read": read}
+        return self._backend.run(request | {"watch": self._watched}, [plan])
+
+    def _check_launch_limit(self, plan: Plan, reply: Header, most_ms: float) -> None:
+        longest = reply["longest_ms"]
+        if not longest or self._backend.clock().method == "wall":
+            longest = reply.get("longest_wall_ms", math.inf)
+            if longest > most_ms:  # some drivers compile during a first launch
+                again = self._request_check(plan, [])[0]
+                longest = again.get("longest_wall_ms") or self._read_after_check(plan)[1]
+        if longest > most_ms:
+            message = f"a launch took {longest:.4g} ms, over the limit of {most_ms:g} ms"
+            message += " (--max-launch-ms)"
+            raise CandidateError("timeout", message)
+
+    def _run(self, plan: Plan, *, read_all: bool) -> tuple[Header, dict[str, NDArray[Any]]]:
+        """With `read_all`, fetches every output, and the plan's scratch buffers as bytes."""
+        problem = self._expectation.problem
+        scratch = [name for name, owned in plan.owned.items() if isinstance(owned, Scratch)]
+        names = [*problem.outputs, *scratch] if read_all else self._expectation.structures
+        reply, blobs = self._request_check(plan, names)
+        if most_ms := self._backend.limits.launch_ms:
+            self._check_launch_limit(plan, reply, most_ms)
+        outputs: dict[str, NDArray[Any]] = {}
+        for name, blob in zip(names, blobs, strict=True):
+            outputs[name] = np.frombuffer(blob, np.uint8)
+            if array := problem.arrays.get(name):
+                outputs[name] = outputs[name].view(array.dtype).reshape(array.shape)
+        return reply, outputs
+
+    def _outputs_of(self, default: Plan) -> dict[str, NDArray[Any]]:
+        problem = self._expectation.problem
         try:
-            worker.request(request, limit=START_LIMIT, doing="start-up")
+            reply, outputs = self._run(default, read_all=True)
+            self._expectation.judge(reply, outputs)
         except CandidateError as failure:
-            raise self._unusable(failure) from failure
-
-    def _unusable(self, failure: CandidateError) -> NoDeviceError:
-        return NoDeviceError(
-            f"cannot use {self.device.label}: {failure.summary}; check its driver and free memory, "
-            "or choose another device"
-        )
-
-
-def _comparers() -> Plan:
-    return Plan([Step(load_source("compare.cl"), "compare_bytes", (), (1,))])
-
-
-def _builders(device: Device) -> int:
-    """As many as cores and memory allow; beside a GPU, two cores are left to drive it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    wanted = (cores or 1) - (0 if device.is_cpu or (cores or 1) <= 4 else 2)
-    room = min(psutil.virtual_memory().available, device.global_mem_bytes // 2) // _BUILDER_BYTES
-    return max(1, min(wanted, room, _MOST_BUILDERS))
+            which = (
+                default.steps[0].entry if problem.reference_plan else "the default configuration"
+            )
+            raise TunerError(
+                f"{which} is the reference, but it failed ({failure.status}: "
+                f"{all_errors(failure.message)}); mend it, or give a reference"
+            ) from failure
+        if problem.compare is not None:
+            return outputs
+        return {
+            name: outputs[name]
+            if name in problem.values
+            else np.ma.masked_array(outputs[name], poisoned(outputs[name]))
+            for name in problem.outputs
+        }

@@ -17,6 +17,18 @@ from tuner.measure.protocol import Blob, Frame, Header, ProtocolError, read_fram
 # A fresh interpreter: forking after OpenCL has started hangs, and multiprocessing's spawn would
 # run the user's script again.
 PYTHON_WORKER = (sys.executable, "-P", "-m", "tuner.measure.worker")
+BUILD_OPTION_VARIABLES = (
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+    "CLBLAST_BUILD_OPTIONS",
+    "CLOVER_EXTRA_BUILD_OPTIONS",
+    "CLOVER_EXTRA_COMPILE_OPTIONS",
+    "OCLGRIND_BUILD_OPTIONS",
+    "POCL_EXTRA_BUILD_FLAGS",
+    "PYOPENCL_BUILD_OPTIONS",
+)
+"""With these, drivers and libraries compile something other than what a plan says."""
+
 _LOG_BYTES = 2000
 
 
@@ -34,7 +46,7 @@ class Connection(Protocol):
         self, header: Header, blobs: Sequence[Blob] = (), *, limit: float, doing: str
     ) -> Frame: ...
 
-    def new_output(self) -> str: ...
+    def new_output(self, limit: int) -> str: ...
 
     def kill(self) -> None: ...
 
@@ -44,7 +56,7 @@ class Connection(Protocol):
 class WorkerProcess:
     def __init__(self, command: Sequence[str]) -> None:
         paths = [*(path or "." for path in sys.path), str(PACKAGE.parent)]
-        environment = os.environ | {
+        environment = {n: v for n, v in os.environ.items() if n not in BUILD_OPTION_VARIABLES} | {
             "PYTHONPATH": os.pathsep.join(paths),
             "PYOPENCL_NO_CACHE": "1",
             "OPENBLAS_NUM_THREADS": "1",
@@ -89,7 +101,7 @@ class WorkerProcess:
         except (OSError, ValueError, EOFError, ProtocolError) as error:
             if self._timed_out:
                 raise SilenceError("timeout", overdue) from None
-            raise SilenceError("crash", self._obituary(doing, self._cause(error))) from None
+            raise SilenceError("crash", self._death_report(doing, self._cause(error))) from None
         except BaseException:
             self.kill()  # its reply would be taken for that of the next request
             raise
@@ -98,14 +110,14 @@ class WorkerProcess:
         if "failure" in reply:
             status, message = reply["failure"], str(reply.get("message"))
             if status == "crash":
-                message = self._obituary(doing, message)
+                message = self._death_report(doing, message)
             raise CandidateError(status, overdue if status == "timeout" else message)
         return reply, attached
 
-    def new_output(self) -> str:
+    def new_output(self, limit: int) -> str:
         """The start of what the worker and its driver have printed since the last call."""
         self._log.seek(0)
-        output = self._log.read(_LOG_BYTES)
+        output = self._log.read(limit)
         self._log.seek(0)
         self._log.truncate()
         return output.decode(errors="replace").strip()
@@ -145,5 +157,5 @@ class WorkerProcess:
             self.kill()
         return ", ".join(causes) or "it closed its output"
 
-    def _obituary(self, doing: str, cause: str) -> str:
-        return f"the worker died during {doing} ({cause})\n{self.new_output()}".strip()
+    def _death_report(self, doing: str, cause: str) -> str:
+        return f"the worker died during {doing} ({cause})\n{self.new_output(_LOG_BYTES)}".strip()

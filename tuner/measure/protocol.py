@@ -5,6 +5,9 @@ the binary blobs whose lengths the header lists under "blobs". A request may car
 seconds, at which the worker replies that it has timed out, and exits.
 
 Every version must answer the request {"op": "version"}. cpp/worker is the other implementation.
+Workers that users have already built ignore members that came later, and their replies lack them:
+"echo" in version, "source" in load_comparers, "watch" in check, and "restore", "guards" and
+"before" in time.
 """
 
 import json

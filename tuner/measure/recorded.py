@@ -2,9 +2,11 @@
 
 import json
 import math
+import random
 import statistics
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan, Step
@@ -51,21 +53,26 @@ def recorded_plan(params: Mapping[str, Value]) -> Plan:
 
 
 class RecordedBackend:
-    """Takes one candidate at a time, so each is chosen with every earlier result known.
+    """It is its own bench.
 
-    It is its own bench.
+    `builds` candidates are in flight at once, so each is chosen before the last ones are known.
+    Each reading is off by a random share of about `noise`.
     """
 
     device = RECORDED_DEVICE
     timing_method = "recorded"
+    stalled_share = 0.0
 
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+    def __init__(
+        self, recording: Recording, noise: float = 0.0, builds: int = 1, seed: int = 0
+    ) -> None:
+        self._recording, self._builds = recording, builds
+        self._disturbance = partial(random.Random(seed).lognormvariate, 0, noise)
         self._submitted: deque[Plan] = deque()
         self._times: dict[str, float] = {}
 
-    def vacancies(self) -> int:
-        return 0 if self._submitted else 1
+    def capacity(self) -> int:
+        return self._builds - len(self._submitted)
 
     def submit(self, plan: Plan) -> None:
         self._submitted.append(plan)
@@ -96,7 +103,10 @@ class RecordedBackend:
         return 0.0
 
     def time(self, schedule: Schedule) -> list[float]:
-        return [self._times[plan.hash] for plan, _ in schedule]
+        return [self._times[plan.hash] * self._disturbance() for plan, _ in schedule]
+
+    def check_guards(self) -> None:
+        """A recording has no memory to overrun."""
 
     def close(self) -> None:
         self._times.clear()

@@ -1,7 +1,9 @@
 """What a worker is told about a problem, and how its report becomes a verdict."""
 
 import math
+import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,21 +11,123 @@ from numpy.typing import NDArray
 
 from tuner.definition.kernel import as_error
 from tuner.definition.problem import Problem
+from tuner.definition.shape import is_floating
+from tuner.definition.structures import expected_fields, fields_of
 from tuner.measure.backend import CandidateError
 from tuner.measure.protocol import GUARD_BYTES, Blob, Header
+from tuner.measure.scales import MAX_SCALES, input_size, scales_of
 
 # One element may be this many times further off than the limit on the whole output.
 ELEMENT_SLACK = 10
 _FLOAT_POISON, _INTEGER_POISON = 0xFF, 0xA5
 
+Data = NDArray[Any]
+
+
+class _Floats:
+    """A reference in the form that compare.cl reads; `compare` is that kernel, on the host."""
+
+    def __init__(
+        self, expected: Data, before: Data | None, dtype: np.dtype[Any], owner: "Expectation"
+    ) -> None:
+        is_bfloat = dtype.name == "bfloat16"  # which has float32's range
+        part, wide = (
+            dtype if is_bfloat else np.finfo(dtype).dtype,
+            np.promote_types(dtype, np.float32),
+        )
+        self.part, self.limit, self.note = part, owner.problem.limit_of(dtype), ""
+        count = expected.size * (dtype.itemsize // part.itemsize)
+        self.stored = np.empty(count + 3 * MAX_SCALES + 1, np.finfo(wide).dtype)
+        self._values, self._table, _ = np.split(self.stored, [count, -1])
+        self.stored[-1] = is_bfloat
+        with np.errstate(over="ignore", invalid="ignore"):
+            data = np.ma.filled(expected, 0)
+            # An exact result is the reference rounded to the output's type.
+            self._values.view(wide)[:] = data if self.limit else data.astype(dtype)
+            if part.itemsize == 2:
+                self._values[np.isinf(self._values.astype(part))] *= np.inf
+        self.nans = np.isnan(self._values)
+        self._values[self.nans] = np.nan
+        if np.ma.is_masked(expected):
+            self._values.view(np.uint8).reshape(expected.size, -1)[np.ma.getmask(expected)] = (
+                _FLOAT_POISON
+            )
+        self.count = max(1, np.count_nonzero(np.isfinite(self._values)))
+
+        self._before = None if before is None else np.ascontiguousarray(before).view(part)
+        scales = scales_of(self._values, self._before, owner.input_size)
+        floor = max(
+            owner.problem.tolerance.typical, float(np.finfo(wide if is_bfloat else part).tiny)
+        )
+        rows = [(low, high, max(size, floor)) for low, high, size in scales]
+        rows += rows[:1] * (MAX_SCALES - len(rows))
+        self._table[:] = np.minimum(np.ravel(rows), np.finfo(wide).max)
+        least, bound = float(self._table[2]), ELEMENT_SLACK * self.limit
+        self.comparison = {"kind": f"float{8 * part.itemsize}", "scale": least, "bound": bound}
+
+    def compare(self, got: Data) -> Header:
+        got, want = got.view(self.part), self._values
+        kept = poisoned(want)
+        finite = np.isfinite(got) & np.isfinite(want)
+        bad = ~(kept | finite | (got == want) | (np.isnan(got) & np.isnan(want)))
+        if self._before is None:
+            bad |= kept & ~poisoned(got, _INTEGER_POISON)
+        else:
+            bad |= kept & (got.view(f"u{got.itemsize}") != self._before.view(f"u{got.itemsize}"))
+        size = np.abs(want[finite]).astype(np.float64)
+        scale = np.maximum(size, self._table[2])
+        for low, high, own in self._table.reshape(-1, 3):
+            scale[(size >= low) & (size <= high)] = own
+        with np.errstate(over="ignore"):
+            distance = np.abs(got[finite].astype(np.float64) - want[finite])
+            far = distance > ELEMENT_SLACK * self.limit * np.maximum(size, scale)
+            return {"squares": np.square(distance / scale).sum(), "bad": bad.sum() + far.sum()}
+
+
+class _Integers:
+    """They must match exactly."""
+
+    limit, count = 0.0, 1
+
+    def __init__(self, name: str, expected: Data, before: Data | None, dtype: np.dtype[Any]):
+        self.comparison, self.note = {"kind": "bytes"}, ""
+        values = np.ma.filled(expected, 0)
+        if values.dtype.kind == "f" and dtype.kind != "b":
+            values = self._whole(name, values, dtype)
+        self.stored = values.astype(dtype)
+        if np.ma.is_masked(expected):
+            poison = np.full(dtype.itemsize, _INTEGER_POISON, np.uint8).view(dtype)
+            kept = poison if before is None else before
+            self.stored = np.where(np.ma.getmask(expected), kept, self.stored)
+
+    def compare(self, got: Data) -> Header:
+        return {"squares": 0.0, "bad": np.count_nonzero(got != self.stored)}
+
+    def _whole(self, name: str, values: Data, dtype: np.dtype[Any]) -> Data:
+        """3.9999999999999996 stands for 4. A true fraction is cut, as a cast in C cuts it."""
+        nearest, rounding = np.rint(values), 8 * float(np.finfo(values.dtype).eps)
+        is_whole = np.isclose(values, nearest, rounding, rounding)
+        if not is_whole.all():
+            cause = (
+                f"the reference for {name}, an array of {dtype}, holds floats that are not whole"
+            )
+            self.note = f"; {cause}"
+            warnings.warn(
+                f"{cause}; they are cut towards zero, so round them yourself", stacklevel=1
+            )
+        return np.where(is_whole, nearest, values)
+
 
 class Expectation:
-    """A problem as a `load_problem` request, and the judge of the `check` replies to it."""
+    """A problem as a `load_problem` request, and the judge of the `check` replies to it.
+
+    The worker compares arrays of numbers. Arrays of structures are compared here, field by field.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.blobs: list[Blob] = []
-        self._counts: dict[str, int] = {}
+        self._references: dict[str, _Floats | _Integers] = {}
         scalars = {
             n: np.asarray(v).item() for n, v in problem.values.items() if n not in problem.arrays
         }
@@ -33,98 +137,103 @@ class Expectation:
             "scalars": scalars,
         }
 
+    @cached_property
+    def input_size(self) -> float:
+        given = (self.problem.values.get(name) for name in self.problem.arrays)
+        parts = (part for each in given if each is not None for part in fields_of(each).values())
+        return input_size(part for part in parts if is_floating(part.dtype))
+
     @property
     def largest_buffer(self) -> int:
         """In bytes: an array with its guards, or a reference, which may be of a wider type."""
         arrays = (each["lead"] + each["bytes"] + 2 * GUARD_BYTES for each in self.request["arrays"])
         return max([0, *arrays, *map(len, self.blobs)])
 
-    def judge(self, reply: Header, outputs: Mapping[str, NDArray[Any]]) -> float:
-        """The result's error, if it passes."""
-        problem = self.problem
-        if reply["overrun"]:
-            raise CandidateError("wrong", f"it wrote outside the bounds of {reply['overrun'][0]}")
-        errors = [0.0]
-        for name, found in reply["outputs"].items():
-            squares = found["squares"]
-            errors.append(math.sqrt(squares / self._counts[name]) if squares >= 0 else math.inf)
+    @property
+    def structures(self) -> list[str]:
+        """The outputs that `judge` must be given, unless the definition compares for itself."""
+        arrays = self.problem.arrays
+        return [name for name in self.problem.outputs if np.dtype(arrays[name].dtype).names]
+
+    def judge(self, reply: Header, outputs: Mapping[str, Data]) -> float:
+        """The largest error of any output, if each passes."""
+        problem, reports, errors = self.problem, dict(reply["outputs"]), [0.0]
+        check_guards(reply)
+        if problem.expected is None:
+            return 0.0
+        if problem.compare is not None:
+            return _within(
+                as_error(problem.compare(outputs, problem.expected)), problem.error_limit
+            )
+        for name in self.structures:
+            for field, got in fields_of(outputs[name], name).items():
+                reports[field] = self._references[field].compare(np.ravel(got))
+        for name, found in reports.items():
+            reference, squares = self._references[name], found["squares"]
+            error = math.sqrt(squares / reference.count) if squares >= 0 else math.inf
             if found["bad"]:
                 message = f"{found['bad']:.0f} values of {name} are wrong, NaN or unwritten"
-                raise CandidateError("wrong", message, _finite(errors[-1]))
-        if problem.compare is not None and problem.expected is not None:
-            errors.append(as_error(problem.compare(outputs, problem.expected)))
-        error = float(np.max(errors))
-        if not error <= problem.error_limit:
-            message = f"its error, {error:.2g}, is over the limit of {problem.error_limit:.2g}"
-            raise CandidateError("wrong", message, _finite(error))
-        return error
+                raise CandidateError("wrong", message + reference.note, _finite(error))
+            errors.append(_within(error, reference.limit))
+        return max(errors)
 
     def _entry(self, name: str) -> Header:
         problem, array = self.problem, self.problem.arrays[name]
-        dtype, content = np.dtype(array.dtype), problem.values.get(name)
-        poison = _FLOAT_POISON if dtype.kind in "fc" else _INTEGER_POISON
+        dtype, content, reference = np.dtype(array.dtype), problem.values.get(name), None
+        if problem.expected is not None and problem.compare is None and name in problem.expected:
+            befores = {} if content is None else fields_of(content, name)
+            got = fields_of(np.empty(0, dtype), name)
+            for field, want in expected_fields(problem.expected[name], array, name).items():
+                before = np.ravel(befores[field]) if befores else None
+                self._references[field] = (
+                    _Floats(np.ravel(want), before, got[field].dtype, self)
+                    if is_floating(got[field].dtype)
+                    else _Integers(field, np.ravel(want), before, got[field].dtype)
+                )
+            reference = None if dtype.names else self._references[name]
+        if content is None and isinstance(reference, _Floats) and reference.nans.any():
+            # The poison is a NaN too, so it would pass for one that was never written.
+            content = np.full(array.bytes, _FLOAT_POISON, np.uint8).view(reference.part)
+            content[reference.nans] = 0
         if content is not None:
             self.blobs.append(_as_blob(content))
-        comparison = None
-        if problem.expected is not None and problem.compare is None and name in problem.expected:
-            expected = problem.expected[name].reshape(-1)
-            if dtype.kind in "fc":
-                comparison = self._expect_floats(name, expected, dtype)
-            else:
-                comparison = self._expect_integers(name, expected, dtype)
+        if reference is not None:
+            self.blobs.append(_as_blob(reference.stored))
         return {
             "name": name,
             "bytes": array.bytes,
             "lead": int(problem.values.get(f"{name}_offset", 0)) * dtype.itemsize,
             "output": array.role != "input",
-            "poison": poison if content is None else None,
-            "comparison": comparison,
-            "image": vars(array.as_image(name)) if array.image else None,
+            "poison": _poison_of(dtype) if content is None else None,
+            "comparison": reference and reference.comparison,
+            "image": array.image_layout(name) if array.image else None,
         }
 
-    def _expect_floats(self, name: str, expected: NDArray[Any], dtype: np.dtype[Any]) -> Header:
-        part, limit = np.finfo(dtype).dtype, self.problem.error_limit
-        wide = np.promote_types(dtype, np.float32)
-        # An exact result is the reference rounded to the output's type.
-        values = np.ma.filled(expected, 0).astype(wide if limit else dtype).astype(wide, copy=False)
-        values[np.ma.getmask(expected)] = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
-        values = values.view(np.finfo(wide).dtype)
-        size, self._counts[name] = _typical_size(values)
-        self.blobs.append(_as_blob(values))
-        scale = max(size, self.problem.typical, float(np.finfo(part).tiny))
-        return {"kind": part.name, "scale": scale, "bound": ELEMENT_SLACK * limit}
 
-    def _expect_integers(self, name: str, expected: NDArray[Any], dtype: np.dtype[Any]) -> Header:
-        values = np.ma.filled(expected, 0).astype(dtype)
-        if np.ma.is_masked(expected):
-            poison = np.full(dtype.itemsize, _INTEGER_POISON, np.uint8).view(dtype)
-            before = self.problem.values.get(name, poison).reshape(-1)
-            values = np.where(np.ma.getmask(expected), before, values)
-        self._counts[name] = values.size
-        self.blobs.append(_as_blob(values))
-        return {"kind": "bytes"}
+def check_guards(reply: Header) -> None:
+    if overrun := reply.get("overrun"):
+        raise CandidateError("wrong", f"it wrote outside the bounds of {overrun[0]}")
 
 
-def poisoned(values: NDArray[Any]) -> NDArray[np.bool_]:
+def poisoned(values: Data, byte: int | None = None) -> NDArray[np.bool_]:
     """Which elements of an output that was read back were never written."""
-    poison = _FLOAT_POISON if values.dtype.kind in "fc" else _INTEGER_POISON
+    poison = _poison_of(values.dtype) if byte is None else byte
     unwritten = (values.reshape(-1, 1).view(np.uint8) == poison).all(axis=1)
     return np.reshape(unwritten, values.shape)
 
 
-def _typical_size(values: NDArray[Any]) -> tuple[float, int]:
-    """The root mean square of the finite values, and their count."""
-    squares, count = 0.0, 0
-    for start in range(0, values.size, 1 << 18):
-        chunk = values[start : start + (1 << 18)]
-        finite = np.isfinite(chunk)
-        chunk = (chunk if finite.all() else chunk[finite]).astype(np.float64)
-        squares += float(np.einsum("i,i", chunk, chunk))
-        count += chunk.size
-    return math.sqrt(squares / max(1, count)), max(1, count)
+def _poison_of(dtype: np.dtype[Any]) -> int:
+    return _FLOAT_POISON if is_floating(dtype) else _INTEGER_POISON
 
 
-def _as_blob(values: NDArray[Any]) -> Blob:
+def _within(error: float, limit: float) -> float:
+    if not error <= limit:
+        message = f"its error, {error:.2g}, is over the limit of {limit:.2g}"
+        raise CandidateError("wrong", message, _finite(error))
+    return error
+
+
+def _as_blob(values: Data) -> Blob:
     return values.reshape(-1).view(np.uint8).data
 
 

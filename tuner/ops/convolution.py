@@ -1,4 +1,4 @@
-"""Convolution."""
+"""Convolution, its transpose, and the way between an image and the columns of its windows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,26 +7,43 @@ import numpy as np
 import pyopencl as cl
 
 from tuner.definition.kernel import Values
+from tuner.definition.registry import find_kernel
+from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.runtime.operation import ArrayT, DatabaseName, Events, Operation
-from tuner.runtime.prepared import Prepared
+from tuner.ops.epilogue import check_addends, epilogue_fields
+from tuner.runtime.operation import (
+    USUAL,
+    Arrangement,
+    ArrayT,
+    DatabaseName,
+    Events,
+    Operation,
+    Prepared,
+)
 
 PerAxis = int | Sequence[int]
+_LAYOUT, _PAD = Field("layout", choices=("nchw", "nhwc")), Field("pad", minimum=0)
 
 
 def convgemm(
     x: ArrayT,
     w: ArrayT | Prepared,
     stride: PerAxis = 1,
-    pad: PerAxis = 0,
+    pad: PerAxis | Sequence[Sequence[int]] = 0,
     dilation: PerAxis = 1,
     flip: bool = False,
     out: ArrayT | None = None,
     *,
     groups: int = 1,
+    layout: str = "nchw",
+    bias: ArrayT | None = None,
+    residual: ArrayT | None = None,
+    activation: str | None = None,
     precision: str | None = None,
     portable: bool = False,
     max_error: float | None = None,
+    cache: str | None = None,
+    objective: str | None = None,
     queue: cl.CommandQueue | None = None,
     wait_for: Events = None,
     db: DatabaseName = None,
@@ -34,29 +51,133 @@ def convgemm(
     """Cross-correlates images `x` (n, c, h, w) with filters `w` (k, c, r, s); `flip` convolves.
 
     `stride`, `pad` and `dilation` are one number, or one for the height and one for the width.
+    `pad` may also be ((top, bottom), (left, right)), or (top, left, bottom, right) as in ONNX.
     With `groups`, `w` is (k, c / groups, r, s). It may come from `prepare`.
+
+    With `layout="nhwc"`, `x` is (n, h, w, c) and `w` is (k, r, s, c). 3-D arrays lack the height,
+    and give a 1-D convolution, for which a `pad` of two numbers is (left, right).
+
+    The result is `activation(convolution + bias + residual)`. `bias` has k elements, and `residual`
+    has the result's shape. `activation` is relu, relu6, gelu, silu or sigmoid.
     """
-    held = w if isinstance(w, Prepared) else None
-    inputs = x, w if held is None else held.array
-    options, wishes = (stride, pad, dilation, flip, groups), (precision, portable, max_error)
-    result: ArrayT = _CONVGEMM(inputs, options, out, queue, wait_for, db, None, wishes, held)
+    options = stride, pad, dilation, flip, groups, layout, activation
+    settings = queue, wait_for, db, (precision, portable, max_error, cache, objective)
+    result: ArrayT = _CONVGEMM((x, w, bias, residual), options, out, settings)
     return result
 
 
-def _convgemm_shape(
-    x: Any, w: Any, stride: Any, pad: Any, dilation: Any, flip: Any, groups: Any
-) -> Values:
+def convgemm_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any) -> Arrangement:
+    stride, pad, dilation, flip, groups, layout, activation = options
+    _check_groups(groups)
+    layout = str(_LAYOUT.read(layout))
+    is_line = x.ndim == 3
+    of_x, of_w = layout, "k" + layout[1:].replace("h", "r").replace("w", "s")
+    of_x, of_w = (of_x.replace("h", ""), of_w.replace("r", "")) if is_line else (of_x, of_w)
+    fields = {"h": 1, "r": 1, **dict(zip(of_w, w.shape, strict=False))}
+    filter_channels = fields.get("c", 0)
+    fields |= zip(of_x, x.shape, strict=False)
+    if not x.ndim == w.ndim == len(of_x) or fields["c"] != filter_channels * groups:
+        wanted = ", ".join(of_w).replace("c", "c" if groups == 1 else f"c / {groups}")
+        raise InputError(
+            f"x has shape {x.shape} and w {w.shape}; convgemm needs ({', '.join(of_x)}) and "
+            f"({wanted}) with the same c"
+        )
+    if is_line:
+        stride, dilation = (1, _one("stride", stride)), (1, _one("dilation", dilation))
+    fields |= {**per_axis(stride=stride, dilation=dilation), **_pads(pad, is_line)}
+    fields |= {"groups": groups, "flip": flip, "layout": layout}
+    kernel = find_kernel("convgemm")
+    axes = tuple(kernel.arrays(kernel.shape(fields))["y"].shape)
+    result = tuple(size for name, size in zip(layout, axes, strict=True) if name in of_x)
+    check_addends(bias, residual, fields["k"], result)
+    return Arrangement({**fields, **epilogue_fields(bias, residual, activation)}, result)
+
+
+def conv_transpose(
+    x: ArrayT,
+    w: ArrayT,
+    *,
+    stride: PerAxis = 1,
+    pad: PerAxis | Sequence[Sequence[int]] = 0,
+    dilation: PerAxis = 1,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    out: ArrayT | None = None,
+    bias: ArrayT | None = None,
+    residual: ArrayT | None = None,
+    activation: str | None = None,
+    precision: str | None = None,
+    portable: bool = False,
+    max_error: float | None = None,
+    cache: str | None = None,
+    objective: str | None = None,
+    queue: cl.CommandQueue | None = None,
+    wait_for: Events = None,
+    db: DatabaseName = None,
+) -> ArrayT:
+    """ONNX's ConvTranspose of images `x` (n, c, h, w) with filters `w` (c, k / groups, r, s).
+
+    `pad` is cut from the output's edges, and `output_padding` is added at its bottom and right.
+    The other options are those of `convgemm`, and 3-D arrays again lack the height.
+    """
+    options = stride, pad, dilation, output_padding, groups, activation
+    settings = queue, wait_for, db, (precision, portable, max_error, cache, objective)
+    result: ArrayT = _CONV_TRANSPOSE((x, w, bias, residual), options, out, settings)
+    return result
+
+
+def transposed_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any) -> Arrangement:
+    stride, pad, dilation, output_padding, groups, activation = options
+    _check_groups(groups)
+    if x.ndim not in (3, 4) or w.ndim != x.ndim or x.shape[1] != w.shape[0]:
+        raise InputError(
+            f"x has shape {x.shape} and w {w.shape}; conv_transpose needs (n, c, h, w) and "
+            "(c, k / groups, r, s) with the same c"
+        )
+    is_line = x.ndim == 3
+    fields = dict(zip("ncw" if is_line else "nchw", x.shape, strict=True))
+    fields |= zip("s" if is_line else "rs", w.shape[2:], strict=True)
+    steps = {"stride": stride, "dilation": dilation, "output_padding": output_padding}
+    if is_line:
+        steps = {name: (int(name != "output_padding"), _one(name, v)) for name, v in steps.items()}
+    fields = {"h": 1, "r": 1, **fields, "k": w.shape[1] * groups, "groups": groups}
+    fields |= {**per_axis(**steps), **_pads(pad, is_line)}
+    kernel = find_kernel("conv_transpose")
+    n, k, *plane = kernel.arrays(kernel.shape(fields))["y"].shape
+    result = (n, k, *plane[is_line:])
+    check_addends(bias, residual, k, result)
+    return Arrangement({**fields, **epilogue_fields(bias, residual, activation)}, result)
+
+
+def _check_groups(groups: Any) -> None:
     if not isinstance(groups, int | np.integer) or groups < 1:
         raise InputError(f"groups={groups!r} must be a whole number from 1 up")
-    if x.ndim != 4 or w.ndim != 4 or x.shape[1] != w.shape[1] * groups:
-        channels = "c" if groups == 1 else f"c / {groups}"
-        raise InputError(
-            f"x has shape {x.shape} and w {w.shape}; convgemm needs (n, c, h, w) and "
-            f"(k, {channels}, r, s) with the same c"
+
+
+def _one(name: str, given: Any) -> Any:
+    if not np.iterable(given) or isinstance(given, str):
+        return given
+    if len(values := list(given)) != 1:
+        raise InputError(f"{name}={given} must be one number for a 1-D convolution")
+    return values[0]
+
+
+def _pads(pad: Any, is_line: bool) -> Values:
+    given = np.array(pad, object)
+    if given.shape in (((), (1,), (2,), (1, 2)) if is_line else ()):
+        top, bottom, (left, right) = 0, 0, np.resize(given, 2)
+    elif given.shape == (2, 2) and not is_line:
+        (top, bottom), (left, right) = given
+    elif given.shape in ((), (2,), (4,)) and not is_line:
+        top, left, bottom, right = np.resize(given, 4)
+    else:
+        forms = (
+            "(left, right)" if is_line else "two (height, width) or ((top, bottom), (left, right))"
         )
-    sizes = dict(zip("kcrs", w.shape, strict=True)) | dict(zip("nchw", x.shape, strict=True))
-    sizes["groups"] = groups
-    return {**sizes, **per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
+        raise InputError(f"pad={pad} must be one number or {forms}")
+    top, left, bottom, right = (int(_PAD.read(each)) for each in (top, left, bottom, right))
+    ends = {"pad_bottom": bottom} if bottom != top else {}
+    return {"pad_h": top, "pad_w": left} | ends | ({"pad_right": right} if right != left else {})
 
 
 def per_axis(**options: Any) -> Values:
@@ -69,4 +190,86 @@ def per_axis(**options: Any) -> Values:
     return values
 
 
-_CONVGEMM = Operation("convgemm", ("x", "w", "y"), _convgemm_shape)
+_ARRAYS = "x", "w", "bias", "residual", "y"
+_CONVGEMM = Operation("convgemm", _ARRAYS, convgemm_arrangement)
+_CONV_TRANSPOSE = Operation("conv_transpose", _ARRAYS, transposed_arrangement)
+
+
+def im2col(
+    x: ArrayT,
+    window: PerAxis,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
+    dilation: PerAxis = 1,
+    flip: bool = False,
+    out: ArrayT | None = None,
+    *,
+    queue: cl.CommandQueue | None = None,
+    wait_for: Events = None,
+    db: DatabaseName = None,
+) -> ArrayT:
+    """Unfolds the windows of an image `x` (c, h, w) into columns (c, r, s, oh, ow).
+
+    `window` is (r, s), or one number for both. The other options are those of `convgemm`.
+    """
+    result: ArrayT = _IM2COL(
+        (x,), (window, stride, pad, dilation, flip), out, (queue, wait_for, db, USUAL)
+    )
+    return result
+
+
+def col2im(
+    col: ArrayT,
+    size: PerAxis | None = None,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
+    dilation: PerAxis = 1,
+    flip: bool = False,
+    out: ArrayT | None = None,
+    *,
+    queue: cl.CommandQueue | None = None,
+    wait_for: Events = None,
+    db: DatabaseName = None,
+) -> ArrayT:
+    """The adjoint of `im2col`: adds `col` (c, r, s, oh, ow) onto `out` (c, h, w), or onto zeros.
+
+    `size` is (h, w); by default that of `out`, else the smallest that gives these columns.
+    """
+    if size is None and getattr(out, "ndim", 0) >= 2:
+        size = out.shape[-2:]  # type: ignore[union-attr]
+    result: ArrayT = _COL2IM(
+        (col,), (size, stride, pad, dilation, flip), out, (queue, wait_for, db, USUAL)
+    )
+    return result
+
+
+def _im2col_shape(x: Any, window: Any, stride: Any, pad: Any, dilation: Any, flip: Any) -> Values:
+    if x.ndim != 3:
+        raise InputError(
+            f"x has shape {x.shape}; im2col needs (c, h, w), so reshape a batch to (n * c, h, w)"
+        )
+    sizes = zip("chwrs", (*x.shape, *per_axis(window=window).values()), strict=True)
+    return {**dict(sizes), **per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
+
+
+def _col2im_shape(col: Any, size: Any, stride: Any, pad: Any, dilation: Any, flip: Any) -> Values:
+    if col.ndim != 5:
+        raise InputError(f"col has shape {col.shape}; col2im needs (c, r, s, oh, ow)")
+    steps = {
+        name: Field(name, minimum=0 if name.startswith("pad") else 1).read(value)
+        for name, value in per_axis(stride=stride, pad=pad, dilation=dilation).items()
+    }
+    if size is None:
+        axes = zip("hw", col.shape[1:3], col.shape[3:], strict=True)
+        size = [_least_size(taps, count, steps, axis) for axis, taps, count in axes]
+    sizes = zip("crshw", (*col.shape[:3], *per_axis(size=size).values()), strict=True)
+    return {**dict(sizes), **steps, "flip": flip}
+
+
+def _least_size(taps: int, windows: int, steps: Values, axis: str) -> int:
+    reach = (windows - 1) * steps[f"stride_{axis}"] + (taps - 1) * steps[f"dilation_{axis}"]
+    return int(max(1, reach + 1 - 2 * steps[f"pad_{axis}"]))
+
+
+_IM2COL = Operation("im2col", ("x", "col"), _im2col_shape)
+_COL2IM = Operation("col2im", ("col", "x"), _col2im_shape)

@@ -1,17 +1,29 @@
 """Element-wise operators, on ordinary arrays and on packed tensors."""
 
 import math
-from typing import Any
+from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
 from tuner.definition.kernel import Values
+from tuner.definition.registry import find_kernel
 from tuner.errors import InputError
 from tuner.ops.packed import Packed, read_layout, read_pad
-from tuner.runtime.operation import NO_QUEUE, DatabaseName, Events, Operation
+from tuner.runtime.operation import (
+    NO_QUEUE,
+    USUAL,
+    Arrangement,
+    DatabaseName,
+    Events,
+    Operation,
+    Settings,
+)
 
+Tensor = TypeVar("Tensor")
+"""A NumPy array, a pyopencl array or a `Packed`."""
 _Form = tuple[str, int, int]
 """A tensor's layout, and its left and right padding."""
 _PLAIN: _Form = ("nchw", 0, 0)
@@ -19,10 +31,10 @@ _SCALAR: _Form = ("scalar", 0, 0)
 
 
 def binary(
-    a: Any,
-    b: Any,
+    a: Tensor | float,
+    b: Tensor | float,
     op: str = "add",
-    out: Any = None,
+    out: Tensor | None = None,
     *,
     relu: bool = False,
     layout: str | None = None,
@@ -30,16 +42,31 @@ def binary(
     queue: cl.CommandQueue | None = None,
     wait_for: Events = None,
     db: DatabaseName = None,
-) -> Any:
-    """`a op b` for two arrays or two `Packed` tensors of one shape; either may be one number.
+) -> Tensor:
+    """`a op b` for two arrays, which broadcast, or two `Packed` tensors of one shape.
+
+    Either may be one number. `out` may be `a` or `b` itself.
 
     `op` is add, sub, mul, div, min, max, pow, squared_difference or mod, or one of lt, le, gt,
     ge, eq and ne, which give int32. A packed result has the form of `out`, else `layout` and
     `pad`, else that of the first tensor.
     """
+    result: Tensor = _binary(a, b, op, out, relu, layout, pad, (queue, wait_for, db, USUAL))
+    return result
+
+
+def _binary(
+    a: Any, b: Any, op: str, out: Any, relu: bool, layout: Any, pad: Any, settings: Settings
+) -> Any:
+    queue = settings[0]
     if _are_plain(a, b, out, layout, pad) and a.shape == b.shape:
-        return _PLAIN_BINARY((a, b), (op, relu), out, queue, wait_for, db)
+        return _PLAIN_BINARY((a, b), (op, relu), out, settings)
     a, b = _operand(a, "a"), _operand(b, "b")
+    are_arrays = not (isinstance(a, Packed | int | float) or isinstance(b, Packed | int | float))
+    # A single number never gives the result more axes.
+    if are_arrays and a.shape != b.shape and not (_is_number(a) or _is_number(b)):
+        _result_form(a, None, layout, pad)  # refuses them
+        return _PLAIN_BINARY((a, b), (op, relu), out, settings)
     # Of two single numbers, one in an array settles the shape and the type.
     main, other = (b, a) if _weight(b) > _weight(a) else (a, b)
     if not isinstance(main, Packed | DeviceArray):
@@ -49,9 +76,7 @@ def binary(
     elif isinstance(other, Packed) != isinstance(main, Packed):
         raise InputError("one input is packed and one is not; pack both with Packed.from_nchw")
     elif other.shape != main.shape:
-        raise InputError(
-            f"a has shape {a.shape} and b {b.shape}; binary needs one shape, or a single number"
-        )
+        raise InputError(f"a has shape {a.shape} and b {b.shape}; packed tensors need one shape")
     else:
         other_form = _form(other)
     sizes = main.shape if len(main.shape) == 4 else (1, 1, 1, math.prod(main.shape))
@@ -62,27 +87,33 @@ def binary(
         forms.reverse()
     form = _result_form(main, out, layout, pad)
     options = (sizes, *forms, form, op, relu)
-    result = _BINARY(tuple(inputs), options, _target(out, sizes), queue, wait_for, db)
+    result = _BINARY(tuple(inputs), options, _target(out, sizes), settings)
     return _result(result, main, form, out)
 
 
 def prelu(
-    x: Any,
-    slope: Any,
-    out: Any = None,
+    x: Tensor,
+    slope: object,
+    out: Tensor | None = None,
     *,
     layout: str | None = None,
     pad: tuple[int, int] | None = None,
     queue: cl.CommandQueue | None = None,
     wait_for: Events = None,
     db: DatabaseName = None,
-) -> Any:
+) -> Tensor:
     """`x` where it is not negative, else `slope[c] * x`; `x` is (n, c, ...) or `Packed`.
 
     `slope` is one number for each channel, or one for all. The result's form is as for `binary`.
     """
+    result: Tensor = _prelu(x, slope, out, layout, pad, (queue, wait_for, db, USUAL))
+    return result
+
+
+def _prelu(x: Any, slope: Any, out: Any, layout: Any, pad: Any, settings: Settings) -> Any:
+    queue = settings[0]
     if _are_plain(x, slope, out, layout, pad) and slope.shape == x.shape[1:2]:
-        return _PLAIN_PRELU((x, slope), (), out, queue, wait_for, db)
+        return _PLAIN_PRELU((x, slope), (), out, settings)
     x, slope = _operand(x, "x"), _operand(slope, "slope")
     if not isinstance(x, Packed | DeviceArray):
         x = np.asarray(x)
@@ -99,7 +130,7 @@ def prelu(
         sizes = (*sizes[:2], 1, math.prod(sizes[2:]))
     form = _result_form(x, out, layout, pad)
     inputs, options = (_data(x, sizes), slope), (sizes, _form(x), form)
-    return _result(_PRELU(inputs, options, _target(out, sizes), queue, wait_for, db), x, form, out)
+    return _result(_PRELU(inputs, options, _target(out, sizes), settings), x, form, out)
 
 
 def _are_plain(main: Any, other: Any, out: Any, layout: Any, pad: Any) -> bool:
@@ -207,26 +238,56 @@ def _fields(sizes: tuple[int, ...], **forms: _Form) -> dict[str, Any]:
     return fields
 
 
-def _binary_shape(_a: Any, _b: Any, *options: Any) -> Values:
+def _binary_arrangement(_a: Any, _b: Any, *options: Any) -> Arrangement:
     sizes, a, b, out, op, relu = options
-    return _fields(sizes, a=a, b=b, out=out) | {"op": op, "relu": relu}
+    fields = _fields(sizes, a=a, b=b, out=out) | {"op": op, "relu": relu}
+    kernel = find_kernel("binary")
+    wanted = kernel.arrays(kernel.shape(fields))
+    for name, array in (("a", _a), ("b", _b)):
+        if array.shape != tuple(wanted[name].shape):
+            raise InputError(f"{name} has shape {array.shape}; its form needs {wanted[name].shape}")
+    alike = [name for name, form in (("a", a), ("b", b)) if form == out]
+    return Arrangement(fields, tuple(wanted["out"].shape), may_be_out=alike)
 
 
 def _prelu_shape(_x: Any, _slope: Any, sizes: tuple[int, ...], x: _Form, out: _Form) -> Values:
     return _fields(sizes, x=x, out=out)
 
 
-def _plain_binary_shape(a: Any, b: Any, op: str, relu: bool) -> Values:
-    sizes = a.shape if a.ndim == 4 else (1, 1, 1, a.size)
-    return _binary_shape(a, b, sizes, _PLAIN, _PLAIN, _PLAIN, op, relu)
+def _plain_binary_arrangement(a: Any, b: Any, op: str, relu: bool) -> Arrangement:
+    try:
+        result = np.broadcast_shapes(a.shape, b.shape)
+    except ValueError:
+        raise InputError(
+            f"a has shape {a.shape} and b {b.shape}; binary needs shapes that broadcast"
+        ) from None
+    # Neighbouring axes along which the same input is repeated count as one.
+    padded = ((1,) * (len(result) - each.ndim) + each.shape for each in (a, b))
+    axes = [
+        (size, (x == 1, y == 1)) for size, x, y in zip(result, *padded, strict=True) if size != 1
+    ]
+    runs = [(math.prod(s for s, _ in run), kind) for kind, run in groupby(axes, lambda e: e[1])]
+    if len(runs) > 4:
+        raise InputError(
+            f"{a.shape} and {b.shape} broadcast in over four runs of axes; reshape one"
+        )
+    runs = [(1, (False, False))] * (4 - len(runs)) + runs
+    repeats = {
+        f"{name}_repeats": "".join(n for n, (_, k) in zip("nchw", runs, strict=True) if k[at])
+        for at, name in enumerate("ab")
+    }
+    sizes = result if len(result) == 4 and not any(repeats.values()) else [size for size, _ in runs]
+    fields = _fields(tuple(sizes), a=_PLAIN, b=_PLAIN, out=_PLAIN) | {"op": op, "relu": relu}
+    fields |= {name: axes for name, axes in repeats.items() if axes}
+    return Arrangement(fields, result, may_be_out=("a", "b"))
 
 
-def _plain_prelu_shape(x: Any, slope: Any) -> Values:
+def _plain_prelu_arrangement(x: Any, slope: Any) -> Arrangement:
     sizes = x.shape if x.ndim == 4 else (*x.shape[:2], 1, math.prod(x.shape[2:]))
-    return _prelu_shape(x, slope, sizes, _PLAIN, _PLAIN)
+    return Arrangement(_prelu_shape(x, slope, sizes, _PLAIN, _PLAIN), x.shape)
 
 
-_PLAIN_BINARY = Operation("binary", ("a", "b", "out"), _plain_binary_shape, flat=True)
-_PLAIN_PRELU = Operation("prelu", ("x", "slope", "out"), _plain_prelu_shape, flat=True)
-_BINARY = Operation("binary", ("a", "b", "out"), _binary_shape)
+_PLAIN_BINARY = Operation("binary", ("a", "b", "out"), _plain_binary_arrangement)
+_PLAIN_PRELU = Operation("prelu", ("x", "slope", "out"), _plain_prelu_arrangement)
+_BINARY = Operation("binary", ("a", "b", "out"), _binary_arrangement)
 _PRELU = Operation("prelu", ("x", "slope", "out"), _prelu_shape)

@@ -1,4 +1,4 @@
-"""The matrix product."""
+"""The matrix product, on buffers and through images."""
 
 from numbers import Real
 from typing import Any
@@ -9,10 +9,108 @@ from pyopencl.array import Array as DeviceArray
 
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
-from tuner.runtime.operation import ArrayT, DatabaseName, Events, Operation
+from tuner.ops.epilogue import check_addends, epilogue_fields
+from tuner.ops.strides import new_stack, product_fields, result_axes, stack_of
+from tuner.runtime.operation import (
+    USUAL,
+    Arrangement,
+    ArrayT,
+    DatabaseName,
+    Events,
+    Operation,
+    Prepared,
+)
 
 
 def gemm(
+    a: ArrayT,
+    b: ArrayT | Prepared,
+    out: ArrayT | None = None,
+    *,
+    trans_a: bool = False,
+    trans_b: bool = False,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    bias: ArrayT | None = None,
+    residual: ArrayT | None = None,
+    activation: str | None = None,
+    precision: str | None = None,
+    portable: bool = False,
+    max_error: float | None = None,
+    cache: str | None = None,
+    objective: str | None = None,
+    queue: cl.CommandQueue | None = None,
+    wait_for: Events = None,
+    db: DatabaseName = None,
+) -> ArrayT:
+    """`activation(alpha * a @ b + beta * out + bias + residual)`.
+
+    `trans_a` and `trans_b` transpose an input first. Leading axes are batches, which broadcast as
+    in NumPy. `b` may come from `prepare`. `bias` has one element for each column of the result, and
+    `residual` has the result's shape. `activation` is relu, relu6, gelu, silu or sigmoid.
+    """
+    factors = _factors(alpha, beta, out)
+    if residual is not None and residual is out:  # that is what beta does
+        factors, residual = {"alpha": alpha, "beta": beta + 1}, None
+    if not isinstance(a, DeviceArray):
+        a, trans_a = _as_stored(a, trans_a)
+        b, trans_b = _as_stored(b, trans_b)
+    options = trans_a, trans_b, not factors["beta"], activation
+    settings = queue, wait_for, db, (precision, portable, max_error, cache, objective)
+    result: ArrayT = _GEMM((a, b, bias, residual), options, out, settings, factors)
+    return result
+
+
+def _factors(alpha: Any, beta: Any, out: Any) -> Values:
+    if type(alpha) is not float or type(beta) is not float:
+        for name, value in (("alpha", alpha), ("beta", beta)):
+            if not isinstance(value, Real):
+                raise InputError(f"{name} is of type {type(value).__name__}; pass a real number")
+    if beta and out is None:
+        raise InputError(f"beta={beta} scales what out holds; pass out=, or leave beta at 0")
+    return {"alpha": alpha, "beta": beta}
+
+
+def _as_stored(given: Any, transpose: bool) -> tuple[Any, bool]:
+    """A transposed view on the host goes to the device as it lies."""
+    if isinstance(given, Prepared | DeviceArray):
+        return given, transpose
+    array = np.asarray(given)
+    if array.ndim >= 2 and array.strides[-2] == array.dtype.itemsize < array.strides[-1]:
+        return array.swapaxes(-1, -2), not transpose
+    return array, transpose
+
+
+def _product(a: Any, b: Any, out: Any, trans_a: bool, trans_b: bool, others: Values) -> Arrangement:
+    if a.ndim < 2 or b.ndim < 2:
+        raise InputError(
+            f"a is {a.ndim}-D and b {b.ndim}-D; gemm needs matrices (2-D) or batches of them"
+        )
+    left, right = stack_of("a", a, bool(trans_a)), stack_of("b", b, bool(trans_b))
+    axes = result_axes(left, right)
+    result = stack_of("out", out) if out is not None and out.shape == axes else new_stack(axes)
+    if result.is_transposed:
+        if axes[-1] > 1:
+            raise InputError("out is not contiguous along its rows; pass an array that is")
+        result = result._replace(is_transposed=False, ld=1)  # a single column lies either way
+    first, *rest = ({**each, **others} for each in product_fields(left, right, result))
+    return Arrangement(first, axes, strided=("a", "b", "c"), other_fields=next(iter(rest), None))
+
+
+def gemm_arrangement(
+    a: Any, b: Any, bias: Any, residual: Any, out: Any, *options: Any
+) -> Arrangement:
+    trans_a, trans_b, beta_zero, activation = options
+    modes = {"beta_zero": beta_zero, **epilogue_fields(bias, residual, activation)}
+    arrangement = _product(a, b, out, trans_a, trans_b, modes)
+    check_addends(bias, residual, arrangement.result[-1], arrangement.result)
+    return arrangement
+
+
+_GEMM = Operation("gemm", ("a", "b", "bias", "residual", "c"), gemm_arrangement, sees_out=True)
+
+
+def gemm_image(
     a: ArrayT,
     b: ArrayT,
     out: ArrayT | None = None,
@@ -21,81 +119,32 @@ def gemm(
     trans_b: bool = False,
     alpha: float = 1.0,
     beta: float = 0.0,
-    precision: str | None = None,
-    portable: bool = False,
-    max_error: float | None = None,
     queue: cl.CommandQueue | None = None,
     wait_for: Events = None,
     db: DatabaseName = None,
 ) -> ArrayT:
-    """`alpha * a @ b + beta * out`; `trans_a` and `trans_b` transpose an input first.
+    """`alpha * a @ b + beta * out` for two matrices, which are copied to images on the way.
 
-    A 3-D input is a batch of matrices; a single matrix beside it is used for the whole batch.
+    `trans_a` and `trans_b` transpose an input first.
     """
-    factors = checked_factors(alpha, beta, out)
-    left, left_flipped, left_ndim = as_stored(a)
-    right, right_flipped, right_ndim = as_stored(b)
-    options = (bool(trans_a) != left_flipped, bool(trans_b) != right_flipped, not beta)
-    is_batch_of_one = left.ndim == right.ndim == 2 and 3 in (left_ndim, right_ndim)
-    target: Any = out
-    if is_batch_of_one and getattr(out, "shape", ())[:-2] == (1,):
-        target = target[0]
-    made = _GEMM(
-        (left, right),
-        options,
-        target,
-        queue,
-        wait_for,
-        db,
-        factors,
-        (precision, portable, max_error),
+    factors = _factors(alpha, beta, out)
+    (a, trans_a), (b, trans_b) = _as_stored(a, trans_a), _as_stored(b, trans_b)
+    options, settings = (
+        (trans_a, trans_b, not beta, bool(alpha == 1)),
+        (queue, wait_for, db, USUAL),
     )
-    if out is not None:
-        return out
-    result: ArrayT = made.reshape(1, *made.shape) if is_batch_of_one else made
+    result: ArrayT = _GEMM_IMAGE((a, b), options, out, settings, factors)
     return result
 
 
-def checked_factors(alpha: Any, beta: Any, out: Any) -> Values:
-    for name, value in (("alpha", alpha), ("beta", beta)):
-        if not isinstance(value, (float, int, Real)):
-            raise InputError(f"{name} is of type {type(value).__name__}; pass a real number")
-    if beta and out is None:
-        raise InputError(f"beta={beta} scales what out holds; pass out=, or leave beta at 0")
-    return {"alpha": alpha, "beta": beta}
-
-
-def as_stored(given: Any) -> tuple[Any, bool, int]:
-    """The array as it lies in memory, whether that is its transpose, and the given dimensions."""
-    array: Any = given if isinstance(given, DeviceArray) else np.asarray(given)
-    ndim = len(array.shape)
-    if ndim == 3 and array.shape[0] == 1:
-        array = array[0]
-    if ndim in (2, 3) and array.strides[-2] == array.dtype.itemsize < array.strides[-1]:
-        return array.transpose((1, 0) if array.ndim == 2 else (0, 2, 1)), True, ndim
-    return array, False, ndim
-
-
-def gemm_shape(a: Any, b: Any, trans_a: bool, trans_b: bool, beta_zero: bool) -> Values:
-    if a.ndim not in (2, 3) or b.ndim not in (2, 3):
+def _image_arrangement(a: Any, b: Any, out: Any, *options: Any) -> Arrangement:
+    if a.ndim != 2 or b.ndim != 2:
         raise InputError(
-            f"a is {a.ndim}-D and b {b.ndim}-D; gemm needs matrices (2-D) or batches of them (3-D)"
+            f"a is {a.ndim}-D and b {b.ndim}-D; gemm_image needs two matrices (2-D), "
+            "and gemm takes batches"
         )
-    m, k = a.shape[-2:][:: -1 if trans_a else 1]
-    rows, n = b.shape[-2:][:: -1 if trans_b else 1]
-    if k != rows:
-        raise InputError(
-            f"cannot multiply {m} x {k} by {rows} x {n}; the inner sizes must agree, so check "
-            "trans_a and trans_b"
-        )
-    values = {"m": m, "n": n, "k": k, "trans_a": trans_a, "trans_b": trans_b}
-    batches = {*a.shape[:-2], *b.shape[:-2]}
-    if len(batches) > 1:
-        raise InputError(f"a holds {len(a)} matrices and b {len(b)}; use equal batches")
-    if batches:
-        shared = {f"stride_{name}": 0 for name, array in (("a", a), ("b", b)) if array.ndim == 2}
-        values |= {"batch": batches.pop(), **shared}
-    return values | {"beta_zero": beta_zero}
+    trans_a, trans_b, beta_zero, alpha_one = options
+    return _product(a, b, out, trans_a, trans_b, {"beta_zero": beta_zero, "alpha_one": alpha_one})
 
 
-_GEMM = Operation("gemm", ("a", "b", "c"), gemm_shape)
+_GEMM_IMAGE = Operation("gemm_image", ("a", "b", "c"), _image_arrangement, sees_out=True)

@@ -15,6 +15,7 @@ from tuner.errors import InputError
 from tuner.runtime.operation import (
     ALIGNMENT,
     NO_QUEUE,
+    USUAL,
     ArrayT,
     DatabaseName,
     Events,
@@ -47,7 +48,7 @@ def transpose(
     if shape is None and _are_plain(src, out):
         options = (getattr(out, "shape", src.shape[::-1]), triangle, conjugate)
         plain: ArrayT = _PLAIN(
-            (src,), options, out, queue, wait_for, db, _factors(alpha, src.dtype)
+            (src,), options, out, (queue, wait_for, db, USUAL), _factors(alpha, src.dtype)
         )
         return plain
     is_listed = isinstance(x, list | tuple) and any(isinstance(each, DeviceArray) for each in x)
@@ -80,7 +81,7 @@ def transpose(
             raise InputError(NO_QUEUE)
         offsets = np.array([source.starts, target.starts], np.int32).T.copy()
         operation, inputs = _LISTED, [source.buffer, to_device(queue, offsets)]
-    result = operation(tuple(inputs), fields, target.buffer, queue, wait_for, db, scalars)
+    result = operation(tuple(inputs), fields, target.buffer, (queue, wait_for, db, USUAL), scalars)
     if out is None:
         fresh: ArrayT = result if result.shape == sizes else result.reshape(sizes)
         return fresh

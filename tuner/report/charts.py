@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuner.store.checks import Check
+from tuner.store.measurements import Check
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 312, 10, 158
-_MOST_DOTS = 500
+_MOST_DOTS, _MARGIN = 500, 1.05
 _STRIP_HEIGHT, _STRIP_STEP = 44, 9
 
 
@@ -59,6 +59,15 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class TradeOff:
+    dots_path: str
+    front_path: str
+    """Through the trials that no other beats in both respects."""
+    time_ticks: list[tuple[float, float]]
+    value_ticks: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
 class Mark:
     check: Check
     x: float
@@ -104,6 +113,27 @@ def best_so_far(times: Sequence[float | None], default_ms: float | None) -> Curv
         [(number, x(number)) for number in sorted({1, (len(times) + 1) // 2, len(times)})],
         every,
         sum(time_ms > y.high for time_ms in passed),
+    )
+
+
+def trade_off(points: Sequence[tuple[float, float]]) -> TradeOff | None:
+    """Times against a value of which less is better; None unless it varies. 0 lies on the axis."""
+    if len({value for _, value in points}) < 2:
+        return None
+    points, values = sorted(points), [value for _, value in points if value > 0]
+    x = Axis(points[0][0] / _MARGIN, points[-1][0] * _MARGIN, _LEFT, _RIGHT)
+    low = min(values) / (_MARGIN if len(values) == len(points) else 2)
+    y = Axis(low, max(values) * _MARGIN, _BOTTOM, _TOP)
+    front = points[:1]
+    for point in points:
+        front += [point] * (point[1] < front[-1][1])
+    drawn = dict.fromkeys((*front, *points[:: math.ceil(len(points) / _MOST_DOTS)]))
+    steps = "".join(f"H{x(time_ms)}V{y(value)}" for time_ms, value in front[1:])
+    return TradeOff(
+        "".join(f"M{x(time_ms)} {y(value)}h0" for time_ms, value in drawn),
+        f"M{x(front[0][0])} {y(front[0][1])}{steps}H{_RIGHT}",
+        x.ticks(),
+        y.ticks(),
     )
 
 

@@ -1,6 +1,5 @@
 """Chooses what goes on the page, and counts what does not."""
 
-import json
 import statistics
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -10,19 +9,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from tuner.definition.registry import find_kernel
-from tuner.definition.shape import canonical_json, field_names
-from tuner.report.failures import FailureKind, read_failures
+from tuner.definition.shape import canonical_json
 from tuner.report.peaks import Peaks, Share, measure_missing
-from tuner.report.searches import Search, read_search
-from tuner.runtime.listing import Listing, named_device, read_listing
-from tuner.store.checks import Check, read_checks
-from tuner.store.merging import PROBLEMS
-from tuner.store.peaks import read_peaks
+from tuner.report.searches import FailureKind, Search, read_failures, read_search
+from tuner.runtime.listing import named_device, read_listing
+from tuner.store.file import decoding
+from tuner.store.measurements import Check, read_checks, read_peaks
+from tuner.store.networks import Model, read_models
 from tuner.store.reader import Reader, identity
-from tuner.store.records import STATUSES, Key, Record
+from tuner.store.records import STATUSES, Key, Record, largest_part
 
 Item = TypeVar("Item")
 MOST_WINNERS, MOST_SEARCHES, MOST_HISTORIES, MOST_CHECKS = 500, 40, 100, 30
+MOST_MODELS = 20
 _URGENCY = {"wrong": 0, "slower": 1, "inconclusive": 2}
 
 
@@ -35,19 +34,39 @@ class Winner:
 
 
 @dataclass(frozen=True)
+class ModelView:
+    model: Model
+    records: list[Record | None]
+    """For each layer; of a range, the part with the largest sizes."""
+
+    def total(self, time_of: Callable[[Record], float]) -> float:
+        pairs = zip(self.model.layers, self.records, strict=True)
+        return sum(len(layer.nodes) * time_of(record) for layer, record in pairs if record)
+
+    @property
+    def time_ms(self) -> float:
+        return self.total(lambda record: record.time_ms)
+
+    @property
+    def default_time_ms(self) -> float:
+        return self.total(lambda record: record.default_time_ms or record.time_ms)
+
+
+@dataclass(frozen=True)
 class Contents:
     database: Path
     selection: str
     winners: list[Winner]
     median_speed_up: float | None
     peaks: Peaks
+    models: list[ModelView]
     trials: Counter[str]
     searches: list[Search]
     failures: list[FailureKind]
     histories: list[list[Check]]
     """For each record and device, the latest checks, oldest first."""
     left_out: dict[str, int]
-    """How many `winners`, `searches`, `failures` and `checks` are not on the page."""
+    """How many `winners`, `models`, `searches`, `failures` and `checks` are not on the page."""
 
 
 def read_contents(
@@ -68,19 +87,18 @@ def read_contents(
     records = {
         identity(r.key): r for r in listing.records if wanted(r.key.kernel, r.key.device.key)
     }
-    with Reader(path) as reader:
+    with Reader(path) as reader, decoding(path):
         # Counted again, as a running tuner or a prune may have changed them since the listing.
         counts = reader.trial_counts(name)
         tried = {
-            problem_id: _key(listing, problem)
-            for problem_id, *problem in reader.query(PROBLEMS)
-            if wanted(problem[0], problem[3]) and tuple(problem) in counts
-            if problem[0] in listing.kernels and problem[3] in listing.devices
+            number: key
+            for number, key in reader.problems(name, tried=True).items()
+            if wanted(key.kernel, key.device.key)
         }
         totals = {number: Counter(counts[identity(key)]) for number, key in tried.items()}
         longest = sorted(tried, key=lambda number: -totals[number].total())
         searches = [
-            read_search(reader, number, tried[number], records.get(identity(tried[number])))
+            read_search(reader, tried[number], records.get(identity(tried[number])))
             for number in _in_turns(longest, lambda n: _family(tried[n]), MOST_SEARCHES)
         ]
         trials = sum(totals.values(), Counter[str]())
@@ -91,6 +109,15 @@ def read_contents(
         ]
         checks = [check for check in read_checks(reader) if wanted(check.kernel, check.device_key)]
         stored = read_peaks(reader)
+        models = [
+            model
+            for model in read_models(reader)
+            if any(wanted(each.key.kernel, each.key.device.key) for each in model.layers)
+        ]
+        views = [
+            ModelView(model, [_record_of(reader, layer.key) for layer in model.layers])
+            for model in models[:MOST_MODELS]
+        ]
     largest = sorted(records.values(), key=lambda record: (-record.flops, -record.bytes))
     shown = _in_turns(largest, lambda record: _family(record.key), MOST_WINNERS)
     shown.sort(key=lambda record: (*_family(record.key), record.flops, record.bytes))
@@ -102,16 +129,18 @@ def read_contents(
         " on ".join(filter(None, [name, chosen.label if chosen else None])),
         [
             Winner(record, listing.trials(record), stale, peaks.share(record))
-            for record, stale in zip(shown, replace(listing, records=shown).stale(), strict=True)
+            for record, stale in replace(listing, records=shown).judged()
         ],
         statistics.median(speed_ups) if speed_ups else None,
         peaks,
+        views,
         trials,
         sorted(searches, key=lambda search: _family(search.key)),
         failures,
         histories,
         {
             "winners": len(records) - len(shown),
+            "models": len(models) - len(views),
             "searches": len(tried) - len(searches),
             "failures": sum(kind.left_out for kind in failures),
             "checks": len(checks) - sum(map(len, histories)),
@@ -119,11 +148,11 @@ def read_contents(
     )
 
 
-def _key(listing: Listing, problem: list[str]) -> Key:
-    kernel, precision, variant, device, text = problem
-    stored, order = json.loads(text), field_names(listing.kernels[kernel].fields)
-    shape = {name: stored[name] for name in order if name in stored} | stored
-    return Key(kernel, precision, shape, listing.devices[device], variant)
+def _record_of(reader: Reader, key: Key) -> Record | None:
+    if not key.ranges:
+        return reader.record(key)
+    parts = [each for each in reader.records_like(key) if each.key.is_inside(key, wholly=True)]
+    return largest_part(parts) if parts else None
 
 
 def _family(key: Key) -> tuple[str, ...]:

@@ -3,58 +3,42 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tuner.definition.kernel import Kernel
+from tuner.definition.parameters import as_scalars
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Field, Shape, Value, canonical_json, format_pairs
 from tuner.errors import InputError, unknown
 from tuner.locations import database_path
 from tuner.report.influence import in_order
 from tuner.runtime.listing import named_device
-from tuner.store.reader import Reader
+from tuner.store.file import decoding
+from tuner.store.reader import TRIAL_COLUMNS, Reader
 from tuner.store.records import IMPORTED, Key
 
 if TYPE_CHECKING:
     import optuna
     import pandas
 
-_COLUMNS = {
-    "kernel": "k.name",
-    "device": "d.name",
-    "implementation": "d.implementation",
-    "device_key": "d.key",
-    "driver": "t.driver",
-    "precision": "p.precision",
-    "variant": "p.variant",
-    "shape": "p.shape",
-    "number": "row_number() OVER (PARTITION BY p.id ORDER BY t.id) - 1",
-    "status": "t.status",
-    "time_ms": "t.time_ms",
-    "error": "t.error",
-    "message": "t.message",
-    "params": "t.params",
-}
-_TRIALS = f"""
-    SELECT {", ".join(_COLUMNS.values())} FROM trials t JOIN problems p ON p.id = t.problem_id
-    JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id
-    WHERE k.name = ifnull(?, k.name) ORDER BY t.id
-"""
-
 
 def trials(
     kernel: str | Kernel | None = None, *, db: str | os.PathLike[str] | None = None
 ) -> "pandas.DataFrame":
-    """One row for each stored trial, with `shape.FIELD` and `params.NAME` columns."""
+    """A row for each trial, with `shape.FIELD`, `params.NAME` and `metrics.NAME` columns."""
     import pandas
 
     with Reader(database_path(db)) as reader:
         name = None if kernel is None else _described(reader, kernel)[0]
-        rows, kernels = reader.query(_TRIALS, [name]), reader.kernels()
-    frame = pandas.DataFrame(list(map(tuple, rows)), columns=list(_COLUMNS))
+        rows, kernels = reader.trial_table(name), reader.kernels()
+    frame = pandas.DataFrame(rows, columns=[*TRIAL_COLUMNS, "metrics"])
     frame = frame.astype({"number": int, "time_ms": float, "error": float})
     problems = list(zip(frame["kernel"], frame["variant"], frame["shape"], strict=True))
-    given = {problem: json.loads(problem[2]) for problem in set(problems)}
+    with decoding(database_path(db)):
+        given = {problem: json.loads(problem[2]) for problem in set(problems)}
+        params = pandas.DataFrame([json.loads(text) for text in frame.pop("params")])
+        metrics = pandas.DataFrame([json.loads(text) for text in frame.pop("metrics").fillna("{}")])
     # Defaults are filled in, so that `frame["shape.pad_h"] == 0` finds what it should.
     # Another tuner's shapes have fields of their own.
     shapes = {
@@ -64,8 +48,8 @@ def trials(
     }
     frame["shape"] = [str(shapes.get(p) or format_pairs(given[p])) for p in problems]
     fields = pandas.DataFrame([shapes[p].values if p in shapes else given[p] for p in problems])
-    params = pandas.DataFrame([json.loads(text) for text in frame.pop("params")])
-    return pandas.concat([frame, fields.add_prefix("shape."), params.add_prefix("params.")], axis=1)
+    groups = {"shape.": fields, "params.": params, "metrics.": metrics}
+    return pandas.concat([frame, *(g.add_prefix(name) for name, g in groups.items())], axis=1)
 
 
 def study(
@@ -103,7 +87,7 @@ def study(
         if len(keys) > 1:
             found = ", ".join(f"{key.precision} on {key.device.label}" for key in keys)
             raise InputError(f"{subject} was tuned in {found}; choose with precision= and device=")
-        stored = reader.trials(keys[0])
+        stored = [replace(t, params=as_scalars(t.params)) for t in reader.trials(keys[0])]
     values: dict[str, set[Value]] = {}
     for trial in stored:
         for parameter, value in trial.params.items():
@@ -119,7 +103,8 @@ def study(
             value=trial.time_ms,
             params=dict(trial.params),
             distributions={parameter: distributions[parameter] for parameter in trial.params},
-            user_attrs={a: getattr(trial, a) for a in ("status", "error", "message", "driver")},
+            user_attrs={a: getattr(trial, a) for a in ("status", "error", "message", "driver")}
+            | ({"metrics": trial.metrics} if trial.metrics else {}),
         )
         for trial in stored
     )

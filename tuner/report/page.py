@@ -8,15 +8,15 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tuner import __version__
 from tuner.definition.shape import format_pairs
 from tuner.formats.results import result_json
 from tuner.report.charts import check_strip
 from tuner.report.contents import Contents
 from tuner.report.influence import FEWEST_TRIALS
-from tuner.store.peaks import COPY
+from tuner.store.measurements import COPY
 from tuner.store.reader import identity
 from tuner.store.records import timestamp
+from tuner.version import __version__
 
 _COLDEST = 4.0
 """The multiple of the best time at which a heat map's colour has faded out."""
@@ -33,7 +33,7 @@ def render(contents: Contents) -> str:
     environment.filters |= {
         "count": "{:,}".format,
         "duration": _duration,
-        "heat": lambda ratio: max(0.0, 1 - math.log(ratio, _COLDEST)) ** 2,
+        "block": lambda ratio: max(0.0, 1 - math.log(ratio, _COLDEST)) ** 2,
         "identity": identity,
         "moment": lambda text: text[:16].replace("T", " "),
         "pairs": _pairs,

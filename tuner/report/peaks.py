@@ -1,17 +1,140 @@
-"""Which peak a record is held against, and the measuring of those that are missing."""
+"""Measures a device's peaks, verified and timed like any candidate, and rates records by them."""
 
+import statistics
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
 from dataclasses import astuple, dataclass
+from itertools import pairwise
 from pathlib import Path
 
-from tuner.devices.device import Device
-from tuner.devices.discovery import local_devices
-from tuner.errors import TunerError
-from tuner.store.database import Database
-from tuner.store.peaks import COPY, Peak, put_peaks
-from tuner.store.records import Record
+import numpy as np
 
-_ARITHMETIC = {"tf32": "fp32", "complex64": "fp32", "complex128": "fp64"}
+from tuner.definition.kernel import EXACT, Array
+from tuner.definition.plan import Argument, Buffer, Constant, Plan, Scratch, Step
+from tuner.definition.problem import Problem
+from tuner.definition.sources import defines, load_source
+from tuner.devices.device import Device
+from tuner.devices.discovery import LocalDevice, local_devices
+from tuner.errors import TunerError
+from tuner.measure.backend import CandidateError
+from tuner.measure.evaluator import Evaluator
+from tuner.measure.opencl import OpenCLBackend
+from tuner.measure.statistics import significant
+from tuner.store.database import Database
+from tuner.store.measurements import COPY, Peak
+from tuner.store.records import Record, timestamp
+
+_CHAINS, _ROUNDS = 12, 1024
+_COPIES = 6
+# Half values may be computed on as floats, as the built-in kernels do; the faster way counts.
+_ARITHMETIC = {
+    "fp16": ("float", "half"),
+    "fp32": ("float",),
+    "fp64": ("double",),
+    "int32": ("uint",),
+}
+_BYTES = {"half": 2, "float": 4, "uint": 4, "double": 8}
+_NEEDS = {"half": ("cl_khr_fp16",), "double": ("cl_khr_fp64",)}
+_SAMPLES, _SAMPLING_MS = 15, 250.0
+
+_COUNTED_AS = {
+    "tf32": "fp32",
+    "bf16": "fp32",
+    "bf16x3": "fp32",
+    "complex64": "fp32",
+    "complex128": "fp64",
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    problem: Problem
+    plans: list[Plan]
+    work: int
+    """The operations or bytes of one run of any of the plans."""
+
+
+def measure_peaks(local: LocalDevice, measures: Iterable[str]) -> list[Peak]:
+    """A measure is left out if none of its plans gives the right answer on this device."""
+    device, peaks = local.description, []
+    with OpenCLBackend(device, local.twin) as backend:
+        for measure in measures:
+            probe = copy_probe(device) if measure == COPY else multiply_add_probe(device, measure)
+            if (time_ms := fastest_ms(backend, probe)) is not None:
+                rate = significant(probe.work / time_ms / 1e6)
+                peaks.append(Peak(device.key, device.driver, measure, rate, timestamp()))
+    return peaks
+
+
+def fastest_ms(backend: OpenCLBackend, probe: Probe) -> float | None:
+    for plan in probe.plans:
+        backend.submit(plan)
+    times = []
+    with closing(backend.open(probe.problem, probe.plans[0])) as bench:
+        evaluator = Evaluator(backend, bench)
+        for plan, failure in filter(None, [backend.next_built(None) for _ in probe.plans]):
+            if failure is None:
+                with suppress(CandidateError):
+                    evaluator.check(plan)
+                    [once] = bench.time([(plan, 1)])
+                    count = max(3, min(_SAMPLES, int(_SAMPLING_MS / once)))
+                    samples = bench.time([(plan, evaluator.runs_per_sample(once))] * count)
+                    # Noise only ever slows a run, so a peak is the median of the faster half.
+                    times.append(statistics.median(sorted(samples)[: (count + 1) // 2]))
+    return min(times, default=None)
+
+
+def multiply_add_probe(device: Device, precision: str) -> Probe:
+    lanes = device.compute_units * 16384
+    starts = (np.arange(lanes) % 509).astype(np.float32)
+    sums = _CHAINS * (starts + _ROUNDS) + sum(range(_CHAINS))
+    arrays = {"starts": Array([lanes], "float32"), "sums": Array([lanes], "float32", "output")}
+    plans = [_multiply_add_plan(device, kind, lanes) for kind in _ARITHMETIC[precision]]
+    problem = Problem(arrays, {"starts": starts}, {"sums": sums}, "fp32", EXACT)
+    return Probe(problem, plans, 2 * lanes * _CHAINS * _ROUNDS)
+
+
+def copy_probe(device: Device) -> Probe:
+    wanted = (128 if device.is_cpu else 256) << 20
+    megabytes = max(1, min(wanted, device.max_alloc_bytes, device.global_mem_bytes // 8) >> 20)
+    size = megabytes << 20
+    start, end = np.zeros(2, np.int32), np.array([_COPIES, 0], np.int32)
+    arrays = {"found": Array([2], "int32", "inout")}
+    problem = Problem(arrays, {"found": start}, {"found": end}, "fp32", EXACT)
+    plans = [_copy_plan(device, size, width) for width in (4, 16)]
+    # Filling and inspecting move as many bytes as one more copy.
+    return Probe(problem, plans, 2 * size * (_COPIES + 1))
+
+
+def _copy_plan(device: Device, size: int, width: int) -> Plan:
+    def step(entry: str, *args: Argument) -> Step:
+        source, options = load_source("peak_copy.cl"), defines({"WIDTH": width, "PRECISION": 32})
+        return Step(source, entry, args, [size // (4 * width)], _group(device), options)
+
+    turns = [Scratch(f"buffer{turn % 2}", size) for turn in range(_COPIES + 1)]
+    copies = [step("copy", *pair) for pair in pairwise(turns)]
+    inspect = step("inspect", turns[-1], Buffer("found"), Constant("uint32", [_COPIES]))
+    return Plan([step("fill", turns[0]), *copies, inspect])
+
+
+def _multiply_add_plan(device: Device, kind: str, lanes: int) -> Plan:
+    width = max(1, min(16, device.vector_bytes // _BYTES[kind]))
+    macros = {"TYPE": kind, "WIDTH": width, "CHAINS": _CHAINS, "ROUNDS": _ROUNDS}
+    macros |= {"PRECISION": 64 if kind == "double" else 32, "NEEDS_FP16": kind == "half"}
+    one = Constant("float32", [1.0])
+    step = Step(
+        load_source("peak_multiply_add.cl"),
+        "multiply_add",
+        [Buffer("starts"), Buffer("sums"), one, one],
+        [lanes // width],
+        [1] if device.is_cpu else _group(device),  # a CPU's registers hold one item's chains
+        defines(macros),
+    )
+    return Plan([step], _NEEDS.get(kind, ()))
+
+
+def _group(device: Device) -> list[int]:
+    return [next(size for size in (256, 128, 64, 32, 1) if device.fits_group(size))]
 
 
 @dataclass(frozen=True)
@@ -67,8 +190,6 @@ def measure_missing(
             if key == device.key and (key, device.driver, measure) not in known
         )
         if measures and not local.twin:
-            from tuner.report.probes import measure_peaks
-
             say(f"measuring the peaks of {device.label}: {', '.join(measures)}")
             try:
                 found += measure_peaks(local, measures)
@@ -76,8 +197,8 @@ def measure_missing(
                 say(f"no peaks: {error}")
     if found:
         try:
-            with Database(path) as database, database.writer.transaction() as connection:
-                put_peaks(connection, found)
+            with Database(path) as database:
+                database.add_measurements(peaks=found)
         except TunerError as error:
             say(f"the peaks are on the page, but were not stored: {error}")
     return found
@@ -85,5 +206,5 @@ def measure_missing(
 
 def _work(record: Record) -> dict[str, int]:
     precision = record.key.precision
-    work = {_ARITHMETIC.get(precision, precision): record.flops, COPY: record.bytes}
+    work = {_COUNTED_AS.get(precision, precision): record.flops, COPY: record.bytes}
     return {measure: amount for measure, amount in work.items() if amount > 0}

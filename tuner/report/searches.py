@@ -1,16 +1,22 @@
-"""How the search of one problem went."""
+"""How the searches went: their progress, and their failures by cause."""
 
 import json
 import math
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tuner.definition.parameters import ALGORITHM
-from tuner.report.charts import Curve, best_so_far
+from tuner.definition.metrics import ENERGY
+from tuner.definition.parameters import ALGORITHM, Params, as_scalars
+from tuner.errors import first_error
+from tuner.report.charts import Curve, TradeOff, best_so_far, trade_off
 from tuner.report.influence import HeatMap, heat_map, influences, varied
 from tuner.store.reader import Reader
-from tuner.store.records import Key, Record
+from tuner.store.records import Key, Record, Trial
 
 _MOST_ANALYSED = 2000
+
+_MOST_READ, _MOST_CAUSES, _MOST_LOG, _MOST_HEADLINE = 2000, 12, 4000, 200
 
 
 @dataclass
@@ -26,28 +32,34 @@ class Search:
     analysed: int = 0
     influences: dict[str, float] = field(default_factory=dict)
     heat_map: HeatMap | None = None
+    trade_offs: dict[str, TradeOff] = field(default_factory=dict)
 
 
-def read_search(reader: Reader, problem_id: int, key: Key, record: Record | None) -> Search:
+def read_search(reader: Reader, key: Key, record: Record | None) -> Search:
     """Of the trials under the driver that was used last; others are on another scale."""
-    stored = reader.query(
-        "SELECT driver, time_ms, params FROM trials WHERE problem_id = ? ORDER BY id", [problem_id]
-    )
-    driver = stored[-1][0]
-    rows = [(time_ms, params) for its_driver, time_ms, params in stored if its_driver == driver]
-    passed = sorted(row for row in rows if row[0])
+    stored = reader.trials(key)
+    rows = [trial for trial in stored if trial.driver == stored[-1].driver]
+    passed = sorted(((t.time_ms, t.params) for t in rows if t.time_ms), key=lambda row: row[0])
     search = Search(key, record, len(rows), len(passed), len(stored) - len(rows))
     if not passed:
         return search
-    default_ms = _default_ms(reader, problem_id, driver, record)
-    search.curve = best_so_far([time_ms for time_ms, _ in rows], default_ms)
+    search.curve = best_so_far([trial.time_ms for trial in rows], _default_ms(rows, record))
+    against = {
+        "energy in joules": [
+            (t.time_ms or 0, t.metrics[ENERGY]) for t in rows if t.metrics.get(ENERGY)
+        ],
+        "error": [(t.time_ms, t.error) for t in rows if t.time_ms and t.error is not None],
+    }
+    search.trade_offs = {
+        name: chart for name, each in against.items() if (chart := trade_off(each))
+    }
     sample = passed[:: math.ceil(len(passed) / _MOST_ANALYSED)]
-    timed = [(json.loads(params), time_ms) for time_ms, params in sample]
+    timed = [(as_scalars(params), time_ms) for time_ms, params in sample]
     for params, time_ms in timed:
-        search.algorithms.setdefault(params.get(ALGORITHM, ""), time_ms / passed[0][0])
+        search.algorithms.setdefault(str(params.get(ALGORITHM, "")), time_ms / passed[0][0])
     # Algorithms have parameters of their own, even where the names are the same.
     fastest = next(iter(search.algorithms))
-    timed = [trial for trial in timed if trial[0].get(ALGORITHM, "") == fastest]
+    timed = [trial for trial in timed if str(trial[0].get(ALGORITHM, "")) == fastest]
     search.analysed, search.influences = len(timed), influences(timed)
     names = list(dict.fromkeys([*search.influences, *varied(timed)]))
     if search.influences and len(names) > 1:
@@ -55,15 +67,47 @@ def read_search(reader: Reader, problem_id: int, key: Key, record: Record | None
     return search
 
 
-def _default_ms(
-    reader: Reader, problem_id: int, driver: str, record: Record | None
-) -> float | None:
+def _default_ms(trials: Sequence[Trial], record: Record | None) -> float | None:
     """On the trials' scale: the race that timed the default may have run at another speed."""
-    if record is None or not record.default_time_ms or record.key.device.driver != driver:
+    if not (record and record.default_time_ms and record.key.device.driver == trials[0].driver):
         return None
-    rows = reader.query(
-        "SELECT time_ms FROM trials "
-        "WHERE problem_id = ? AND driver = ? AND plan_hash = ? AND status = 'ok'",
-        [problem_id, driver, record.plan_hash],
-    )
-    return float(rows[0][0]) * record.default_time_ms / record.time_ms if rows else None
+    time_ms = next((each.time_ms for each in trials if each.plan_hash == record.plan_hash), None)
+    return time_ms and time_ms * record.default_time_ms / record.time_ms
+
+
+@dataclass
+class Cause:
+    """With its latest trial as the example."""
+
+    headline: str
+    key: Key
+    params: Params
+    log: str
+    characters_cut: int
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class FailureKind:
+    status: str
+    count: int
+    causes: list[Cause]
+
+    @property
+    def left_out(self) -> int:
+        return self.count - sum(cause.count for cause in self.causes)
+
+
+def read_failures(reader: Reader, keys: Mapping[int, Key], status: str, count: int) -> FailureKind:
+    """`keys` has the problems to look at, by id. Messages alike but for numbers are one cause."""
+    causes: dict[tuple[str, ...], Cause] = {}
+    rows = reader.latest_trials(keys, status, _MOST_READ)
+    for problem_id, params, message, length in rows:
+        key, headline = keys[problem_id], first_error(message)[:_MOST_HEADLINE]
+        likeness = key.kernel, key.device.key, re.sub(r"[0-9][0-9.e+-]*", "", headline)
+        if likeness not in causes:
+            log = message[:_MOST_LOG]
+            causes[likeness] = Cause(headline, key, json.loads(params), log, length - len(log))
+        causes[likeness].count += 1
+    commonest = sorted(causes.values(), key=lambda cause: -cause.count)
+    return FailureKind(status, count, commonest[:_MOST_CAUSES])

@@ -1,11 +1,10 @@
-"""Keeps compiled programs on disk, so that a shape compiles once on a machine.
+"""Keeps compiled programs on disk, so that each compiles once on a machine.
 
 A file is a checksum and a binary, written in one step. The cache is only ever a short cut: what
-cannot be read, trusted or written is compiled instead.
+cannot be read, trusted or written is compiled instead. cpp/include/tuned/cache.hpp shares it.
 """
 
 import hashlib
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ from tuner.files import read_bytes, write_atomically
 from tuner.locations import cache_folder
 
 MAX_BYTES = 256 << 20
-_CHECKSUM_BYTES = 32
+_CHECKSUM_BYTES = 64
 
 
 def cached_program(
@@ -28,8 +27,9 @@ def cached_program(
     if any(option.startswith("-I") for option in options):  # headers that the key cannot see
         return build_program(context, device, source, options)
     described = describe(device)
-    key = described.key, described.driver, device.version, device.platform.version, source, options
-    path = cache_folder() / "binaries" / hashlib.sha256(json.dumps(key).encode()).hexdigest()
+    versions = described.driver, device.version, device.platform.version
+    key = "\n".join((described.key, *versions, " ".join(options), source))
+    path = cache_folder() / "binaries" / hashlib.sha256(key.encode()).hexdigest()
     if binary := _read(path):
         with suppress(BuildError):
             return load_program(context, device, binary, options)
@@ -55,7 +55,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _checksum(path: Path, binary: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + binary).digest()
+    return hashlib.sha256(path.name.encode() + binary).hexdigest().encode()
 
 
 def _trim(folder: Path) -> None:

@@ -1,27 +1,37 @@
 """Today's definition of a stored kernel, and whether a record still fits it."""
 
-from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from tuner.definition.kernel import Algorithm, Kernel
 from tuner.definition.plan import Plan
-from tuner.definition.precision import PRECISIONS
-from tuner.definition.registry import builtin_kernel, find_kernel, registered_kernel
-from tuner.definition.shape import Shape
+from tuner.definition.registry import (
+    builtin_kernel,
+    find_kernel,
+    installed_kernel,
+    kernel_in,
+    registered_kernel,
+    trusted_files,
+)
+from tuner.definition.shape import PRECISIONS, Shape
+from tuner.definition.sizes import FixedSizeError
 from tuner.definition.space import is_valid
 from tuner.devices.device import Device
-from tuner.errors import InputError
+from tuner.errors import InputError, TunerError
+from tuner.locations import database_path
 from tuner.store.reader import Reader, StoredKernel
-from tuner.store.records import Record
+from tuner.store.records import Record, Trial
 
 
-class RecordedKernel(Kernel):
+class StoredOnlyKernel(Kernel):
     """Stands for a kernel that has records but no definition: it can read a shape, and no more."""
 
     @classmethod
-    def of(cls, name: str, stored: StoredKernel) -> "RecordedKernel":
+    def of(cls, name: str, stored: StoredKernel) -> "StoredOnlyKernel":
         def refuse(*_: object) -> NoReturn:
+            if stored.location:
+                raise not_named(name, stored.location)
             raise InputError(
                 f"{name} has records but no definition file, which this needs; put its "
                 "tune_source arguments in a file as KERNEL = from_source(...), and tune that file"
@@ -31,60 +41,85 @@ class RecordedKernel(Kernel):
         return cls(name, [algorithm], lambda _: {}, fields=stored.fields, precisions=precisions)
 
 
+def not_named(name: str, location: str) -> InputError:
+    return InputError(
+        f"{name} is defined in {location}, which you have not named on this machine; if you trust "
+        "that file, give its path in place of the name"
+    )
+
+
 def find_definition(kernel: str | Kernel, path: Path) -> Kernel:
-    """A built-in family, a definition's file, or the stored name of a user's kernel."""
-    if (
-        isinstance(kernel, str)
-        and not kernel.endswith(".py")
-        and not builtin_kernel(kernel.lower())
-    ):
+    """For what the user has named: a family, a definition's file, or a stored kernel."""
+    if isinstance(kernel, Kernel) or kernel.endswith(".py"):
+        return find_kernel(kernel)
+    return stored_definition(kernel, path)
+
+
+def stored_definition(name: str, path: Path) -> Kernel:
+    """For a name that may have come from a database."""
+    if not builtin_kernel(name.lower()):
         with Reader(path) as reader:
-            stored = reader.kernels().get(kernel)
-        if stored and stored.location:
-            return find_kernel(stored.location)
-        if stored and not registered_kernel(kernel):
-            return RecordedKernel.of(kernel, stored)
-    return find_kernel(kernel)
+            stored = reader.kernels().get(name)
+        if stored and is_trusted(stored):
+            return kernel_in(Path(stored.location))
+        if stored and not registered_kernel(name):
+            return StoredOnlyKernel.of(name, stored)
+    return installed_kernel(name)
+
+
+def is_trusted(stored: StoredKernel) -> bool:
+    """Whether it has a definition file that may be run. Anyone could have written a database."""
+    if not stored.location or stored.location in trusted_files():
+        return bool(stored.location)
+    with suppress(TunerError), Reader(database_path()) as own:
+        if stored.location in (each.location for each in own.kernels().values()):
+            return True
+    return False
 
 
 def usable_plan(record: Record, kernel: Kernel, shape: Shape, device: Device) -> Plan | None:
     """What the record's parameters give today, if they pass this shape's and device's rules."""
     if not is_valid(kernel, record.params, shape, device):
         return None
-    plan = kernel.plan(record.params, shape, device)
-    return None if plan.obstacle(device) else plan
-
-
-def own_plan(record: Record, kernel: Kernel, device: Device) -> Plan | None:
-    """`usable_plan` for the record's own shape, which the definition may no longer take."""
     try:
-        shape = kernel.shape(record.key.shape, record.key.precision)
-        return usable_plan(record, kernel, shape, device)
-    except InputError:
+        plan = kernel.plan(record.params, shape, device)
+    except FixedSizeError:
         return None
+    return None if plan.obstacle(device) else as_tuned(record, plan, kernel, shape, device)
 
 
-def is_current(record: Record, plan: Plan | None, device: Device) -> bool:
-    same_plan = plan is not None and plan.hash == record.plan_hash
-    return same_plan and device.driver == record.key.device.driver
+def as_tuned(record: Record, plan: Plan, kernel: Kernel, shape: Shape, device: Device) -> Plan:
+    """Today's `plan`, or its form for smaller work-groups if the record was tuned in that."""
+    if plan.hash == record.plan_hash or plan.largest_group <= record.plan.largest_group:
+        return plan
+    smaller = kernel.plan(record.params, shape, device.limited_to(record.plan.largest_group))
+    return smaller if smaller.hash == record.plan_hash else plan
 
 
-def stale_flags(
-    records: Sequence[Record], kernels: Mapping[str, StoredKernel], devices: Mapping[str, Device]
-) -> list[bool]:
-    """`devices` holds each device as it is now. With no definition, only the driver can tell."""
-    names = {record.key.kernel for record in records}
-    definitions = {name: definition_at_hand(name, kernels[name]) for name in names}
-    flags = []
-    for record in records:
-        kernel, device = definitions[record.key.kernel], devices[record.key.device.key]
-        plan = record.plan if kernel is None else own_plan(record, kernel, device)
-        flags.append(not is_current(record, plan, device))
-    return flags
+def why_stale(stored: Record | Trial, plan: Plan | None, device: Device) -> str | None:
+    """The one rule. `plan` is what the stored parameters give today, if they still give one."""
+    driver = stored.driver if isinstance(stored, Trial) else stored.key.device.driver
+    if driver != device.driver:
+        return f"under driver {driver}, not {device.driver}"
+    if plan is None or plan.hash != stored.plan_hash:
+        return "its parameters now give another plan"
+    return None
+
+
+def is_stale(record: Record, kernel: Kernel | None, device: Device) -> bool:
+    """`device` is as it is now. With no definition at hand, only the driver can tell."""
+    plan: Plan | None = record.plan
+    try:
+        if kernel is not None:
+            shape = kernel.shape(record.key.shape, record.key.precision)
+            plan = usable_plan(record, kernel, shape, device)
+    except InputError:  # the definition no longer takes its shape
+        plan = None
+    return why_stale(record, plan, device) is not None
 
 
 def definition_at_hand(name: str, stored: StoredKernel) -> Kernel | None:
     try:
-        return find_kernel(stored.location or name)
+        return kernel_in(Path(stored.location)) if is_trusted(stored) else installed_kernel(name)
     except InputError:  # there never was a file, or it is on another machine, or half edited
         return None

@@ -1,36 +1,64 @@
-"""A database's records as they stand today, for showing and exporting."""
+"""The records and trials of a database that a user's words select, as they stand today."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from tuner.definition.registry import (
+    builtin_kernel,
+    builtin_kernels,
+    find_kernel,
+    registered_kernel,
+)
 from tuner.definition.shape import Field
 from tuner.devices.device import Device
-from tuner.devices.discovery import local_devices, select_device
-from tuner.errors import TunerError
-from tuner.runtime.selection import chosen_devices, chosen_kernel, devices_named
-from tuner.runtime.verdicts import remembered_stale_flags
-from tuner.store.reader import Reader, StoredKernel, identity
-from tuner.store.records import Record
+from tuner.devices.discovery import is_index, local_devices, names_device, select_device
+from tuner.errors import TunerError, unknown
+from tuner.runtime.staleness import WORTH_REMEMBERING, judged
+from tuner.store.reader import Reader, StoredKernel, StoredRecords, identity
+from tuner.store.records import Key, Record, Trial
 
 
 @dataclass(frozen=True)
 class Listing:
-    records: list[Record]
+    path: Path
+    records: StoredRecords | Sequence[Record]
     kernels: dict[str, StoredKernel]
     devices: dict[str, Device]
-    counts: dict[tuple[str, ...], dict[str, int]]
+    kernel: str | None
 
     @property
     def fields(self) -> dict[str, tuple[Field, ...]]:
         return {name: kernel.fields for name, kernel in self.kernels.items()}
 
     def trials(self, record: Record) -> dict[str, int]:
-        return self.counts.get(identity(record.key.of_trials), {})
+        """A part of a range has those of the whole range."""
+        return self._counts.get(_pooled(identity(record.key.of_trials)), {})
 
-    def stale(self) -> list[bool]:
+    def judged(self) -> Iterator[tuple[Record, bool]]:
+        """Each record, and whether it is stale."""
         devices = as_of_today(self.devices) if self.records else self.devices
-        return remembered_stale_flags(self.records, self.kernels, devices)
+        remember = len(self.records) >= WORTH_REMEMBERING
+        return judged(self.records, self.kernels, devices, remember=remember)
+
+    @cached_property
+    def _counts(self) -> dict[tuple[str, ...], dict[str, int]]:
+        with Reader(self.path) as reader:
+            found = reader.trial_counts(self.kernel)
+        counts: dict[tuple[str, ...], dict[str, int]] = {}
+        for problem, own in found.items():
+            others = counts.setdefault(_pooled(problem), own)
+            if others is not own:
+                others |= Counter(others) + Counter(own)
+        return counts
+
+
+def _pooled(problem: tuple[str, ...]) -> tuple[str, ...]:
+    *others, shape = problem
+    return (*others, re.sub(r"[0-9]+\.\.[0-9]+", "", shape)) if ".." in shape else problem
 
 
 def read_listing(path: Path, kernel: str | None = None, device: str | None = None) -> Listing:
@@ -38,10 +66,8 @@ def read_listing(path: Path, kernel: str | None = None, device: str | None = Non
     with Reader(path) as reader:
         kernels, devices = reader.kernels(), reader.devices()
         name = chosen_kernel(kernel, kernels)
-        records, counts = reader.records(name, lazy_plans=True), reader.trial_counts(name)
-    keys = chosen_devices(device, devices)
-    records = [record for record in records if record.key.device.key in keys]
-    return Listing(records, kernels, devices, counts)
+        ids = reader.record_ids(name, chosen_devices(device, devices))
+    return Listing(path, StoredRecords(path, ids), kernels, devices, name)
 
 
 def named_device(given: str | None, path: Path) -> Device:
@@ -61,3 +87,50 @@ def named_device(given: str | None, path: Path) -> Device:
 def as_of_today(stored: Mapping[str, Device]) -> dict[str, Device]:
     """A device that is not in this machine counts with the driver it was last tuned under."""
     return {**stored, **{each.description.key: each.description for each in local_devices()}}
+
+
+def chosen_kernel(given: str | None, stored: Collection[str]) -> str | None:
+    """The name that its records have. None means every kernel."""
+    if given is None or given in stored:
+        return given
+    if given.endswith(".py") or builtin_kernel(given.lower()) or registered_kernel(given):
+        return find_kernel(given).name
+    raise unknown("kernel", given, sorted({*stored, *(each.name for each in builtin_kernels())}))
+
+
+def chosen_devices(given: str | None, stored: Mapping[str, Device]) -> set[str]:
+    """Their keys: `given` is part of stored devices' names, else a device of this machine."""
+    if given is None:
+        return set(stored)
+    return set(devices_named(given, stored)) or {select_device(given).description.key}
+
+
+def devices_named(given: str, stored: Mapping[str, Device]) -> dict[str, Device]:
+    if is_index(given):  # only this machine's devices have one
+        return {}
+    return {key: device for key, device in stored.items() if names_device(given, device)}
+
+
+def tried_problems(
+    path: Path, kernel: str | None, device: str | None, variant: str | None = None
+) -> list[Key]:
+    with Reader(path) as reader:
+        name, devices = chosen_kernel(kernel, reader.kernels()), reader.devices()
+        keys = list(reader.problems(name, variant, tried=True).values())
+    wanted = chosen_devices(device if keys else None, devices)
+    return [key for key in keys if key.device.key in wanted]
+
+
+def stored_trials(
+    path: Path, kernel: str | None, device: str | None, variant: str | None = None
+) -> Iterator[tuple[Key, list[Trial]]]:
+    for key in tried_problems(path, kernel, device, variant):
+        with Reader(path) as reader:  # briefly, as a reader holds writers up
+            trials = reader.trials(key)
+        yield key, trials
+
+
+def nothing_stored(thing: str, path: Path, kernel: str | None, device: str | None) -> str:
+    which = (f" of {kernel}" if kernel else "") + (f" for device {device}" if device else "")
+    cause = f"holds no {thing}{which}" if path.exists() else "does not exist yet"
+    return f"{path} {cause}; tune a kernel first, or name another file with --db"

@@ -1,34 +1,128 @@
 """Picks the parameters for a kernel, a shape and a device, and says how good the match is."""
 
+import json
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
+from typing import Literal
 
 import pyopencl as cl
 
-from tuner.definition.demand import NO_DEMAND, Demand
-from tuner.definition.kernel import Kernel, Values
+from tuner.definition.constraints import UNCONSTRAINED, Constraints
+from tuner.definition.grid import Grid
+from tuner.definition.kernel import Algorithm, Kernel, Values
+from tuner.definition.label import label_of
+from tuner.definition.parameters import Config, Params
+from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape, format_pairs, parse_pairs
+from tuner.definition.sizes import FixedSizeError
 from tuner.definition.sources import Source, code_hash, read_source
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.locations import database_path
-from tuner.runtime.borrowing import UnfitError, borrow, check_demand
-from tuner.runtime.choice import Choice, Match
-from tuner.runtime.definitions import RecordedKernel, find_definition
-from tuner.runtime.nearness import KINSHIPS, kinship, likeness_order
-from tuner.runtime.recorded import recorded_choice
-from tuner.runtime.shelves import Shelf, shelves_of
-from tuner.store.records import SHARED, Key, Record, is_shared
+from tuner.runtime.definitions import StoredOnlyKernel, as_tuned, find_definition, why_stale
+from tuner.runtime.record_sources import RecordSource, record_sources
+from tuner.runtime.similarity import SIMILARITIES, likeness_order, similarity
+from tuner.store.reader import Reader
+from tuner.store.records import Key, Kind, Record, Variant
 
-PREPARED = "prepared"
-"""The shape field that says that the caller holds an input constant."""
+Match = Literal["exact", "stale", "nearest", "similar_device", "default"]
+
+_TIMES = ("", "cold")  # the bases whose winners are the fastest
 _MOST_TRIED = 24  # of one device's records
 _MOST_OFFERED = 3  # of one kind of match: each that fails to build costs the caller a compilation
+
+
+@dataclass(frozen=True)
+class Choice:
+    params: Params
+    match: Match
+    plan: Plan = field(repr=False)
+    """What the parameters give today."""
+    record: Record | None = field(default=None, repr=False)
+    """Where they come from; None for the default."""
+    reasons: tuple[str, ...] = field(default=(), repr=False)
+    """For people: each record that was passed over, then why this answer was taken."""
+
+
+class UnfitError(Exception):
+    """The message says why the parameters cannot be used here."""
+
+
+def borrow(
+    kernel: Kernel,
+    params: Params,
+    shape: Shape,
+    device: Device,
+    *,
+    repair: bool,
+    run_time: bool = False,
+) -> tuple[Params, Plan]:
+    """With `repair`, the algorithm adapts them, and a value not on offer becomes the closest.
+
+    With `run_time`, the plan takes its sizes at launch.
+    """
+    algorithm = kernel.algorithm_of(params)
+    if algorithm is None or not algorithm.offered(shape, device):
+        raise UnfitError("its algorithm is not offered here")
+    grid = (Grid.usual if repair else Grid)(algorithm, shape, device)
+    if not grid.size or (not repair and grid.row(params) is None):
+        raise UnfitError("its parameters are not on offer here")
+    rows = [grid.closest_row(params)]
+    if repair:
+        if not algorithm.suits(shape, device) and any(
+            each.offered(shape, device) and each.suits(shape, device) for each in kernel.algorithms
+        ):
+            raise UnfitError("another algorithm suits this case better")
+        closest = grid.params(rows[0])
+        changes = algorithm.adapt(Config(closest), shape, device)
+        rows = [grid.closest_row({**closest, **change}) for change in changes] or rows
+    causes = []
+    for row in rows:
+        if rule := grid.broken_rule(row):
+            causes.append(
+                f"it breaks the rule {rule.name}" + f" ({rule.reason})" * bool(rule.reason)
+            )
+            continue
+        try:
+            plan = (kernel.run_time_plan if run_time else kernel.plan)(
+                grid.params(row), shape, device
+            )
+        except FixedSizeError as error:
+            causes.append(str(error))
+            continue
+        if (obstacle := plan.obstacle(device)) is None:
+            return grid.params(row), plan
+        causes.append(obstacle)
+    raise UnfitError(causes[0])
+
+
+@lru_cache(maxsize=256)
+def _part_plan(
+    kernel: Kernel, precision: str, device: Device, described: str
+) -> tuple[Params, Plan]:
+    """Every size in one part of a range has the same plan."""
+    params, shape = json.loads(described)
+    return borrow(kernel, params, kernel.shape(shape, precision), device, repair=False)
+
+
+def check_constraints(
+    constraints: Constraints, record: Record, algorithm: Algorithm | None, plan: Plan
+) -> None:
+    """`plan` is what the record's parameters give here."""
+    if not constraints.allows_code(algorithm, plan):
+        raise UnfitError("it uses vendor code")
+    if not constraints.allows_error(record.error):
+        raise UnfitError(f"its error, {record.error:.2g}, is over {constraints.max_error:g}")
+    if constraints.max_error is not None and set(plan.needs) != set(record.plan.needs):
+        raise UnfitError("its error was measured with other instructions")
 
 
 def lookup(
@@ -41,98 +135,169 @@ def lookup(
     source: Source | None = None,
     portable: bool = False,
     max_error: float | None = None,
+    cache: str | None = None,
+    objective: str | None = None,
 ) -> Choice:
     """The best parameters known. It never tunes, and never writes or creates the database.
 
     For a name stored by `tune_source`, `source` makes the record of another source stale.
     `portable` and `max_error` pass over records that use vendor code or measured a larger error.
+    `cache` asks for records that were timed with `warm` or `cold` caches, not the kernel's usual.
+    `objective` asks for the winner by `energy`, `edp` or a metric; the fastest stands in for it.
     """
-    path, demand = database_path(db), Demand(portable, max_error)
+    path, constraints = database_path(db), Constraints(portable, max_error, cache, objective)
     given = parse_pairs(shape) if isinstance(shape, str) else shape or {}
     definition, target = find_definition(kernel, path), _described(device)
-    if isinstance(definition, RecordedKernel):
+    if isinstance(definition, StoredOnlyKernel):
         code = None if source is None else code_hash(read_source(source))
-        return recorded_choice(definition, given, precision, target, path, code, demand)
+        return _without_definition(definition, given, precision, target, path, code, constraints)
     if source is not None:
         raise InputError(f"{definition.name} has a definition with its own source; drop source=")
     if shape is None and definition.fields:
         usual = definition.shape(definition.default_shapes(target)[0], precision)
-        return _Search(definition, usual, target, path, demand).for_any_shape()
-    return next(choices(definition, definition.shape(given, precision), target, path, demand))
+        return Search(definition, usual, target, path, constraints).for_any_shape()
+    wanted = definition.shape(given, precision)
+    choice = next(choices(definition, wanted, target, path, constraints))
+    warn_of_caveat(definition, wanted, choice)
+    return choice
+
+
+def warn_of_caveat(kernel: Kernel, shape: Shape, choice: Choice) -> None:
+    """From one place, so that Python shows it once."""
+    if caveat := kernel.caveat(choice.params, shape):
+        warnings.warn(caveat, stacklevel=1)
 
 
 def choices(
-    kernel: Kernel, shape: Shape, device: Device, path: Path, demand: Demand = NO_DEMAND
+    kernel: Kernel,
+    shape: Shape,
+    device: Device,
+    path: Path,
+    constraints: Constraints = UNCONSTRAINED,
 ) -> Iterator[Choice]:
     """Usable answers, best first. A later kind of match is only sought when asked for."""
-    search = _Search(kernel, shape, device, path, demand)
-    yield from search.own()
-    yield from search.unprepared()
-    if kernel.any_shape:
-        yield from islice(search.borrowed([device]), _MOST_OFFERED)
-    similar = (choice for kin in search.similar_devices() for choice in search.borrowed(kin))
-    yield from islice(similar, _MOST_OFFERED)
-    yield search.default()
+    search = Search(kernel, shape, device, path, constraints)
+    yield from search.tuned()
+    yield from search.untuned()
 
 
-class _Search:
+def _without_definition(
+    kernel: Kernel,
+    given: Values,
+    precision: str | None,
+    device: Device,
+    path: Path,
+    code: str | None,
+    constraints: Constraints,
+) -> Choice:
+    """No rule can be asked and no plan made. `code` is the hash of today's source, if known."""
+    with Reader(path) as reader:
+        records = reader.records(kernel.name, precision and precision.lower())
+    # Its precision follows from its outputs, which may have changed since it was first tuned.
+    records.sort(
+        key=lambda each: (each.key.device.key == device.key, each.created_at), reverse=True
+    )
+    precisions = dict.fromkeys(each.key.precision for each in records if given or not kernel.fields)
+    for shape in (kernel.shape(given, each) for each in precisions):
+        search = Search(kernel, shape, device, path, constraints, code)
+        for choice in chain(search.tuned(), search.from_similar_devices()):
+            return choice
+    for label in filter(None, (label_of(record.plan) for record in records)):
+        reason = f"{kernel.name} has no record for this case: its default, with no rule checked"
+        return Choice(label.default, "default", Plan([]), None, (reason,))
+    raise InputError(
+        f"{path} has no record of {kernel.name} for this shape and device, and no default; tune "
+        "it, or pass its definition instead of its name"
+    )
+
+
+class Search:
+    """One shape's lookup, stage by stage."""
+
     def __init__(
-        self, kernel: Kernel, shape: Shape, device: Device, path: Path, demand: Demand
+        self,
+        kernel: Kernel,
+        shape: Shape,
+        device: Device,
+        path: Path,
+        constraints: Constraints,
+        code: str | None = None,
     ) -> None:
-        demand.check_tightens(kernel, shape)
-        self._kernel, self._shape, self._device, self._demand = kernel, shape, device, demand
-        self._shelves = shelves_of(kernel, shape.precision, path)
+        if not isinstance(kernel, StoredOnlyKernel):
+            constraints.check_applies(kernel, shape)
+        self._kernel, self._shape, self._device = kernel, shape, device
+        self._constraints, self._code, self._run_time = constraints, code, False
+        self._basis = constraints.for_kernel(kernel).basis
+        self._origins = record_sources(kernel, shape.precision, path)
         self._passed_over: list[str] = []
 
+    def tuned(self) -> Iterator[Choice]:
+        """From records of these very sizes on this device."""
+        yield from self.own()
+        # Records of another basis never compete. They stand in where this one has none.
+        for basis in dict.fromkeys((self._basis, *_TIMES)):
+            found = self._of_own_sizes(basis) if basis != self._basis else iter(())
+            if self._kernel.any_shape:
+                found = chain(
+                    found, self._covering(basis, ("", "range"), self._kernel.minor_fields)
+                )
+            for origin, record in found:
+                if choice := self._choice(origin, record, self._shape, "nearest"):
+                    yield choice
+
+    def untuned(self, *, run_time: bool = False) -> Iterator[Choice]:
+        """With `run_time`, a plan takes its sizes at launch wherever the kernel allows that."""
+        self._run_time = run_time and bool(self._kernel.run_time_sizes)
+        if self._kernel.any_shape:
+            yield from islice(self.borrowed([self._device]), _MOST_OFFERED)
+        yield from islice(self.from_similar_devices(), _MOST_OFFERED)
+        yield self.default()
+
     def own(self) -> Iterator[Choice]:
-        stale = []
-        for shelf, record in self._records_of(self._shape):
-            if choice := self._choice(shelf, record, self._shape, "exact"):
-                if choice.match == "exact":
+        """The shape's own records, then those of ranges that hold it; the doubtful ones last."""
+        doubtful = []
+        for origin, record in self._of_own_sizes(self._basis):
+            if choice := self._choice(origin, record, self._shape, "exact"):
+                if choice.match == "exact" and not self._kernel.caveat(choice.params, self._shape):
                     yield choice
                 else:
-                    stale.append(choice)
-        yield from stale
-
-    def unprepared(self) -> Iterator[Choice]:
-        """No shape is nearer to one with prepared weights than the same one without."""
-        shape = self._shape
-        if shape.values.get(PREPARED) == 1 and self._kernel.any_shape:
-            twin = self._kernel.shape({**shape.values, PREPARED: 0}, shape.precision)
-            for shelf, record in self._records_of(twin):
-                if choice := self._choice(shelf, record, shape, "nearest"):
-                    yield choice
+                    doubtful.append(choice)
+        yield from doubtful
 
     def borrowed(self, devices: list[Device]) -> Iterator[Choice]:
         """The nearest shapes first; a user's kernel lends only to the shape that it passed on."""
         is_here = devices == [self._device]
         match: Match = "nearest" if is_here else "similar_device"
         repair = self._kernel.any_shape
-        for shared in (False, True):
+        for kinds in (("", "range"), ("shared",)):
+            shared = kinds == ("shared",)
             found = [
-                (distance, shelf, self._key(stored, device, variant))
-                for shelf in self._shelves
-                for variant in _variants(shelf, shared)
+                (distance, origin, self._key(stored, device, variant))
+                for origin in self._origins
+                for variant in self._lenders(origin, kinds)
                 for device in devices
-                for distance, stored in shelf.shapes(device, variant).nearest(
+                for distance, stored in origin.shapes(device, variant).nearest(
                     self._shape, _MOST_TRIED
                 )
                 if self._kernel.any_shape or stored == self._shape.canonical
                 if shared or not is_here or stored != self._shape.canonical  # `own` had that one
             ]
             found.sort(key=lambda each: (each[0], devices.index(each[2].device)))
-            for _, shelf, key in found[:_MOST_TRIED]:
-                record = shelf.record(key)
-                if record and (choice := self._choice(shelf, record, self._shape, match, repair)):
+            for _, origin, key in found[:_MOST_TRIED]:
+                record = origin.record(key)
+                if record and (choice := self._choice(origin, record, self._shape, match, repair)):
                     yield choice
+
+    def from_similar_devices(self) -> Iterator[Choice]:
+        return (choice for alike in self.similar_devices() for choice in self.borrowed(alike))
 
     def similar_devices(self) -> Iterator[list[Device]]:
         """Those of the same architecture, then vendor, then class; in each, the likest first."""
-        others = {each.key: each for shelf in self._shelves for each in shelf.devices()}
+        others = {each.key: each for origin in self._origins for each in origin.devices()}
         others.pop(self._device.key, None)
         ranked = sorted(others.values(), key=lambda other: likeness_order(self._device, other))
-        for level in range(len(KINSHIPS)):
-            yield [other for other in ranked if kinship(self._device, other) == level]
+        for level in range(len(SIMILARITIES)):
+            yield [other for other in ranked if similarity(self._device, other) == level]
 
     def for_any_shape(self) -> Choice:
         """The shared setting; else the largest shape's, for a kernel that is right on any shape."""
@@ -145,47 +310,83 @@ class _Search:
 
     def default(self) -> Choice:
         space = Space(self._kernel, self._shape, self._device)
-        if self._demand.portable:
-            space = space.under(self._demand)
+        if self._constraints.portable:
+            space = space.under(self._constraints)
         params = space.default
-        if self._demand.max_error is not None:
+        if self._constraints.max_error is not None:
             with suppress(InputError):  # vendors' units round more than plain arithmetic does
-                params = space.under(Demand(portable=True)).default
-        plan = self._kernel.plan(params, self._shape, self._device)
+                params = space.under(Constraints(portable=True)).default
+        found = self._run_time_default(space, params) if self._run_time else None
+        params, plan = found or (params, self._kernel.plan(params, self._shape, self._device))
         reason = f"no record for this or a similar device fits: the default of {self._kernel.name}"
         return Choice(params, "default", plan, None, (*self._passed_over, reason))
 
-    def _records_of(self, shape: Shape) -> Iterator[tuple[Shelf, Record]]:
-        """On this device, whatever demand they were tuned under; on each shelf, fastest first."""
-        for shelf in self._shelves:
-            variants = dict.fromkeys(("", self._demand.variant, *_variants(shelf, False)))
-            found = (shelf.record(self._key(shape.canonical, self._device, v)) for v in variants)
-            for record in sorted(filter(None, found), key=lambda each: each.time_ms):
-                yield shelf, record
+    def _run_time_default(self, space: Space, default: Params) -> tuple[Params, Plan] | None:
+        """The default, else the first of its algorithm's starts, that has a run-time form."""
+        grids = (grid for grid in space.grids if grid.algorithm.owns(default))
+        for params in chain([default], (g.params(row) for g in grids for row in g.starts())):
+            with suppress(FixedSizeError):
+                return params, self._kernel.run_time_plan(params, self._shape, self._device)
+        return None
+
+    def _of_own_sizes(self, basis: str) -> Iterator[tuple[RecordSource, Record]]:
+        """On this device, under any constraints: each origin's fastest first, then ranges."""
+        for origin in self._origins:
+            variants, shape = _variants(origin, [""], basis), self._shape.canonical
+            found = (origin.record(self._key(shape, self._device, v)) for v in variants)
+            for record in sorted(filter(None, found), key=_preference):
+                yield origin, record
+        yield from self._covering(basis, ("range",))
+
+    def _lenders(self, origin: RecordSource, kinds: Sequence[Kind]) -> list[Variant]:
+        """Those of this basis, or else of the first other that the origin has."""
+        found = (_variants(origin, kinds, basis) for basis in (self._basis, *_TIMES))
+        return next(filter(None, found), [])
+
+    def _covering(
+        self, basis: str, kinds: Sequence[Kind], minor: Sequence[str] = ()
+    ) -> Iterator[tuple[RecordSource, Record]]:
+        """Those that hold the shape's sizes, and differ from it in some `minor` field if any is
+        named. The likest come first, then those with the fewest constraints, then the newest."""
+        found = []
+        for rank, origin in enumerate(self._origins):
+            for variant in _variants(origin, kinds, basis):
+                for count, stored in origin.shapes(self._device, variant).covering(
+                    self._shape, minor
+                ):
+                    key = self._key(stored, self._device, variant)
+                    if bool(count) == bool(minor) and (record := origin.record(key)):
+                        found.append(((count, rank, len(variant)), origin, record))
+        found.sort(key=lambda each: each[2].created_at, reverse=True)
+        return ((origin, record) for _, origin, record in sorted(found, key=lambda each: each[0]))
 
     def _largest(self, device: Device, shared: bool) -> Choice | None:
         match: Match = "exact" if shared else "nearest"
         match = match if device is self._device else "similar_device"
         found = []
-        for shelf in self._shelves:
-            records = [r for v in _variants(shelf, shared) for r in shelf.largest(device, v, 8)]
+        for origin in self._origins:
+            records = [
+                r
+                for v in self._lenders(origin, ["shared" if shared else ""])
+                for r in origin.largest(device, v, 8)
+            ]
             if not shared:  # shared records may be of different workloads
                 records.sort(key=lambda record: (-record.flops, -record.bytes))
-            found += [(shelf, record) for record in records]
-        for shelf, record in found:
+            found += [(origin, record) for record in records]
+        for origin, record in found:
             try:
                 shape = self._kernel.shape(record.key.shape, record.key.precision)
             except InputError as error:
-                self._passed_over.append(f"passed over {_named(shelf, record)}: {error}")
+                self._passed_over.append(f"passed over {_named(origin, record)}: {error}")
                 continue
             repair = match == "similar_device" and self._kernel.any_shape
-            if choice := self._choice(shelf, record, shape, match, repair, no_shape=True):
+            if choice := self._choice(origin, record, shape, match, repair, no_shape=True):
                 return choice
         return None
 
     def _choice(
         self,
-        shelf: Shelf,
+        origin: RecordSource,
         record: Record,
         shape: Shape,
         match: Match,
@@ -193,46 +394,82 @@ class _Search:
         no_shape: bool = False,
     ) -> Choice | None:
         device, other = self._device, record.key.device
+        is_part = bool(record.key.ranges) and not repair
         try:
-            params, plan = borrow(self._kernel, record.params, shape, device, repair=repair)
-            check_demand(self._demand, record, self._kernel.algorithm_of(params), plan)
+            params, plan = self._part(record) if is_part else self._fitted(record, shape, repair)
+            check_constraints(self._constraints, record, self._kernel.algorithm_of(params), plan)
         except UnfitError as error:
-            self._passed_over.append(f"passed over {_named(shelf, record)}: {error}")
+            self._passed_over.append(f"passed over {_named(origin, record)}: {error}")
             return None
         if no_shape:
             why = "the one setting for all shapes" if record.key.is_shared else "the largest shape"
+        elif is_part and match == "exact":
+            why = "a range that holds this shape"
         else:
             why = "this shape" if record.key.shape == shape.canonical else "the nearest that fits"
         if match == "similar_device":
-            why += f", on a device of the same {KINSHIPS[kinship(device, other) or 0]}"
-        elif repair or (not no_shape and record.key.shape != shape.canonical):
+            why += f", on a device of the same {SIMILARITIES[similarity(device, other) or 0]}"
+        elif repair or (not no_shape and match == "nearest"):
             why += ", on this device"
-        elif other.driver != device.driver:
-            match, why = "stale", f"{why}, but under driver {other.driver}, not {device.driver}"
-        elif plan.hash != record.plan_hash:
-            match, why = "stale", f"{why}, but its parameters now give another plan"
+        elif cause := why_stale(record, plan, device) or self._other_source(plan):
+            match, why = "stale", f"{why}, but {cause}"
         else:
             why += ", with today's plan and driver"
-        reasons = [*self._passed_over, f"took {_named(shelf, record)}: {why}"]
+        plan = plan.sized(shape.values) if is_part else plan
+        reasons = [*self._passed_over, f"took {_named(origin, record)}: {why}"]
         if changed := {n: v for n, v in params.items() if record.params.get(n) != v}:
             reasons.append(f"adapted to this case: {format_pairs(changed, ' ')}")
         return Choice(params, match, plan, record, tuple(reasons))
 
-    def _key(self, shape: dict[str, int | str], device: Device, variant: str = "") -> Key:
+    def _part(self, record: Record) -> tuple[Params, Plan]:
+        """Today's plan for the record's range, with this shape's other fields."""
+        params, plan = record.params, record.plan
+        if not isinstance(self._kernel, StoredOnlyKernel):
+            shape = self._shape.canonical | {n: str(span) for n, span in record.key.ranges.items()}
+            described = json.dumps([params, shape])
+            params, plan = _part_plan(self._kernel, self._shape.precision, self._device, described)
+        if plan.sizing is None or not plan.sizing.admits(self._shape.values):
+            raise UnfitError("its plan does not take these sizes")
+        return params, plan
+
+    def _fitted(self, record: Record, shape: Shape, repair: bool) -> tuple[Params, Plan]:
+        kernel, device = self._kernel, self._device
+        if not isinstance(kernel, StoredOnlyKernel):
+            params, plan = borrow(
+                kernel, record.params, shape, device, repair=repair, run_time=self._run_time
+            )
+            is_own = record.key.device.key == device.key and not (repair or self._run_time)
+            return params, as_tuned(record, plan, kernel, shape, device) if is_own else plan
+        if obstacle := record.plan.obstacle(self._device):
+            raise UnfitError(obstacle)
+        return record.params, record.plan
+
+    def _other_source(self, plan: Plan) -> str | None:
+        if self._code is None:
+            return None
+        if (label := label_of(plan)) is None:
+            raise InputError("source= is for kernels stored by tune_source; pass the definition")
+        return "for another source" if label.code != self._code else None
+
+    def _key(self, shape: dict[str, int | str], device: Device, variant: Variant) -> Key:
         return Key(self._kernel.name, self._shape.precision, shape, device, variant)
 
 
-def _variants(shelf: Shelf, shared: bool) -> list[str]:
-    """Those of shared records, or those of one shape's; the one with no demand comes first."""
-    if shared:
-        return sorted({SHARED, *filter(is_shared, shelf.variants())})
-    return sorted({"", *filter(Demand.of_variant, shelf.variants())})
+def _preference(record: Record) -> float:
+    """The fastest; for another objective, the one that was chosen under the fewest constraints."""
+    return len(record.key.variant) if record.key.variant.objective else record.time_ms
 
 
-def _named(shelf: Shelf, record: Record) -> str:
+def _variants(origin: RecordSource, kinds: Sequence[Kind], basis: str) -> list[Variant]:
+    """Those that a lookup may return; the unconstrained one comes first."""
+    usable = (v for v in origin.variants() if v.constraints and v.constraints.basis == basis)
+    return sorted({v for v in usable if v.kind in kinds})
+
+
+def _named(origin: RecordSource, record: Record) -> str:
     key = record.key
-    variant = f" ({key.variant})" if key != key.of_trials else ""
-    return f"{format_pairs(key.shape) or '-'}{variant} on {key.device.label} in {shelf.name}"
+    variant = f" ({key.variant})" if key.variant != key.variant.kind else ""
+    return f"{format_pairs(key.shape) or '-'}{variant} on {key.device.label} in {origin.name}"
 
 
 def _described(device: int | str | cl.Device | Device | None) -> Device:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from tuner.definition.demand import NO_DEMAND, Demand
+from tuner.definition.constraints import UNCONSTRAINED, Constraints
 from tuner.definition.kernel import Kernel
 from tuner.definition.registry import location_of
 from tuner.definition.shape import Shape
 from tuner.devices.discovery import describe, local_devices
 from tuner.errors import InputError
-from tuner.store.reader import Saves
+from tuner.store.file import count_change
 
 _SETTING = re.compile(r"ignore|tune(=(?=[0.]*[1-9])[0-9]*\.?[0-9]+[sm]?)?|log=.+", re.IGNORECASE)
 _lock = threading.Lock()
@@ -30,11 +30,15 @@ def on_miss(setting: str | None) -> None:
     if setting is not None:
         _parsed(setting)
     _chosen = setting
-    Saves.latest = object()  # shapes that have already run are looked up again
+    count_change()  # shapes that have already run are looked up again
 
 
 def handle_miss(
-    kernel: Kernel, shape: Shape, device: cl.Device, path: Path, demand: Demand = NO_DEMAND
+    kernel: Kernel,
+    shape: Shape,
+    device: cl.Device,
+    path: Path,
+    constraints: Constraints = UNCONSTRAINED,
 ) -> bool:
     """Whether the database may have changed. A failure is a warning: the call can still run."""
     action, value = _parsed(_chosen or os.environ.get("TUNER_ON_MISS") or "ignore")
@@ -45,7 +49,7 @@ def handle_miss(
             file = Path(value).expanduser() / f"{kernel.name}-{shape.precision}.csv"
             failure = _log(shape, file)
         else:
-            failure = _tune(kernel, shape, device, path, value, demand)
+            failure = _tune(kernel, shape, device, path, value, constraints)
     if failure:
         warnings.warn(f"could not {action} {kernel.name} {shape}: {failure}", stacklevel=2)
     return action == "tune"
@@ -82,11 +86,16 @@ def _log(shape: Shape, file: Path) -> str | None:
 
 
 def _tune(
-    kernel: Kernel, shape: Shape, device: cl.Device, path: Path, budget: str, demand: Demand
+    kernel: Kernel,
+    shape: Shape,
+    device: cl.Device,
+    path: Path,
+    budget: str,
+    constraints: Constraints,
 ) -> str | None:
     """Runs the command, so that the tuning stack stays out of the caller's process."""
     identity = describe(device).key
-    key = kernel.name, shape.precision, str(shape), identity, str(path), demand.variant
+    key = kernel.name, shape.precision, str(shape), identity, str(path), str(constraints)
     if key in _tuned:
         return None
     _tuned.add(key)
@@ -99,7 +108,9 @@ def _tune(
     command = [sys.executable, "-m", "tuner", "run", location_of(kernel) or kernel.name]
     command += [f"--{name}={value}" for name, value in options.items()]
     command += [f"--budget={budget}"] if budget else []
-    command += ["--portable"] if demand.portable else []
-    command += [] if demand.max_error is None else [f"--max-error={demand.max_error}"]
+    command += ["--portable"] if constraints.portable else []
+    command += [] if constraints.max_error is None else [f"--max-error={constraints.max_error}"]
+    command += [f"--cache={constraints.cache}"] if constraints.cache else []
+    command += [f"--objective={constraints.objective}"] if constraints.objective else []
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     return (done.stderr.splitlines() or ["the tuner died"])[-1] if done.returncode else None

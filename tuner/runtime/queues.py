@@ -2,30 +2,49 @@
 
 import threading
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cache, lru_cache
-from itertools import chain
+from bisect import bisect
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from tuner.definition.demand import NO_DEMAND, Demand
+from tuner.definition.constraints import UNCONSTRAINED, Constraints
 from tuner.definition.kernel import MAX_ELEMENTS, Array, Kernel
 from tuner.definition.plan import Image, Plan, Scratch
 from tuner.definition.shape import Shape
+from tuner.definition.space import Space
+from tuner.definition.tracing import without_sizes_argument
+from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
+from tuner.devices.icd import refuse_forked
 from tuner.errors import InputError
-from tuner.execution.launcher import Launcher, LaunchError, allocate
+from tuner.execution.launcher import GroupLimitError, Launcher, LaunchError, Launches, allocate
 from tuner.execution.programs import BuildError
 from tuner.runtime.binaries import cached_program
-from tuner.runtime.lookup import choices
+from tuner.runtime.lookup import Choice, Search, warn_of_caveat
 from tuner.runtime.misses import handle_miss
-from tuner.store.reader import Saves
+from tuner.store.file import changes
 
 _MAX_CALLS = 1024
+_MOST_SPARE = 64 << 20
+# Untuned shapes whose sizes all lie between the same two of these share their parameters.
+_SIZE_CLASSES = (4, 16, 128, 1024)
 _STATE = "_tuner_state"
-_program = lru_cache(maxsize=_MAX_CALLS)(cached_program)
+built_program = lru_cache(maxsize=_MAX_CALLS)(cached_program)
+
+
+@dataclass
+class Turn:
+    """Kernel objects that several calls use, and the launcher whose arguments they hold."""
+
+    kernels: Sequence[cl.Kernel] = ()
+    holder: object = None
+
+
+Launch = Callable[[Plan], tuple[Launcher, Turn]]
 
 
 class PreparedCall:
@@ -37,15 +56,31 @@ class PreparedCall:
         shape: Shape,
         queue: cl.CommandQueue,
         path: Path,
-        demand: Demand = NO_DEMAND,
+        constraints: Constraints = UNCONSTRAINED,
+        *,
+        shares_kernels: bool = True,
     ) -> None:
-        self.saves = Saves.latest  # read first, so that a record saved meanwhile is not missed
+        self.changes = changes()  # read first, so that a record saved meanwhile is not missed
         self.arrays: Mapping[str, Array] = kernel.arrays(shape)
-        self.launcher = _first_that_builds(kernel, shape, queue, path, demand)
-        self.preparation = self.launcher.plan.preparation
+        launch = partial(state_of(queue).launcher, queue, shares_kernels)
+        self.launcher, self.turn = _first_that_builds(
+            kernel, shape, queue, path, constraints, launch
+        )
         self.images = {n: o for n, o in self.launcher.plan.owned.items() if isinstance(o, Image)}
         self.owned: dict[str, Any] = {}
         self.offsets: list[int] | None = None
+        self.scalars: Mapping[str, Any] | None = None
+
+    @cached_property
+    def packing(self) -> str:
+        """Equal for the calls whose `once` steps make the same of the same weights."""
+        steps = self.launcher.plan.preparation.steps
+        return Plan(list(map(without_sizes_argument, steps))).hash
+
+    def take_turn(self) -> None:
+        self.launcher.restore()
+        self.launcher.bind(self.owned)
+        self.turn.holder = self.launcher
 
     def bind_offsets(self, names: Sequence[str], offsets: list[int]) -> None:
         """`offsets` are in bytes."""
@@ -76,23 +111,69 @@ class QueueState:
             queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
         self.lock = threading.Lock()
+        self._largest = describe(queue.device).max_alloc_bytes
         self.calls: dict[Hashable, PreparedCall] = {}
         self.passed: list[cl.Event] = []
         """The events that the last call waited for, then its own."""
+        self.borrowed: dict[Hashable, list[Choice]] = {}
+        """By size class, the plans with run-time sizes that untuned shapes have run."""
         self._scratch: dict[str, Any] = {}
+        self._turns: dict[Hashable, Turn] = {}
+
+    def launcher(self, queue: cl.CommandQueue, shares: bool, plan: Plan) -> tuple[Launcher, Turn]:
+        key = tuple((step.program, step.entry) for step in plan.steps)
+        turn, device = self._turns.get(key) if shares else None, queue.device
+        programs = (
+            {} if turn else {p: built_program(self.context, device, *p) for p in plan.programs}
+        )
+        with self.lock:
+            turn = turn or Turn()
+            turn.holder = None
+            launcher = Launcher(plan, programs, device, turn.kernels)
+            turn.kernels = launcher.kernels
+            if shares:
+                self._turns[key] = turn
+                if len(self._turns) > _MAX_CALLS:
+                    del self._turns[next(iter(self._turns))]
+        return launcher, turn
+
+    def enqueue(
+        self, queue: cl.CommandQueue, launches: Launches, waits: list[cl.Event]
+    ) -> cl.Event:
+        """The event that completes them. The caller holds `lock`."""
+        passed, chains = self.passed, self.out_of_order
+        if chains:
+            pending = waits + passed[-1:]  # the last call may be using the scratch buffers
+        else:
+            known = set(map(id, passed))  # comparing events takes longer
+            pending = [event for event in waits if id(event) not in known]
+        event = None
+        for kernel, size, group in launches:
+            event = cl.enqueue_nd_range_kernel(queue, kernel, size, group, None, pending or None)
+            pending = [event] if chains else []
+        event = event or cl.enqueue_marker(queue, pending or None)
+        self.passed = [*waits, event]
+        return event
 
     def add(self, key: Hashable, call: PreparedCall) -> None:
+        self.reserve(call)
         with self.lock:
-            for name, owned in call.launcher.plan.owned.items():
-                if isinstance(owned, Scratch):
-                    self._reserve(owned)
-                    call.owned[name] = self._scratch[name]
-                else:
-                    call.owned[name] = self._image(owned)
-            call.launcher.bind(call.owned)
             self.calls[key] = call
             if len(self.calls) > _MAX_CALLS:
                 del self.calls[next(iter(self.calls))]
+
+    def reserve(self, call: PreparedCall) -> None:
+        """Gives it the queue's scratch buffers and images."""
+        with self.lock:
+            plan = call.launcher.plan
+            for name, owned in plan.owned.items():
+                if name in plan.preparation.owned:  # the weights own it
+                    continue
+                if isinstance(owned, Scratch):
+                    self._grow(owned)
+                    call.owned[name] = self._scratch[name]
+                else:
+                    call.owned[name] = self._image(owned)
 
     def _image(self, image: Image) -> Any:
         for call in self.calls.values():
@@ -100,16 +181,21 @@ class QueueState:
                 return call.owned[image.name]
         return allocate(self.context, image)
 
-    def _reserve(self, scratch: Scratch) -> None:
-        """Grows a buffer, and moves the earlier calls over so that the old one is freed."""
+    def _grow(self, scratch: Scratch) -> None:
+        """It moves the earlier calls over, so that the old buffer is freed."""
         old = self._scratch.get(scratch.name)
         if old is not None and old.size >= scratch.bytes:
             return
-        self._scratch[scratch.name] = new = allocate(self.context, scratch)
+        # With room to spare, so that a size that creeps up does not allocate for every call.
+        size = max(
+            scratch.bytes,
+            min(2 * old.size, _MOST_SPARE + scratch.bytes, self._largest) if old else 0,
+        )
+        self._scratch[scratch.name] = new = allocate(self.context, Scratch(scratch.name, size))
         for call in self.calls.values():
             if old is not None and call.owned.get(scratch.name) is old:
                 call.owned[scratch.name] = new
-                call.launcher.bind(call.owned)
+                call.turn.holder = None
 
 
 def state_of(queue: cl.CommandQueue) -> QueueState:
@@ -121,6 +207,7 @@ def state_of(queue: cl.CommandQueue) -> QueueState:
 
 def default_queue() -> cl.CommandQueue:
     """For NumPy arrays: on the device that `TUNER_DEVICE` names, else the first."""
+    refuse_forked()
     return _context_and_queue(select_device().handle)[1]
 
 
@@ -131,33 +218,66 @@ def _context_and_queue(device: cl.Device) -> tuple[cl.Context, cl.CommandQueue]:
 
 
 def _first_that_builds(
-    kernel: Kernel, shape: Shape, queue: cl.CommandQueue, path: Path, demand: Demand
-) -> Launcher:
+    kernel: Kernel,
+    shape: Shape,
+    queue: cl.CommandQueue,
+    path: Path,
+    constraints: Constraints,
+    launch: Launch,
+) -> tuple[Launcher, Turn]:
     device = describe(queue.device)
     kernel.check_fits(shape, device)
-    found = choices(kernel, shape, device, path, demand)
-    best = next(found)
-    if best.match != "exact" and handle_miss(kernel, shape, queue.device, path, demand):
-        found = choices(kernel, shape, device, path, demand)
-        best = next(found)
-    for choice in chain([best], found):
+    search = partial(_choices, kernel, shape, queue, path, constraints)
+    found = search(device)
+    choice = next(found)
+    if choice.match != "exact" and handle_miss(kernel, shape, queue.device, path, constraints):
+        choice = next(found := search(device))
+    while True:
         try:
-            launcher = _launcher(choice.plan, queue)
-        except (BuildError, LaunchError):
-            if choice.match == "default":
-                raise
-            continue
-        if demand.max_error is not None and choice.match != "exact":
-            warnings.warn(
-                f"no record shows that {kernel.name} {shape} stays within an error of "
-                f"{demand.max_error:g} here, so the {choice.match} match runs; tune the shape "
-                "with --max-error",
-                stacklevel=2,
-            )
-        return launcher
-    raise AssertionError("the default is always the last choice")
+            launcher = launch(choice.plan)
+            break
+        except (BuildError, LaunchError) as error:
+            if choice.match == "default":  # which is always the last
+                # Where it allows fewer items than the device, it looks again for that many.
+                limit = error.limit if isinstance(error, GroupLimitError) else None
+                if limit is None or Space(kernel, shape, device).limited_to(limit) is None:
+                    raise
+                found = search(device.limited_to(limit))
+            choice = next(found)
+    warn_of_caveat(kernel, shape, choice)
+    if constraints.max_error is not None and choice.match != "exact":
+        warnings.warn(
+            f"no record shows that {kernel.name} {shape} stays within an error of "
+            f"{constraints.max_error:g} here, so the {choice.match} match runs; tune the shape "
+            "with --max-error",
+            stacklevel=2,
+        )
+    return launcher
 
 
-def _launcher(plan: Plan, queue: cl.CommandQueue) -> Launcher:
-    programs = {each: _program(queue.context, queue.device, *each) for each in plan.programs}
-    return Launcher(plan, programs, queue.device)
+def _choices(
+    kernel: Kernel,
+    shape: Shape,
+    queue: cl.CommandQueue,
+    path: Path,
+    constraints: Constraints,
+    device: Device,
+) -> Iterator[Choice]:
+    """As a lookup's, but an untuned shape takes its sizes at launch, so that it can share a program
+    with the others of its size class."""
+    search = Search(kernel, shape, device, path, constraints)
+    yield from search.tuned()
+    sizes = {name: bisect(_SIZE_CLASSES, shape[name]) for name in kernel.varying(shape)}
+    others = {name: value for name, value in shape.canonical.items() if name not in sizes}
+    key = kernel, shape.precision, *sizes.items(), None, *others.items(), device, path, constraints
+    shared = state_of(queue).borrowed.setdefault((*key, changes()), []) if sizes else []
+    for choice in tuple(shared):
+        assert choice.plan.sizing is not None
+        if choice.plan.sizing.admits(shape.values):
+            yield replace(choice, plan=choice.plan.sized(shape.values))
+    for choice in search.untuned(run_time=True):
+        if choice.plan.sizing is not None:
+            shared.append(choice)
+        yield choice
+        if choice.plan.sizing is not None:  # it did not build
+            shared.remove(choice)

@@ -1,25 +1,52 @@
-"""The base of our Optuna samplers, which choose whole configurations, valid and untried."""
+"""A space as Optuna sees it, and the base of our samplers, which choose whole configurations."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler
 from optuna.study import Study
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, Trial
 from threadpoolctl import ThreadpoolController
 
+from tuner.definition.parameters import ALGORITHM
 from tuner.definition.space import Point, Space
-from tuner.search.encoding import Encoding
 from tuner.search.moves import random_untried
 from tuner.search.priors import Prior
 
 History = dict[Point, float | None]
 """Every configuration asked for, in order: its time, infinity if it failed, None if pending."""
 _thread_pools = cache(ThreadpoolController)
+
+
+class Encoding:
+    def __init__(self, space: Space) -> None:
+        self._algorithms = [grid.algorithm.name for grid in space.grids]
+        self._sizes = [
+            {f"{grid.algorithm.name}.{n}": s for n, s in zip(grid.names, grid.sizes, strict=True)}
+            for grid in space.grids
+        ]
+        self.distributions: list[dict[str, BaseDistribution]] = [
+            {ALGORITHM: CategoricalDistribution(self._algorithms)}
+            | {name: IntDistribution(0, size - 1) for name, size in sizes.items()}
+            for sizes in self._sizes
+        ]
+
+    def encode(self, point: Point) -> dict[str, Any]:
+        grid, row = point
+        return {ALGORITHM: self._algorithms[grid], **dict(zip(self._sizes[grid], row, strict=True))}
+
+    def decode(self, params: Mapping[str, Any]) -> Point:
+        grid = self._algorithms.index(params[ALGORITHM])
+        return grid, tuple(params[name] for name in self._sizes[grid])
+
+    def suggest(self, trial: Trial) -> Point:
+        grid = self._algorithms.index(trial.suggest_categorical(ALGORITHM, self._algorithms))
+        sizes = self._sizes[grid].items()
+        return grid, tuple(trial.suggest_int(name, 0, size - 1) for name, size in sizes)
 
 
 class ExhaustedError(Exception):
@@ -31,8 +58,6 @@ class SpaceSampler(BaseSampler):
         self, space: Space, rng: np.random.Generator, priors: Sequence[Prior] = ()
     ) -> None:
         self.space, self.rng, self.priors = space, rng, priors
-        self.closing = False
-        """Set when the search is about to end."""
         self._encoding = Encoding(space)
         self._points: dict[int, Point] = {}
         self._proposal: tuple[int, dict[str, Any]] = (-1, {})

@@ -5,41 +5,37 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuner.definition.grid import Rows
 from tuner.definition.space import Point, Space
 from tuner.search.base import History, SpaceSampler
-from tuner.search.features import Matrix
-from tuner.search.gaussian import log_expected_gain
+from tuner.search.gaussian import Matrix, log_expected_gain
 from tuner.search.moves import first_untried, neighbours
 from tuner.search.priors import Prior, row_keys
 from tuner.search.surrogate import Surrogate
 
 _LEAST_PER_ALGORITHM = 3
-_RARER_WHEN_VAST = 4
-"""In a vast space, refining one basin already takes most of any budget."""
-_ODDNESS_AT_FIRST, _ODDNESS_LATER, _ODDNESS_FADES_AFTER = 15.0, 6.0, 20
+_LEADERS = 3
 
 
 @dataclass(frozen=True)
 class Settings:
-    """One set for every space; benchmarks/search_settings.py compares others."""
+    """One set for every space; benchmarks/search.py compares others."""
 
-    opening: int = 14
+    opening: int = 10
     """Trials before the model is asked."""
-    warm_opening: int = 7
-    """The same, where they are the priors' favourites."""
-    warm_focus: int = 25
-    """Trials that stay near the leader, where priors have chosen the region."""
+    evenness: float = 15.0
+    """How strongly those avoid sizes that are no power of two."""
     floor: float = 0.3
     """This share of the slowest trials count as equal: how slow they are says little."""
-    far_every: int = 2
-    """Every so many trials improve on the best that is far from the leader, not on the leader."""
-    far_share: float = 0.6
-    """The share of parameters that must differ, for two configurations to be far apart."""
+    trend: float = 0.0
+    """How much of a parameter's effect is expected to hold whatever the others are."""
     daring: float = 1.5
-    """Multiplies the model's uncertainty, except in the warm focus and in a vast space."""
+    """Multiplies the model's uncertainty, except in a vast space, where that is large anyway."""
+    warm_opening: int = 7
+    """The opening, where it consists of the priors' favourites."""
+    warm_switching: int = 25
+    """Until this trial, every second one of a warm search flips a switch of the leader."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +58,10 @@ class ModelSampler(SpaceSampler):
         super().__init__(space, rng, priors)
         self._settings = settings or Settings()
         self._barren: set[int] = set()
-        self._daring = 1.0
 
     def propose(self, history: History) -> Point | None:
         times = np.array([time_ms for time_ms in history.values() if time_ms is not None])
-        settings, is_warm = self._settings, any(each.opinions for each in self._surrogates)
+        settings, is_warm = self._settings, any(each.prior_models for each in self._surrogates)
         opening = settings.warm_opening if is_warm else settings.opening
         is_early = len(history) < opening or np.isfinite(times).sum() < 2
         counts = np.bincount([grid for grid, _ in history], minlength=len(self.space.grids))
@@ -80,90 +75,63 @@ class ModelSampler(SpaceSampler):
         tried = self._by_grid(history, _scores(times, settings.floor))
         for index, each in tried.items():
             self._surrogates[index].fit(each.rows, each.scores)
+        best = max(each.scores.max() for each in tried.values())
+        is_switching = is_warm and len(history) < settings.warm_switching
         is_vast = any(each.is_vast for each in self._surrogates)
-        is_focused = is_warm and len(history) < settings.warm_focus
-        self._daring = 1.0 if is_vast or is_focused else settings.daring
-        if self.closing and (point := self._descend(tried)):
-            return point
-        if len(history) % (settings.far_every * (_RARER_WHEN_VAST if is_vast else 1)):
-            return self._near(tried)
-        if is_focused:
-            # Sizes carry over between devices better than switches do.
-            return self._descend(tried, switches_only=True) or self._near(tried)
-        return self._far(tried) or self._near(tried)
+        daring = 1.0 if is_vast else settings.daring
+        # Sizes carry over between devices better than switches do.
+        sources = [self._flips] * (is_switching and len(history) % 2 == 0) + [self._candidates]
+        for source in sources:
+            offers = [
+                offer
+                for index, each in tried.items()
+                for offer in self._best_of(index, source(index, each), each, best, daring)
+            ]
+            if offers:
+                return max(offers)[1]
+        return None
 
     @cached_property
     def _surrogates(self) -> list[Surrogate]:
-        return [Surrogate(grid, self.priors, self.rng) for grid in self.space.grids]
+        return [
+            Surrogate(grid, self.priors, self.rng, self._settings.trend)
+            for grid in self.space.grids
+        ]
 
     def _opening(self, index: int, history: History) -> Point | None:
         """The priors' favourites in turn; with none, random rows, mostly of even sizes."""
         surrogate = self._surrogates[index]
-        if opinions := surrogate.opinions:
-            favourites = opinions[len(history) % len(opinions)].favourites
+        if prior_models := surrogate.prior_models:
+            favourites = prior_models[len(history) % len(prior_models)].favourites
             if point := first_untried(index, favourites, history):
                 return point
         rows = surrogate.drawn()
         appeal = self.rng.gumbel(size=len(rows))
-        appeal -= _ODDNESS_AT_FIRST * surrogate.features.oddness(rows)
+        appeal -= self._settings.evenness * surrogate.features.oddness(rows)
         return first_untried(index, rows[np.argsort(-appeal)], history)
 
-    def _near(self, tried: dict[int, _Tried]) -> Point | None:
-        best = max(each.scores.max() for each in tried.values())
-        offers = []
-        for index, each in tried.items():
-            rows = self._candidates(index, each.rows[np.argsort(-each.scores, kind="stable")[:3]])
-            offers += self._best_of(index, rows, each, best)
-        return max(offers)[1] if offers else None
-
-    def _far(self, tried: dict[int, _Tried]) -> Point | None:
-        """Works on a second basin, which the leader's would otherwise starve of trials."""
-        home, leader = _leader(tried)
-        least = self._settings.far_share * self._surrogates[home].free
-
-        def is_far(index: int, rows: Rows) -> NDArray[np.bool_]:
-            return (
-                (rows != leader).sum(axis=1) >= least if index == home else np.ones(len(rows), bool)
-            )
-
-        far = {index: is_far(index, each.rows) for index, each in tried.items()}
-        best = max(each.scores[far[i]].max(initial=-np.inf) for i, each in tried.items())
-        offers = []
-        for index, each in tried.items():
-            if far[index].any():
-                seeds = each.rows[far[index]][np.argsort(-each.scores[far[index]])[:2]]
-                rows = self._candidates(index, seeds)
-                offers += self._best_of(index, rows[is_far(index, rows)], each, best)
-        return max(offers)[1] if offers else None
-
-    def _descend(self, tried: dict[int, _Tried], switches_only: bool = False) -> Point | None:
-        """The leader's neighbours, likeliest first."""
-        index, leader = _leader(tried)
-        grid = self.space.grids[index]
-        rows = neighbours(grid, tuple(leader.tolist()))
-        if switches_only:
-            rows = rows[(rows != leader)[:, np.array(grid.sizes) == 2].any(axis=1)]
-        offers = self._best_of(index, rows, tried[index], tried[index].scores.max())
-        return offers[0][1] if offers else None
-
-    def _candidates(self, index: int, seeds: Rows) -> Rows:
+    def _candidates(self, index: int, tried: _Tried) -> Rows:
         surrogate = self._surrogates[index]
-        nearby = (surrogate.around(tuple(seed)) for seed in seeds.tolist())
-        return np.vstack([surrogate.drawn(), *nearby, *(o.favourites for o in surrogate.opinions)])
+        leaders = tried.rows[np.argsort(-tried.scores, kind="stable")[:_LEADERS]]
+        nearby = (surrogate.around(tuple(row)) for row in leaders.tolist())
+        favourites = (each.favourites for each in surrogate.prior_models)
+        return np.vstack([surrogate.drawn(), *nearby, *favourites])
+
+    def _flips(self, index: int, tried: _Tried) -> Rows:
+        grid, leader = self.space.grids[index], tried.rows[tried.scores.argmax()]
+        rows = neighbours(grid, tuple(leader.tolist()))
+        return np.compress((rows != leader)[:, np.array(grid.sizes) == 2].any(axis=1), rows, axis=0)
 
     def _best_of(
-        self, index: int, rows: Rows, tried: _Tried, best: float
+        self, index: int, rows: Rows, tried: _Tried, best: float, daring: float
     ) -> list[tuple[float, Point]]:
         """The untried row with the highest expected gain on `best`, if there is one."""
         keys, first = np.unique(row_keys(rows), return_index=True)
         rows = rows[first[~np.isin(keys, row_keys(np.vstack([tried.rows, tried.pending])))]]
         if not len(rows):
             return []
-        surrogate = self._surrogates[index]
-        mean, deviation = surrogate.predict(rows, tried.pending)
-        gain = log_expected_gain(mean, self._daring * deviation, best)
-        dislike = _ODDNESS_LATER * min(1, _ODDNESS_FADES_AFTER / len(tried.rows))
-        gain -= dislike * surrogate.features.oddness(rows)
+        mean, deviation = self._surrogates[index].predict(rows, tried.pending)
+        gain = log_expected_gain(mean, daring * deviation, best)
         return [(float(gain.max()), (index, tuple(rows[gain.argmax()].tolist())))]
 
     def _by_grid(self, history: History, scores: Matrix) -> dict[int, _Tried]:
@@ -183,13 +151,10 @@ class ModelSampler(SpaceSampler):
 
 
 def _scores(times: Matrix, floor: float) -> Matrix:
-    """Standardised log speed. A failure scores as the slowest do, so its like are avoided."""
-    speeds = -np.log(times)
-    finite = speeds[np.isfinite(speeds)]
-    speeds = np.maximum(speeds, np.quantile(finite, floor) - 1e-3 * np.isinf(speeds))
-    return np.asarray((speeds - speeds.mean()) / (speeds.std() + 1e-9))
-
-
-def _leader(tried: dict[int, _Tried]) -> tuple[int, Rows]:
-    index = max(tried, key=lambda each: tried[each].scores.max())
-    return index, tried[index].rows[tried[index].scores.argmax()]
+    """From the ranks alone, so that any scale will do. Failures rank below the slowest."""
+    finite = times[np.isfinite(times)]
+    times = np.where(np.isfinite(times), np.minimum(times, np.quantile(finite, 1 - floor)), np.inf)
+    ordered = np.sort(times)
+    behind = sum(np.searchsorted(ordered, times, side) for side in ("left", "right")) / 2
+    odds = np.log(len(times) / behind - 1)
+    return np.asarray((odds - odds.mean()) / (odds.std() + 1e-9))

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner.definition.grid import Grid, Rows
-from tuner.definition.parameters import ALGORITHM, Params
-from tuner.search.features import Features, Matrix
-from tuner.search.gaussian import Process
+from tuner.definition.parameters import Params
+from tuner.search.gaussian import Features, Matrix, Process
 
 Prior = Sequence[tuple[Params, float | None]]
 """One earlier search: configurations and their times, None for a failure."""
@@ -17,7 +16,7 @@ _FAVOURITES = 64
 _MODELLED_BEST, _MODELLED_OTHERS = 60, 40
 
 
-class Opinion:
+class PriorModel:
     """One prior's speed for any row, as a share of its best: recorded, or else modelled."""
 
     def __init__(self, grid: Grid, features: Features, rows: Rows, speeds: Matrix) -> None:
@@ -45,15 +44,15 @@ class Opinion:
         return speeds
 
 
-def opinions(grid: Grid, features: Features, priors: Sequence[Prior]) -> list[Opinion]:
+def prior_models(grid: Grid, features: Features, priors: Sequence[Prior]) -> list[PriorModel]:
     """Of the priors that timed something of this grid's algorithm."""
     found = []
     for prior in priors[:MOST_PRIORS]:
-        own = [each for each in prior if each[0].get(ALGORITHM, "") == grid.algorithm.name]
+        own = [each for each in prior if grid.algorithm.owns(each[0])]
         times = np.array([time_ms or np.inf for _, time_ms in own])
         if np.isfinite(times).any():
             rows = [grid.row(params) or grid.closest_row(params) for params, _ in own]
-            found.append(Opinion(grid, features, np.array(rows, np.int32), times.min() / times))
+            found.append(PriorModel(grid, features, np.array(rows, np.int32), times.min() / times))
     return found
 
 

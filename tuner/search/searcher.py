@@ -13,11 +13,10 @@ from optuna.trial import TrialState
 
 from tuner.definition.parameters import Params
 from tuner.definition.space import Point, Space
-from tuner.search.base import ExhaustedError, SpaceSampler
-from tuner.search.encoding import Encoding
+from tuner.search.base import Encoding, ExhaustedError
 from tuner.search.moves import nearest_untried
 from tuner.search.priors import Prior
-from tuner.search.samplers import sampler_factory
+from tuner.search.samplers import Sampler, sampler_factory
 
 # An algorithm loses its other starts once this many trials are all this far behind the best.
 _FAIR_TRIALS, _FAR_BEHIND = 4, 1.7
@@ -29,7 +28,7 @@ class Searcher:
     def __init__(
         self,
         space: Space,
-        sampler: str | None = None,
+        sampler: Sampler = None,
         seed: int = 0,
         hints: Iterable[Params] = (),
         priors: Sequence[Prior] = (),
@@ -62,10 +61,8 @@ class Searcher:
                 )
             )
 
-    def ask(self, closing: bool = False) -> Params | None:
+    def ask(self) -> Params | None:
         """None when nothing is left. Several may be pending at once."""
-        if isinstance(self.study.sampler, SpaceSampler):
-            self.study.sampler.closing = closing
         with _quietly():
             point = self._next_of(self._hints) or self._next_start() or self._sampled()
         return self._asked(point)

@@ -5,31 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from tuner.definition.grid import MAX_LISTED, Grid, Row, Rows
-from tuner.search.features import Features, Matrix
-from tuner.search.gaussian import Process
+from tuner.search.gaussian import Features, Matrix, Process
 from tuner.search.moves import mutants, neighbours
-from tuner.search.priors import Prior, opinions
+from tuner.search.priors import Prior, prior_models
 
 _POOL, _THIN_POOL, _DRAWN, _MUTANTS = 20_000, 100, 600, 400
-_OPINION_WEIGHT = 1.0
+_PRIOR_WEIGHT, _PRIOR_TREND = 1.0, 4.0
 _MOST_MODELLED = 200
 _FIT_STEPS = 3
 
 
 class Surrogate:
-    def __init__(self, grid: Grid, priors: Sequence[Prior], rng: np.random.Generator) -> None:
+    def __init__(
+        self, grid: Grid, priors: Sequence[Prior], rng: np.random.Generator, trend: float
+    ) -> None:
         self.grid, self._rng = grid, rng
         self.features = features = Features(grid)
-        self.opinions = opinions(grid, features, priors)
-        count = len(self.opinions)
+        self.prior_models = prior_models(grid, features, priors)
+        count = len(self.prior_models)
         groups = np.r_[features.groups, len(features.weights) + np.arange(count)]
-        weights = np.r_[features.weights, [_OPINION_WEIGHT] * count]
-        self._process = Process(groups.astype(np.intp), weights, count)
+        weights = np.r_[features.weights, [_PRIOR_WEIGHT] * count]
+        trends = np.r_[[trend] * len(features.groups), [_PRIOR_TREND] * count]
+        self._process = Process(groups.astype(np.intp), weights, trends)
         self._pool = grid.sample(_POOL if grid.size <= MAX_LISTED else _THIN_POOL, rng)
         self._around: dict[Row, Rows] = {}
         self._learned_at = 0
         self.is_vast = grid.size > MAX_LISTED or len(self._pool) >= _POOL
-        self.free = sum(size > 1 for size in grid.sizes)
 
     def fit(self, rows: Rows, scores: Matrix) -> None:
         count = len(rows)
@@ -62,4 +63,4 @@ class Surrogate:
         return self._around[row]
 
     def _inputs(self, rows: Rows) -> Matrix:
-        return np.column_stack([self.features.of(rows), *(o.of(rows) for o in self.opinions)])
+        return np.column_stack([self.features.of(rows), *(o.of(rows) for o in self.prior_models)])

@@ -7,14 +7,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self, cast
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete
 
 from tuner.definition.shape import Field
 from tuner.locations import bundled
-from tuner.store.file import APPLICATION_ID, SCHEMA_VERSION, explain, read_only, schema_version
-from tuner.store.journal import Journal
-from tuner.store.records import Key
-from tuner.store.writer import Writer, put_problem
+from tuner.store.file import (
+    APPLICATION_ID,
+    REVISION,
+    SCHEMA_VERSION,
+    explain,
+    read_only,
+    schema_version,
+)
+from tuner.store.measurements import Check, Peak, put_checks, put_peaks
+from tuner.store.models import RecordRow
+from tuner.store.networks import Model, put_models
+from tuner.store.reader import Reader, identity
+from tuner.store.records import Key, Record
+from tuner.store.trials import SqliteTrialStore
+from tuner.store.writer import Writer, put_problem, put_record
 
 _alembic_lock = threading.Lock()  # Alembic keeps the running migration in module globals
 
@@ -28,19 +39,51 @@ class Database:
             # Under the write lock, so that of many processes only the first finds work to do.
             with self.writer.transaction() as connection:
                 raw = cast(sqlite3.Connection, connection.connection.driver_connection)
-                if schema_version(raw, self.path) < SCHEMA_VERSION:
+                if schema_version(raw, self.path) < SCHEMA_VERSION or _revision(raw) < REVISION:
                     _migrate(connection)
         except BaseException:
             self.close()
             raise
 
-    def journal(self, key: Key, fields: Sequence[Field], location: str = "") -> Journal:
+    def trial_store(
+        self, key: Key, fields: Sequence[Field], location: str = ""
+    ) -> SqliteTrialStore:
         """`location` is the definition's file, for a kernel that is not built in."""
         with self.writer.transaction() as connection:
             problem_id = record_id = put_problem(connection, key.of_trials, fields, location)
             if key != key.of_trials:
                 record_id = put_problem(connection, key, fields, location)
-        return Journal(self.writer, key, problem_id, record_id)
+        return SqliteTrialStore(self.writer, key, problem_id, record_id)
+
+    def replace_range(
+        self, whole: Key, parts: Sequence[Record], fields: Sequence[Field], location: str
+    ) -> None:
+        """The new parts take the place of those that lie wholly inside the range."""
+        with self.writer.transaction(changes_records=True) as connection:
+            raw = cast(sqlite3.Connection, connection.connection.driver_connection)
+            for old in Reader(self.path, raw).records_like(whole):
+                if old.key.is_inside(whole, wholly=True):
+                    problem_id = put_problem(connection, old.key, fields, location)
+                    connection.execute(delete(RecordRow).filter_by(problem_id=problem_id))
+            for part in parts:
+                put_record(connection, put_problem(connection, part.key, fields, location), part)
+
+    def drop_record(self, record: Record) -> None:
+        """Its trials stay."""
+        with self.writer.transaction(changes_records=True) as connection:
+            raw = cast(sqlite3.Connection, connection.connection.driver_connection)
+            for number, key in Reader(self.path, raw).problems(record.key.kernel).items():
+                if identity(key) == identity(record.key):
+                    connection.execute(delete(RecordRow).filter_by(problem_id=number))
+
+    def add_measurements(self, checks: Sequence[Check] = (), peaks: Sequence[Peak] = ()) -> None:
+        with self.writer.transaction() as connection:
+            put_checks(connection, checks)
+            put_peaks(connection, peaks)
+
+    def save_model(self, model: Model) -> None:
+        with self.writer.transaction() as connection:
+            put_models(connection, [model])
 
     def close(self) -> None:
         self.writer.close()
@@ -63,6 +106,10 @@ def _require_writable(path: Path) -> None:
         raise read_only(path)
 
 
+def _revision(connection: sqlite3.Connection) -> str:
+    return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
+
+
 def _migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
@@ -70,6 +117,6 @@ def _migrate(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(bundled("db") / "migrations").replace("%", "%%"))
     with _alembic_lock:
-        command.upgrade(config, f"{SCHEMA_VERSION:04d}")
+        command.upgrade(config, REVISION)
     connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.exec_driver_sql(f"PRAGMA user_version = {SCHEMA_VERSION}")

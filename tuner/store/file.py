@@ -2,15 +2,37 @@
 
 import re
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tuner.errors import InputError, TunerError
 
 APPLICATION_ID = 0x4F434C54  # "OCLT"
 SCHEMA_VERSION = 1
-"""The newest migration's number, kept in `PRAGMA user_version` for readers without Alembic."""
+"""Kept in `PRAGMA user_version`. It rises only with a migration that shuts older programs out."""
+REVISION = "0003"
+"""The newest migration."""
 LOCK_WAIT_SECONDS = 30.0
 _OLDEST_SQLITE = (3, 25)  # for window functions; upserts need 3.24
+_changes = 0
+
+
+def changes() -> int:
+    """Grows whenever this process changes what lookups answer, so that their caches can tell."""
+    return _changes
+
+
+def count_change() -> None:
+    global _changes
+    _changes += 1
+
+
+def _by_sizes(shape: object) -> str:
+    """Sorts shapes by their other fields, and then by their ranges."""
+    ranges = re.compile(r"([0-9]+)\.\.[0-9]+")
+    lows = (low.zfill(10) for low in ranges.findall(str(shape)))
+    return " ".join((ranges.sub("", str(shape)), *lows, str(shape)))
 
 
 def connect(path: Path, *, create: bool) -> sqlite3.Connection:
@@ -25,6 +47,7 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
+    connection.create_function("by_sizes", 1, _by_sizes)
     connection.execute("PRAGMA foreign_keys = ON")
     return connection
 
@@ -37,7 +60,7 @@ def schema_version(connection: sqlite3.Connection, path: Path) -> int:
         for name in ("application_id", "user_version", "page_size")
     )
     if path.stat().st_size % page_size:  # SQLite itself notices only whole missing pages
-        raise _damaged(path)
+        raise damaged(path)
     if application != APPLICATION_ID and (application or version or tables):
         raise InputError(f"{path} is another program's SQLite file; choose another with --db")
     if version > SCHEMA_VERSION:
@@ -76,6 +99,8 @@ def explain(error: BaseException, path: Path) -> TunerError:
                 f"the folder of {path} is read-only, and SQLite must write there even to read a "
                 "file in WAL mode; copy it to a writable folder"
             )
+    if str(error).startswith(("Could not decode to UTF-8", "malformed JSON")):
+        return damaged(path)
     match code & 0xFF:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             return TunerError(
@@ -83,7 +108,7 @@ def explain(error: BaseException, path: Path) -> TunerError:
                 "let it finish, or choose another file with --db"
             )
         case sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CORRUPT:
-            return _damaged(path)
+            return damaged(path)
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
             return TunerError(
                 f"the disk of {path} is full or failing; free some space and run again "
@@ -93,6 +118,17 @@ def explain(error: BaseException, path: Path) -> TunerError:
             return read_only(path)
     cause = getattr(error, "strerror", None) or error
     return InputError(f"cannot use {path} as a database: {cause}; choose another file with --db")
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Around code that parses cells: SQLite keeps no checksum, so damage first shows there."""
+    try:
+        yield
+    except TunerError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise damaged(path) from error
 
 
 def read_only(path: Path) -> InputError:
@@ -105,7 +141,7 @@ def _lacks_feature(error: BaseException) -> bool:
     return sqlite3.sqlite_version_info < _OLDEST_SQLITE or bool(lacks_json)
 
 
-def _damaged(path: Path) -> InputError:
+def damaged(path: Path) -> InputError:
     return InputError(
         f"{path} is truncated, damaged or not a tuning database; restore it from a copy, or "
         "choose another file with --db"

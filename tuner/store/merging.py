@@ -4,20 +4,24 @@ Each clash goes to the greater of two values under a total order, so neither the
 files nor a repeat changes the outcome.
 """
 
+import json
 import re
+import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import cast
 
 from sqlalchemy import Connection
 
 from tuner.definition.shape import Field, canonical_json
 from tuner.devices.device import Device
-from tuner.errors import InputError
-from tuner.store.checks import put_checks, read_checks
 from tuner.store.database import Database
-from tuner.store.peaks import put_peaks, read_peaks
-from tuner.store.reader import Reader, Saves, identity
+from tuner.store.file import decoding
+from tuner.store.measurements import put_checks, put_peaks, read_checks, read_peaks
+from tuner.store.networks import put_models, read_models
+from tuner.store.reader import Reader, StoredRecords, identity
 from tuner.store.records import Key, Record, Trial
 from tuner.store.writer import (
     compact_json,
@@ -33,22 +37,19 @@ Fits = Callable[[Record], bool]
 
 _TRIAL_RANK = """(
     CASE {0}.status WHEN 'wrong' THEN 2 WHEN 'ok' THEN 1 ELSE 0 END, -ifnull({0}.time_ms, 1e308),
-    {0}.status, ifnull({0}.error, -1), {0}.params, {0}.message)"""
+    {0}.status, ifnull({0}.error, -1), {0}.params, {0}.message, ifnull({0}.metrics, ''))"""
 _PUT_TRIAL = f"""
-    INSERT INTO trials (problem_id, driver, plan_hash, params, status, time_ms, error, message)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+    INSERT INTO trials
+        (problem_id, driver, plan_hash, params, status, time_ms, error, message, metrics)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (problem_id, driver, plan_hash) DO UPDATE SET
         params = excluded.params, status = excluded.status, time_ms = excluded.time_ms,
-        error = excluded.error, message = excluded.message
+        error = excluded.error, message = excluded.message, metrics = excluded.metrics
     WHERE {_TRIAL_RANK.format("excluded")} > {_TRIAL_RANK.format("trials")}
 """
 _TRIALS = """
-    SELECT ?, driver, plan_hash, params, status, time_ms, error, message
+    SELECT ?, driver, plan_hash, params, status, time_ms, error, message, {metrics}
     FROM trials WHERE problem_id = ? ORDER BY id
-"""
-PROBLEMS = """
-    SELECT p.id, k.name, p.precision, p.variant, d.key, p.shape FROM problems p
-    JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id ORDER BY p.id
 """
 
 
@@ -64,12 +65,10 @@ class Merged:
 @contextmanager
 def merging(database: Database, fits: Fits) -> Iterator["Merger"]:
     """One transaction: everything is stored, or nothing."""
-    with database.writer.transaction() as connection:
-        with Reader(database.path) as stored:
-            merger = Merger(connection, stored, fits)
-        yield merger
+    with database.writer.transaction(changes_records=True) as connection:
+        raw = cast(sqlite3.Connection, connection.connection.driver_connection)
+        yield Merger(connection, Reader(database.path, raw), fits)
         drop_unused_sources(connection)
-    Saves.latest = object()
 
 
 class Merger:
@@ -81,50 +80,63 @@ class Merger:
         # A location names Python that lookups run, so only this file's own are ever written.
         self._locations = {name: kernel.location for name, kernel in kernels.items()}
         self._devices = stored.devices()
-        self._before = {_seat(record): record for record in stored.records()}
-        self._winners: dict[tuple[str, ...], Record] = {}
+        self._stored = stored
+        self._outcomes: dict[tuple[str, ...], str] = {}
         self._kernel_ids: dict[str, int] = {}
         self._device_ids: dict[str, int] = {}
         self._trials_stored = 0
         self._checks = set(map(repr, read_checks(stored)))
 
-    def add_records(self, records: Sequence[Record], fields: Mapping[str, Sequence[Field]]) -> None:
-        self._describe(fields, {record.key.device for record in records})
-        self._offer(records)
+    def add_records(self, records: Iterable[Record], fields: Mapping[str, Sequence[Field]]) -> None:
+        self._describe(fields, ())
+        described: set[Device] = set()
+        for record in records:
+            if record.key.device not in described:
+                described.add(record.key.device)
+                self._describe({}, [record.key.device])
+            self._offer(record)
 
     def add_trials(self, key: Key, trials: Sequence[Trial]) -> None:
         """Another tuner's. What is known of their kernel and device stays as it is."""
         self._describe({key.kernel: ()}, [self._devices.get(key.device.key, key.device)])
         problem_id = self._problem_id(*identity(key))
         rows = [
-            (problem_id, "", t.plan_hash, compact_json(t.params), t.status, t.time_ms, None, "")
+            (
+                problem_id,
+                "",
+                t.plan_hash,
+                compact_json(t.params),
+                t.status,
+                t.time_ms,
+                None,
+                "",
+                None,
+            )
             for t in trials
         ]
         self._trials_stored += self._connection.exec_driver_sql(_PUT_TRIAL, rows).rowcount
 
     def add_database(self, source: Reader) -> None:
-        try:
-            fields = {name: kernel.fields for name, kernel in source.kernels().items()}
-            devices, records = source.devices(), source.records()
-        except InputError:
-            raise
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{source.path} has a damaged row; restore it from a copy") from error
-        self._describe(fields, devices.values())
-        self._offer(records)
-        for theirs, *problem in source.query(PROBLEMS):
-            if rows := source.query(_TRIALS, (self._problem_id(*problem), theirs)):
-                result = self._connection.exec_driver_sql(_PUT_TRIAL, list(map(tuple, rows)))
-                self._trials_stored += result.rowcount
+        fields = {name: kernel.fields for name, kernel in source.kernels().items()}
+        self._describe(fields, source.devices().values())
+        for record in StoredRecords(source.path, source.record_ids()):
+            self._offer(record)
+        trials = _TRIALS.format(metrics=source.metrics_column())
+        for theirs, key in source.problems(tried=True).items():
+            rows = source.query(trials, (self._problem_id(*identity(key)), theirs))
+            with decoding(source.path):  # damage must not spread
+                json.loads(f"[{','.join(row['params'] for row in rows)}]")
+            result = self._connection.exec_driver_sql(_PUT_TRIAL, list(map(tuple, rows)))
+            self._trials_stored += result.rowcount
         checks = [check for check in read_checks(source) if repr(check) not in self._checks]
         put_checks(self._connection, checks)
         self._checks.update(map(repr, checks))
         put_peaks(self._connection, read_peaks(source))
+        put_models(self._connection, read_models(source))
 
     def outcome(self) -> Merged:
-        added = len(self._winners.keys() - self._before.keys())
-        kept = sum(record is self._before.get(seat) for seat, record in self._winners.items())
-        return Merged(added, len(self._winners) - added - kept, kept, self._trials_stored)
+        counts = Counter(self._outcomes.values())
+        return Merged(counts["added"], counts["replaced"], counts["kept"], self._trials_stored)
 
     def _describe(self, fields: Mapping[str, Sequence[Field]], devices: Iterable[Device]) -> None:
         for name, offered in fields.items():
@@ -137,14 +149,17 @@ class Merger:
             self._devices[device.key] = newest
             self._device_ids[device.key] = put_device(self._connection, newest)
 
-    def _offer(self, records: Iterable[Record]) -> None:
-        for record in records:
-            seat = _seat(record)
-            holder = self._winners.get(seat) or self._before.get(seat)
-            if holder is None or self._beats(record, holder):
-                put_record(self._connection, self._problem_id(*identity(record.key)), record)
-                holder = record
-            self._winners[seat] = holder
+    def _offer(self, record: Record) -> None:
+        key, seat = record.key, _seat(record)
+        if key.is_shared:
+            rivals = self._stored.records_like(key)
+        else:
+            rivals = list(filter(None, [self._stored.record(key)]))
+        if all(self._beats(record, holder) for holder in rivals):
+            put_record(self._connection, self._problem_id(*identity(key)), record)
+            is_new = not rivals or self._outcomes.get(seat) == "added"
+            self._outcomes[seat] = "added" if is_new else "replaced"
+        self._outcomes.setdefault(seat, "kept")
 
     def _beats(self, record: Record, holder: Record) -> bool:
         ranks = _record_rank(record), _record_rank(holder)
@@ -165,8 +180,9 @@ def _seat(record: Record) -> tuple[str, ...]:
 
 
 def _record_rank(record: Record) -> tuple[object, ...]:
-    # The times of two shared records are those of different workloads.
-    speed = 0 if record.key.is_shared else -record.time_ms
+    # The times of two shared records are those of different workloads. With another objective,
+    # the faster need not be the better.
+    speed = 0 if record.key.is_shared or record.key.variant.objective else -record.time_ms
     content = vars(record) | {
         "key": canonical_json(record.key.shape),
         "plan": record.plan.to_json(),

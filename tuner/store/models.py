@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration in db/migrations, and docs/formats.md."""
+"""The tables. A change here needs a migration in db/migrations, and docs/reference/database.md."""
 
 from sqlalchemy import Double, ForeignKey, Index, MetaData, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -80,6 +80,7 @@ class RecordRow(Base):
     bytes: Mapped[int]
     trials_seen: Mapped[int]
     created_at: Mapped[str]
+    metrics: Mapped[str | None]
 
 
 class TrialRow(Base):
@@ -98,6 +99,7 @@ class TrialRow(Base):
     time_ms: Mapped[float | None]
     error: Mapped[float | None]
     message: Mapped[str]
+    metrics: Mapped[str | None]
 
 
 class AttemptRow(Base):
@@ -147,3 +149,16 @@ class PeakRow(Base):
     measure: Mapped[str] = mapped_column(primary_key=True)
     rate: Mapped[float]
     measured_at: Mapped[str]
+
+
+class ModelRow(Base):
+    """The layers of a model that `tune model` has tuned. They name their records by key."""
+
+    __tablename__ = "models"
+
+    path: Mapped[str] = mapped_column(primary_key=True)
+    title: Mapped[str] = mapped_column(primary_key=True)
+    device_key: Mapped[str] = mapped_column(primary_key=True)
+    coverage: Mapped[str]
+    layers: Mapped[str]
+    tuned_at: Mapped[str]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tuner.definition.parameters import Params
 from tuner.store.database import Database
-from tuner.store.merging import PROBLEMS
-from tuner.store.reader import Reader, Saves, identity
+from tuner.store.file import decoding
+from tuner.store.reader import Reader, identity
 from tuner.store.records import IMPORTED, Key, Record
 from tuner.store.writer import drop_unused_sources
 
@@ -19,8 +19,9 @@ _TRIALS = "SELECT id, params, plan_hash, driver, status, time_ms FROM trials WHE
 # Those of every variant, as they share their trials.
 _WINNERS = """
     SELECT plan_hash FROM problems this
-    JOIN problems other USING (kernel_id, precision, device_id, shape)
-    JOIN records ON records.problem_id = other.id WHERE this.id = ?
+    JOIN problems other USING (kernel_id, device_id, shape)
+    JOIN records ON records.problem_id = other.id
+    WHERE this.id = ? AND other.precision IN (this.precision, this.precision || '/objective')
 """
 # A row that a running tuner has changed since it was chosen no longer matches, and stays.
 _DROP_TRIAL = "DELETE FROM trials WHERE id = ? AND plan_hash = ? AND status = ?"
@@ -50,12 +51,9 @@ class Removal:
 
 def stored_problems(reader: Reader) -> Iterator[tuple[int, Key, Record | None]]:
     """Each problem's id, key and record. The key's device is as it was last tuned."""
-    devices = reader.devices()
     records = {identity(record.key): record for record in reader.records()}
-    for problem_id, *problem in reader.query(PROBLEMS):
-        kernel, precision, variant, device, shape = problem
-        key = Key(kernel, precision, json.loads(shape), devices[device], variant)
-        yield problem_id, key, records.get(tuple(problem))
+    for problem_id, key in reader.problems().items():
+        yield problem_id, key, records.get(identity(key))
 
 
 def unwanted_trials(
@@ -72,6 +70,12 @@ def unwanted_trials(
             fastest[driver] = min(time_ms, fastest.get(driver, time_ms))
     factor = unwanted.slower_than
     stale = unwanted.stale and key.variant != IMPORTED  # those name no driver and no plan
+
+    def is_outdated(params: str, plan_hash: str) -> bool:
+        with decoding(path):
+            values = {**json.loads(params)}
+        return outdated(values, plan_hash)
+
     return [
         (trial_id, plan_hash, status)
         for trial_id, params, plan_hash, driver, status, time_ms in rows
@@ -84,13 +88,13 @@ def unwanted_trials(
             and time_ms > factor * fastest[driver]
         )
         or (stale and driver != key.device.driver)
-        or (stale and outdated(json.loads(params), plan_hash))
+        or (stale and is_outdated(params, plan_hash))
     ]
 
 
 def remove(database: Database, removals: Sequence[Removal]) -> None:
     """Problems keep their rows, as a running tuner may hold their ids."""
-    with database.writer.transaction() as connection:
+    with database.writer.transaction(changes_records=True) as connection:
         for removal in removals:
             if removal.trials:
                 connection.exec_driver_sql(_DROP_TRIAL, removal.trials)
@@ -98,5 +102,4 @@ def remove(database: Database, removals: Sequence[Removal]) -> None:
                 row = (removal.problem_id, record.plan_hash, record.created_at)
                 connection.exec_driver_sql(_DROP_RECORD, row)
         drop_unused_sources(connection)
-    Saves.latest = object()
     database.writer.vacuum()

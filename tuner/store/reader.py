@@ -1,27 +1,54 @@
 """Reads a database with the standard library alone, as SQLAlchemy is slow to import."""
 
 import json
+import re
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
+from itertools import compress, product
 from pathlib import Path
 from typing import Any, Self
 
-from tuner.definition.plan import Plan, Step
+from tuner.definition.plan import Plan
 from tuner.definition.shape import Field, canonical_json, field_names
+from tuner.definition.sources import text_hash
 from tuner.devices.device import Device
-from tuner.store.file import connect, explain, schema_version
-from tuner.store.records import Key, Record, Trial
+from tuner.errors import InputError
+from tuner.store.file import connect, damaged, decoding, explain, schema_version
+from tuner.store.records import Key, Record, StoredPlan, Trial, Variant, decode_record
 
 _PROBLEMS = "problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id"
+# Released C++ programs take any record of their kernel, precision and device, and must not take
+# some kinds. Marks after the stored precision keep those out of their sight.
+_MARKS = ("/range", "/cold", "/objective")
+_SUFFIXES = ["".join(each) for each in product(*(("", mark) for mark in _MARKS))]
+_PRECISION = "substr(p.precision, 1, instr(p.precision || '/', '/') - 1)"
 _KEY_COLUMNS = ("k.name", "p.precision", "p.variant", "d.key", "p.shape")
-
-
-class Saves:
-    """`latest` is a new object after this process stores a record, so that caches can tell."""
-
-    latest = object()
+# The parts of a range go by their sizes, and not by their text.
+_ORDER = (
+    "k.name, p.precision, p.variant, d.key, "
+    "CASE WHEN p.variant LIKE 'range%' THEN by_sizes(p.shape) ELSE p.shape END"
+)
+_SOURCE = "SELECT hash, text FROM sources WHERE hash = ?"
+_SOURCE_NAME = re.compile(r'"source": ?"([0-9a-f]+)"')
+_PAGE = 500
+TRIAL_COLUMNS = {
+    "kernel": "k.name",
+    "device": "d.name",
+    "implementation": "d.implementation",
+    "device_key": "d.key",
+    "driver": "t.driver",
+    "precision": _PRECISION,
+    "variant": "p.variant",
+    "shape": "p.shape",
+    "number": "row_number() OVER (PARTITION BY p.id ORDER BY t.id) - 1",
+    "status": "t.status",
+    "time_ms": "t.time_ms",
+    "error": "t.error",
+    "message": "t.message",
+    "params": "t.params",
+}
 
 
 @dataclass(frozen=True)
@@ -31,39 +58,19 @@ class StoredKernel:
     """The definition's file; empty for a built-in kernel."""
 
 
-class StoredPlan(Plan):
-    """Parsed when first used: most readers of a record want only its parameters."""
-
-    def __init__(self, read: Callable[[], Mapping[str, Any]], sources: Mapping[str, str]) -> None:
-        vars(self).update(_read=read, _sources=sources)
-
-    @cached_property
-    def _plan(self) -> Plan:
-        return Plan.from_json(vars(self)["_read"](), vars(self)["_sources"])
-
-    @property
-    def steps(self) -> Sequence[Step]:
-        return self._plan.steps
-
-    @property
-    def needs(self) -> Sequence[str]:
-        return self._plan.needs
-
-
 class Reader:
     """One consistent view, which holds writers up until it is closed. A missing file is empty."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._connection: sqlite3.Connection | None = None
-        self._sources = _Sources(self)
+    def __init__(self, path: Path, connection: sqlite3.Connection | None = None) -> None:
+        """Given a writer's `connection`, it sees that transaction, and is not entered."""
+        self.path, self._connection = path, connection
+        self._sources: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         is_filled = False
         try:
             if self.path.exists():
                 self._connection = connect(self.path, create=False)
-                self._connection.row_factory = sqlite3.Row
                 self._connection.execute("PRAGMA query_only = ON")
                 self._connection.execute("BEGIN")
                 is_filled = schema_version(self._connection, self.path) > 0
@@ -79,14 +86,30 @@ class Reader:
             self._connection.close()
             self._connection = None
 
+    def has_table(self, name: str) -> bool:
+        """For those that later migrations add, since reading a file never migrates it."""
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
+
+    def metrics_column(self) -> str:
+        """SQL for a trial's metrics, which files that were never migrated lack."""
+        found = self.query("SELECT 1 FROM pragma_table_info('trials') WHERE name = 'metrics'")
+        return "metrics" if found else "NULL"
+
     def kernels(self) -> dict[str, StoredKernel]:
         rows = self.query("SELECT name, fields, location FROM kernels ORDER BY name")
-        return {name: StoredKernel(_fields(fields), location) for name, fields, location in rows}
+        with decoding(self.path):
+            return {
+                name: StoredKernel(_fields(fields), location) for name, fields, location in rows
+            }
 
     def devices(self) -> dict[str, Device]:
         """By key, each with the driver and limits that it had when it was last tuned."""
         rows = self.query("SELECT key, description FROM devices ORDER BY key")
-        return {key: _device(description) for key, description in rows}
+        with decoding(self.path):
+            devices = {key: _device(description) for key, description in rows}
+        if any(key != device.key for key, device in devices.items()):
+            raise damaged(self.path)
+        return devices
 
     def record(self, key: Key) -> Record | None:
         return next(iter(self._records(identity(key))), None)
@@ -97,14 +120,28 @@ class Reader:
         precision: str | None = None,
         variant: str | None = None,
         device: Device | None = None,
-        *,
-        lazy_plans: bool = False,
     ) -> list[Record]:
         """In the order of their keys, whatever order they were stored in."""
-        if lazy_plans:  # they outlive the connection
-            self._sources.update(map(tuple, self.query("SELECT hash, text FROM sources")))
-        wanted = kernel, precision, variant, device.key if device else None
-        return self._records(wanted, lazy_plans)
+        return self._records((kernel, precision, variant, device.key if device else None))
+
+    def records_like(self, key: Key) -> list[Record]:
+        """Those of any shape."""
+        return self._records(identity(key)[:-1])
+
+    def record_ids(
+        self, kernel: str | None = None, devices: Container[str] | None = None
+    ) -> list[int]:
+        """In the order of their keys. `devices` holds the keys of those that are wanted."""
+        where, values = _where((kernel,))
+        rows = self.query(
+            f"SELECT p.id, d.key FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
+            f"WHERE {where} ORDER BY {_ORDER}",
+            values,
+        )
+        return [number for number, device in rows if devices is None or device in devices]
+
+    def records_by_id(self, ids: Sequence[int]) -> list[Record]:
+        return self._records_where(f"p.id IN ({','.join('?' * len(ids))})", ids)
 
     def shapes(self, wanted: Sequence[str]) -> list[dict[str, Any]]:
         """Of the problems whose `identity` starts so, and that have a record."""
@@ -114,12 +151,13 @@ class Reader:
             f"JOIN records r ON r.problem_id = p.id WHERE {where}",
             values,
         )
-        return list(json.loads(f"[{rows[0][0] or ''}]")) if rows else []
+        with decoding(self.path):
+            return list(json.loads(f"[{rows[0][0] or ''}]")) if rows else []
 
-    def variants(self, kernel: str, precision: str) -> list[str]:
+    def variants(self, kernel: str, precision: str) -> list[Variant]:
         where, values = _where((kernel, precision))
         rows = self.query(f"SELECT DISTINCT p.variant FROM {_PROBLEMS} WHERE {where}", values)
-        return [variant for (variant,) in rows]
+        return [Variant(variant) for (variant,) in rows]
 
     def largest(self, wanted: Sequence[str], count: int) -> list[Record]:
         """The records with the most work, of the problems whose `identity` starts so."""
@@ -131,28 +169,58 @@ class Reader:
         )
         return [record for (shape,) in rows for record in self._records((*wanted, shape))]
 
-    def tried(self, kernel: str | None = None, variant: str | None = None) -> list[Key]:
-        """The problems that have trials, in the order of their keys."""
+    def problems(
+        self, kernel: str | None = None, variant: str | None = None, *, tried: bool = False
+    ) -> dict[int, Key]:
+        """By id, in the order of their keys. With `tried`, only those that have trials."""
         where, values = _where((kernel, None, variant))
+        where += " AND EXISTS (SELECT 1 FROM trials WHERE problem_id = p.id)" * tried
         rows = self.query(
-            f"SELECT k.name, p.precision, p.shape, d.description, p.variant FROM {_PROBLEMS} "
-            f"WHERE {where} AND EXISTS (SELECT 1 FROM trials WHERE problem_id = p.id) "
-            f"ORDER BY {', '.join(_KEY_COLUMNS)}",
+            f"SELECT p.id, k.name, k.fields, {_PRECISION}, p.shape, d.description, p.variant "
+            f"FROM {_PROBLEMS} WHERE {where} ORDER BY {', '.join(_KEY_COLUMNS)}",
             values,
         )
-        return [
-            Key(name, precision, json.loads(shape), _device(device), its_variant)
-            for name, precision, shape, device, its_variant in rows
-        ]
+        with decoding(self.path):
+            return {
+                number: Key(name, precision, _shape(shape, fields), _device(device), Variant(text))
+                for number, name, fields, precision, shape, device, text in rows
+            }
+
+    def trial_table(self, kernel: str | None) -> list[tuple[Any, ...]]:
+        """Every trial with its problem, oldest first, under `TRIAL_COLUMNS` and then its metrics.
+
+        JSON stays text.
+        """
+        where, values = _where((kernel,))
+        rows = self.query(
+            f"SELECT {', '.join(TRIAL_COLUMNS.values())}, {self.metrics_column()} FROM {_PROBLEMS} "
+            f"JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
+            values,
+        )
+        return list(map(tuple, rows))
+
+    def latest_trials(self, problems: Iterable[int], status: str, count: int) -> list[sqlite3.Row]:
+        """Newest first: each one's problem, parameters, start of its message, and its length."""
+        return self.query(
+            "SELECT problem_id, params, substr(message, 1, 50000), length(message) FROM trials "
+            "WHERE id IN (SELECT id FROM trials WHERE status = ? AND problem_id IN "
+            "(SELECT value FROM json_each(?)) ORDER BY id DESC LIMIT ?) ORDER BY id DESC",
+            (status, json.dumps(list(problems)), count),
+        )
 
     def trials(self, key: Key) -> list[Trial]:
         where, values = _where(identity(key))
         rows = self.query(
-            "SELECT t.params, t.plan_hash, t.driver, t.status, t.time_ms, t.error, t.message "
+            f"SELECT t.params, {self.metrics_column()}, t.plan_hash, t.driver, t.status, "
+            "t.time_ms, t.error, t.message "
             f"FROM {_PROBLEMS} JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
             values,
         )
-        return [Trial(json.loads(params), *others) for params, *others in rows]
+        with decoding(self.path):
+            return [
+                Trial({**json.loads(params)}, *others, **_metrics(metrics))
+                for params, metrics, *others in rows
+            ]
 
     def trial_counts(self, kernel: str | None = None) -> dict[tuple[str, ...], dict[str, int]]:
         """Each problem's trials by status, under the `identity` of its key."""
@@ -164,76 +232,116 @@ class Reader:
             values,
         )
         counts: dict[tuple[str, ...], dict[str, int]] = {}
-        for *problem, status, count in rows:
-            counts.setdefault(tuple(problem), {})[status] = count
+        for kernel, precision, *others, status, count in rows:
+            problem = kernel, precision.partition("/")[0], *others
+            counts.setdefault(problem, {})[status] = count
         return counts
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
         if self._connection is None:
             return []
         try:
-            return self._connection.execute(sql, values).fetchall()
+            cursor = self._connection.cursor()
+            cursor.row_factory = sqlite3.Row
+            return cursor.execute(sql, values).fetchall()
         except (sqlite3.Error, UnicodeEncodeError) as error:
             raise explain(error, self.path) from error
 
-    def _records(self, wanted: Sequence[str | None], lazy_plans: bool = False) -> list[Record]:
-        where, values = _where(wanted)
+    def _records(self, wanted: Sequence[str | None]) -> list[Record]:
+        return self._records_where(*_where(wanted))
+
+    def _records_where(self, where: str, values: Sequence[object]) -> list[Record]:
         rows = self.query(
-            "SELECT k.name, k.fields, p.precision, p.variant, p.shape, d.description, r.* "
-            f"FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
-            f"WHERE {where} ORDER BY {', '.join(_KEY_COLUMNS)}",
+            f"SELECT k.name AS kernel, k.fields, {_PRECISION} AS precision, p.variant, p.shape, "
+            f"d.description, r.* FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
+            f"WHERE {where} ORDER BY {_ORDER}",
             values,
         )
-        return [self._record(row, lazy_plans) for row in rows]
+        with decoding(self.path):
+            return [self._record(dict(row)) for row in rows]
 
-    def _record(self, row: sqlite3.Row, lazy_plan: bool) -> Record:
-        device = _device(row["description"], row["driver"])
-        stored = json.loads(row["shape"])  # in alphabetical order; people read the fields' own
-        order = _field_order(row["fields"])
-        shape = {name: stored[name] for name in order if name in stored} | stored
-        read, sources = partial(json.loads, row["plan"]), self._sources
-        return Record(
-            Key(row["name"], row["precision"], shape, device, row["variant"]),
-            params=json.loads(row["params"]),
-            plan=StoredPlan(read, sources) if lazy_plan else Plan.from_json(read(), sources),
-            plan_hash=row["plan_hash"],
-            time_ms=row["time_ms"],
-            time_ci_ms=(row["time_low_ms"], row["time_high_ms"]),
-            default_time_ms=row["default_time_ms"],
-            samples_ms=tuple(json.loads(row["samples_ms"])),
-            timing_method=row["timing_method"],
-            error=row["error"],
-            reference=row["reference"],
-            flops=row["flops"],
-            bytes=row["bytes"],
-            trials_seen=row["trials_seen"],
-            created_at=row["created_at"],
+    def _record(self, row: dict[str, Any]) -> Record:
+        row["shape"] = _shape(row["shape"], row["fields"])
+        row["time_ci_ms"] = row["time_low_ms"], row["time_high_ms"]
+        row |= {name: json.loads(row[name]) for name in ("params", "samples_ms")}
+        row |= _metrics(row.get("metrics"))
+        # Fetched now, as the plan may be read after the connection is closed.
+        for name in set(_SOURCE_NAME.findall(row["plan"])) - self._sources.keys():
+            self._sources.update(map(tuple, self.query(_SOURCE, [name])))
+        plan = StoredPlan(
+            partial(
+                _verified_plan,
+                self.path,
+                row["kernel"],
+                row["plan"],
+                row["plan_hash"],
+                self._sources,
+            )
         )
+        return decode_record(row, _device(row["description"], row["driver"]), plan)
+
+
+class StoredRecords:
+    """Some of a database's records. They are read a page at a time, so any number will do."""
+
+    def __init__(self, path: Path, ids: Sequence[int]) -> None:
+        self._path, self._ids = path, ids
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __iter__(self) -> Iterator[Record]:
+        for start in range(0, len(self._ids), _PAGE):
+            with Reader(self._path) as reader:  # briefly, as a reader holds writers up
+                page = reader.records_by_id(self._ids[start : start + _PAGE])
+            yield from page
 
 
 def identity(key: Key) -> tuple[str, ...]:
-    """The part of a key that tells problems apart, as stored."""
+    """The part of a key that tells problems apart."""
     return key.kernel, key.precision, key.variant, key.device.key, canonical_json(key.shape)
 
 
-class _Sources(dict[str, str]):
-    """Fetches each source when a plan first names it."""
+def stored_precision(precision: str, variant: str) -> str:
+    known = Variant(variant)
+    marked = known.kind == "range", known.is_cold, known.objective
+    return precision + "".join(compress(_MARKS, marked))
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
 
-    def __missing__(self, name: str) -> str:
-        rows = self._reader.query("SELECT text FROM sources WHERE hash = ?", [name])
-        if not rows:
-            raise explain(LookupError(f"the source {name} is missing"), self._reader.path)
-        self[name] = rows[0]["text"]
-        return self[name]
+def _verified_plan(
+    path: Path, kernel: str, text: str, plan_hash: str, sources: Mapping[str, str]
+) -> Plan:
+    with decoding(path):
+        document = json.loads(text)
+        names = [step["source"] for step in document["steps"]]
+        if all(name == text_hash(sources.get(name, "")) for name in names):
+            plan = Plan.from_json(document, sources)
+            if plan.hash == plan_hash:
+                return plan
+    raise InputError(
+        f"{path} is damaged: a plan or source of {kernel} no longer has its stored hash; restore "
+        "it from a copy, or prune that kernel with --all and tune it again"
+    )
+
+
+def _metrics(text: str | None) -> dict[str, Any]:
+    return {"metrics": {name: float(v) for name, v in json.loads(text).items()} if text else {}}
+
+
+def _shape(text: str, fields: str) -> dict[str, Any]:
+    stored = json.loads(text)  # in alphabetical order; people read the fields' own
+    return {name: stored[name] for name in _field_order(fields) if name in stored} | {**stored}
 
 
 def _where(wanted: Sequence[str | None]) -> tuple[str, list[str]]:
     """Values for the first of the key's columns; None matches anything."""
     given = {c: value for c, value in zip(_KEY_COLUMNS, wanted, strict=False) if value is not None}
-    return " AND ".join(f"{column} = ?" for column in given) or "1", list(given.values())
+    tests = [f"{column} = ?" for column in given if column != "p.precision"]
+    if (precision := given.pop("p.precision", None)) is None:
+        return " AND ".join(tests) or "1", list(given.values())
+    suffixes = _SUFFIXES if "p.variant" not in given else [stored_precision("", given["p.variant"])]
+    tests.append(f"p.precision IN ({', '.join('?' * len(suffixes))})")
+    return " AND ".join(tests), [*given.values(), *(precision + each for each in suffixes)]
 
 
 @lru_cache(maxsize=256)

@@ -1,20 +1,64 @@
-"""What is stored, as plain values."""
+"""What is stored: plain values, and the JSON that rows, exports and shipped files share."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Literal, get_args
+from functools import cached_property
+from typing import Any, Literal, get_args
 
-from tuner.definition.demand import Demand
+from tuner.definition.constraints import CACHES, Constraints
+from tuner.definition.metrics import Metrics
 from tuner.definition.parameters import Params
-from tuner.definition.plan import Plan
+from tuner.definition.plan import Plan, Sizing, Step
+from tuner.definition.shape import Range
 from tuner.devices.device import Device
 
 Status = Literal["ok", "build_error", "launch_error", "wrong", "crash", "timeout"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-SHARED = "shared"
-"""The variant of a device's one setting, which is keyed by its workload's largest shape."""
-IMPORTED = "imported"
-"""The variant of other tuners' results. It has only trials, so no reader of records meets one."""
+Kind = Literal["", "shared", "range"]
+"""What a record is for: one shape; all shapes, and keyed by the largest; or one part of a range."""
+
+
+class Variant(str):
+    """What sets a record apart from others of its problem. Its text is what is stored.
+
+    `constraints` is None for a kind that no lookup may return: imported, or of a later release.
+    """
+
+    kind: Kind
+    constraints: Constraints | None
+
+    def __init__(self, text: str = "") -> None:
+        words = dict(word.partition("=")[::2] for word in text.split(","))
+        self.kind, self.constraints = next((k for k in get_args(Kind) if k in words), ""), None
+        self.is_cold = "cold" in words
+        self.objective = words.get("objective")
+        with suppress(ValueError):
+            limit = float(words["max_error"]) if "max_error" in words else None
+            constraints = Constraints(
+                "portable" in words, limit, CACHES[self.is_cold], self.objective
+            )
+            if _variant_text(constraints, self.kind) == text:
+                self.constraints = constraints
+
+    @classmethod
+    def of(cls, constraints: Constraints, kind: Kind = "") -> "Variant":
+        return cls(_variant_text(constraints, kind))
+
+
+def _variant_text(constraints: Constraints, kind: Kind) -> str:
+    limit = constraints.max_error
+    error = "" if limit is None else f"max_error={abs(float(limit))!r}"
+    return ",".join(
+        filter(None, (kind, constraints.basis, "portable" * constraints.portable, error))
+    )
+
+
+PLAIN = Variant()
+SHARED = Variant("shared")
+IMPORTED = Variant("imported")
+"""Other tuners' results. They are only trials, so no reader of records meets one."""
 
 
 @dataclass(frozen=True)
@@ -25,26 +69,38 @@ class Key:
     precision: str
     shape: dict[str, int | str]
     device: Device
-    variant: str = ""
+    variant: Variant = PLAIN
+
+    def __post_init__(self) -> None:
+        if type(self.variant) is not Variant:
+            object.__setattr__(self, "variant", Variant(self.variant))
 
     @property
     def is_shared(self) -> bool:
-        return is_shared(self.variant)
+        return self.variant.kind == "shared"
+
+    @property
+    def ranges(self) -> dict[str, Range]:
+        given = self.shape.items() if self.variant.kind == "range" else ()
+        return {name: span for name, value in given if (span := Range.of(value))}
+
+    def is_inside(self, other: "Key", *, wholly: bool) -> bool:
+        """For two parts of ranges: whether all of this one's sizes are the other's, or any."""
+        if self.shape.keys() != other.shape.keys() or self.ranges.keys() != other.ranges.keys():
+            return False
+        for name, (low, high) in self.ranges.items():
+            least, most = other.ranges[name]
+            if not (least <= low and high <= most if wholly else least <= high and low <= most):
+                return False
+        return all(v == other.shape[n] for n, v in self.shape.items() if n not in self.ranges)
 
     @property
     def of_trials(self) -> "Key":
-        """Searches under any demand pool their trials; only their records are kept apart."""
-        if not self.variant or Demand.of_variant(self.variant.removeprefix(f"{SHARED},")) is None:
+        """Searches that time alike pool their trials; only their records are kept apart."""
+        if not self.variant or self.variant.constraints is None:
             return self
-        return replace(self, variant=SHARED if self.is_shared else "")
-
-
-def is_shared(variant: str) -> bool:
-    return variant.partition(",")[0] == SHARED
-
-
-def variant_of(demand: Demand, *, shared: bool = False) -> str:
-    return ",".join(filter(None, (SHARED * shared, demand.variant)))
+        timing = Constraints(cache=self.variant.constraints.cache)
+        return replace(self, variant=Variant.of(timing, self.variant.kind))
 
 
 @dataclass(frozen=True)
@@ -58,6 +114,8 @@ class Trial:
     time_ms: float | None = None
     error: float | None = None
     message: str = ""
+    metrics: Metrics = field(default_factory=dict)
+    """The kernel's own, and `energy_j` if that was measured."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +141,78 @@ class Record:
     """How many of the key's trials were stored when it last won a race."""
     created_at: str
     """UTC, as 2026-01-31T12:00:00Z."""
+    metrics: Metrics = field(default_factory=dict)
+    """The kernel's own, and `energy_j` if that was measured."""
+
+
+def largest_part(records: Sequence[Record]) -> Record:
+    """Of the parts of one range, that which holds its largest sizes."""
+    return max(records, key=lambda record: [span.high for span in record.key.ranges.values()])
 
 
 def timestamp(moment: datetime | None = None) -> str:
     return (moment or datetime.now(UTC)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class StoredPlan(Plan):
+    """Read when first used: most readers of a record want only its parameters."""
+
+    def __init__(self, read: Callable[[], Plan]) -> None:
+        vars(self).update(_read=read)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        plan: Plan = vars(self)["_read"]()
+        return plan
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return self._plan.steps
+
+    @property
+    def needs(self) -> Sequence[str]:
+        return self._plan.needs
+
+    @property
+    def sizing(self) -> Sizing | None:
+        return self._plan.sizing
+
+
+def encode_record(record: Record) -> dict[str, Any]:
+    key = record.key
+    apart = ("key", "plan") if record.metrics else ("key", "plan", "metrics")
+    measured = {name: value for name, value in vars(record).items() if name not in apart}
+    return {
+        "kernel": key.kernel,
+        "precision": key.precision,
+        "shape": key.shape,
+        "variant": key.variant,
+        "device": key.device.key,
+        "driver": key.device.driver,
+        **measured,
+        "plan": record.plan.to_json(),
+    }
+
+
+def decode_record(item: Mapping[str, Any], device: Device, plan: Plan) -> Record:
+    """The device and the plan's sources are stored apart from `item`."""
+    if device.driver != item["driver"]:
+        device = replace(device, driver=item["driver"])
+    # To JSON 64.0 is 64, but in a key it would be another shape.
+    shape = {name: int(v) if isinstance(v, float) else v for name, v in item["shape"].items()}
+    (low, high), default = item["time_ci_ms"], item["default_time_ms"]
+    return Record(
+        Key(item["kernel"], item["precision"], shape, device, Variant(item["variant"])),
+        params={**item["params"]},
+        plan=plan,
+        time_ms=float(item["time_ms"]),
+        time_ci_ms=(float(low), float(high)),
+        default_time_ms=None if default is None else float(default),
+        samples_ms=tuple(map(float, item["samples_ms"])),
+        error=float(item["error"]),
+        flops=int(item["flops"]),
+        bytes=int(item["bytes"]),
+        trials_seen=int(item["trials_seen"]),
+        metrics={name: float(value) for name, value in item.get("metrics", {}).items()},
+        **{name: item[name] for name in ("plan_hash", "timing_method", "reference", "created_at")},
+    )

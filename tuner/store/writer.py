@@ -15,8 +15,9 @@ from sqlalchemy.pool import QueuePool
 
 from tuner.definition.shape import Field, canonical_json
 from tuner.devices.device import IDENTITY, Device
-from tuner.store.file import connect, explain
+from tuner.store.file import connect, count_change, explain
 from tuner.store.models import Base, DeviceRow, KernelRow, ProblemRow, RecordRow
+from tuner.store.reader import stored_precision
 from tuner.store.records import Key, Record
 
 Columns = Mapping[str, object]
@@ -26,9 +27,16 @@ _DROP_OTHER_SHARED = """
         JOIN problems other USING (kernel_id, precision, variant, device_id)
         WHERE this.id = ? AND other.id != this.id)
 """
+# A text that differs under the same hash was damaged, and is repaired.
+_PUT_SOURCE = """
+    INSERT INTO sources VALUES (?, ?)
+    ON CONFLICT (hash) DO UPDATE SET text = excluded.text WHERE text != excluded.text
+"""
+# SQLite's JSON has no words for the numbers that are not finite.
 _DROP_UNUSED_SOURCES = """
     DELETE FROM sources WHERE hash NOT IN (
-        SELECT json_extract(step.value, '$.source') FROM records, json_each(plan, '$.steps') step)
+        SELECT json_extract(step.value, '$.source') FROM records,
+        json_each(replace(replace(plan, 'Infinity', '0'), 'NaN', '0'), '$.steps') step)
 """
 
 
@@ -40,12 +48,14 @@ class Writer:
         )
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self, *, changes_records: bool = False) -> Iterator[Connection]:
         """Takes the write lock first: a reader that asks for it later is refused with no wait."""
         try:
             with self._engine.begin() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
+            if changes_records:
+                count_change()
         except DBAPIError as error:
             raise explain(error.orig or error, self.path) from error
         except (sqlite3.Error, UnicodeEncodeError) as error:
@@ -91,6 +101,7 @@ def problem_id_of(connection: Connection, *key: object) -> int:
     """`key` is the kernel's id, precision, variant, device's id and shape."""
     names = ("kernel_id", "precision", "variant", "device_id", "shape")
     problem = dict(zip(names, key, strict=True))
+    problem["precision"] = stored_precision(str(problem["precision"]), str(problem["variant"]))
     return _id_of(connection, ProblemRow, problem, problem)
 
 
@@ -98,7 +109,7 @@ def put_record(connection: Connection, problem_id: int, record: Record) -> None:
     if record.key.is_shared:
         connection.exec_driver_sql(_DROP_OTHER_SHARED, (problem_id,))
     for name, text in record.plan.sources.items():
-        connection.exec_driver_sql("INSERT OR IGNORE INTO sources VALUES (?, ?)", (name, text))
+        connection.exec_driver_sql(_PUT_SOURCE, (name, text))
     values = {
         "driver": record.key.device.driver,
         "params": compact_json(record.params),
@@ -116,6 +127,7 @@ def put_record(connection: Connection, problem_id: int, record: Record) -> None:
         "bytes": int(record.bytes),
         "trials_seen": record.trials_seen,
         "created_at": record.created_at,
+        "metrics": compact_json(record.metrics) if record.metrics else None,
     }
     upsert(connection, RecordRow, {"problem_id": problem_id}, values)
 

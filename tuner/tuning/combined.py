@@ -8,17 +8,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tuner.definition.demand import Demand
+from tuner.definition.constraints import Constraints
 from tuner.definition.kernel import Algorithm, Kernel, Work
 from tuner.definition.parameters import Parameter, Params, Rule
 from tuner.definition.plan import Plan
-from tuner.definition.problem import Problem, make_problem
+from tuner.definition.problem import Problem
 from tuner.definition.shape import Shape
 from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, Bench, CandidateError, Schedule, distinct_builds
-from tuner.measure.examiner import MOST_RUNS
+from tuner.measure.evaluator import MOST_RUNS
+from tuner.store.records import Record
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class CombinedPlan(Plan):
 class CombinedSpace(Space):
     """The configurations that are valid for every member. Its shape is the largest one's."""
 
-    exam: Sequence[Shape] = ()
-    """Further shapes, on which a winner must be right before it is stored."""
+    validation: Sequence[tuple[Kernel, Shape]] = ()
+    """Further problems, on which a winner must be right before it is stored."""
 
     def __init__(self, members: Sequence[Member], narrowing: Narrowing | None = None) -> None:
         self.members = members
@@ -63,13 +64,17 @@ class CombinedSpace(Space):
 
     def allows(self, params: Params) -> bool:  # type: ignore[override]
         algorithm = self.kernel.algorithm_of(params)
-        return not self.demand.portable or all(
-            self.demand.allows_code(algorithm, part) for part in self.plan(params).parts
+        return not self.constraints.portable or all(
+            self.constraints.allows_code(algorithm, part) for part in self.plan(params).parts
         )
 
-    def _check(self, demand: Demand) -> None:
+    def is_validated(self, record: Record) -> bool:
+        """False for a stored winner from before a part of the validation existed."""
+        return True
+
+    def _check(self, constraints: Constraints) -> None:
         for member in self.members:
-            demand.check_tightens(member.space.kernel, member.space.shape)
+            constraints.check_applies(member.space.kernel, member.space.shape)
 
 
 class CombinedBench:
@@ -101,6 +106,14 @@ class CombinedBench:
                 self.fastest[index] = min(times), plan.params or {}
         return [weighted_mean(self._members, row) for row in zip(*columns, strict=True)]
 
+    @property
+    def stalled_share(self) -> float:
+        return max(bench.stalled_share for bench in self.benches)
+
+    def check_guards(self) -> None:
+        for bench in self.benches:
+            bench.check_guards()
+
     def close(self) -> None:
         """The back end closes the members' benches, which outlive the search."""
 
@@ -126,8 +139,8 @@ class CombinedBackend:
     def timing_method(self) -> str:
         return self._inner.timing_method
 
-    def vacancies(self) -> int:
-        return math.ceil(max(0, self._inner.vacancies()) / self._builds)
+    def capacity(self) -> int:
+        return math.ceil(max(0, self._inner.capacity()) / self._builds)
 
     def submit(self, plan: Plan) -> None:
         self._waiting[plan] = distinct_builds(_parts(plan))
@@ -159,7 +172,7 @@ class CombinedBackend:
     def bench(self) -> CombinedBench:
         if self._bench is None:
             spaces = [member.space for member in self._members]
-            problems = (make_problem(space.kernel, space.shape, self._seed) for space in spaces)
+            problems = (space.problem(self._seed) for space in spaces)
             defaults = (space.plan(space.default) for space in spaces)
             benches = list(map(self._inner.open, problems, defaults))
             self._bench = CombinedBench(self._members, benches)
@@ -225,4 +238,5 @@ def _posing(kernel: Kernel, algorithms: Sequence[Algorithm], members: Sequence[M
         round(weighted_mean(members, amounts)) if all(amounts) else 0
         for amounts in ([work.flops for work in works], [work.bytes for work in works])
     )
-    return Kernel(kernel.name, algorithms, lambda s: {}, work=lambda s: Work(flops, moved))
+    work = Work(flops, moved)
+    return Kernel(kernel.name, algorithms, lambda s: {}, work=lambda s: work, cache=kernel.cache)

@@ -1,21 +1,25 @@
 """Chooses the winner: the best trials, the default and the stored winner race again."""
 
+import math
+from contextlib import closing
 from dataclasses import dataclass
 
+from tuner.definition.metrics import ENERGY, Measured, evaluate
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.space import is_valid
-from tuner.errors import TunerError
-from tuner.measure.backend import Backend, CandidateError
-from tuner.measure.examiner import Examiner
-from tuner.measure.race import Runner, race, relative_time
+from tuner.definition.problem import second_problem
+from tuner.definition.space import Space, is_valid
+from tuner.errors import NoDeviceError, NoWinnerError, TunerError
+from tuner.measure.backend import Backend, CandidateError, build_all
+from tuner.measure.evaluator import MOST_DRIFT, Evaluator, agree
+from tuner.measure.race import Finalist, race, relative_time
 from tuner.measure.statistics import estimate, significant
 from tuner.store.records import Record, timestamp
-from tuner.tuning.job import key_of
-from tuner.tuning.ledger import Ledger
+from tuner.tuning.budget import key_of
+from tuner.tuning.history import TrialHistory
 
 FINALISTS = 8
-_FINALIST_MARGIN = 1.3
+_FINALIST_MARGIN = 1.3 * MOST_DRIFT  # the best trial may have been lucky
 _RUNS_PER_FINALIST = 9
 _RACE_ATTEMPTS = 4
 
@@ -28,100 +32,204 @@ class _Entrant:
 
 
 def decide(
-    ledger: Ledger, backend: Backend, examiner: Examiner, seconds: float
+    history: TrialHistory, backend: Backend, evaluator: Evaluator, seconds: float
 ) -> tuple[Record, bool]:
-    """The winner within the ledger's space, and whether it is now the stored winner."""
-    space = ledger.space
+    """The winner within the history's space, and whether it is now the stored winner."""
+    space, is_confirmed = history.space, False
     for _ in range(_RACE_ATTEMPTS):
-        holder = ledger.winner()
-        entrants = _verified_entrants(ledger, backend, examiner, holder, seconds)
+        holder = history.winner()
+        entrants = _verified_entrants(history, backend, evaluator, holder, seconds)
         try:
-            runners = race(examiner, [entrant.plan for entrant in entrants.values()], seconds)
+            finalists = race(evaluator, [entrant.plan for entrant in entrants.values()], seconds)
         except CandidateError:
-            _find_the_culprit(ledger, examiner, entrants)
+            _find_the_culprit(history, evaluator, entrants)
             continue
-        by_plan = {runner.plan.hash: runner for runner in runners}
+        by_plan = {finalist.plan.hash: finalist for finalist in finalists}
         default = by_plan.get(space.plan(space.default).hash)
-        runners = [r for r in runners if _meets_demand(ledger, entrants[r.plan.hash])]
-        holding = next((r for r in runners if holder and r.plan.hash == holder.plan_hash), None)
-        eligible = [r for r in runners if space.point(entrants[r.plan.hash].params)]
+        finalists = [r for r in finalists if _meets_constraints(history, entrants[r.plan.hash])]
+        holding = next((r for r in finalists if holder and r.plan.hash == holder.plan_hash), None)
+        eligible = [r for r in finalists if space.point(entrants[r.plan.hash].params)]
         # Luck alone must not unseat the stored winner, nor move a user off the default.
         kept = [r for r in (holding, default) if r in eligible and r and not r.loses_to(eligible)]
         winner = (*kept, eligible[0])[0]
-        record = _record(ledger, backend, entrants[winner.plan.hash], winner, default)
-        rivals = [winner] if kept else eligible
-        if holding and holding not in eligible and not holding.loses_to(rivals):
+        entrant, method = entrants[winner.plan.hash], backend.timing_method
+        seen = history.stored_count()
+        record = record_of(space, entrant.params, winner, default, entrant.error, method, seen)
+        if not is_confirmed and history.objective.is_timed and not is_on_scale(history, record):
+            is_confirmed = True
+            if confirm_leaders(history, backend, evaluator):
+                continue
+        is_held = holding and not holding.loses_to([winner] if kept else eligible)
+        if history.objective.name:
+            measured = _measured(history, backend, evaluator, entrants, finalists)
+            params = {each: entrants[each.plan.hash].params for each in finalists}
+            ranked = history.objective.ranked(measured, params, (holding, default))
+            if not (best := next((each for each in ranked if each in eligible), None)):
+                raise history.no_winner()
+            own, is_held = measured[best], ranked[0] is holding
+            record = record_of(
+                space, params[best], best, default, own.error, method, seen, own.energy_j
+            )
+        if is_held and holding not in eligible:
             return record, False
-        if ledger.save(record, replacing=holder):
+        if history.save(record, replacing=holder):
             return record, True
     raise TunerError("the finalists' race kept being disturbed; run the command again")
 
 
+def _measured(
+    history: TrialHistory,
+    backend: Backend,
+    evaluator: Evaluator,
+    entrants: dict[str, _Entrant],
+    finalists: list[Finalist],
+) -> dict[Finalist, Measured]:
+    """Energy is kept with the finalists' trials, beside the times that it goes with."""
+    errors = {each: entrants[each.plan.hash].error for each in finalists}
+    measured = history.objective.measure(backend, evaluator.bench, errors)
+    for each, own in measured.items() if history.objective.uses_energy else ():
+        if trial := history.by_plan.get(each.plan.hash):
+            history.passed(trial.params, each.plan, own.time_ms, own.error, {ENERGY: own.energy_j})
+    return measured
+
+
+def is_on_scale(history: TrialHistory, record: Record) -> bool:
+    """Whether the best stored trial has about the time that the race gave the winner."""
+    return all(agree(trial.time_ms or 0, record.time_ms) for trial in history.fastest(1))
+
+
+def confirm_leaders(history: TrialHistory, backend: Backend, evaluator: Evaluator) -> bool:
+    """Times the fastest trials again until their stored times hold; True if any did not.
+
+    A false time, as a busy machine may have left, would keep the true best out of the race.
+    """
+    evaluator.forget_times()
+    count, confirmed = 1, set[str]()
+    while doubtful := [t for t in history.fastest(count) if t.plan_hash not in confirmed]:
+        plans = [history.space.plan(trial.params) for trial in doubtful]
+        build_all(backend, plans)
+        for trial, plan in zip(doubtful, plans, strict=True):
+            confirmed.add(trial.plan_hash)
+            try:
+                time_ms = evaluator.confirm(plan, trial.time_ms or 0)
+            except CandidateError as failure:
+                history.failed(trial.params, plan, failure)
+                continue
+            if time_ms != trial.time_ms:
+                history.passed(trial.params, plan, time_ms, trial.error or 0.0)
+                count = FINALISTS
+    return count > 1
+
+
 def _verified_entrants(
-    ledger: Ledger, backend: Backend, examiner: Examiner, holder: Record | None, seconds: float
+    history: TrialHistory,
+    backend: Backend,
+    evaluator: Evaluator,
+    holder: Record | None,
+    seconds: float,
 ) -> dict[str, _Entrant]:
-    space = ledger.space
-    while fastest := ledger.fastest(FINALISTS):
-        best_ms = fastest[0].time_ms or 0
+    space = history.space
+    while leaders := history.best(FINALISTS):
+        best_ms = leaders[0].time_ms or 0
         affordable = max(2, int(seconds * 1e3 / (_RUNS_PER_FINALIST * best_ms)))
-        chosen = [t.params for t in fastest if (t.time_ms or 0) <= _FINALIST_MARGIN * best_ms]
+        chosen = [t.params for t in leaders if (t.time_ms or 0) <= _FINALIST_MARGIN * best_ms]
         chosen = [space.default, *chosen[:affordable]]
-        if holder and is_valid(space.kernel, holder.params, space.shape, space.device):
+        is_usable = holder and is_valid(space.kernel, holder.params, space.shape, space.device)
+        if holder and is_usable and not space.shuns(holder.params):
             chosen.insert(0, holder.params)
         entrants: dict[str, _Entrant] = {}
         for params in chosen:
             plan = space.plan(params)
-            trial = ledger.by_plan.get(plan.hash)
+            trial = history.by_plan.get(plan.hash)
             if trial is None or trial.status == "ok":
                 entrants.setdefault(plan.hash, _Entrant(params, plan))
-        for entrant in entrants.values():
-            backend.submit(entrant.plan)  # those of an earlier run are built side by side
-        while backend.next_built(None):
-            pass
+        build_all(backend, [entrant.plan for entrant in entrants.values()])
         for key, entrant in list(entrants.items()):
             try:
-                entrant.error = examiner.check(entrant.plan)
+                entrant.error = evaluator.check(entrant.plan)
             except CandidateError as failure:
-                ledger.failed(entrants.pop(key).params, entrant.plan, failure)
-        if leader := entrants.get(fastest[0].plan_hash):
-            if _meets_demand(ledger, leader):
+                history.failed(entrants.pop(key).params, entrant.plan, failure)
+        if space.kernel.second_inputs:
+            _check_on_second_inputs(history, backend, entrants)
+        if leader := entrants.get(leaders[0].plan_hash):
+            if _meets_constraints(history, leader):
                 return entrants
-            ledger.passed(leader.params, leader.plan, best_ms, leader.error)  # other data, today
-    raise ledger.no_winner()
+            history.passed(leader.params, leader.plan, best_ms, leader.error)  # other data, today
+    raise history.no_winner()
 
 
-def _meets_demand(ledger: Ledger, entrant: _Entrant) -> bool:
-    return ledger.space.demand.allows_error(entrant.error) and ledger.space.allows(entrant.params)
+def _check_on_second_inputs(
+    history: TrialHistory, backend: Backend, entrants: dict[str, _Entrant]
+) -> None:
+    """Drops those that differ from the default there, which must itself repeat its results."""
+    space = history.space
+    default = space.plan(space.default)
+    unsteady = NoWinnerError(f"{space.kernel.name} does not repeat its own results")
+    if default.hash not in entrants:
+        raise unsteady
+    try:
+        bench = backend.open(second_problem(space.kernel, space.shape), default)
+    except NoDeviceError:
+        raise
+    except TunerError as error:
+        backend.restart()
+        raise NoWinnerError(f"{space.kernel.name} cannot run on its second inputs") from error
+    with closing(bench):
+        evaluator = Evaluator(backend, bench)
+        for key in dict.fromkeys([default.hash, *entrants]):
+            try:
+                evaluator.check(entrants[key].plan)
+            except CandidateError as failure:
+                if key == default.hash:
+                    raise unsteady from failure
+                history.failed(entrants[key].params, entrants.pop(key).plan, failure)
 
 
-def _find_the_culprit(ledger: Ledger, examiner: Examiner, entrants: dict[str, _Entrant]) -> None:
+def _meets_constraints(history: TrialHistory, entrant: _Entrant) -> bool:
+    return history.space.constraints.allows_error(entrant.error) and history.space.allows(
+        entrant.params
+    )
+
+
+def _find_the_culprit(
+    history: TrialHistory, evaluator: Evaluator, entrants: dict[str, _Entrant]
+) -> None:
     for entrant in entrants.values():
         try:
-            examiner.examine(entrant.plan)
+            evaluator.stress(entrant.plan)
         except CandidateError as failure:
-            ledger.failed(entrant.params, entrant.plan, failure)
+            history.failed(entrant.params, entrant.plan, failure)
 
 
-def _record(
-    ledger: Ledger, backend: Backend, entrant: _Entrant, runner: Runner, default: Runner | None
+def record_of(
+    space: Space,
+    params: Params,
+    finalist: Finalist,
+    default: Finalist | None,
+    error: float,
+    timing_method: str,
+    trials_seen: int,
+    energy_j: float = math.nan,
 ) -> Record:
-    space, timing = ledger.space, estimate(runner.samples)
+    timing = estimate(finalist.samples)
+    measured = Measured(significant(timing.median), significant(error), energy_j)
     work = space.kernel.work(space.shape)
-    default_ms = significant(timing.median * relative_time(default, runner)) if default else None
+    default_ms = significant(timing.median * relative_time(default, finalist)) if default else None
     return Record(
         key=key_of(space),
-        params=entrant.params,
-        plan=entrant.plan,
-        plan_hash=entrant.plan.hash,
+        params=params,
+        plan=space.kernel.as_stored(finalist.plan, space.shape, space.device),
+        plan_hash=finalist.plan.hash,
         time_ms=significant(timing.median),
         time_ci_ms=(significant(timing.low), significant(timing.high)),
         default_time_ms=default_ms,
-        samples_ms=tuple(map(significant, runner.samples)),
-        timing_method=backend.timing_method,
-        error=significant(entrant.error),
+        samples_ms=tuple(map(significant, finalist.samples)),
+        timing_method=timing_method,
+        error=significant(error),
         reference="host" if space.kernel.reference else "self",
         flops=work.flops,
         bytes=work.bytes,
-        trials_seen=ledger.stored_count(),
+        trials_seen=trials_seen,
         created_at=timestamp(),
+        metrics=evaluate(space.kernel.metrics, params, space.shape, measured),
     )

@@ -1,169 +1,219 @@
 """Tunes one shape: search, measure and store each trial, then race the finalists."""
 
-import math
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.problem import make_problem
 from tuner.definition.space import Space
 from tuner.measure.backend import Backend, CandidateError
-from tuner.measure.examiner import Examiner
+from tuner.measure.evaluator import Evaluator
 from tuner.search.priors import Prior
 from tuner.search.searcher import Searcher
 from tuner.store.records import Record, Trial
-from tuner.tuning.final import FINALISTS, decide
-from tuner.tuning.job import Effort, Ending, Observer, Progress, Result
-from tuner.tuning.ledger import Ledger, TrialLog
-from tuner.tuning.pace import Pace
+from tuner.tuning.budget import Budget, Effort, Ending, Observer, Progress, Result
+from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale
+from tuner.tuning.history import TrialHistory, TrialStore
+from tuner.tuning.recheck import doubted_verdicts
+
+
+class _SmallerGroupsError(Exception):
+    """The built default allows smaller work-groups than the device, so the search starts anew."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
 
 
 def tune(
     space: Space,
     backend: Backend,
     effort: Effort,
-    journal: TrialLog | None = None,
+    trial_store: TrialStore | None = None,
     observe: Observer = lambda progress: None,
     priors: Sequence[Prior] = (),
     hints: Sequence[Params] = (),
 ) -> Result:
-    """`hints` are tried right after the default; `priors` inform the sampler."""
-    return run_ledger(Ledger(space, journal), backend, effort, observe, priors, hints)
+    """Every search of one shape comes here: a command's, Python's, a fleet's and a model's.
+
+    `hints` are tried right after the default; `priors` inform the sampler.
+    """
+    if trial_store is not None:
+        stored = trial_store.record(), trial_store.trials()
+        if doubted := doubted_verdicts(space, backend, *stored, effort.seed):
+            trial_store.forget(doubted)
+    while True:
+        try:
+            return run_search(
+                TrialHistory(space, trial_store), backend, effort, observe, priors, hints
+            )
+        except _SmallerGroupsError as error:
+            space = error.space
 
 
-def run_ledger(
-    ledger: Ledger,
+def run_search(
+    history: TrialHistory,
     backend: Backend,
     effort: Effort,
     observe: Observer,
     priors: Sequence[Prior] = (),
     hints: Sequence[Params] = (),
 ) -> Result:
-    with closing(Run(backend, effort, ledger, observe)) as run:
-        hints = [*ledger.old_favourites(FINALISTS), *hints]
-        if effort.warm and (earlier := [(t.params, t.time_ms) for t in ledger.earlier]):
-            priors = [earlier, *priors]
-        return run.finish(
-            run.search(Searcher(ledger.space, effort.sampler, effort.seed, hints, priors))
-        )
+    with closing(Run(backend, effort, history, observe)) as run:
+        return run.finish(run.search(_searcher(history, effort, priors, hints)))
+
+
+def search_only(
+    history: TrialHistory,
+    backend: Backend,
+    effort: Effort,
+    observe: Observer,
+    priors: Sequence[Prior],
+    hints: Sequence[Params],
+) -> Ending:
+    """Leaves its trials in `history`, and chooses no winner."""
+    with closing(Run(backend, effort, history, observe)) as run:
+        return run.search(_searcher(history, effort, priors, hints))
+
+
+def _searcher(
+    history: TrialHistory, effort: Effort, priors: Sequence[Prior], hints: Sequence[Params]
+) -> Searcher:
+    hints = [*history.old_favourites(FINALISTS), *hints]
+    if not history.objective.is_timed:
+        priors = ()  # they know only times
+    elif effort.warm and (earlier := [(t.params, t.time_ms) for t in history.earlier]):
+        priors = [earlier, *priors]
+    return Searcher(history.space, effort.sampler, effort.seed, hints, priors)
 
 
 class Run:
-    def __init__(self, backend: Backend, effort: Effort, ledger: Ledger, observe: Observer) -> None:
-        self._space, self._backend, self._effort = ledger.space, backend, effort
-        self._ledger, self._observe, self._pace = ledger, observe, Pace(effort)
+    def __init__(
+        self, backend: Backend, effort: Effort, history: TrialHistory, observe: Observer
+    ) -> None:
+        self._space, self._backend, self._effort = history.space, backend, effort
+        self._history, self._observe, self._budget = history, observe, Budget(effort)
         self._default = self._space.plan(self._space.default)
+        history.objective.check_measurable(backend)
         self._building: dict[str, list[Params]] = {}
         self._built: dict[str, Plan] = {}
 
     def search(self, searcher: Searcher) -> Ending:
-        ledger, pace = self._ledger, self._pace
-        stored = list(map(ledger.as_judged, ledger.trials))
-        for trial in stored:
-            searcher.remember(trial.params, trial.time_ms)
-        pace.count(stored)
-        self._report("preparing")
-        while (ending := pace.ending()) is None:
+        history, budget = self._history, self._budget
+        self._observe(Progress("preparing", 0.0, []))
+        if self._settled_winner() is None:
+            self._confirm_stored_times()  # before the sampler learns them
+        for trial in history.trials:
+            searcher.remember(trial.params, history.cost(trial))
+        budget.count(map(history.cost, history.trials))
+        while (ending := budget.ending()) is None:
             self._submit_more(searcher)
             if not self._building:
-                return pace.ending() or "exhausted"
-            examiner = self._examiner  # the reference is computed while the first builds run
-            built = self._backend.next_built(pace.deadline if ledger.by_plan else None)
+                return budget.ending() or "exhausted"
+            evaluator = self._evaluator  # the reference is computed while the first builds run
+            built = self._backend.next_built(budget.deadline if history.by_plan else None)
             if built is None:
                 ending = "budget"
                 break
             waiting = self._building.pop(built[0].hash)
-            trial = ledger.as_judged(self._conclude(examiner, waiting[0], *built))
-            pace.count([trial])
-            if ledger.new_trials == 1:
-                pace.leave_time_to_search()
+            cost = history.cost(self._conclude(evaluator, waiting[0], *built))
+            budget.count([cost])
+            if history.new_trials == 1:
+                budget.leave_time_to_search()
             for params in waiting:
-                searcher.tell(params, trial.time_ms)
+                searcher.tell(params, cost)
             self._report("searching")
         self._backend.withdraw()
         return ending
 
     def finish(self, ending: Ending) -> Result:
-        ledger, pace = self._ledger, self._pace
-        record, stored = ledger.winner(), True
-        if record is None or not self._is_settled(record):
+        history, budget = self._history, self._budget
+        record, stored = self._settled_winner(), True
+        if record is None:
             self._report("racing")
-            record, stored = decide(ledger, self._backend, self._examiner, pace.race_seconds)
+            record, stored = decide(history, self._backend, self._evaluator, budget.race_seconds)
         is_default = record.plan_hash == self._default.hash
+        busy = "_evaluator" in vars(self) and self._evaluator.is_busy
         return Result(
-            record, ledger.trials, ledger.new_trials, pace.seconds, is_default, stored, ending
+            record,
+            history.trials,
+            history.new_trials,
+            budget.seconds,
+            is_default,
+            stored,
+            ending,
+            busy,
         )
 
     def close(self) -> None:
         self._backend.withdraw()
         self._backend.keep_only([])
-        if "_examiner" in self.__dict__:
-            self._examiner.bench.close()
+        if "_evaluator" in self.__dict__:
+            self._evaluator.bench.close()
 
     @cached_property
-    def _examiner(self) -> Examiner:
-        problem = make_problem(self._space.kernel, self._space.shape, self._effort.seed)
-        examiner = Examiner(self._backend, self._backend.open(problem, self._default))
-        for trial in self._ledger.fastest(FINALISTS):
-            plan = self._space.plan(trial.params)
-            try:
-                examiner.resume_from(plan, trial.time_ms or math.inf)
-                break
-            except CandidateError as failure:
-                self._ledger.failed(trial.params, plan, failure)
-        return examiner
+    def _evaluator(self) -> Evaluator:
+        problem = self._space.problem(self._effort.seed)
+        return Evaluator(self._backend, self._backend.open(problem, self._default))
+
+    def _confirm_stored_times(self) -> None:
+        if "_evaluator" not in vars(self) and self._history.fastest(1):
+            confirm_leaders(self._history, self._backend, self._evaluator)
 
     def _submit_more(self, searcher: Searcher) -> None:
-        known, pace = self._ledger.by_plan, self._pace
-        wanted = min(len(self._building) + self._backend.vacancies(), pace.room())
-        while (pending := len(self._building)) < wanted:
-            searching = self._effort.search
-            params = searcher.ask(pace.is_closing(pending)) if searching else searcher.ask_hint()
-            if params is None or (known and pace.ending()):
+        known, budget = self._history.by_plan, self._budget
+        wanted = min(len(self._building) + self._backend.capacity(), budget.room())
+        while len(self._building) < wanted:
+            params = searcher.ask() if self._effort.search else searcher.ask_hint()
+            if params is None or (known and budget.ending()):
                 return
-            plan = self._space.plan(params)
             if not self._space.allows(params):
                 searcher.tell(params, None)
-            elif plan.hash in known:  # other parameters gave the same plan
-                searcher.tell(params, self._ledger.as_judged(known[plan.hash]).time_ms)
+            elif (
+                plan := self._space.plan(params)
+            ).hash in known:  # other parameters gave the same plan
+                searcher.tell(params, self._history.cost(known[plan.hash]))
             elif plan.hash in self._building:
                 self._building[plan.hash].append(params)
             else:
+                self._confirm_stored_times()
                 self._building[plan.hash] = [params]
                 self._backend.submit(plan)
 
     def _conclude(
-        self, examiner: Examiner, params: Params, plan: Plan, failure: CandidateError | None
+        self, evaluator: Evaluator, params: Params, plan: Plan, failure: CandidateError | None
     ) -> Trial:
-        ledger = self._ledger
+        history = self._history
         try:
             if failure is not None:
                 raise failure
-            with ledger.attempting(plan):
-                time_ms, error = examiner.examine(plan)
-            trial = ledger.passed(params, plan, time_ms, error)
+            with history.attempting(plan):
+                time_ms, error = evaluator.evaluate(plan)
+            trial = history.passed(params, plan, time_ms, error)
         except CandidateError as why:
-            trial = ledger.failed(params, plan, why)
-        contenders = {each.plan_hash for each in ledger.fastest(FINALISTS)}
+            if plan.hash == self._default.hash and (
+                less := self._space.limited_to(why.group_limit)
+            ):
+                history.abandon(plan)
+                raise _SmallerGroupsError(less) from why
+            trial = history.failed(params, plan, why)
+        contenders = {each.plan_hash for each in history.best(FINALISTS)}
         self._built = {
             k: v for k, v in (self._built | {plan.hash: plan}).items() if k in contenders
         }
-        self._backend.keep_only([self._default, *examiner.plans_in_use, *self._built.values()])
+        self._backend.keep_only([self._default, *evaluator.plans_in_use, *self._built.values()])
         return trial
 
-    def _is_settled(self, record: Record) -> bool:
-        """Whether the stored winner has already been raced against every stored trial."""
-        trial = self._ledger.by_plan.get(record.plan_hash)
-        return (
-            trial is not None
-            and self._ledger.as_judged(trial).time_ms is not None
-            and record.key.device.driver == self._space.device.driver
-            and not self._ledger.new_trials
-            and record.trials_seen == self._ledger.stored_count()
-        )
+    def _settled_winner(self) -> Record | None:
+        """The stored winner, if it has already been raced against every stored trial.
+
+        One for another objective races again, since its metric may have been edited.
+        """
+        history = self._history
+        record = None if history.new_trials or history.objective.name else history.current_winner()
+        is_raced = record and record.trials_seen == history.stored_count()
+        return record if record and is_raced and is_on_scale(history, record) else None
 
     def _report(self, stage: str) -> None:
-        trials = list(map(self._ledger.as_judged, self._ledger.trials))
-        self._observe(Progress(stage, self._pace.fraction(), trials))
+        trials = list(map(self._history.as_judged, self._history.trials))
+        self._observe(Progress(stage, self._budget.fraction(), trials))

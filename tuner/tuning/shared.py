@@ -1,55 +1,53 @@
-"""Tunes one configuration for many shapes, and measures what each gives up for it."""
+"""Tunes one configuration for many shapes, validates it on others, and measures what each loses."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
-from tuner.definition.demand import Demand
+from tuner.definition.constraints import Constraints
+from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
+from tuner.definition.problem import Problem, make_problem
+from tuner.definition.shape import Shape
 from tuner.definition.space import Space
-from tuner.measure.backend import Backend, Bench, CandidateError
-from tuner.measure.examiner import Examiner
+from tuner.measure.backend import Backend, Bench, CandidateError, build_all, distinct_builds
+from tuner.measure.evaluator import Evaluator
 from tuner.measure.race import race, relative_time
 from tuner.measure.statistics import estimate
 from tuner.search.priors import Prior
-from tuner.store.journal import Journal
-from tuner.store.records import Record, variant_of
+from tuner.store.records import Record, Variant
+from tuner.tuning.budget import Effort, Observer, Progress, Result, ShapeLoss
 from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
-from tuner.tuning.exam import examine
-from tuner.tuning.job import Effort, Observer, Progress, Result
-from tuner.tuning.ledger import Ledger
-from tuner.tuning.loop import run_ledger
+from tuner.tuning.history import TrialHistory, TrialStore
+from tuner.tuning.loop import run_search
 
 _COMPARISON_SHARE = 0.1
-_EXAM_SHARE = 0.05
+_VALIDATION_SHARE = 0.05
 _COMPARISON_SECONDS = 0.3
 
 
-@dataclass(frozen=True)
-class Loss:
-    member: Member
-    time_ms: float
-    best_time_ms: float
-    best_params: Params
-
-
-class _FailedExamError(Exception):
+class _InvalidWinnerError(Exception):
     """The race's winner is now a failed trial, and the others must race again."""
 
 
-class SharedLedger(Ledger):
+class SharedHistory(TrialHistory):
     """Trials go by their combined plans. The record holds the largest shape's own plan."""
 
     space: CombinedSpace
 
-    def __init__(self, space: CombinedSpace, journal: Journal | None, backend: Backend) -> None:
-        super().__init__(space, journal)
+    def __init__(
+        self, space: CombinedSpace, trial_store: TrialStore | None, backend: Backend
+    ) -> None:
+        super().__init__(space, trial_store)
         self._backend = backend
 
     def winner(self) -> Record | None:
         record = super().winner()
+        if record is not None and not self.space.is_validated(record):
+            return None  # its trial races again, and is validated if it wins
         if record is None or self.space.point(record.params) is None:
             return record
         is_current = self.space.largest.plan(record.params).hash == record.plan_hash
@@ -60,15 +58,16 @@ class SharedLedger(Ledger):
         space = self.space
         if record.params != space.default:
             try:
-                examine(self._backend, space.largest.kernel, record.params, space.exam)
+                validate(self._backend, space.validation, record.params, space.default)
             except CandidateError as failure:
                 self.failed(record.params, record.plan, failure)
-                raise _FailedExamError from failure
+                raise _InvalidWinnerError from failure
         return super().save(self.as_stored(record), super().winner())
 
     def as_stored(self, record: Record) -> Record:
-        largest, variant = self.space.largest, variant_of(self.space.demand, shared=True)
+        largest, variant = self.space.largest, Variant.of(self.space.constraints, "shared")
         plan, key = largest.plan(record.params), replace(record.key, variant=variant)
+        plan = largest.kernel.as_stored(plan, largest.shape, largest.device)
         reference = "host" if largest.kernel.reference else "self"
         return replace(record, key=key, plan=plan, plan_hash=plan.hash, reference=reference)
 
@@ -77,45 +76,46 @@ def tune_shared(
     space: CombinedSpace,
     backend: Backend,
     effort: Effort,
-    journal: Journal | None,
-    own_best: Callable[[Space], Params],
+    trial_store: TrialStore | None,
     observe: Observer,
-    priors: Sequence[Prior] = (),
-) -> tuple[Result, list[Loss]]:
-    """`own_best` gives what is already known for a shape by itself."""
+    priors: Sequence[Prior],
+    own_best: Sequence[Params],
+) -> Result:
+    """`own_best` has what is already known for each shape by itself."""
     started = time.monotonic()
-    share = 1 - _COMPARISON_SHARE - _EXAM_SHARE * bool(space.exam)
+    share = 1 - _COMPARISON_SHARE - _VALIDATION_SHARE * bool(space.validation)
     searching = replace(effort, seconds=effort.seconds and effort.seconds * share)
     combined = CombinedBackend(backend, space, effort.seed)
-    ledger = SharedLedger(space, journal, backend)
+    history = SharedHistory(space, trial_store, backend)
     try:
-        result = _search(ledger, combined, searching, observe, priors)
+        result = _search(history, combined, searching, observe, priors)
         observe(Progress("comparing with each shape's own best", 1.0, result.trials))
         bench = combined.bench()
         fields = [
-            [result.params, own_best(member.space), seen or result.params]
-            for member, (_, seen) in zip(space.members, bench.fastest, strict=True)
+            [result.params, known, seen or result.params]
+            for known, (_, seen) in zip(own_best, bench.fastest, strict=True)
         ]
-        for member, field in zip(space.members, fields, strict=True):
-            for plan in _plans(member.space, field):
-                backend.submit(plan)
-        while backend.next_built(None):
-            pass
-        compare = partial(_loss, backend, space.demand)
+        pairs = zip(space.members, fields, strict=True)
+        build_all(backend, (plan for each, field in pairs for plan in _plans(each.space, field)))
+        compare = partial(_loss, backend, space.constraints)
         losses = list(map(compare, space.members, bench.benches, fields))
     finally:
         combined.close()
     seconds = time.monotonic() - started
-    return replace(result, record=ledger.as_stored(result.record), seconds=seconds), losses
+    return replace(result, record=history.as_stored(result.record), seconds=seconds, losses=losses)
 
 
 def _search(
-    ledger: Ledger, backend: Backend, effort: Effort, observe: Observer, priors: Sequence[Prior]
+    history: TrialHistory,
+    backend: Backend,
+    effort: Effort,
+    observe: Observer,
+    priors: Sequence[Prior],
 ) -> Result:
     while True:
         try:
-            return run_ledger(ledger, backend, effort, observe, priors)
-        except _FailedExamError:
+            return run_search(history, backend, effort, observe, priors)
+        except _InvalidWinnerError:
             effort = replace(effort, search=False)
 
 
@@ -128,20 +128,51 @@ def _plans(space: Space, field: Sequence[Params]) -> dict[Plan, Params]:
 
 
 def _loss(
-    backend: Backend, demand: Demand, member: Member, bench: Bench, field: Sequence[Params]
-) -> Loss:
+    backend: Backend,
+    constraints: Constraints,
+    member: Member,
+    bench: Bench,
+    field: Sequence[Params],
+) -> ShapeLoss:
     """The shared configuration comes first in `field`."""
-    examiner, plans = Examiner(backend, bench), _plans(member.space, field)
+    evaluator, plans = Evaluator(backend, bench), _plans(member.space, field)
     shared, *rivals = plans
-    examiner.check(shared)
+    evaluator.check(shared)
     for plan in rivals:
         try:
-            if not demand.allows_error(examiner.check(plan)):
+            if not constraints.allows_error(evaluator.check(plan)):
                 del plans[plan]
         except CandidateError:
             del plans[plan]
-    runners = race(examiner, list(plans), _COMPARISON_SECONDS)
-    ours = next(runner for runner in runners if runner.plan is shared)
+    finalists = race(evaluator, list(plans), _COMPARISON_SECONDS)
+    ours = next(finalist for finalist in finalists if finalist.plan is shared)
     time_ms = estimate(ours.samples).median
-    best_ms = time_ms * min(1.0, relative_time(runners[0], ours))
-    return Loss(member, time_ms, best_ms, plans[runners[0].plan])
+    best_ms = time_ms * min(1.0, relative_time(finalists[0], ours))
+    return ShapeLoss(
+        member.space.shape.canonical, member.weight, time_ms, best_ms, plans[finalists[0].plan]
+    )
+
+
+def validate(
+    backend: Backend, cases: Sequence[tuple[Kernel, Shape]], params: Params, default: Params
+) -> None:
+    """Raises CandidateError for the first case that `params` fail and the default passes."""
+    plans = [kernel.plan(params, shape, backend.device) for kernel, shape in cases]
+    build_all(backend, distinct_builds(plans))
+    for (kernel, shape), plan in zip(cases, plans, strict=True):
+        problem = make_problem(kernel, shape)
+        # Twice, the second time in a new worker, since an earlier candidate may have harmed one.
+        failure = _failure(backend, plan, problem) and _failure(backend, plan, problem)
+        if failure and not _failure(backend, kernel.plan(default, shape, backend.device), problem):
+            message = f"{failure.message} (at {shape})"
+            raise CandidateError(failure.status, message, failure.error)
+
+
+def _failure(backend: Backend, plan: Plan, problem: Problem) -> CandidateError | None:
+    with closing(backend.open(problem, plan)) as bench:
+        try:
+            bench.check(plan)
+        except CandidateError as failure:
+            backend.restart()
+            return failure
+    return None

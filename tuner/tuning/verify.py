@@ -2,26 +2,28 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.definition.demand import Demand
+from tuner.definition.constraints import Constraints
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.precision import PRECISIONS
 from tuner.definition.problem import make_problem
-from tuner.definition.shape import Shape
+from tuner.definition.shape import PRECISIONS, Shape
+from tuner.definition.sizes import FixedSizeError
 from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, CandidateError
-from tuner.measure.far import Target
-from tuner.measure.opencl import Limits, OpenCLBackend
+from tuner.measure.opencl import OpenCLBackend
+from tuner.measure.remote import Target
+from tuner.measure.workers import Limits
 from tuner.store.records import Status
-from tuner.tuning.job import check_feasible
+from tuner.tuning.budget import check_feasible
 from tuner.tuning.session import backend_on
 
 _DRAWS_PER_CASE = 200
@@ -40,6 +42,8 @@ class _Case:
     space: Space
     params: Params
     plan: Plan
+    sizes: Shape | None = None
+    """The shape that a plan with run-time sizes runs on."""
 
 
 def verify(
@@ -58,23 +62,33 @@ def verify(
     chosen = device or select_device()
     rng = np.random.default_rng(seed)
     spaces = _spaces(
-        kernel, chosen.description, precision, shapes, narrowing, Demand(portable), rng
+        kernel, chosen.description, precision, shapes, narrowing, Constraints(portable), rng
     )
     cases = deque(_case(next(spaces), rng) for _ in range(trials))
-    return _check_all(backend_on([kernel.name], chosen, limits or Limits()), cases, seed)
+    return _check_all(backend_on(kernel, chosen, limits or Limits()), cases, seed, rng)
 
 
-def _check_all(backend: OpenCLBackend, cases: deque[_Case], seed: int) -> Iterator[Finding]:
+def _check_all(
+    backend: OpenCLBackend, cases: deque[_Case], seed: int, rng: np.random.Generator
+) -> Iterator[Finding]:
     building: dict[int, _Case] = {}
     with backend:
         while cases or building:
-            for _ in range(min(backend.vacancies(), len(cases))):
+            for _ in range(min(backend.capacity(), len(cases))):
                 case = cases.popleft()
                 building[id(case.plan)] = case
                 backend.submit(case.plan)
             built = backend.next_built(None)
             assert built is not None
-            yield _check(backend, building.pop(id(built[0])), built[1], seed)
+            case = building.pop(id(built[0]))
+            failure = built[1] or _check(backend, case, seed)
+            if failure is None:
+                yield Finding(case.space.shape, case.params, "ok")
+            elif smaller := case.space.limited_to(failure.group_limit):
+                cases.append(_case(smaller, rng))
+            else:
+                form = f"with the run-time sizes {case.sizes}: " if case.sizes else ""
+                yield Finding(case.space.shape, case.params, failure.status, form + failure.message)
 
 
 def _spaces(
@@ -83,7 +97,7 @@ def _spaces(
     precision: str | None,
     shapes: Sequence[Shape],
     narrowing: Narrowing | None,
-    demand: Demand,
+    constraints: Constraints,
     rng: np.random.Generator,
 ) -> Iterator[Space]:
     runnable = [p for p in kernel.precisions if all(map(device.has, PRECISIONS[p].needs))]
@@ -98,7 +112,7 @@ def _spaces(
             else:
                 assert kernel.awkward_shape is not None
                 shape = kernel.shape(kernel.awkward_shape(rng), str(rng.choice(precisions)))
-            space = Space(kernel, shape, device, narrowing, everything=True).under(demand)
+            space = Space(kernel, shape, device, narrowing, everything=True).under(constraints)
             check_feasible(space)
         except InputError:
             # A drawn shape may not exist in this precision, or not suit the narrowing.
@@ -114,21 +128,43 @@ def _case(space: Space, rng: np.random.Generator) -> _Case:
     grids = (space.grids[index] for index in rng.permutation(len(space.grids)))
     drawn = (grid.params(row.tolist()) for grid in grids for row in grid.sample(1, rng))
     params = next(filter(space.allows, drawn), None) or space.default
+    if space.kernel.run_time_sizes and rng.random() < 0.5:
+        with suppress(FixedSizeError):
+            return _run_time_case(space, params, rng)
     return _Case(space, params, space.plan(params))
 
 
-def _check(backend: Backend, case: _Case, failure: CandidateError | None, seed: int) -> Finding:
+def _run_time_case(space: Space, params: Params, rng: np.random.Generator) -> _Case:
+    """The plan runs on other sizes than it was made for, if some are found that it admits."""
+    kernel, shape = space.kernel, space.shape
+    plan = kernel.run_time_plan(params, shape, space.device)
+    assert plan.sizing is not None
+    sizes = {name: shape.ranges.get(name, (1, 2 * shape[name])) for name in kernel.varying(shape)}
+    for _ in range(_DRAWS_PER_CASE):
+        drawn = {n: int(rng.integers(low, high + 1)) for n, (low, high) in sizes.items()}
+        changed = {name: size for name, size in drawn.items() if rng.random() < 0.5}
+        with suppress(InputError):
+            other = kernel.shape(shape.values | changed, shape.precision)
+            # A size that lands on its default would become a mode.
+            if kernel.varying(other) == list(sizes) and plan.sizing.admits(other.values):
+                return _Case(space, params, plan.sized(other.values), other)
+    return _Case(space, params, plan, shape)
+
+
+def _check(backend: Backend, case: _Case, seed: int) -> CandidateError | None:
     space = case.space
-    if failure is None:
-        problem = make_problem(space.kernel, space.shape, seed)
-        bench = backend.open(problem, space.plan(space.default))
-        try:
-            bench.check(case.plan)
-        except CandidateError as why:
-            failure = why
+    shape = case.sizes or space.shape
+    # Only a kernel with no reference runs the default.
+    there = Space(space.kernel, shape, space.device) if case.sizes else space
+    default = case.plan if space.kernel.reference else there.plan(there.default)
+    bench = backend.open(make_problem(space.kernel, shape, seed), default)
+    try:
+        bench.check(case.plan)
+    except CandidateError as failure:
+        if failure.group_limit is None:  # else nothing has run
             backend.restart()
+        return failure
+    finally:
         bench.close()
         backend.keep_only([])
-    if failure is None:
-        return Finding(space.shape, case.params, "ok")
-    return Finding(space.shape, case.params, failure.status, failure.message)
+    return None

@@ -4,6 +4,7 @@
 
 #include "identity.hpp"
 #include "record.hpp"
+#include "sha256.hpp"
 #include "shape_key.hpp"
 #include "sqlite_file.hpp"
 
@@ -29,16 +30,18 @@ class Database {
     return Database(std::move(*file));
   }
 
-  // This shape's record and plan; else the device's setting, marked unchecked; else none.
+  // The record and plan of this shape, or of a range that holds it; else the device's setting,
+  // marked unchecked; else none. With no precision it is fp32, or that of a kernel that has just
+  // one.
   Result<StoredChoice> lookup(std::string_view kernel, const Identity& device, Values shape,
-                              std::string_view precision = "fp32") {
-    return file_.reading([&] { return choose({kernel, precision, device}, &shape); });
+                              std::string_view precision = {}) {
+    return file_.reading([&] { return answer({kernel, precision, device}, &shape); });
   }
 
   // The device's one setting: the shared record, else the winner of the largest tuned shape.
   Result<StoredChoice> setting(std::string_view kernel, const Identity& device,
-                               std::string_view precision = "fp32") {
-    return file_.reading([&] { return choose({kernel, precision, device}, nullptr); });
+                               std::string_view precision = {}) {
+    return file_.reading([&] { return answer({kernel, precision, device}, nullptr); });
   }
 
  private:
@@ -48,9 +51,31 @@ class Database {
     const Identity& device;
   };
 
+  static constexpr std::string_view records_of =
+      "problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id "
+      "JOIN records r ON r.problem_id = p.id WHERE k.name = ?1 AND p.precision = ?2 AND d.key = ?3 "
+      "AND ";
+
   detail::SqliteFile file_;
 
   explicit Database(detail::SqliteFile file) : file_(std::move(file)) {}
+
+  // A kernel from a source or a recording has a label, and its precision follows from its outputs.
+  Result<StoredChoice> answer(const Wanted& wanted, const Values* shape) {
+    if (!wanted.precision.empty()) return choose(wanted, shape);
+    auto usual = choose({wanted.kernel, "fp32", wanted.device}, shape);
+    if (!usual || *usual) return usual;
+    const auto newest = file_.row(
+        "SELECT precision FROM (SELECT p.precision, r.plan FROM problems p JOIN kernels k ON k.id "
+        "= "
+        "p.kernel_id JOIN records r ON r.problem_id = p.id WHERE k.name = ? ORDER BY r.created_at "
+        "DESC LIMIT 1) JOIN sources s ON instr(plan, s.hash) WHERE s.text LIKE '// opencl-tuner: "
+        "%'",
+        {wanted.kernel});
+    if (!newest) return newest.error();
+    if (newest->items.empty()) return usual;
+    return choose({wanted.kernel, (*newest)["precision"].text, wanted.device}, shape);
+  }
 
   Result<StoredChoice> choose(const Wanted& wanted, const Values* shape) {
     detail::Arena arena;
@@ -66,12 +91,17 @@ class Database {
       if (const auto fault = detail::check_shape(fields, given); !fault.what.empty())
         return Error{Error::Kind::input, std::string(fault.what) + ": " + std::string(fault.field)};
       const std::string key = detail::shape_key(fields, given);
-      auto own = record(wanted, "p.variant = '' AND p.shape = ?4", key, arena);
-      if (own && !*own)  // one that was tuned under a demand is right without it too
-        own = record(wanted, "p.variant NOT LIKE 'shared%' AND p.shape = ?4 ORDER BY r.time_ms",
-                     key, arena);
-      if (!own) return own.error();
-      if (*own) return StoredChoice(detail::for_own_shape(**own, wanted.device.driver), arena);
+      // A record that was timed with cold caches answers only where no other does.
+      for (const std::string mark : {"", "/cold"}) {
+        const std::string marked = std::string(wanted.precision) + mark;
+        auto own = record({wanted.kernel, marked, wanted.device},
+                          "p.variant NOT LIKE 'shared%' AND p.shape = ?4 "
+                          "ORDER BY p.variant NOT IN ('', 'cold'), r.time_ms",
+                          key, arena);
+        if (own && !*own) own = part_of_range(wanted, mark, fields, given, arena);
+        if (!own) return own.error();
+        if (*own) return StoredChoice(detail::for_own_shape(**own, wanted.device.driver), arena);
+      }
     }
     const auto best = record(wanted,
                              "1 ORDER BY p.variant = ?4 DESC, p.variant LIKE 'shared%' DESC, "
@@ -84,17 +114,48 @@ class Database {
         arena);
   }
 
+  // Its plan is sized for `shape`. Ranges are stored under a precision of their own, so that
+  // programs that were built before there were any do not meet them.
+  Result<const Record*> part_of_range(const Wanted& wanted, const std::string& mark,
+                                      Span<Field> fields, Values shape, detail::Arena& arena) {
+    const std::string marked = std::string(wanted.precision) + "/range" + mark;
+    const std::string key = wanted.device.key();
+    const auto listed = file_.row(
+        "SELECT '[' || ifnull(group_concat('[' || id || ',' || shape || ']'), '') || ']' AS parts "
+        "FROM (SELECT p.id, p.shape FROM " +
+            std::string(records_of) + "1 ORDER BY length(p.variant), r.created_at DESC)",
+        {wanted.kernel, marked, key});
+    if (!listed) return listed.error();
+    const Json* parts = parse((*listed)["parts"], arena);
+    if (!parts) return file_.damaged();
+    for (const Json& part : parts->items) {
+      if (part.items.size() != 2) return file_.damaged();
+      if (!detail::in_range(fields, detail::read_values(part.items[1], arena), shape)) continue;
+      const std::string id = std::to_string(part.items[0].number.integer());
+      Sizing sizing;
+      const auto found =
+          record({wanted.kernel, marked, wanted.device}, "p.id = ?4", id, arena, &sizing);
+      if (!found || !*found) return found;
+      if (!detail::admits(sizing, shape, fields)) continue;
+      const auto plan = detail::sized_plan((*found)->plan, sizing, shape, fields, arena);
+      if (!plan) return file_.damaged();
+      Record sized = **found;
+      sized.plan = *plan;
+      return &arena.keep(sized);
+    }
+    return nullptr;
+  }
+
   // The first record that meets `condition`, in which ?4 is `value`; or nullptr.
   Result<const Record*> record(const Wanted& wanted, const std::string& condition,
-                               std::string_view value, detail::Arena& arena) {
+                               std::string_view value, detail::Arena& arena,
+                               Sizing* sizing = nullptr) {
     const std::string key = wanted.device.key();
     Result<Json> found = file_.row(
         "SELECT k.name AS kernel, p.precision, p.variant, p.shape, d.vendor, d.name, "
         "d.architecture, d.implementation, r.driver, r.params, r.plan, r.time_ms, r.flops, r.bytes "
-        "FROM problems p JOIN kernels k ON k.id = p.kernel_id "
-        "JOIN devices d ON d.id = p.device_id JOIN records r ON r.problem_id = p.id "
-        "WHERE k.name = ?1 AND p.precision = ?2 AND d.key = ?3 AND " +
-            condition + " LIMIT 1",
+        "FROM " +
+            std::string(records_of) + condition + " LIMIT 1",
         {wanted.kernel, wanted.precision, key, value});
     if (!found) return found.error();
     if (found->items.empty()) return nullptr;
@@ -104,10 +165,12 @@ class Database {
     if (!shape || !params || !steps) return file_.damaged();
     const auto plan = detail::read_plan(*steps, arena, [&](auto& hash) { return source(hash); });
     if (!plan) return plan.error();
+    if (sizing) *sizing = detail::read_sizing((*steps)["sizing"], arena);
 
     Record made;
     made.kernel = row["kernel"].text;
     made.precision = row["precision"].text;
+    made.precision = made.precision.substr(0, made.precision.find('/'));
     made.variant = row["variant"].text;
     made.device = &arena.keep(Device{row["vendor"].text, row["name"].text, row["architecture"].text,
                                      row["implementation"].text, wanted.device.compute_units});
@@ -124,7 +187,7 @@ class Database {
   Result<std::string> source(std::string_view hash) {
     const Result<Json> row = file_.row("SELECT text FROM sources WHERE hash = ?", {hash});
     if (!row) return row.error();
-    if (row->items.empty()) return file_.damaged();
+    if (detail::sha256((*row)["text"].text).substr(0, 32) != hash) return file_.damaged();
     return (*row)["text"].text;
   }
 

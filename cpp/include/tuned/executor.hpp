@@ -4,9 +4,14 @@
 
 #include <complex>
 #include <map>
+#include <sstream>
 
 #include "numbers.hpp"
 #include "resources.hpp"
+#include "sizing.hpp"
+#ifndef TUNED_NO_BINARY_CACHE
+#include "cache.hpp"
+#endif
 
 namespace tuned {
 
@@ -30,7 +35,8 @@ class Executor {
  public:
   using Events = std::vector<Owned<cl_event>>;
 
-  // Compiles the plan's programs, and allocates its scratch buffers and images.
+  // Loads the plan's programs from the cache or compiles them, and allocates its scratch buffers
+  // and images.
   static Result<Executor> build(cl_context context, cl_device_id device, const Plan& plan) {
     for (std::string_view need : plan.needs)
       if (!has_ability(device, need))
@@ -41,7 +47,11 @@ class Executor {
       const std::string source = detail::source_text(step), options(step.options);
       Owned<cl_program>& program = built[{source, options}];
       if (!program) {
+#ifdef TUNED_NO_BINARY_CACHE
         auto made = detail::build_program(context, device, source, options);
+#else
+        auto made = detail::cached_program(context, device, source, options);
+#endif
         if (!made) return made.error();
         program = std::move(*made);
       }
@@ -59,17 +69,41 @@ class Executor {
     for (std::size_t at = 0; at < programs.size; ++at)
       if (Status added = executor.add(context, device, plan.steps[at], programs[at]); !added)
         return added.error();
+#ifdef TUNED_PLAN_HAS_SIZING
+    if (plan.sizing && !executor.keep_sizing(context, plan, *plan.sizing))
+      return input_error("the plan has a formula for a number that it lacks; export it again");
+#endif
     return Result<Executor>(std::move(executor));
+  }
+
+  // Makes a plan that was tuned for a range run another shape in its part of that range. Nothing is
+  // compiled. A plan from an exported header needs this before its first run.
+  Status resize(Values shape) {
+    if (!context_) return input_error("the plan has fixed sizes; tune a range to vary them");
+    is_sized_ = false;
+    const Error outside = input_error("the plan does not take this shape; look the shape up");
+    for (const std::string& condition : conditions_)
+      if (!detail::evaluate(condition, shape).value_or(0)) return outside;
+    for (const Variable& variable : variables_) {
+      const std::optional<long long> number = detail::evaluate(variable.expression, shape);
+      if (!number) return outside;
+      if (Status done = assign(variable, *number); !done) return done;
+    }
+    is_sized_ = true;
+    return Done{};
   }
 
   // Arguments keep their last values, and each NAME_offset starts as 0. Names that the plan lacks
   // are ignored, as plans of one kernel may differ in what they use. Buffers must stay alive.
   Status bind(Span<Binding> bindings) {
-    for (const Binding& binding : bindings)
+    for (const Binding& binding : bindings) {
+      const auto alias = aliases_.find(binding.value.name);
+      const std::string_view name = alias == aliases_.end() ? binding.value.name : alias->second;
       for (Slot& slot : slots_) {
-        if (slot.name != binding.value.name) continue;
+        if (slot.name != name || (slot.is_optional && binding.is_memory)) continue;
         if (Status done = set(slot, binding); !done) return done;
       }
+    }
     return Done{};
   }
 
@@ -90,23 +124,93 @@ class Executor {
     std::string entry;
     std::vector<std::size_t> size, group;
     bool once = false;
+    std::map<int, std::string> constants{};  // the bytes of those that formulas change
+  };
+  struct Variable {
+    std::size_t step;
+    int argument;
+    std::size_t index;
+    std::string expression;
+    std::string scratch, dtype;  // of the argument: its name, or else a constant's type
   };
   struct Slot {
     std::string name, dtype;  // no dtype for memory
     cl_kernel kernel;
     cl_uint index;
     bool is_set;
+    bool is_optional = false;  // it starts as the number that the plan was tuned with
   };
 
   std::vector<Launch> launches_;
   std::vector<Slot> slots_;
+  std::map<std::string, std::string, std::less<>> aliases_;
   std::map<std::string, Owned<cl_mem>> owned_;
+  std::map<std::string, unsigned long long> scratch_bytes_;
   Owned<cl_event> last_use_;
-  bool has_run_ = false;
+  bool has_run_ = false, is_sized_ = true;
+  cl_context context_ = nullptr;  // only with run-time sizes; the kernels keep it alive
+  std::vector<std::string> conditions_;
+  std::vector<Variable> variables_;
 
   Executor() = default;
 
+  bool keep_sizing(cl_context context, const Plan& plan, const Sizing& sizing) {
+    context_ = context, is_sized_ = sizing.is_applied;
+    conditions_ = {sizing.conditions.begin(), sizing.conditions.end()};
+    for (const Formula& formula : sizing.formulas) {
+      if (!detail::has_number(plan.steps, formula)) return false;
+      const Step& step = plan.steps[formula.step];
+      Variable& variable = variables_.emplace_back(Variable{
+          formula.step, formula.argument, formula.index, std::string(formula.expression), "", ""});
+      if (formula.argument < 0) continue;
+      const Argument& arg = step.args[static_cast<std::size_t>(formula.argument)];
+      variable.scratch = arg.name, variable.dtype = arg.dtype;
+      launches_[formula.step].constants[formula.argument] = encoded(arg);
+    }
+    return true;
+  }
+
+  Status assign(const Variable& variable, long long number) {
+    Launch& launch = launches_[variable.step];
+    const Error unfit =
+        input_error("a size of " + launch.entry + " is out of range for this shape");
+    if (!variable.dtype.empty()) {
+      const std::string one = detail::encode({"", number}, variable.dtype);
+      if (one.empty()) return unfit;
+      std::string& bytes = launch.constants[variable.argument];
+      bytes.replace(variable.index * one.size(), one.size(), one);
+      Slot slot{"a size", "", launch.kernel.get(), static_cast<cl_uint>(variable.argument), false};
+      return set_bytes(slot, bytes.size(), bytes.data());
+    }
+    const auto size = static_cast<std::size_t>(number);
+    if (number < 0 || static_cast<long long>(size) != number) return unfit;
+    if (variable.argument >= 0) return grow(variable.scratch, size);
+    launch.size[variable.index] = size;
+    return Done{};
+  }
+
+  Status grow(const std::string& name, std::size_t bytes) {
+    if (bytes <= scratch_bytes_[name]) return Done{};
+    auto made = detail::allocate(context_, Argument{Kind::scratch, name, "", bytes, 0, 0, 0, {}});
+    if (!made) return made.error();
+    owned_[name] = std::move(*made), scratch_bytes_[name] = bytes;
+    has_run_ = false;  // what the steps marked `once` left there is gone
+    return bind({{name, owned_[name].get()}});
+  }
+
+  // Empty if a value does not fit the type.
+  static std::string encoded(const Argument& constant) {
+    std::string bytes;
+    for (const Value& value : constant.values) {
+      const std::string one = detail::encode(value, constant.dtype);
+      if (one.empty()) return {};
+      bytes += one;
+    }
+    return bytes;
+  }
+
   Result<Events> run(cl_command_queue queue, Span<cl_event> wait_for, bool again) {
+    if (!is_sized_) return input_error("the plan has run-time sizes; call resize with the shape");
     for (const Slot& slot : slots_)
       if (!slot.is_set) return input_error("the plan needs " + slot.name + "; bind it first");
     std::vector<cl_event> waits(wait_for.begin(), wait_for.end());
@@ -160,6 +264,7 @@ class Executor {
     for (cl_uint index = 0; index < step.args.size; ++index)
       if (Status added = add_argument(context, kernel->get(), index, step.args[index]); !added)
         return added;
+    add_declared_names(kernel->get(), step);
     if (Status fits = detail::check_fits(kernel->get(), device, step); !fits) return fits;
     launches_.push_back({std::move(*kernel),
                          std::string(step.entry),
@@ -171,17 +276,30 @@ class Executor {
     return Done{};
   }
 
+  // A plan from a source calls its arguments arg0, arg1 and so on, and a comment has their names.
+  void add_declared_names(cl_kernel kernel, const Step& step) {
+    std::istringstream names(detail::comment_of(step, "arguments"));
+    // With several launches, marked by "-", an argument's position is not its number.
+    if (detail::comment_of(step, "opencl-tuner").empty() || names.str() == "-") return;
+    for (cl_uint index = 0; index < step.args.size; ++index) {
+      const Argument& arg = step.args[index];
+      std::string name;
+      names >> name;
+      if (arg.kind == Kind::buffer && !name.empty()) aliases_[name] = arg.name;
+      if (arg.kind != Kind::constant || arg.values.size != 1) continue;
+      const std::string numbered = "arg" + std::to_string(index);
+      slots_.push_back({numbered, std::string(arg.dtype), kernel, index, true, true});
+      if (!name.empty()) aliases_[name] = numbered;
+    }
+  }
+
   Status add_argument(cl_context context, cl_kernel kernel, cl_uint index, const Argument& arg) {
     Slot fixed{"argument " + std::to_string(index), "", kernel, index, false};
     if (arg.kind == Kind::local)
       return set_bytes(fixed, static_cast<std::size_t>(arg.bytes), nullptr);
     if (arg.kind == Kind::constant) {
-      std::string bytes;
-      for (const Value& value : arg.values) {
-        const std::string one = detail::encode(value, arg.dtype);
-        if (one.empty()) return input_error(fixed.name + " is no " + std::string(arg.dtype));
-        bytes += one;
-      }
+      const std::string bytes = encoded(arg);
+      if (bytes.empty()) return input_error(fixed.name + " is no " + std::string(arg.dtype));
       return set_bytes(fixed, bytes.size(), bytes.data());
     }
     const std::string name(arg.name), dtype(arg.kind == Kind::scalar ? arg.dtype : "");
@@ -194,7 +312,7 @@ class Executor {
       if (!memory) {
         auto made = detail::allocate(context, arg);
         if (!made) return made.error();
-        memory = std::move(*made);
+        memory = std::move(*made), scratch_bytes_[name] = arg.bytes;
       }
       return set(slot, {name, memory.get()});
     }

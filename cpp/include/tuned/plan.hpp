@@ -2,11 +2,11 @@
 #ifndef TUNED_PLAN_HPP
 #define TUNED_PLAN_HPP
 
-#include "value.hpp"
+#include "sizing.hpp"
 
 namespace tuned {
 
-inline constexpr int plan_version = 1;
+inline constexpr int plan_version = 2;
 
 enum class Kind { buffer, scalar, constant, scratch, image, local };
 
@@ -32,7 +32,9 @@ struct Step {
 struct Plan {
   Span<Step> steps;
   Span<std::string_view> needs;  // OpenCL extensions, `images` and `ptx`
+  const Sizing* sizing = nullptr;  // for a plan that takes its sizes at launch
 };
+#define TUNED_PLAN_HAS_SIZING
 
 }  // namespace tuned
 

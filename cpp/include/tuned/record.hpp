@@ -36,7 +36,7 @@ struct Record {
 struct Choice {
   Match match = Match::none;
   const Record* record = nullptr;
-  const Plan* plan = nullptr;  // only where it is for the shape that was asked for
+  const Plan* plan = nullptr;  // only where it can run the shape that was asked for
 
   constexpr explicit operator bool() const { return match != Match::none; }
 };

@@ -19,6 +19,17 @@ inline std::string source_text(const Step& step) {
   return text;
 }
 
+// The rest of the line "// TAG: " among the comments with which a stored source starts.
+inline std::string comment_of(const Step& step, const std::string& tag) {
+  const std::string text = source_text(step), start = "// " + tag + ": ";
+  for (std::size_t at = 0, end; text.compare(at, 2, "//") == 0; at = end + 1) {
+    if ((end = text.find('\n', at)) == npos) break;
+    if (text.compare(at, start.size(), start) == 0)
+      return text.substr(at + start.size(), end - at - start.size());
+  }
+  return {};
+}
+
 inline std::string first_error(std::string_view log) {
   std::string first;
   while (!log.empty()) {
@@ -31,9 +42,9 @@ inline std::string first_error(std::string_view log) {
   return first;
 }
 
-inline Result<Owned<cl_program>> build_program(cl_context context, cl_device_id device,
-                                               const std::string& source,
-                                               const std::string& options) {
+inline Result<Owned<cl_program>> compile_source(cl_context context, cl_device_id device,
+                                                const std::string& source,
+                                                const std::string& options) {
   const char* text = source.c_str();
   cl_int code = CL_SUCCESS;
   Owned<cl_program> program(TUNED_CL(clCreateProgramWithSource)(context, 1, &text, nullptr, &code));
@@ -46,6 +57,69 @@ inline Result<Owned<cl_program>> build_program(cl_context context, cl_device_id 
   const std::string line = first_error(log);
   return Error{Error::Kind::build, line.empty() ? "OpenCL error " + std::to_string(code) : line,
                log};
+}
+
+// Null where the driver refuses the binary. It must be whole: a corrupt one can crash the driver.
+inline Owned<cl_program> load_program(cl_context context, cl_device_id device,
+                                      const std::string& binary, const std::string& options) {
+  const std::size_t size = binary.size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  Owned<cl_program> program(
+      TUNED_CL(clCreateProgramWithBinary)(context, 1, &device, &size, &bytes, nullptr, nullptr));
+  if (program &&
+      TUNED_CL(clBuildProgram)(program.get(), 1, &device, options.c_str(), nullptr, nullptr))
+    program.reset();
+  return program;
+}
+
+// Empty where the driver gives none.
+inline std::string program_binary(cl_program program, cl_device_id device) {
+  const auto ask = [&](cl_program_info name, auto& answers) {
+    const std::size_t bytes = answers.size() * sizeof answers[0];
+    return TUNED_CL(clGetProgramInfo)(program, name, bytes, answers.data(), nullptr) == CL_SUCCESS;
+  };
+  std::vector<cl_uint> count(1);
+  if (!ask(CL_PROGRAM_NUM_DEVICES, count)) return {};
+  std::vector<cl_device_id> devices(count[0]);
+  std::vector<std::size_t> sizes(count[0]);
+  if (!ask(CL_PROGRAM_DEVICES, devices) || !ask(CL_PROGRAM_BINARY_SIZES, sizes)) return {};
+  std::vector<std::string> binaries;
+  std::vector<char*> places;
+  for (std::size_t size : sizes) binaries.emplace_back(size, '\0');
+  for (std::string& binary : binaries) places.push_back(binary.data());
+  if (!ask(CL_PROGRAM_BINARIES, places)) return {};
+  for (std::size_t at = 0; at < devices.size(); ++at)
+    if (devices[at] == device) return binaries[at];
+  return {};
+}
+
+// OpenCL's compiler cannot target all of an NVIDIA chip. This changes the target, and frees the
+// instructions that a source has marked as comments. It is empty if `ptx` is no PTX.
+inline std::string edit_ptx(std::string ptx, const std::string& target) {
+  const std::string directive = "\n.target ", mark = "//edit ";
+  if (ptx.find(directive) == npos) return {};
+  const std::size_t old = ptx.find(directive) + directive.size();
+  ptx.replace(old, ptx.find_first_of(", \n", old) - old, target);
+  for (std::size_t at = 0; (at = ptx.find(mark, at)) != npos;) ptx.erase(at, mark.size());
+  return ptx;
+}
+
+// With -DPTX_TARGET, it compiles the source, edits the PTX that this gives, and loads that.
+inline Result<Owned<cl_program>> build_program(cl_context context, cl_device_id device,
+                                               const std::string& source,
+                                               const std::string& options) {
+  const std::string option = " -DPTX_TARGET=", words = ' ' + options + ' ';
+  if (words.find(option) == npos) return compile_source(context, device, source, options);
+  const auto draft = compile_source(context, device, source, options + " -DPTX_EDITED=1");
+  if (!draft) return draft.error();
+  const std::size_t at = words.find(option) + option.size();
+  const std::string ptx =
+      edit_ptx(program_binary(draft->get(), device), words.substr(at, words.find(' ', at) - at));
+  if (ptx.empty())
+    return Error{Error::Kind::build, "PTX_TARGET needs a driver whose binaries are PTX", ""};
+  if (Owned<cl_program> program = load_program(context, device, ptx, options))
+    return Result<Owned<cl_program>>(std::move(program));
+  return Error{Error::Kind::build, "the driver refuses the edited PTX", ""};
 }
 
 inline Result<Owned<cl_kernel>> create_kernel(cl_program program, const Step& step) {
@@ -79,8 +153,9 @@ inline Status check_fits(cl_kernel kernel, cl_device_id device, const Step& step
     return launch_error(entry + " allows work-groups of " + std::to_string(limit) + " items, not " +
                         std::to_string(items));
   // NVIDIA counts a few bytes of its own on top of a kernel that fills the memory exactly.
+  // It also reports less than the chip has, which a kernel for that very chip may use.
   const auto present = device_value<std::uint64_t>(device, CL_DEVICE_LOCAL_MEM_SIZE);
-  if (used > present + 16)
+  if (used > present + 16 && step.options.find("-DPTX_TARGET=") == npos)
     return launch_error(entry + " needs " + std::to_string(used) +
                         " bytes of local memory; the device has " + std::to_string(present));
   return Done{};

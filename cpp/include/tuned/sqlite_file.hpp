@@ -9,6 +9,11 @@
 #include "result.hpp"
 #include "stored.hpp"
 
+// Every call goes through this. A program that loads SQLite itself defines it first.
+#ifndef TUNED_SQLITE
+#define TUNED_SQLITE(function) ::function
+#endif
+
 namespace tuned {
 
 inline constexpr int schema_version = 1;  // the newest that these headers read
@@ -24,11 +29,11 @@ class SqliteFile {
     // SQLite gives these names meanings of its own.
     const bool is_special = path.empty() || path[0] == ':' || path.rfind("file:", 0) == 0;
     sqlite3* handle = nullptr;
-    const int code = sqlite3_open_v2((is_special ? "./" + path : path).c_str(), &handle,
-                                     SQLITE_OPEN_READONLY, nullptr);
+    const int code = TUNED_SQLITE(sqlite3_open_v2)((is_special ? "./" + path : path).c_str(),
+                                                   &handle, SQLITE_OPEN_READONLY, nullptr);
     SqliteFile file(path, handle);
     if (code != SQLITE_OK) return file.fault("cannot be opened; check the path");
-    sqlite3_busy_timeout(handle, lock_wait_ms);
+    TUNED_SQLITE(sqlite3_busy_timeout)(handle, lock_wait_ms);
     if (Status known = file.reading([&] { return file.recognise(); }); !known) return known.error();
     return Result<SqliteFile>(std::move(file));
   }
@@ -38,7 +43,7 @@ class SqliteFile {
   auto reading(Work work) -> decltype(work()) {
     if (const Result<Row> begun = row("BEGIN"); !begun) return begun.error();
     const auto end = [](sqlite3* handle) {
-      sqlite3_exec(handle, "ROLLBACK", nullptr, nullptr, nullptr);
+      TUNED_SQLITE(sqlite3_exec)(handle, "ROLLBACK", nullptr, nullptr, nullptr);
     };
     const std::unique_ptr<sqlite3, decltype(end)> transaction(handle_.get(), end);
     return work();
@@ -46,26 +51,31 @@ class SqliteFile {
 
   Result<Row> row(const std::string& sql, Span<std::string_view> values = {}) {
     sqlite3_stmt* statement = nullptr;
-    int code = sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &statement, nullptr);
-    const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> owner(statement,
-                                                                           sqlite3_finalize);
+    int code =
+        TUNED_SQLITE(sqlite3_prepare_v2)(handle_.get(), sql.c_str(), -1, &statement, nullptr);
+    const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> owner(
+        statement, TUNED_SQLITE(sqlite3_finalize));
     int place = 0;
     for (std::string_view value : values)
       if (code == SQLITE_OK)
-        code = sqlite3_bind_text(statement, ++place, value.empty() ? "" : value.data(),
-                                 static_cast<int>(value.size()), nullptr);
-    if (code == SQLITE_OK) code = sqlite3_step(statement);
+        code =
+            TUNED_SQLITE(sqlite3_bind_text)(statement, ++place, value.empty() ? "" : value.data(),
+                                            static_cast<int>(value.size()), nullptr);
+    if (code == SQLITE_OK) code = TUNED_SQLITE(sqlite3_step)(statement);
     if (code == SQLITE_DONE) return Row{};
     if (code != SQLITE_ROW) return explain(code);
     Row found{Json::Type::object};
-    for (int at = 0; at < sqlite3_column_count(statement); ++at) {
+    for (int at = 0; at < TUNED_SQLITE(sqlite3_column_count)(statement); ++at) {
       Json& column = found.items.emplace_back();
-      column.name = sqlite3_column_name(statement, at);
-      const int type = sqlite3_column_type(statement, at);
-      if (type == SQLITE_INTEGER) column.number = Value("", sqlite3_column_int64(statement, at));
-      if (type == SQLITE_FLOAT) column.number = Value("", sqlite3_column_double(statement, at));
-      if (const auto* text = type == SQLITE_TEXT ? sqlite3_column_text(statement, at) : nullptr)
-        column.text.assign(text, text + sqlite3_column_bytes(statement, at));
+      column.name = TUNED_SQLITE(sqlite3_column_name)(statement, at);
+      const int type = TUNED_SQLITE(sqlite3_column_type)(statement, at);
+      if (type == SQLITE_INTEGER)
+        column.number = Value("", TUNED_SQLITE(sqlite3_column_int64)(statement, at));
+      if (type == SQLITE_FLOAT)
+        column.number = Value("", TUNED_SQLITE(sqlite3_column_double)(statement, at));
+      if (const auto* text =
+              type == SQLITE_TEXT ? TUNED_SQLITE(sqlite3_column_text)(statement, at) : nullptr)
+        column.text.assign(text, text + TUNED_SQLITE(sqlite3_column_bytes)(statement, at));
     }
     return found;
   }
@@ -81,7 +91,7 @@ class SqliteFile {
   std::unique_ptr<sqlite3, decltype(&sqlite3_close)> handle_;
 
   SqliteFile(std::string path, sqlite3* handle)
-      : path_(std::move(path)), handle_(handle, sqlite3_close) {}
+      : path_(std::move(path)), handle_(handle, TUNED_SQLITE(sqlite3_close)) {}
 
   Status recognise() {
     const Result<Row> facts =
@@ -91,7 +101,7 @@ class SqliteFile {
     const auto fact = [&](const char* name) { return (*facts)[name].number.integer(); };
     sqlite3_file* file = nullptr;
     sqlite3_int64 size = 0;
-    sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    TUNED_SQLITE(sqlite3_file_control)(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file);
     // SQLite itself notices only whole missing pages.
     if (!file || file->pMethods->xFileSize(file, &size) || size % fact("page_size"))
       return damaged();
@@ -108,11 +118,11 @@ class SqliteFile {
   Error explain(int code) const {
     if (code == SQLITE_BUSY) return fault("is locked by another process; let it finish");
     if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT) return damaged();
-    if (sqlite3_extended_errcode(handle_.get()) == SQLITE_READONLY_ROLLBACK)
+    if (TUNED_SQLITE(sqlite3_extended_errcode)(handle_.get()) == SQLITE_READONLY_ROLLBACK)
       return fault("holds a half-done commit, which a reader cannot undo; run `tune show` on it");
     if (code == SQLITE_READONLY)
       return fault("is in WAL mode, in which even a reader writes; copy it to a writable folder");
-    return fault(std::string("cannot be read: ") + sqlite3_errmsg(handle_.get()));
+    return fault(std::string("cannot be read: ") + TUNED_SQLITE(sqlite3_errmsg)(handle_.get()));
   }
 };
 

@@ -9,7 +9,7 @@
 #include "json.hpp"
 #include "plan.hpp"
 #include "result.hpp"
-#include "shape.hpp"
+#include "sizing.hpp"
 
 namespace tuned::detail {
 
@@ -53,7 +53,7 @@ inline Span<Field> read_fields(const Json& json, Arena& arena) {
 // `source_of` takes a source's hash, and returns its text as a Result<std::string>.
 template <class SourceOf>
 Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
-  if (json["version"].number.integer() > plan_version)
+  if (json["version"].number.integer() > 2)  // an older export's copy of plan_version says 1
     return Error{Error::Kind::input,
                  "this plan was written by a newer opencl-tuner; upgrade the C++ headers"};
   std::optional<Error> fault;
@@ -99,6 +99,50 @@ Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
   if (!steps.size) return Error{Error::Kind::input, "the plan has no steps"};
   const auto text = [](const Json& item) { return std::string_view(item.text); };
   return Plan{steps, arena.each<std::string_view>(json["needs"], text)};
+}
+
+inline Sizing read_sizing(const Json& json, Arena& arena) {
+  const auto formula = [](const Json& item) {
+    return Formula{static_cast<std::size_t>(item["step"].number.integer()),
+                   static_cast<int>(item["argument"].number.integer()),
+                   static_cast<std::size_t>(item["index"].number.integer()),
+                   item["expression"].text};
+  };
+  const auto text = [](const Json& item) { return std::string_view(item.text); };
+  return {arena.each<Formula>(json["formulas"], formula),
+          arena.each<std::string_view>(json["conditions"], text), true};
+}
+
+// The plan with the numbers of `shape`, or none if its formulas are damaged.
+inline std::optional<Plan> sized_plan(Plan plan, const Sizing& sizing, Values shape,
+                                      Span<Field> fields, Arena& arena) {
+  const auto changed = [&](auto items, std::size_t at, auto change) {
+    std::vector copy(items.begin(), items.end());
+    change(copy[at]);
+    return decltype(items)(arena.keep(std::move(copy)));
+  };
+  for (const Formula& formula : sizing.formulas) {
+    const std::optional<long long> number = evaluate(formula.expression, shape, fields);
+    if (!number || !has_number(plan.steps, formula)) return {};
+    const auto put = [&](Argument& arg) {
+      if (arg.kind == Kind::scratch)
+        arg.bytes = static_cast<unsigned long long>(*number);
+      else
+        arg.values = changed(arg.values, formula.index, [&](Value& old) { old = {"", *number}; });
+    };
+    plan.steps = changed(plan.steps, formula.step, [&](Step& step) {
+      if (formula.argument >= 0)
+        step.args = changed(step.args, static_cast<std::size_t>(formula.argument), put);
+      else
+        step.global_size = changed(step.global_size, formula.index, [&](std::size_t& old) {
+          old = static_cast<std::size_t>(*number);
+        });
+    });
+  }
+#ifdef TUNED_PLAN_HAS_SIZING
+  plan.sizing = &arena.keep(sizing);
+#endif
+  return plan;
 }
 
 }  // namespace tuned::detail

@@ -1,4 +1,4 @@
-"""A problem's arrays on the device, and the comparison of its outputs with the reference."""
+"""A problem's arrays on the device, between guard regions, and their check."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,9 +7,98 @@ import numpy as np
 import pyopencl as cl
 
 from tuner.definition.plan import Image
+from tuner.devices.discovery import describe
 from tuner.execution.launcher import allocate
-from tuner.measure.protocol import Header
-from tuner.measure.worker.guarded import NAN_BYTE, ODD_BYTE, GuardedBuffer, fill
+from tuner.measure.protocol import GUARD_BYTES, Header
+
+NAN_BYTE = 0xFF
+"""Repeated, it is a NaN in every floating-point type."""
+ODD_BYTE = 0xA5
+"""Repeated, it is an unlikely number in every type."""
+
+
+class GuardedBuffer:
+    """Kernels get `view`, in which the data starts `lead` bytes in."""
+
+    def __init__(self, queue: cl.CommandQueue, size: int, lead: int, guard_byte: int) -> None:
+        # Oclgrind sees even reads out of bounds, but only those outside the whole allocation.
+        guard = 0 if describe(queue.device).implementation == "Oclgrind" else GUARD_BYTES
+        self._queue, self._guard, self._guard_byte = queue, guard, guard_byte
+        self.lead, self.size, self.capacity = lead, size, size
+        total = max(1, guard + lead + size + guard)
+        self._whole = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, total)
+        self.view = self._whole.get_sub_region(guard, total - guard) if guard else self._whole
+        self._renew_guards()
+
+    def can_resize(self, size: int) -> bool:
+        return size == self.size or (self._guard > 0 and size <= self.capacity)
+
+    def reset(self, content: cl.Buffer | int) -> None:
+        self._renew_guards()
+        self.restore(content)
+
+    def restore(self, content: cl.Buffer | int) -> None:
+        """The data alone, from a buffer laid out like `view`, or from a byte."""
+        start = self._guard + self.lead
+        if isinstance(content, int):
+            fill(self._queue, self._whole, content, start, self.size)
+        else:
+            cl.enqueue_copy(
+                self._queue,
+                self._whole,
+                content,
+                byte_count=self.size,
+                src_offset=self.lead,
+                dst_offset=start,
+            )
+
+    def to_image(self, image: cl.Image) -> None:
+        cl.enqueue_copy(self._queue, image, self._whole, **self._region_of(image))
+
+    def from_image(self, image: cl.Image) -> None:
+        cl.enqueue_copy(self._queue, self._whole, image, **self._region_of(image))
+
+    def _region_of(self, image: cl.Image) -> dict[str, Any]:
+        region = image.width, image.height, max(1, image.depth)
+        return {"offset": self._guard + self.lead, "origin": (0, 0, 0), "region": region}
+
+    def guards_intact(self, *, outermost: bool = False) -> bool:
+        """The `outermost` guards hold whatever sizes the buffer has had."""
+        return all(
+            self._read(start, length).count(self._guard_byte) == length
+            for start, length in self._guards(self.capacity if outermost else self.size)
+        )
+
+    def read(self) -> bytes:
+        return self._read(self._guard + self.lead, self.size)
+
+    def _renew_guards(self) -> None:
+        for start, length in self._guards(self.size):
+            fill(self._queue, self._whole, self._guard_byte, start, length)
+
+    def _guards(self, size: int) -> list[tuple[int, int]]:
+        front = self._guard + self.lead
+        return [region for region in ((0, front), (front + size, self._guard)) if region[1]]
+
+    def _read(self, start: int, length: int) -> bytes:
+        data = np.empty(length, np.uint8)
+        cl.enqueue_copy(self._queue, data, self._whole, src_offset=start)
+        return data.tobytes()
+
+
+def fill(queue: cl.CommandQueue, buffer: cl.Buffer, byte: int, start: int, length: int) -> None:
+    # Drivers fill far faster with a wide pattern, which must divide both numbers.
+    width = next(width for width in (4, 2, 1) if start % width == 0 and length % width == 0)
+    if length:
+        cl.enqueue_fill_buffer(queue, buffer, np.full(width, byte, np.uint8), start, length)
+
+
+def _image(context: cl.Context, layout: Header) -> Any:
+    if "format" not in layout:
+        return allocate(context, Image(**layout))
+    sizes = tuple(filter(None, (layout[name] for name in ("width", "height", "depth"))))
+    form = cl.ImageFormat(*layout["format"])
+    return cl.create_image(context, cl.mem_flags.READ_WRITE, form, sizes)
 
 
 class DeviceArray:
@@ -27,16 +116,17 @@ class DeviceArray:
         else:
             fill(queue, self._before, entry["poison"], lead, size)
         self.comparison: Header | None = entry["comparison"]
+        self._expected = self._before
         if self.comparison is not None:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
             self._expected = cl.Buffer(queue.context, flags, hostbuf=next(blobs))
         layout = entry.get("image")
-        self._image: Any = allocate(queue.context, Image(**layout)) if layout else None
+        self._image: Any = _image(queue.context, layout) if layout else None
         self.argument = self.buffer.view if self._image is None else self._image
         self.restore()
 
-    def restore(self) -> None:
-        self.buffer.reset(self._before)
+    def restore(self, *, guards: bool = True) -> None:
+        (self.buffer.reset if guards else self.buffer.restore)(self._before)
         if self._image is not None:
             self.buffer.to_image(self._image)
 
@@ -48,8 +138,20 @@ class DeviceArray:
     def compare(self, kernels: dict[str, cl.Kernel]) -> dict[str, float]:
         """The sum of squared errors in units of the scale, and the count of bad elements."""
         assert self.comparison is not None
-        kind, queue = self.comparison["kind"], self._queue
-        width = 1 if kind == "bytes" else np.dtype(kind).itemsize
+        kind = self.comparison["kind"]
+        if kind == "bytes":
+            return self._count(kernels["compare_bytes"], 1)
+        wide = np.float64 if kind == "float64" else np.float32
+        limits = wide(self.comparison["scale"]), wide(self.comparison["bound"])
+        return self._count(kernels[f"compare_{kind}"], np.dtype(kind).itemsize, *limits)
+
+    def has_changed(self, kernels: dict[str, cl.Kernel]) -> bool:
+        if (self.buffer.lead | self.buffer.size) % 4:
+            return self._count(kernels["changed_bytes"], 1)["bad"] > 0
+        return self._count(kernels["changed_words"], 4)["bad"] > 0
+
+    def _count(self, kernel: cl.Kernel, width: int, *limits: Any) -> dict[str, float]:
+        queue = self._queue
         count = self.buffer.size // width
         on_cpu = queue.device.type & cl.device_type.CPU
         items = min(256 if on_cpu else 65536, -(-count // 64) * 64)
@@ -60,11 +162,7 @@ class DeviceArray:
         results = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, partial.nbytes)
         args: list[Any] = [self.buffer.view, self._before, np.uint64(self.buffer.lead // width)]
         args += [self._expected, *map(np.uint64, (count, per_item, *strides)), results]
-        if kind != "bytes":
-            wide = np.float64 if kind == "float64" else np.float32
-            args += [wide(self.comparison["scale"]), wide(self.comparison["bound"])]
-        kernel = kernels[f"compare_{kind}"]
-        for index, arg in enumerate(args):
+        for index, arg in enumerate([*args, *limits]):
             kernel.set_arg(index, arg)
         cl.enqueue_nd_range_kernel(queue, kernel, (items,), (1,) if on_cpu else None)
         cl.enqueue_copy(queue, partial, results)

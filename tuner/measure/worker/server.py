@@ -1,12 +1,14 @@
 """Answers the tuner's requests: each public method of Worker is one of the protocol's ops."""
 
+import ctypes
 import os
 import queue
+import statistics
 import sys
 import threading
 import time
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -16,10 +18,17 @@ from tuner.definition.plan import Image, Plan, Scratch
 from tuner.devices.discovery import facts_of, local_devices
 from tuner.errors import NoDeviceError, TunerError
 from tuner.execution.launcher import Launcher, LaunchError, allocate
-from tuner.execution.programs import BuildError, build_program, load_program, program_binary
+from tuner.execution.programs import (
+    BuildError,
+    build_program,
+    load_or_build,
+    program_binary,
+)
 from tuner.measure.protocol import VERSION, Frame, Header, ProtocolError, read_frame, write_frame
-from tuner.measure.worker.arrays import DeviceArray
-from tuner.measure.worker.guarded import NAN_BYTE, ODD_BYTE, GuardedBuffer
+from tuner.measure.worker.arrays import NAN_BYTE, ODD_BYTE, DeviceArray, GuardedBuffer
+
+_LOG_CHARACTERS = 32_000
+_KEPT_PROGRAMS = 96
 
 
 class Worker:
@@ -30,9 +39,11 @@ class Worker:
         self._scratch: dict[str, GuardedBuffer] = {}
         self._images: dict[Image, Any] = {}
         self._comparers: dict[str, cl.Kernel] = {}
+        # With run-time sizes, many plans have the same program.
+        self._loaded = lru_cache(maxsize=_KEPT_PROGRAMS)(load_or_build)
 
     def version(self, request: Header, blobs: list[bytes]) -> Frame:
-        return {"version": VERSION}, []
+        return {"version": VERSION}, blobs if request.get("echo") else []
 
     def devices(self, request: Header, blobs: list[bytes]) -> Frame:
         return {"devices": [vars(facts_of(each.handle)) for each in local_devices()]}, []
@@ -51,11 +62,13 @@ class Worker:
         if self._description.has("ptx"):
             # This binary is PTX, which is compiled again when loaded. Loading it here leaves the
             # result in the driver's cache for the timing worker.
-            load_program(self._context, self._device, binary, request["options"])
+            load_or_build(
+                self._context, self._device, binary, request["source"], request["options"]
+            )
         return {}, [binary]
 
     def load_comparers(self, request: Header, blobs: list[bytes]) -> Frame:
-        program = load_program(self._context, self._device, blobs[0], ())
+        program = load_or_build(self._context, self._device, blobs[0], request["source"], ())
         self._comparers = {kernel.function_name: kernel for kernel in program.all_kernels()}
         return {}, []
 
@@ -69,7 +82,7 @@ class Worker:
     def load_plan(self, request: Header, blobs: list[bytes]) -> Frame:
         plan = Plan.from_json(request["plan"], request["sources"])
         programs = {
-            program: load_program(self._context, self._device, binary, program[1])
+            program: self._loaded(self._context, self._device, binary, *program)
             for program, binary in zip(plan.programs, blobs, strict=True)
         }
         self._launchers[request["id"]] = Launcher(plan, programs, self._device)
@@ -97,37 +110,67 @@ class Worker:
                 buffers[name].reset(NAN_BYTE)
             else:
                 self._poison_image(owned)
+        self._queue.finish()
+        marks = [time.perf_counter()]
         events = launcher.enqueue(self._queue)
-        events[-1].wait()
+        for event in events:
+            event.wait()
+            marks.append(time.perf_counter())
         for array in arrays.values():
             array.collect()
         reply = {
             "overrun": [name for name, buffer in buffers.items() if not buffer.guards_intact()],
             "outputs": {n: a.compare(self._comparers) for n, a in arrays.items() if a.comparison},
+            "changed": [n for n in request["watch"] if arrays[n].has_changed(self._comparers)],
             "longest_ms": max(self._event_seconds([event]) for event in events) * 1e3,
+            "longest_wall_ms": float(np.diff(marks).max()) * 1e3,
         }
         return reply, [buffers[name].read() for name in request["read"]]
 
     def time(self, request: Header, blobs: list[bytes]) -> Frame:
-        """For each (plan, runs): milliseconds a run, by its events and by the wall clock."""
-        readings = []
-        for plan, runs in request["schedule"]:
-            launcher = self._bound(request["problem"], plan)
-            # A short plan meets what the last one left in the caches, and any plan what it left
-            # in the scratch buffers that `once` steps fill.
-            run = partial(launcher.enqueue, self._queue)
-            if launcher.plan.preparation.steps:
-                run()
-                run = partial(launcher.enqueue, self._queue, again=True)
-            elif runs > 1:
-                run()
+        """For each (plan, runs): milliseconds a run, by its events and by the wall clock.
+
+        The arrays under "restore" get their first content back before every run, and then the
+        plan under "before" runs.
+        """
+        arrays = {} if request["problem"] is None else self._problems[request["problem"]][0]
+        restored = [arrays[name] for name in request["restore"]]
+        before = self._bound(None, request["before"]) if request.get("before") else None
+        readings = [
+            self._sample(self._bound(request["problem"], plan), runs, restored, before)
+            for plan, runs in request["schedule"]
+        ]
+        buffers = {name: array.buffer for name, array in arrays.items()} | self._scratch
+        checked = buffers.items() if request["guards"] else ()
+        overrun = [name for name, buffer in checked if not buffer.guards_intact(outermost=True)]
+        return {"readings": readings, "overrun": overrun, "before": before is not None}, []
+
+    def _sample(
+        self,
+        launcher: Launcher,
+        runs: int,
+        restored: Sequence[DeviceArray],
+        before: Launcher | None,
+    ) -> tuple[float, float]:
+        def batch(count: int, again: bool = True) -> tuple[list[list[cl.Event]], float]:
+            for array in restored:
+                array.restore(guards=False)
+            if before and again:
+                before.enqueue(self._queue)
             self._queue.finish()
             start = time.perf_counter()
-            events = [event for _ in range(runs) for event in run()]
+            events = [launcher.enqueue(self._queue, again=again) for _ in range(count)]
             self._queue.finish()
-            wall = time.perf_counter() - start
-            readings.append((self._event_seconds(events) * 1e3 / runs, wall * 1e3 / runs))
-        return {"readings": readings}, []
+            return events, time.perf_counter() - start
+
+        # A short plan meets what the last one left in the caches, and any plan what it left in
+        # the scratch buffers that `once` steps fill.
+        if runs > 1 or launcher.plan.preparation.steps:
+            batch(1, again=False)
+        batches = [batch(1) for _ in range(runs)] if restored or before else [batch(runs)]
+        # The median passes over the few runs during which another program had the device.
+        event = statistics.median(self._event_seconds(run) for each, _ in batches for run in each)
+        return event * 1e3, sum(wall for _, wall in batches) * 1e3 / runs
 
     @cached_property
     def _queue(self) -> cl.CommandQueue:
@@ -175,10 +218,13 @@ def serve(worker: Worker) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
+    libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     requests: queue.SimpleQueue[Frame] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
     while True:
-        write_frame(replies, *_answer_in_time(worker, *requests.get(), replies))
+        reply = _answer_in_time(worker, *requests.get(), replies)
+        libc.fflush(None)  # what a kernel printed belongs to this request
+        write_frame(replies, *reply)
 
 
 def _answer_in_time(
@@ -215,7 +261,7 @@ def _answer(worker: Worker, request: Header, blobs: list[bytes]) -> Frame:
     try:
         reply: Frame = getattr(worker, request["op"])(request, blobs)
     except BuildError as error:
-        return {"failure": "build_error", "message": error.log[:8000]}, []
+        return {"failure": "build_error", "message": error.log[:_LOG_CHARACTERS]}, []
     except (cl.Error, TunerError) as error:
         return {"failure": "launch_error", "message": str(error)}, []
     return reply

@@ -1,0 +1,69 @@
+// What lies below the layer: the next layer or the loader, and SQLite.
+//
+// A preloaded library's dependencies would take the place of the program's own copies. So this one
+// links to neither, and finds their functions when it first needs them.
+#ifndef LAYER_BELOW_HPP
+#define LAYER_BELOW_HPP
+
+#define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <CL/cl_layer.h>
+#include <dlfcn.h>
+#include <link.h>
+#include <sqlite3.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstring>
+#include <string>
+
+namespace layer {
+
+// Set once a loader has taken this library as a layer.
+inline std::atomic<const cl_icd_dispatch*> next_layer;
+
+// The path of the first loaded library that has `part` in it; empty if there is none.
+inline std::string loaded_library(const char* part) {
+  std::pair<const char*, std::string> search{part, ""};
+  const auto look = [](dl_phdr_info* library, std::size_t, void* given) {
+    auto& [wanted, path] = *static_cast<decltype(search)*>(given);
+    if (std::strstr(library->dlpi_name, wanted)) path = library->dlpi_name;
+    return int{!path.empty()};
+  };
+  dl_iterate_phdr(look, &search);
+  return search.second;
+}
+
+// A loader that came with a Python module is not in the global scope, and may have another name.
+inline void* loader_function(const char* name) {
+  if (void* found = dlsym(RTLD_NEXT, name)) return found;
+  const std::string path = loaded_library("/libOpenCL");
+  void* loader = dlopen(path.empty() ? "libOpenCL.so.1" : path.c_str(), RTLD_LAZY);
+  return loader ? dlsym(loader, name) : nullptr;
+}
+
+template <class Function, std::size_t place>
+Function from_loader(const char* name) {
+  static const auto function = reinterpret_cast<Function>(loader_function(name));
+  return function;
+}
+
+inline void* sqlite() {
+  static void* const library = dlopen("libsqlite3.so.0", RTLD_LAZY);
+  return library;
+}
+
+template <class Function>
+Function& from_sqlite(const char* name) {
+  return *reinterpret_cast<Function*>(dlsym(sqlite(), name));
+}
+
+}  // namespace layer
+
+#define FROM_LOADER(function) \
+  layer::from_loader<decltype(&::function), offsetof(cl_icd_dispatch, function)>(#function)
+#define TUNED_CL(function) \
+  (layer::next_layer ? layer::next_layer.load()->function : FROM_LOADER(function))
+#define TUNED_SQLITE(function) (layer::from_sqlite<decltype(::function)>(#function))
+
+#endif

@@ -1,0 +1,83 @@
+// The tiles of a product on Hopper's matrix units, on which its packing and both bodies build.
+//
+// Work-groups stay resident and take tiles in turn. In each round of a tile's sum, the copy engine
+// brings 128 bytes of each of the tile's lines to local memory, where the matrix units read them.
+// A line is a row of A or a column of B, and a side is A (0) or B (1).
+//
+// TEAMS     teams of 128 items that multiply; one more warp starts the copies
+// BLOCKS    blocks of 64 rows that a team takes
+// TILE_N    columns of a tile
+// SPLIT     parts of a tile's sum, which hopper_reduce then adds
+// PACK_A, PACK_B      1 reads that side from a copy that is encoded, aligned and stored along K
+// A_ACROSS, B_ACROSS  1 if that side's lines are neighbours in memory, and not its elements of K
+// A_WHOLE, B_WHOLE    1 if packing can load that side's units as vectors
+//
+// The including file says what the matrices are. Before including, it defines:
+//   TILES_M, TILES_N, PRODUCTS   the tiles of one product, and the products of the batch
+//   LINE_DEPTH, PASSES           a line's elements, and the lines that one sum runs through
+//   C_WIDTH                      neighbouring results of a row that can be stored at once
+//   the type `Result`, RESULT_ARGUMENTS, and RESULT, which makes the one from the other
+// and afterwards the functions declared below.
+#include "matrix_unit.h"
+#include "sizes.h"
+
+#define ITEMS (128 * TEAMS + 32)
+#define TILE_M (64 * BLOCKS * TEAMS)
+#define TILES (TILES_M * TILES_N * PRODUCTS)
+#define ROUND_K (16 * UNIT)
+#define LINE_ROUNDS CEIL_DIV(LINE_DEPTH, ROUND_K)
+#define ROUNDS (PASSES * LINE_ROUNDS)
+#define PACKED_LINE (LINE_ROUNDS * PARTS * ROUND_K)
+#define BAND 16
+
+#define OF_SIDE(side, a, b) ((side) ? (b) : (a))
+#define TILE_LINES(side) OF_SIDE(side, TILE_M, TILE_N)
+#define IS_PACKED(side) OF_SIDE(side, PACK_A, PACK_B)
+#define IS_ACROSS(side) OF_SIDE(side, A_ACROSS, B_ACROSS)
+
+// What the matrix units multiply, as bits.
+#if UNIT == 2
+typedef uint operand;
+#else
+typedef ushort operand;
+#endif
+
+// An array of four axes, of which x is contiguous, and the box of it that one copy moves. `skips`
+// is the distance between the box's elements. Whatever lies outside the array reads as zero.
+typedef struct { const __global operand *start; int4 extents, pitches, box, skips; } Map;
+// `down` and `across` count tiles. The rounds are those of this part of the sum, at least one.
+typedef struct { int down, across, product, first_round, end_round; } Tile;
+
+INLINE Map map_of(Sizes sizes, int side, const __global operand *start);
+// The corner of the box that a round reads; for split formats, that of the high part.
+INLINE int4 corner_of(Sizes sizes, int side, Tile tile, int round);
+// For packing: a side's lines, where one starts, and the distance between its elements.
+INLINE uint lines_of(Sizes sizes, int side);
+INLINE uint start_of(Sizes sizes, int side, uint line);
+INLINE uint k_step_of(Sizes sizes, int side);
+// The row and column count within the tile, and may lie outside the result.
+INLINE void store_c(Sizes sizes, Result result, Tile tile, int row, int column,
+                    VECTOR(C_WIDTH) sums);
+
+// Tiles run down bands of rows, so that those in progress share their lines in the cache.
+INLINE Tile find_tile(Sizes sizes, uint task) {
+  const uint part = task % SPLIT, index = task / SPLIT;
+  const uint within = PRODUCTS > 1 ? index % (TILES_M * TILES_N) : index;
+  const uint band = within / (BAND * TILES_N), at = within % (BAND * TILES_N);
+  const uint height = min((uint)BAND, TILES_M - band * BAND);
+  const Tile tile = {band * BAND + at % height, at / height,
+                     PRODUCTS > 1 ? index / (TILES_M * TILES_N) : 0, ROUNDS * part / SPLIT,
+                     ROUNDS * (part + 1) / SPLIT};
+  return tile;
+}
+
+// A side that lies across is copied in boxes of 64 lines.
+INLINE int boxes_of(int side) { return IS_ACROSS(side) ? TILE_LINES(side) / 64 : PARTS; }
+INLINE int4 next_box(int4 corner, int box) { return corner + (int4)(box * ROUND_K, 0, 0, 0); }
+
+// Partial sums lie as [task][TILE_M][TILE_N].
+INLINE void finish(Sizes sizes, Result result, __global float *partial, uint task, Tile tile,
+                   int row, int column, VECTOR(C_WIDTH) sums) {
+  if (SPLIT == 1) store_c(sizes, result, tile, row, column, sums);
+  else *(__global VECTOR(C_WIDTH) *)(partial + ((task * TILE_M + row) * TILE_N + column)) = sums;
+}

@@ -1,0 +1,112 @@
+// Hopper's copy engine, barriers and matrix instruction, in PTX. Local memory goes by its address.
+//
+// OpenCL's compiler has no way to target sm_90a, which some of these need. They are written as
+// comments, and whoever builds the plan changes the target and removes the marks.
+//
+// The plan defines the text of the matrix instruction's operands, since macros cannot count:
+// SUM_OPERANDS(sums), SUM_SLOTS and the slot that follows the descriptors, KEEP_SLOT.
+#define EDITED "//edit "
+#define QUOTE(x) #x
+#define TEXT(x) QUOTE(x)
+#define ASM __asm__ volatile
+
+#if UNIT == 2
+#define OPERAND_TYPES "k8.f32.tf32.tf32"
+#define ELEMENT_TYPE "11"
+#define TRANSPOSES ""
+#else
+#if FORMAT_IS(fp16)
+#define OPERAND_TYPES "k16.f32.f16.f16"
+#else
+#define OPERAND_TYPES "k16.f32.bf16.bf16"
+#endif
+#define ELEMENT_TYPE "1"
+#define TRANSPOSES ", " TEXT(A_ACROSS) ", " TEXT(B_ACROSS)
+#endif
+
+INLINE void sync_warp(void) { ASM("bar.warp.sync -1;" ::: "memory"); }
+
+INLINE void open_barrier(uint barrier, uint count) {
+  ASM("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(count) : "memory");
+}
+
+INLINE void show_barriers_to_copies(void) { ASM("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+INLINE void arrive(uint barrier) {
+  ASM("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+INLINE void expect_bytes(uint barrier, uint bytes) {
+  ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+      : "memory");
+}
+
+// Returns when the barrier has left the phase of this parity.
+INLINE void await(uint barrier, uint parity) {
+  for (uint passed = 0; !passed;)
+    ASM("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+        " selp.u32 %0, 1, 0, p; }"
+        : "=r"(passed) : "r"(barrier), "r"(parity) : "memory");
+}
+
+#define SET_FIELD(field, bits, operands, ...)                                          \
+  ASM(EDITED "tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], " operands \
+      ";" ::"r"(draft), __VA_ARGS__ : "memory")
+#define SET_AXIS(axis)                                                                 \
+  SET_FIELD("global_dim", "b32", #axis ", %1", "r"(map.extents.s##axis));              \
+  SET_FIELD("box_dim", "b32", #axis ", %1", "r"(map.box.s##axis * map.skips.s##axis)); \
+  SET_FIELD("element_stride", "b32", #axis ", %1", "r"(map.skips.s##axis))
+#define SET_PITCH(index, pitch) \
+  SET_FIELD("global_stride", "b64", #index ", %1", "l"((ulong)(pitch) * sizeof(operand)))
+
+// Into 128 bytes of zeros. Boxes arrive with the swizzle of 128 bytes that the matrix units read.
+INLINE void write_map(uint draft, Map map) {
+  SET_FIELD("global_address", "b64", "%1", "l"(map.start));
+  SET_FIELD("rank", "b32", "%1", "r"(3));
+  SET_FIELD("elemtype", "b32", ELEMENT_TYPE, "r"(0));
+  SET_FIELD("swizzle_mode", "b32", "3", "r"(0));
+  SET_AXIS(0);
+  SET_AXIS(1);
+  SET_AXIS(2);
+  SET_AXIS(3);
+  SET_PITCH(0, map.pitches.y);
+  SET_PITCH(1, map.pitches.z);
+  SET_PITCH(2, map.pitches.w);
+}
+
+// The copy engine reads maps from global memory only. A whole warp calls these.
+INLINE void publish_map(const __global uint *map, uint draft) {
+  ASM(EDITED "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu"
+             ".sync.aligned [%0], [%1], 128;" ::"l"(map), "r"(draft) : "memory");
+}
+
+INLINE void acquire_map(const __global uint *map) {
+  ASM(EDITED "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
+}
+
+INLINE void copy_box(uint to, const __global uint *map, int4 corner, uint barrier) {
+  ASM("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to), "l"(map), "r"(corner.x), "r"(corner.y),
+      "r"(corner.z), "r"(corner.w), "r"(barrier) : "memory");
+}
+
+// One of a round's four steps of K. Eight rows of 128 bytes lie together, and so do a box's 64.
+INLINE ulong describe(uint lines, int step, bool is_across) {
+  const uint start = (lines >> 4 & 0x3fff) + step * (is_across ? 2048 / 16 : 32 / 16);
+  return upsample(1u << 30 | 1024 / 16, start | (is_across ? 8192 / 16 : 1) << 16);
+}
+
+// A team starts 64 x TILE_N sums. Unless `keep`, they start from zero.
+INLINE void start_product(float *sums, ulong a, ulong b, uint keep) {
+  ASM("{ .reg .pred p; setp.ne.b32 p, " KEEP_SLOT ", 0;\n" EDITED
+      "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_N) OPERAND_TYPES " " SUM_SLOTS
+      ", p, 1, 1" TRANSPOSES ";\n}"
+      : SUM_OPERANDS(sums) : "l"(a), "l"(b), "r"(keep));
+}
+
+#define BEGIN_PRODUCTS() ASM(EDITED "wgmma.fence.sync.aligned;" ::: "memory")
+#define END_PRODUCTS() ASM(EDITED "wgmma.commit_group.sync.aligned;" ::: "memory")
+#define AWAIT_PRODUCTS(pending) ASM(EDITED "wgmma.wait_group.sync.aligned " #pending ";" ::: "memory")
+
+// Keeps the compiler from reading the sums before the wait for them.
+INLINE void pin(float *sums) { ASM("" : SUM_OPERANDS(sums)::"memory"); }

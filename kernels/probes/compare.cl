@@ -1,0 +1,87 @@
+// Compares a candidate's output with the reference on the device, where both already are.
+// Work-item i takes `per_item` elements from i * item_stride on, `element_stride` apart, and leaves
+// in partial[i] its sum of squared errors (in units of their scales) and its count of bad elements.
+//
+// An element is bad if it is further than bound * max(|expected|, its scale) from its value.
+// NaN and infinity must be where `expected` has them. A NaN with every bit set marks an element
+// that must keep the bits that it had in `before`.
+// After its `count` values, `expected` holds SCALES rows of (low, high, scale): an element whose
+// size lies between low and high has that scale, and any other its own size, at least `least`.
+// One last value is 1 if the output is bfloat16, which compare_float16 then reads in place of half.
+//
+// Workers that users have already built launch the compare_ kernels, so their arguments are fixed.
+// NaN is recognised by its bits, since a driver's own settings may turn fast math on.
+
+#define SCALES 4
+
+#define ELEMENTS(i)                                                                \
+  for (ulong n = 0, i = get_global_id(0) * item_stride; n < per_item && i < count; \
+       n++, i += element_stride)
+
+#define PARAMETERS(stored, wide)                                                    \
+  __global const stored *actual, __global const stored *before, const ulong offset, \
+      __global const wide *expected, const ulong count, const ulong per_item,       \
+      const ulong item_stride, const ulong element_stride, __global float2 *partial
+
+// `bits` is an element's unsigned type, and `top` its infinity; the same for the reference's type.
+#define COMPARE(name, stored, bits, top, wide, wide_bits, wide_top, READ)                      \
+  __kernel void name(PARAMETERS(stored, wide), const wide least, const wide bound) {           \
+    const bits no_sign = (bits)-1 >> 1;                                                        \
+    const wide_bits wide_no_sign = (wide_bits)-1 >> 1;                                         \
+    const wide usual_high = expected[count + 1], usual_scale = expected[count + 2];            \
+    float squares = 0, bad = 0;                                                                \
+    ELEMENTS(i) {                                                                              \
+      const bits got = ((__global const bits *)actual)[offset + i];                            \
+      const wide_bits want = ((__global const wide_bits *)expected)[i];                        \
+      if (want == (wide_bits)-1) {                                                             \
+        bad += got != ((__global const bits *)before)[offset + i];                             \
+      } else if ((want & wide_no_sign) > wide_top) {                                           \
+        bad += (got & no_sign) <= top;                                                         \
+      } else if ((want & wide_no_sign) == wide_top) {                                          \
+        bad += (got & no_sign) != top || (got > no_sign) != (want > wide_no_sign);             \
+      } else if ((got & no_sign) >= top) {                                                     \
+        bad += 1;                                                                              \
+      } else {                                                                                 \
+        const wide size = fabs(expected[i]);                                                   \
+        const wide distance = fabs(READ(offset + i, actual) - expected[i]);                    \
+        wide scale = usual_scale;                                                              \
+        if (size > usual_high) {                                                               \
+          scale = fmax(size, least);                                                           \
+          for (ulong row = count + 3; row < count + 3 * SCALES; row += 3)                      \
+            if (size >= expected[row] && size <= expected[row + 1]) scale = expected[row + 2]; \
+        }                                                                                      \
+        const float error = distance / scale;                                                  \
+        squares += error * error;                                                              \
+        bad += distance > bound * fmax(size, scale);                                           \
+      }                                                                                        \
+    }                                                                                          \
+    partial[get_global_id(0)] = (float2)(squares, bad);                                        \
+  }
+
+#define READ_PLAIN(index, array) (array)[index]
+#define IS_BFLOAT16 (expected[count + 3 * SCALES] != 0)
+#define TOP_16 (IS_BFLOAT16 ? 0x7f80 : 0x7c00)
+#define READ_16(index, array) (IS_BFLOAT16 ? as_float((uint)got << 16) : vload_half(index, array))
+
+COMPARE(compare_float16, half, ushort, TOP_16, float, uint, 0x7f800000u, READ_16)
+COMPARE(compare_float32, float, uint, 0x7f800000u, float, uint, 0x7f800000u, READ_PLAIN)
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define DOUBLE_TOP 0x7ff0000000000000ul
+COMPARE(compare_float64, double, ulong, DOUBLE_TOP, double, ulong, DOUBLE_TOP, READ_PLAIN)
+#endif
+
+// Counts the elements that differ from `other`, bit for bit.
+#define COUNT_UNEQUAL(name, type, other)           \
+  __kernel void name(PARAMETERS(type, type)) {     \
+    uint bad = 0;                                  \
+    ELEMENTS(i) bad += actual[offset + i] != other; \
+    partial[get_global_id(0)] = (float2)(0, bad);  \
+  }
+
+// Integers of any width must match exactly.
+COUNT_UNEQUAL(compare_bytes, uchar, expected[i])
+// Whether a run has changed an array at all.
+COUNT_UNEQUAL(changed_bytes, uchar, before[offset + i])
+COUNT_UNEQUAL(changed_words, uint, before[offset + i])

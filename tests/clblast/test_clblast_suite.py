@@ -1,0 +1,102 @@
+"""`tune clblast`, and what is done with its winners, on the real library."""
+
+import json
+import subprocess
+import sys
+import time
+import zipfile
+
+import pytest
+from clblast_samples import needs_clblast, store, winner
+
+from tuner.clblast import suite
+from tuner.clblast.families import FAMILIES
+from tuner.devices.discovery import select_device
+from tuner.store.reader import Reader
+from tuner.tuning.library import Comparison
+
+pytestmark = [pytest.mark.slow, needs_clblast]
+FEW = """
+import sys
+from tuner.clblast import suite
+from tuner.cli import main
+suite.FAMILIES = {name: suite.FAMILIES[name] for name in sys.argv[1].split(",")}
+main(sys.argv[2:])
+"""
+AXPY = """
+import numpy as np, pyopencl as cl
+from tuner.clblast.library import Library, library_path
+from tuner.devices.discovery import select_device
+context = cl.Context([select_device().handle])
+x, y = (cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096) for _ in range(2))
+Library(library_path()).call("axpy", "fp32", cl.CommandQueue(context), (9, 1.0, x, 0, 1, y, 0, 1))
+"""
+
+
+def trials_in(path):
+    with Reader(path) as reader:
+        return {
+            (k.kernel, t.plan_hash): t for k in reader.problems().values() for t in reader.trials(k)
+        }
+
+
+def test_a_killed_run_goes_on_and_ends_with_each_routines_speed(db_path):
+    words = [sys.executable, "-c", FEW, "xaxpy,xger", "clblast", "--precision=complex64"]
+    words += ["--trials=4", "--json"]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while len(before := trials_in(db_path)) < 2 and process.poll() is None:
+            time.sleep(0.2)
+        process.kill()
+    assert len(before) >= 2
+    outcome = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+    assert before.keys() < trials_in(db_path).keys()
+    assert sum(each["new_trials"] for each in outcome["results"]) <= 8 - len(before)
+    assert [each["routine"] for each in outcome["routines"]] == ["axpy", "ger"]
+
+
+def test_a_winner_that_slows_its_routine_is_withdrawn(db_path, monkeypatch):
+    from tuner.api import tune_library
+    from tuner.cli.output import watch_search
+    from tuner.tuning.request import Request
+
+    def compared(backend, family, space, tuned):
+        ratio = 0.8 if tuned else 1.0
+        return Comparison(family.routine, family.name, "fp32", {}, 1.0, ratio, (ratio, ratio))
+
+    monkeypatch.setattr(suite, "FAMILIES", {"xdot": FAMILIES["xdot"]})
+    monkeypatch.setattr(suite, "_compared", compared)
+    notes, request = [], Request(kernel=None, precision="fp32", trials=6, database=db_path)
+    outcome = tune_library("clblast", request, watch_search, notes.append)
+    if outcome.results[0].is_default:
+        pytest.skip("nothing beat the stock setting")
+    assert "ran at 0.80x" in notes[-1] and outcome.comparisons[0].speed_up == 1
+    with Reader(db_path) as reader:
+        assert reader.records() == []
+
+
+def test_a_program_gets_the_winners_only_on_request(tune, db_path):
+    device = select_device().description
+    store(db_path, winner("xaxpy", device, WGS=2 * device.max_work_group_size))
+    program = "--", sys.executable, "-c", AXPY
+    assert "CLBlast" not in tune("apply", *program).stderr
+    command = [*tune.command, "apply", "--clblast", *program]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "work-group is too large" in done.stderr
+    store(db_path, winner("xaxpy", device))
+    assert "gave CLBlast 1 tuned families" in tune("apply", "--clblast", *program).stderr
+
+
+def test_the_zip_holds_a_file_for_each_family(tune, db_path, tmp_path):
+    store(db_path, *(winner(name) for name in FAMILIES))
+    tune("export", "--format", "clblast-json", "-o", tmp_path / "results.zip")
+    with zipfile.ZipFile(tmp_path / "results.zip") as archive:
+        files = [json.loads(archive.read(name)) for name in archive.namelist()]
+    assert {each["kernel_family"].rstrip("_12") for each in files} == set(FAMILIES)
+
+
+def test_the_gate_and_a_fleet_take_a_librarys_kernel(tune, tmp_path):
+    results = tune.json("clblast:xaxpy", "--shape=n=65536", "--device=all", "--trials=2")["results"]
+    assert {each["variant"] for each in results} == {"shared"}
+    tune("baseline", "-o", tmp_path / "baseline.json")
+    report = tune.json("check", tmp_path / "baseline.json", "--threshold", "50")
+    assert [each["kernel"] for each in report["results"]] == ["clblast:xaxpy"]

@@ -1,0 +1,142 @@
+"""The Hopper algorithm: on the CPU its plain body runs, with the same tiles, maps and packing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cpp_tools import build, need, run
+from stored_samples import make_record, mirror_kernel, store
+from test_every_family import under_oclgrind
+from test_matrix_units import AMPERE, CONVGEMM, GEMM, LAYER, names, nvidia
+
+from tuner.definition import Plan
+from tuner.definition.constraints import Constraints
+from tuner.definition.space import Space
+from tuner.devices.discovery import select_device
+from tuner.execution.programs import edit_ptx, ptx_target
+from tuner.runtime.lookup import borrow
+from tuner.runtime.operation import Operation
+from tuner.tuning.verify import verify
+
+HOPPER, H100 = {"ALGORITHM": ["hopper"]}, nvidia("SM9.0")
+each_kernel = pytest.mark.parametrize("kernel", [CONVGEMM, GEMM], ids=["convgemm", "gemm"])
+EDITOR = """
+#include <iostream>
+#include <iterator>
+#include <tuned/resources.hpp>
+int main() {
+  std::cout << tuned::detail::edit_ptx({std::istreambuf_iterator<char>(std::cin), {}}, "sm_90a");
+}
+"""
+
+
+def check(kernel, trials, seed, shapes=(), **narrowing):
+    findings = list(verify(kernel, trials, seed, shapes=shapes, narrowing=HOPPER | narrowing))
+    assert len(findings) == trials
+    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
+
+
+def test_it_is_searched_only_on_hopper_and_where_vendor_code_is_welcome():
+    space = Space(CONVGEMM, CONVGEMM.shape(LAYER), H100)
+    assert "hopper" in names(space) and space.default["ALGORITHM"] == "tiled"
+    assert "hopper" not in names(space.under(Constraints(portable=True)))
+    for device in (AMPERE, nvidia("SM10.0")):
+        assert "hopper" not in names(Space(CONVGEMM, space.shape, device))
+
+
+@each_kernel
+def test_any_shape_has_a_start_and_can_borrow_with_run_time_sizes(kernel):
+    rng = np.random.default_rng(0)
+    large = LAYER if kernel is CONVGEMM else dict.fromkeys("mnk", 2048)
+    lent = Space(kernel, kernel.shape(large, "fp16"), H100, HOPPER).default
+    for _ in range(12):
+        given = kernel.awkward_shape(rng) | ({"groups": 1, "c": 24} if kernel is CONVGEMM else {})
+        shape = kernel.shape(given, "fp16")
+        if not kernel.algorithm_of(lent).offered(shape, H100):
+            assert max(shape.stride_h, shape.stride_w) > 8
+            continue
+        _, plan = borrow(kernel, lent, shape, H100, repair=True, run_time=True)
+        assert plan.sizing.admits(shape.values) and ptx_target(plan.steps[-1].options) == "sm_90a"
+
+
+@pytest.mark.parametrize(
+    ("given", "precision", "entries"),
+    [
+        ({}, "fp16", ["product"]),
+        ({"trans_b": 1}, "tf32", ["product"]),
+        ({}, "tf32", ["pack_b", "product"]),
+        ({"lda": 4097}, "bf16", ["pack_a", "product"]),
+        ({}, "fp32", ["pack_ab", "product"]),
+        ({"prepared": 1}, "fp32", ["pack_a", "pack_b", "product"]),
+    ],
+)
+def test_it_packs_only_what_the_copy_engine_cannot_read(given, precision, entries):
+    space = Space(GEMM, GEMM.shape(dict.fromkeys("mnk", 4096) | given, precision), H100, HOPPER)
+    steps = space.plan(space.default).steps
+    assert [step.entry.removeprefix("hopper_") for step in steps] == entries
+    assert [step.entry for step in steps if step.once] == ["hopper_pack_b"] * ("prepared" in given)
+
+
+@pytest.mark.device
+def test_an_awkward_convolution():
+    check(CONVGEMM, 2, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@each_kernel
+def test_at_length(kernel):
+    check(kernel, 16, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.device
+def test_operands_that_are_read_in_place_and_sums_that_are_split():
+    products = [
+        GEMM.shape({"m": 72, "n": 136, "k": 200, "batch": 2, "trans_a": a, "trans_b": b}, "fp16")
+        for a, b in ((0, 0), (1, 1))
+    ]
+    check(GEMM, 4, 0, products, TILE_N=[64, 128], SPLIT=[1, 3])
+    layer = {"n": 3, "c": 40, "h": 9, "w": 8, "k": 24, "layout": "nhwc"}
+    windows = {"r": 3, "s": 3, "pad": 1, "stride_h": 2}, {"r": 1, "s": 1}
+    check(CONVGEMM, 4, 0, [CONVGEMM.shape(layer | each, "tf32") for each in windows])
+
+
+@pytest.mark.slow
+def test_oclgrind_finds_no_stray_access_or_race(tune):
+    words = ["--trials", 2, "--shape", "n=2,c=5,h=5,w=6,k=19,r=2,s=1,pad=1,stride=2,aligned=0"]
+    words += ["--set", "ALGORITHM=hopper", "--set", "TILE_N=16", "--set", "TEAMS=1"]
+    report = under_oclgrind(tune, "convgemm", *words)
+    assert (report["checked"], report["failures"]) == (2, [])
+
+
+@pytest.mark.slow
+def test_the_ptx_body_compiles_and_python_and_cpp_edit_it_alike(tmp_path):
+    need("clang")
+    space = Space(CONVGEMM, CONVGEMM.shape(LAYER), H100, HOPPER)
+    step = space.plan(space.default).steps[-1]
+    command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-target", "nvptx64-nvidia-nvcl", "-S"]
+    command += ["-cl-no-stdinc", "-include", "opencl-c.h", "-DPTX_EDITED=1", "-o", "-", "-"]
+    macros = [option for option in step.options if option.startswith("-D")]
+    ptx = run(*command, *macros, input=step.source)
+    edited = edit_ptx(ptx.encode(), "sm_90a").decode()
+    assert "\nwgmma.mma_async" in edited and "\nwgmma.mma_async" not in ptx
+    assert "\n.target sm_90a" in edited and "//edit" not in edited
+    (tmp_path / "editor.cpp").write_text(EDITOR)
+    assert run(build(tmp_path / "editor.cpp", tmp_path), input=ptx) == edited
+
+
+@pytest.mark.device
+def test_a_call_falls_back_where_the_driver_gives_no_ptx(db_path):
+    plain = mirror_kernel()
+
+    def plan(c, shape, device):
+        steps = plain.algorithms[0].plan(c, shape, device).steps
+        extra = ("-DPTX_TARGET=sm_90a",) * (c.MARK == 1)
+        return Plan([replace(step, options=(*step.options, *extra)) for step in steps])
+
+    kernel = replace(plain, algorithms=[replace(plain.algorithms[0], plan=plan)])
+    mirror = Operation(kernel, ("x", "y"), lambda x: {"n": x.size})
+    for mark, runs in ((2, 2), (1, 0)):
+        store(db_path, make_record(mark, select_device().description, kernel=kernel, n=4 + mark))
+        assert (mirror((np.zeros(4 + mark, np.float32),), ()) == runs).all()

@@ -1,0 +1,33 @@
+import planted
+import pytest
+
+from tuner.definition import Algorithm, Buffer, Field, Parameter, Plan, Step
+from tuner.definition.space import Space
+from tuner.devices.discovery import select_device
+from tuner.measure.workers import Limits
+from tuner.tuning.budget import Effort
+from tuner.tuning.session import Session
+
+pytestmark = pytest.mark.device
+
+
+def plan(c, shape, device):
+    """Only P=37 is quick, and IDLE changes nothing."""
+    text = planted.source(delay="0" if c.P == 37 else "9000")
+    args = [Buffer("x"), Buffer("y")]
+    return Plan([Step(text, "twice", args, (planted.N,), (16,), [f"-DP={c.P}"])])
+
+
+def test_another_shapes_trials_lead_the_search_and_equal_plans_are_measured_once(db_path):
+    parameters = [Parameter("P", range(3, 90)), Parameter("IDLE", [0, 1])]
+    kernel = planted.kernel("", algorithms=[Algorithm(parameters, plan)], fields=[Field("n")])
+    device = select_device()
+
+    def space(n, narrowing=None):
+        return Space(kernel, kernel.shape({"n": n}), device.description, narrowing)
+
+    with Session(device, [space(1)], Limits(), db_path) as session:
+        first = session.tune(space(1, {"P": [3, 4, 37]}), Effort(trials=6))
+        assert (first.new_trials, first.ending) == (3, "exhausted")
+        assert session.tune(space(2), Effort(trials=2)).params["P"] == 37
+        assert session.tune(space(3), Effort(trials=2, warm=False)).params["P"] != 37

@@ -1,0 +1,79 @@
+"""Figures that users derive from a measurement, any of which can be the objective."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tuner.definition.parameters import Config, Params
+from tuner.definition.shape import Shape
+from tuner.errors import InputError
+
+ENERGY = "energy_j"
+OBJECTIVES = ("time", "energy", "edp")
+"""Those that every kernel has. `edp` is energy times time."""
+Metrics = dict[str, float]
+_LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What is known of one run of a correct configuration."""
+
+    time_ms: float
+    error: float
+    energy_j: float = math.nan
+    """NaN unless the objective needs it, and then it is measured for the finalists only."""
+
+
+Formula = Callable[[Config, Shape, Measured], float]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`function` takes a configuration, the shape and a `Measured`, and returns a number.
+
+    As an objective it is minimised, unless `maximize` is set.
+    """
+
+    function: Formula
+    maximize: bool = False
+
+
+def as_metrics(given: Mapping[str, Metric | Formula]) -> dict[str, Metric]:
+    if not isinstance(given, Mapping):
+        raise InputError('metrics is no dictionary; write {"name": lambda p, s, m: m.time_ms}')
+    metrics = {}
+    for name, each in given.items():
+        check_name(name)
+        if name.lower() in (*OBJECTIVES, ENERGY):
+            raise InputError(f"the tuner measures {name} itself; give the metric another name")
+        metrics[name] = each if isinstance(each, Metric) else Metric(each)
+        if not callable(metrics[name].function):
+            raise InputError(f"the metric {name} is no function; write lambda p, s, m: m.time_ms")
+    return metrics
+
+
+def check_name(name: object) -> None:
+    is_text = isinstance(name, str) and name.isprintable() and "," not in name
+    if not (is_text and 0 < len(str(name)) <= _LONGEST_NAME):
+        raise InputError(
+            f"{name!r:.80} cannot name a metric; use up to {_LONGEST_NAME} characters and no comma"
+        )
+
+
+def evaluate(
+    metrics: Mapping[str, Metric | Formula], params: Params, shape: Shape, measured: Measured
+) -> Metrics:
+    """With the energy, if it was measured. A metric that has no finite value is left out."""
+    values = {ENERGY: measured.energy_j}
+    for name, metric in as_metrics(metrics).items():
+        try:
+            values[name] = float(metric.function(Config(params), shape, measured))
+        except ArithmeticError:
+            continue
+        except Exception as error:
+            raise InputError(
+                f"the metric {name} fails with {type(error).__name__}: {error}; make it a function "
+                "of (p, s, m) that returns a number"
+            ) from error
+    return {name: value for name, value in values.items() if math.isfinite(value)}

@@ -1,0 +1,327 @@
+"""Turns the launches that `tune record` saved of one kernel into a definition."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner.definition import rewriting, sources
+from tuner.definition.arguments import NULL, Function, Settings, by_value, lenient
+from tuner.definition.inline import grid_sizes, own_parameters, own_rules, split_options
+from tuner.definition.kernel import EXACT, Algorithm, Array, Kernel, Tolerance, Values
+from tuner.definition.label import Label
+from tuner.definition.parameters import Config, Parameter, Rule
+from tuner.definition.plan import Argument, Buffer, Constant, Local, Plan, Scalar, Step
+from tuner.definition.shape import Field, Shape, Value
+from tuner.definition.space import Space
+from tuner.devices.device import Device
+from tuner.errors import InputError, unknown
+from tuner.files import read_bytes
+
+FORMAT, VERSION = "opencl-tuner-recording", 1
+DATA_FOLDER = "data"
+Launch = Mapping[str, Any]
+"""As cpp/layer/recorder.hpp logs it, with the `seconds` that the program spent on it."""
+_FIELDS = (Field("x"), Field("y", 1), Field("z", 1), Field("launch", minimum=0))
+_FLOATS = {"half": "float16", "float": "float32", "double": "float64"}
+_HALF_FLOAT, _FLOAT = 0x10DD, 0x10DE
+_INTEGERS = {f"{u}{name}" for u in ("", "u") for name in ("char", "short", "int", "long")}
+_ADDRESSING = ("NONE", "CLAMP_TO_EDGE", "CLAMP", "REPEAT", "MIRRORED_REPEAT")
+_FIRST_ADDRESSING, _LINEAR = 0x1130, 0x1141
+_GROUP_SIDES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
+_MOST_ITEMS, _MOST_WORK = 512, 8
+# A second input is the first, rotated by a multiple of this, which keeps most elements whole.
+_ROTATION_BYTES = 1920
+_MAX_BYTES = 1 << 31
+
+
+@dataclass(frozen=True, eq=False)
+class _RecordedKernel(Kernel):
+    code: str = ""
+    launch_of: Callable[[Shape], Launch] = lambda shape: {}
+
+    def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
+        """cpp/layer/applier.hpp reads the second line. It replaces no launch by itself."""
+        space, launch, [step] = Space(self, shape, device), self.launch_of(shape), plan.steps
+        is_original = plan.hash == space.plan(space.default).hash
+        words = [f"{arg['kind']}:{arg['name']}" for arg in launch["args"]]
+        head = Label(space.default, self.code).line()
+        head += (
+            f"// recorded: {'original' if is_original else launch['launch']} {' '.join(words)}\n"
+        )
+        return Plan([replace(step, source=head + step.source)], plan.needs)
+
+    def weight(self, shape: Shape) -> float:
+        return float(self.launch_of(shape)["seconds"])
+
+
+def from_recording(
+    file: str | os.PathLike[str],
+    *,
+    params: Mapping[str, Sequence[Value]] | None = None,
+    grid: Function | None = None,
+    args: Mapping[str, Function] | None = None,
+    rules: Sequence[Function | Rule] = (),
+    options: Function | None = None,
+    tolerance: float | None = None,
+) -> Kernel:
+    """The definition of the launches in a recording; docs/how-to/record.md has the arguments."""
+    recording = _Recording(Path(file), params or {}, tolerance)
+    for name in (args or {}).keys() - {arg["name"] for arg in recording.launches[0]["args"]}:
+        raise unknown("argument", name, [arg["name"] for arg in recording.launches[0]["args"]])
+    own = own_parameters(recording.params, recording.defaults, recording.source)
+    added = lenient(options) if options else lambda *_: ()
+
+    def plan(c: Config, shape: Shape, device: Device) -> Plan:
+        launch, values = recording.launch_of(shape), Settings({**c})
+        sizes = grid_sizes(lenient(grid)(values, shape, device)) if grid else _sizes(c, launch)
+        changed = {name: lenient(each)(values, shape) for name, each in (args or {}).items()}
+        step = recording.step(c, launch, sizes, changed, is_own_grid=grid is not None)
+        flags = split_options(added(values, shape, device))
+        return Plan([replace(step, options=(*step.options, *flags))])
+
+    return _RecordedKernel(
+        name=recording.name,
+        algorithms=[
+            Algorithm(
+                [*own, *recording.knobs(may_regroup=grid is None)],
+                plan,
+                [*own_rules(rules), *recording.rules()],
+                starts=_starts,
+            )
+        ],
+        arrays=recording.arrays,
+        inputs=lambda shape, rng: recording.inputs(shape),
+        reference=lambda shape, inputs: recording.contents(shape, "after"),
+        second_inputs=lambda shape: recording.inputs(shape, rotated=True),
+        fields=_FIELDS,
+        default_shapes=lambda device: [_shape_of(each) for each in recording.launches],
+        check_shape=recording.check_shape,
+        tolerance=lambda shape: EXACT if tolerance is None else Tolerance(tolerance),
+        code=sources.code_hash(recording.source),
+        launch_of=recording.launch_of,
+    )
+
+
+class _Recording:
+    def __init__(self, file: Path, params: Mapping[str, Sequence[Value]], tolerance: float | None):
+        try:
+            saved = json.loads(read_bytes(file, _MAX_BYTES))
+            is_known = (saved["format"], saved["version"]) == (FORMAT, VERSION)
+            self.name, self._entry, self.launches = saved["name"], saved["entry"], saved["launches"]
+            flags: list[str] = saved["options"]
+        except (ValueError, LookupError, TypeError):
+            is_known = False
+        if not is_known:
+            raise InputError(f"{file} is damaged or of another version; run tune record again")
+        self._folder, self._is_exact = file.parent / DATA_FOLDER, tolerance is None
+        source = sources.load_source(file.with_suffix(".cl"))
+        self._freedom = rewriting.freedom_of(source, self._entry, tuple(flags))
+        # The program's own values are the defaults, so that the default is the original launch.
+        self.params, self.defaults = dict(params), dict[str, Value]()
+        for name, values in params.items():
+            if (text := rewriting.defined_value(source, flags, name)) is not None:
+                value = int(text) if text.isdecimal() else text
+                self.defaults[name] = next((v for v in values if str(v) == text), value)
+                self.params[name] = [*[value] * (self.defaults[name] not in values), *values]
+        self.source = rewriting.without_defines(source, params)
+        self._options = [f for f in flags if f[:2] != "-D" or f[2:].partition("=")[0] not in params]
+        self.launch_of = cache(self._launch_of)
+
+    def _launch_of(self, shape: Shape) -> Launch:
+        for launch in self.launches:
+            if all(shape[name] == value for name, value in _shape_of(launch).items()):
+                return dict(launch)
+        raise InputError(f"{self.name} has no recorded launch {shape}; leave the shape out")
+
+    def check_shape(self, shape: Shape) -> None:
+        self.launch_of(shape)
+
+    def knobs(self, *, may_regroup: bool) -> list[Parameter]:
+        def sides(axis: int, values: Sequence[int], is_free: bool) -> Callable[..., list[int]]:
+            def offered(shape: Shape, device: Device) -> list[int]:
+                size = (*self.launch_of(shape)["size"], 1)[axis]
+                return [v for v in values if v == values[0] or (is_free and v < 2 * size > 2)]
+
+            return offered
+
+        free, args = self._freedom, self.launches[0]["args"]
+        regroups = free.regroups and may_regroup and all(arg["kind"] != "l" for arg in args)
+        folds = free.repeats and any(arg["type"] in _INTEGERS for arg in args)
+        work = [2**power for power in range(_MOST_WORK.bit_length())]
+        return [
+            Parameter("GROUP_X", sides(0, (0, *_GROUP_SIDES), regroups), 0, "0 is the program's"),
+            Parameter("GROUP_Y", sides(1, _GROUP_SIDES, regroups), 1),
+            Parameter("WORK_X", sides(0, work, regroups and free.merges), 1, "items done by one"),
+            Parameter("WORK_Y", sides(1, work, regroups and free.merges), 1),
+            Parameter("FOLD", (0, 1)[: 1 + folds], 0, "1 compiles the integer arguments in"),
+            Parameter("REQUIRE_GROUP", (0, 1)[: 1 + free.repeats], 0, "1 compiles its size in"),
+            Parameter(
+                "MAX_REGISTERS",
+                lambda s, d: (0, 32, 64, 128) if d.has("ptx") and free.repeats else (0,),
+                meaning="NVIDIA's limit on registers; 0 leaves it to the compiler",
+            ),
+        ]
+
+    def rules(self) -> list[Rule]:
+        def group_fits(c: Config, shape: Shape, device: Device) -> bool:
+            if not c.GROUP_X:
+                return bool(c.GROUP_Y == c.WORK_X == c.WORK_Y == 1)
+            return c.GROUP_X * c.GROUP_Y <= _MOST_ITEMS and device.fits_group(c.GROUP_X, c.GROUP_Y)
+
+        def group_is_known(c: Config, shape: Shape, device: Device) -> bool:
+            return bool(c.GROUP_X or self.launch_of(shape)["group"] or not c.REQUIRE_GROUP)
+
+        return [
+            Rule("work_group", group_fits, "a new work-group fits, and only such a one is merged"),
+            Rule("work", lambda c, s, d: c.WORK_X * c.WORK_Y <= _MOST_WORK, "at most 8 in one"),
+            Rule("required", group_is_known, "only a known work-group size can be required"),
+        ]
+
+    def step(
+        self,
+        c: Config,
+        launch: Launch,
+        sizes: tuple[Sequence[int], Sequence[int] | None],
+        changed: Mapping[str, Any],
+        *,
+        is_own_grid: bool,
+    ) -> Step:
+        lines, macros = sources.split_macros({name: c[name] for name in self.params}, self.source)
+        options = [*self._options, *macros]
+        options += [f"-cl-nv-maxrregcount={c.MAX_REGISTERS}"] * bool(c.MAX_REGISTERS)
+        slots, declared, passed, samplers = [], [], [], ""
+        for index, arg in enumerate(launch["args"]):
+            passed.append(name := f"tuned_{index}")
+            if arg["kind"] == "s":  # a plan has no samplers, so the source gets them
+                samplers += f"__constant sampler_t {name} = {_sampler_flags(*arg['value'])};\n"
+            elif c.FOLD and arg["type"] in _INTEGERS and arg["name"] not in changed:
+                passed[-1] = f"({arg['type']}){int.from_bytes(arg['value'], 'little')}ul"
+            else:
+                declared.append(f"{arg['type']} {name}")
+                is_changed = arg["name"] in changed
+                slots.append(by_value(index, changed[arg["name"]]) if is_changed else _slot(arg))
+        offset, (size, group) = launch["offset"] or (), sizes
+        if not (samplers or c.FOLD or c.GROUP_X or c.REQUIRE_GROUP):
+            source = rewriting.offset_macros(offset) + lines + self.source
+            return Step(source, self._entry, slots, size, group, options)
+        whole = Step("", "", (), size, group).global_size
+        seen, work = whole if is_own_grid else launch["size"], (c.WORK_X, c.WORK_Y)
+        source = rewriting.wrapped(
+            samplers + lines + self.source,
+            self._entry,
+            declared,
+            passed,
+            size=seen,
+            offset=offset,
+            required=group if c.REQUIRE_GROUP else None,
+            work=work,
+        )
+        is_exact = all(n * each == m for n, each, m in zip(whole, (*work, 1), seen, strict=False))
+        options.append(f"-DTUNED_EXACT={is_exact:d}")
+        return Step(source, rewriting.WRAPPER, slots, size, group, options)
+
+    def arrays(self, shape: Shape) -> dict[str, Array]:
+        arrays = {}
+        for arg in _memory(self.launch_of(shape)):
+            dtype, pixels = self._dtype(arg), arg.get("region", [])[::-1]
+            sizes = (*pixels, arg["bytes"] // dtype.itemsize // math.prod(pixels))
+            arrays[arg["name"]] = Array(
+                sizes,
+                dtype,
+                "inout" if _is_written(self.launch_of(shape), arg["name"]) else "input",
+                image=bool(pixels),
+                image_format=tuple(arg["format"]) if pixels else None,
+            )
+        return arrays
+
+    def contents(self, shape: Shape, when: str) -> dict[str, NDArray[Any]]:
+        arrays, contents = self.arrays(shape), {}
+        for arg in _memory(self.launch_of(shape)):
+            array, path = arrays[arg["name"]], self._folder / Path(arg[when]).name
+            if when == "after" and array.role == "input":
+                continue
+            if not path.is_file() or path.stat().st_size != array.bytes:
+                raise InputError(f"{path} is missing or damaged; run tune record again")
+            contents[arg["name"]] = np.fromfile(path, array.dtype).reshape(array.shape)
+        return contents
+
+    def inputs(self, shape: Shape, *, rotated: bool = False) -> Values:
+        """Rotation keeps an array's values. Small ones are mostly tables, and stay as they are."""
+        values: dict[str, Any] = self.contents(shape, "before")
+        largest = max((data.nbytes for data in values.values()), default=0)
+        large = [(name, data) for name, data in values.items() if 16 * data.nbytes >= largest]
+        for at, (name, data) in enumerate(large if rotated else ()):
+            turns = data.nbytes // _ROTATION_BYTES // (2 + at)
+            values[name] = np.roll(data, turns * _ROTATION_BYTES // data.itemsize)
+        for arg in self.launch_of(shape)["args"]:
+            if arg["kind"] == "f":
+                values[arg["name"]] = np.frombuffer(bytes(arg["value"]), _FLOATS[arg["type"]])[0]
+        return values
+
+    def _dtype(self, arg: Mapping[str, Any]) -> np.dtype[Any]:
+        """Bytes must match bit for bit, and floats within the tolerance."""
+        element = arg["type"].removesuffix(" restrict").rstrip("* 0123456789").split()[-1]
+        if "format" in arg:
+            element = {_HALF_FLOAT: "half", _FLOAT: "float"}.get(arg["format"][1], "")
+        dtype = np.dtype("uint8" if self._is_exact else _FLOATS.get(element, "uint8"))
+        return np.dtype("uint8") if arg["bytes"] % dtype.itemsize else dtype
+
+
+def _shape_of(launch: Launch) -> dict[str, int]:
+    sizes = dict(zip("xyz", (*launch["size"], 1, 1), strict=False))
+    return sizes | {"launch": int(launch["launch"][:7], 16)}
+
+
+def _sizes(c: Config, launch: Launch) -> tuple[Sequence[int], Sequence[int] | None]:
+    size = launch["size"]
+    if not c.GROUP_X:
+        return size, launch["group"]
+    work, group = (c.WORK_X, c.WORK_Y, 1), (c.GROUP_X, c.GROUP_Y, 1)[: len(size)]
+    return [-(-n // each) for n, each in zip(size, work, strict=False)], group
+
+
+def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
+    yield {}
+    yield from ({"FOLD": 1, "REQUIRE_GROUP": 1}, {"FOLD": 1})
+    groups = [(256, 1), (32, 8), (64, 2)] if shape.y > 1 else [(256, 1), (64, 1)]
+    for work in ((1, 1), (1, 4), (4, 1), (2, 2), (1, 8)):
+        for group in groups[: 3 if work == (1, 1) else 2]:
+            names = ("GROUP_X", "GROUP_Y", "WORK_X", "WORK_Y", "FOLD", "REQUIRE_GROUP")
+            yield dict(zip(names, (*group, *work, 1, 1), strict=True))
+
+
+def _memory(launch: Launch) -> list[Mapping[str, Any]]:
+    """The first argument that passes each memory object."""
+    return [arg for arg in launch["args"] if arg.get("array") == arg["name"]]
+
+
+def _is_written(launch: Launch, array: str) -> bool:
+    uses = [arg for arg in launch["args"] if arg.get("array") == array]
+    is_constant = all({"const", "__constant", "__read_only"} & {*a["type"].split()} for a in uses)
+    return not is_constant or uses[0]["before"] != uses[0]["after"]
+
+
+def _slot(arg: Mapping[str, Any]) -> Argument:
+    if arg["kind"] == "l":
+        return Local(arg["size"])
+    if arg["kind"] == "f":
+        return Scalar(arg["name"], _FLOATS[arg["type"]])
+    if arg["kind"] == "v":
+        return Constant("uint8", arg["value"])
+    return Buffer(arg["array"]) if "array" in arg else NULL
+
+
+def _sampler_flags(is_normalized: int, addressing: int, filtering: int) -> str:
+    return (
+        f"CLK_NORMALIZED_COORDS_{'TRUE' if is_normalized else 'FALSE'} | "
+        f"CLK_ADDRESS_{_ADDRESSING[addressing - _FIRST_ADDRESSING]} | "
+        f"CLK_FILTER_{'LINEAR' if filtering == _LINEAR else 'NEAREST'}"
+    )

@@ -1,0 +1,157 @@
+"""Changes to a kernel's source that need no help from its author, and when they are safe."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from tuner.definition.macros import NAME, code_of
+
+WRAPPER = "tuned_launch"
+_GROUP_WORDS = re.compile(
+    r"(__)?local|barrier|get_(enqueued_)?local_\w+|get_group_id|get_num_groups|async_work_group\w+"
+    r"|get_global_linear_id|get_work_dim|\w*(sub|work)_group_(?!size(_hint)?$)\w+|(__)?asm(__)?"
+)
+_ORDER_WORDS = re.compile(r"atom(ic)?_\w+|printf|enqueue_kernel")
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_FUNCTION = re.compile(r"(\w+)\s*\((?:[^(){};]|\([^(){};]*\))*\)\s*$")
+
+
+class Freedom(NamedTuple):
+    """What a kernel's text allows. It errs on the side of allowing too little."""
+
+    repeats: bool
+    """Its result cannot depend on the order in which its work-items run."""
+    regroups: bool
+    """Its work-items know nothing of their work-group."""
+    merges: bool
+    """One work-item can also do the work of others."""
+
+
+@lru_cache(maxsize=64)
+def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
+    """It follows macros and calls from the kernel, through all the branches of each #if."""
+    code = code_of(source)
+    macros, functions = _MACRO.findall(code), _functions(_DIRECTIVE.sub("", code))
+    macros += [each[2:].partition("=")[::2] for each in options if each.startswith("-D")]
+    texts = [*macros, *(functions or ())]
+    reached = _reached({entry}, texts)
+    is_hidden = any("##" in text for name, text in macros if name in reached)
+    if is_hidden or entry not in dict(functions or ()):
+        reached = set(NAME.findall(f"{code} {options}"))
+    helpers = {name for name, _ in functions or () if name in reached} - {entry}
+    repeats = not any(map(_ORDER_WORDS.fullmatch, reached))
+    is_pasted = is_hidden and bool(re.search(r"\b(get|sub|work)_\w*\s*##", code))
+    regroups = repeats and not is_pasted and not any(map(_GROUP_WORDS.fullmatch, reached))
+    # Only the kernel's own body can be told which item's work it is doing.
+    has_own_ids = "get_global_id" not in _reached(helpers, texts) and functions is not None
+    return Freedom(
+        repeats, regroups, regroups and has_own_ids and bool(_head(entry).search(source))
+    )
+
+
+def without_defines(source: str, names: Collection[str]) -> str:
+    """The lines stay, empty, so that the compiler's line numbers do."""
+    pattern = rf"^[ \t]*#[ \t]*define[ \t]+(?:{'|'.join(map(re.escape, names))})\b(?:\\\n|.)*"
+    found = re.compile(pattern, re.MULTILINE)
+    return found.sub(lambda line: "\n" * line[0].count("\n"), source) if names else source
+
+
+def defined_value(source: str, options: Sequence[str], name: str) -> str | None:
+    """What a build option gives a macro, or else the source's first #define of it."""
+    given = (each[2:].partition("=") for each in options if each.startswith("-D"))
+    values = [*((n, value or "1") for n, _, value in given), *_MACRO.findall(code_of(source))]
+    return next((value.strip() for each, value in values if each == name), None)
+
+
+def offset_macros(offset: Sequence[int]) -> str:
+    """Lines that make a launch from zero look like one with this global offset."""
+    if not any(offset):
+        return ""
+    return (
+        f"#define get_global_offset(d) {_by_axis(offset, 0)}\n"
+        "#define get_global_id(d) (get_global_id(d) + get_global_offset(d))\n"
+    )
+
+
+def wrapped(
+    source: str,
+    entry: str,
+    parameters: Sequence[str],
+    passed: Sequence[str],
+    *,
+    size: Sequence[int],
+    offset: Sequence[int],
+    required: Sequence[int] | None,
+    work: tuple[int, int],
+) -> str:
+    """The source with a kernel WRAPPER, which has `parameters` and calls `entry` with `passed`.
+
+    The launch can be larger than `size`. Each of its items does `work` items' work along two axes.
+    """
+    x, y, z = (*size, 1, 1)[:3]
+    before = f"#define get_global_size(d) {_by_axis(size, 1)}\n"
+    if work == (1, 1):
+        before += offset_macros(offset)
+        loops = "  const size_t tuned_x = get_global_id(0), tuned_y = get_global_id(1);\n"
+    else:
+        # The constants serve the source's other kernels, which must still compile.
+        before += (
+            "__constant uint tuned_x = 0, tuned_y = 0;\n"
+            f"#define get_global_offset(d) {_by_axis(offset, 0)}\n"
+            "#define get_global_id(d) (get_global_offset(d) + "
+            "((d) == 0 ? tuned_x : (d) == 1 ? tuned_y : get_global_id(d)))\n"
+        )
+        source = _head(entry).sub(r"\g<0>const uint tuned_x, const uint tuned_y, ", source)
+        passed = ["tuned_x", "tuned_y", *passed]
+        loops = (
+            f'  _Pragma("unroll") for (uint tuned_j = 0; tuned_j < {work[1]}; tuned_j++)\n'
+            f'  _Pragma("unroll") for (uint tuned_i = 0; tuned_i < {work[0]}; tuned_i++) {{\n'
+            f"  const uint tuned_y = get_global_id(1) * {work[1]} + tuned_j, tuned_x =\n"
+            f"    (get_group_id(0) * {work[0]} + tuned_i) * get_local_size(0) + get_local_id(0);\n"
+        )
+    group = ", ".join(map(str, (*(required or ()), 1, 1)[:3]))
+    return (
+        f"{before}{source}\n#undef get_global_id\n"
+        f"__kernel {f'__attribute__((reqd_work_group_size({group})))' if required else ''}\n"
+        f"void {WRAPPER}({', '.join(parameters)}) {{\n{loops}"
+        f"  if (TUNED_EXACT || (tuned_x < {x} && tuned_y < {y} && get_global_id(2) < {z}))\n"
+        f"    {entry}({', '.join(passed)});\n{'  }' * (work != (1, 1))}\n}}\n"
+    )
+
+
+def _by_axis(values: Sequence[int], beyond: int) -> str:
+    choices = "".join(f"(d) == {axis} ? {value} : " for axis, value in enumerate(values))
+    return f"((size_t)({choices}{beyond}))"
+
+
+def _head(entry: str) -> re.Pattern[str]:
+    return re.compile(rf"\bvoid\s+{re.escape(entry)}\s*\(")
+
+
+def _functions(code: str) -> list[tuple[str, str]] | None:
+    """The name and text of each; None where macros or the branches of an #if hide where one is."""
+    found, depth, start, opening = [], 0, 0, 0
+    for mark in re.finditer(r"[{};]", code):
+        depth += {"{": 1, "}": -1}.get(mark[0], 0)
+        if depth < 0:
+            return None
+        if mark[0] == "{" and depth == 1:
+            opening = mark.start()
+        if mark[0] == "}" and depth == 0:
+            if head := _FUNCTION.search(code[start:opening]):
+                found.append((head[1], code[start : mark.end()]))
+            elif not re.search(r"=|\b(struct|union|enum)\b", code[start:opening]):
+                return None
+        if depth == 0:
+            start = mark.end()
+    return None if depth else found
+
+
+def _reached(names: set[str], texts: Sequence[tuple[str, str]]) -> set[str]:
+    while True:
+        found = {word for name, text in texts if name in names for word in NAME.findall(text)}
+        if found <= names:
+            return names
+        names = names | found

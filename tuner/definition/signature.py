@@ -1,0 +1,84 @@
+"""What a kernel's source tells about its arguments: their types, and which it never reads."""
+
+import re
+from functools import lru_cache
+
+from tuner.definition.macros import NAME, code_of
+from tuner.definition.plan import Buffer, Plan
+
+_OFFSET = r"(?:[-+](?:[^()=;]|\([^()=;]*\))*)?"
+_INDEX = r"\[(?:[^][;]|\[[^][;]*\])*\]"
+# What follows a pointer that is stored through: `[i].x =`, `+ i) =`, `)[i] =`, or only `=`.
+_STORE = re.compile(rf"(?:{_OFFSET}\)+)?(?:{_INDEX}|(?:\.|->)\w+)*=(?!=)")
+_STORE_FUNCTION = re.compile(r"\b(?:vstore\w*\(.*,|write_image\w+\()(?:\([\w *]*\))?\(*&?$")
+# What comes before a pointer from which another is made: `float *row = (float *)(`.
+_NEW_POINTER = re.compile(r"\w\*(?:const |restrict |__restrict )*(\w+)=(?:\([\w *]*\))?\(*(&?)$")
+
+
+def declarations(source: str, entry: str) -> list[str]:
+    """Of the kernel's parameters, as written; none where macros hide them."""
+    return _kernel_text(source, entry)[0]
+
+
+def buffers_read(plan: Plan) -> set[str]:
+    """The caller's arrays that the plan may read. One is left out only if the text proves it."""
+    return {
+        arg.name
+        for step in plan.steps
+        for index, arg in enumerate(step.args)
+        if isinstance(arg, Buffer)
+        if len(declarations(step.source, step.entry)) != len(step.args)
+        or not _is_only_written(step.source, step.entry, index)
+    }
+
+
+def buffers_writable(plan: Plan) -> set[str]:
+    """The caller's arrays that a step is seen to declare as pointers it could store through."""
+    return {
+        arg.name
+        for step in plan.steps
+        if len(declared := declarations(step.source, step.entry)) == len(step.args)
+        for arg, text in zip(step.args, declared, strict=True)
+        if isinstance(arg, Buffer) and "*" in text
+        if "const" not in text.partition("*")[0]
+    }
+
+
+@lru_cache(maxsize=64)
+def _kernel_text(source: str, entry: str) -> tuple[list[str], str]:
+    """The parameters, and the body with all macros, with no spaces but those between words."""
+    code = code_of(source)
+    found = list(re.finditer(rf"\b{re.escape(entry)}\s*\(([^(){{}};#]*)\)\s*\{{", code))
+    if len(found) != 1:
+        return [], ""
+    depth, body = 1, code[found[0].end() :]
+    # Branches of an #if may each open or close a block, so only a body without them is cut.
+    for mark in re.finditer(r"[{}]|#\s*el", body):
+        depth += {"{": 1, "}": -1}.get(mark[0], len(body))
+        if not depth:
+            body = body[: mark.start()]
+            break
+    text = ";".join([body, *re.findall(r"#\s*define(.*)", code)])
+    text = re.sub(r"(?<!\w) | (?!\w)", "", " ".join(text.split()))
+    return [each.strip() for each in found[0][1].split(",")], text
+
+
+@lru_cache(maxsize=256)
+def _is_only_written(source: str, entry: str, index: int) -> bool:
+    parameters, text = _kernel_text(source, entry)
+    pointers = NAME.findall(parameters[index])[-1:]
+    is_used = False
+    for pointer in pointers:  # grows as others are made from it
+        for statement in re.split(r"[;{}]", text):
+            for use in re.finditer(rf"\b{pointer}\b", statement):
+                before, after, is_used = statement[: use.start()], statement[use.end() :], True
+                is_read = after.startswith(("[", "->")) and not before.endswith("&")
+                if (new := _NEW_POINTER.search(before)) and not is_read:
+                    pointers += [new[1]] * (new[1] not in pointers)
+                elif not (
+                    _STORE.match(after)
+                    or (_STORE_FUNCTION.search(before) and not is_read)
+                    or (after.startswith("+=") and not before.endswith("*"))
+                ):
+                    return False
+    return is_used

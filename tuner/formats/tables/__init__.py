@@ -1,0 +1,1 @@
+"""CSV files: lists of shapes, recorded spaces and results."""

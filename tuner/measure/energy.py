@@ -1,0 +1,76 @@
+"""A device's power while a plan runs."""
+
+import itertools
+import statistics
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from tuner.definition.plan import Plan
+from tuner.errors import TunerError
+from tuner.measure.backend import Bench
+
+# An NVIDIA counter steps ten times a second, and a chip's power settles after a change of work.
+_SETTLING_SECONDS, _READ_SECONDS, _POLL_SECONDS = 0.25, 0.55, 0.004
+_BATCH_MS, _MOST_RUNS = 50.0, 2000
+
+
+@dataclass(frozen=True)
+class Sensor:
+    read: Callable[[], float]
+    is_counter: bool
+    """A counter reads joules since some moment; any other sensor reads watts."""
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """A back end that may have a sensor. `sensor` raises InputError if it has none."""
+
+    def sensor(self) -> Sensor: ...
+
+
+def watts(sensor: Sensor, bench: Bench, timed: Sequence[tuple[Plan, float]]) -> list[float]:
+    """The mean power of each plan, which comes with its time, as it runs back to back.
+
+    The plans run forwards and then backwards, so that a warming chip favours none.
+    """
+    there, back = ([_watts(sensor, bench, *each) for each in timed[::step]] for step in (1, -1))
+    return list(map(statistics.fmean, zip(there, reversed(back), strict=True)))
+
+
+def _watts(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
+    batch, stop = [(plan, max(1, min(_MOST_RUNS, round(_BATCH_MS / time_ms))))], threading.Event()
+
+    def poll() -> list[tuple[float, float]]:
+        readings = []
+        stop.wait(_SETTLING_SECONDS)
+        while not stop.wait(_POLL_SECONDS):
+            readings.append((sensor.read(), time.perf_counter()))
+        return readings
+
+    with ThreadPoolExecutor(1) as pool:
+        polling, end = pool.submit(poll), time.monotonic() + _SETTLING_SECONDS + _READ_SECONDS
+        try:
+            while time.monotonic() < end:
+                bench.time(batch)
+        finally:
+            stop.set()
+    try:
+        readings = polling.result()
+    except (OSError, ValueError) as error:
+        raise TunerError(f"the energy sensor failed ({error}); run the command again") from error
+    power = _slope(readings) if sensor.is_counter else statistics.fmean(v for v, _ in readings)
+    if not power > 0:
+        raise TunerError("the energy sensor does not move while the device works; tune for time")
+    return power
+
+
+def _slope(readings: Sequence[tuple[float, float]]) -> float:
+    """From the counter's first step to its last, as a reading between two steps is out of date."""
+    steps = [now for before, now in itertools.pairwise(readings) if now[0] != before[0]]
+    if len(steps) < 2:
+        return 0.0
+    return (steps[-1][0] - steps[0][0]) / (steps[-1][1] - steps[0][1])

@@ -1,0 +1,180 @@
+"""Gives each candidate its verdict and its time, and blames none for another's damage."""
+
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tuner.definition.plan import Plan
+from tuner.errors import NoDeviceError, first_error
+from tuner.measure.backend import Backend, Bench, CandidateError
+
+Outcome = TypeVar("Outcome")
+MOST_RUNS = 64
+_FIRST_ROUNDS, _MORE_ROUNDS = 2, 5
+_CONTENDER, _HOPELESS = 1.3, 3.0
+_SLOW_MS = 100.0
+MOST_DRIFT = 1.5
+"""No reading is corrected by more than this factor, so one stalled sample cannot fake a gain."""
+_BUSY_DRIFTS, _BUSY_STALLS, _LEAST_READINGS = 1 / 4, 1 / 3, 16
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A good candidate that is timed beside every other one, so that drift cancels."""
+
+    plan: Plan
+    time_ms: float
+
+
+class Evaluator:
+    def __init__(self, backend: Backend, bench: Bench) -> None:
+        self._backend, self.bench = backend, bench
+        self.anchor: Anchor | None = None
+        self._known_good: Plan | None = None
+        self._best_ms = math.inf
+        self._drifts: list[float] = []
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether other work on the machine has disturbed too many readings to rank by them."""
+        far = sum(not agree(drift, 1.0) for drift in self._drifts)
+        far_share = far / max(_LEAST_READINGS, len(self._drifts))
+        return far_share > _BUSY_DRIFTS or self.bench.stalled_share > _BUSY_STALLS
+
+    def check(self, plan: Plan) -> float:
+        """The error of a correct candidate; raises CandidateError for any other."""
+        error = self._fairly(lambda: self.bench.check(plan))
+        self._known_good = self._known_good or plan
+        return error
+
+    def evaluate(self, plan: Plan) -> tuple[float, float]:
+        """The time and error of a correct candidate; raises CandidateError for any other."""
+        error, time_ms = self._fairly(lambda: (self.bench.check(plan), self._time(plan)))
+        # The anchor sets the scale of all later times, and a lucky reading would stay in it.
+        # So it changes only for a large gain, at a reading that was not chosen for being low.
+        if self.anchor is not None and time_ms * _CONTENDER < self.anchor.time_ms:
+            time_ms = self._fairly(lambda: (self.bench.check(plan), self._time_alone(plan)))[1]
+        if self.anchor is None or time_ms * _CONTENDER < self.anchor.time_ms:
+            self._measure_against(plan, time_ms)
+        self._best_ms = min(self._best_ms, time_ms)
+        return time_ms, error
+
+    @property
+    def plans_in_use(self) -> list[Plan]:
+        return [self._known_good] if self._known_good else []
+
+    def forget_times(self) -> None:
+        self.anchor, self._best_ms = None, math.inf
+
+    def confirm(self, plan: Plan, stored_ms: float) -> float:
+        """A stored time if it still holds, so that new ones join its scale; else today's."""
+        time_ms = self.evaluate(plan)[0]
+        if not agree(time_ms, stored_ms):
+            return time_ms
+        if self.anchor is not None and self.anchor.plan is plan:
+            self._best_ms = stored_ms
+            self._measure_against(plan, stored_ms)
+        return stored_ms
+
+    def stress(self, plan: Plan) -> None:
+        """Raises CandidateError for a plan that fails only when it is run again and again."""
+
+        def run() -> None:
+            self.bench.check(plan)
+            [once] = self.bench.time([(plan, 1)])
+            self.bench.time([(plan, self.runs_per_sample(once))] * (8 if once > _SLOW_MS else 64))
+            self.bench.check_guards()
+
+        self._fairly(run)
+
+    def runs_per_sample(self, time_ms: float) -> int:
+        # The wall clock also reads the host's time to queue the first run.
+        is_coarse = self._backend.device.is_cpu or self._backend.timing_method == "wall"
+        sample_ms = 2.0 if is_coarse else 0.6
+        return max(1, min(MOST_RUNS, round(sample_ms / time_ms)))
+
+    def _measure_against(self, plan: Plan, time_ms: float) -> None:
+        self.anchor, self._known_good = Anchor(plan, time_ms), plan
+
+    def _time_alone(self, plan: Plan) -> float:
+        """Corrected by the drift that the last pairs showed, if there were any."""
+        [once] = self.bench.time([(plan, 1)])
+        count = 2 if once > _SLOW_MS else _MORE_ROUNDS + 1
+        times = self.bench.time([(plan, self.runs_per_sample(once))] * count)
+        recent = self._drifts[-count:] if self.anchor else []
+        return statistics.median(times) / _bounded(statistics.median(recent or [1.0]))
+
+    def _time(self, plan: Plan) -> float:
+        if (anchor := self.anchor) is None:
+            return self._time_alone(plan)
+        [once] = self.bench.time([(plan, 1)])
+        # The same for both sides, since a longer sample is likelier to meet a stall.
+        runs, slow = self.runs_per_sample(max(once, anchor.time_ms)), once > _SLOW_MS
+
+        def corrected(beside: float, mine: float) -> float:
+            self._drifts.append(beside / anchor.time_ms)
+            return mine / _bounded(self._drifts[-1])
+
+        def rounds(count: int) -> list[float]:
+            times = self.bench.time([(anchor.plan, runs), (plan, runs)] * count)
+            return list(map(corrected, times[::2], times[1::2]))
+
+        if slow:
+            times = [corrected(self.bench.time([(anchor.plan, 1)])[0], once)]
+            if times[0] > _HOPELESS * self._best_ms:
+                return times[0]
+        else:
+            times = rounds(_FIRST_ROUNDS)
+        if min(times) < _CONTENDER * self._best_ms:
+            times += rounds(1 if slow else _MORE_ROUNDS)
+        return statistics.median(times)
+
+    def _fairly(self, action: Callable[[], Outcome]) -> Outcome:
+        """A failure stands only if it happened in a worker that is shown to be sound."""
+        try:
+            return action()
+        except CandidateError as failure:
+            if failure.status == "build_error":
+                raise
+            survived = failure.status in ("wrong", "launch_error")
+            if survived and self._known_good_passes():
+                raise
+            self._replace_worker()
+            # A second wait would cost the whole limit again. And until a candidate has passed,
+            # each one gets a worker of its own.
+            if failure.status == "timeout" or (survived and self._known_good is None):
+                raise
+        try:
+            return action()
+        except CandidateError:
+            self._replace_worker()
+            raise
+
+    def _known_good_passes(self) -> bool:
+        try:
+            return self._known_good is not None and self.bench.check(self._known_good) >= 0
+        except CandidateError:
+            return False
+
+    def _replace_worker(self) -> None:
+        self._backend.restart()
+        if self._known_good is None:
+            return
+        try:
+            self.bench.check(self._known_good)
+        except CandidateError as failure:
+            raise NoDeviceError(
+                f"{self._backend.device.label} now fails a candidate that passed before "
+                f"({first_error(failure.message)}); reset it, and run the command again to resume"
+            ) from failure
+
+
+def agree(one_ms: float, other_ms: float) -> bool:
+    """Whether drift alone can explain the difference between two times of one plan."""
+    return 1 / MOST_DRIFT <= one_ms / other_ms <= MOST_DRIFT
+
+
+def _bounded(drift: float) -> float:
+    return min(MOST_DRIFT, max(1 / MOST_DRIFT, drift))

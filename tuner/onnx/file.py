@@ -1,0 +1,206 @@
+"""Opens an ONNX file and sizes its inputs. Weights are dropped, and external data is not read."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from tuner.errors import InputError, unknown
+from tuner.files import read_bytes
+
+MAX_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_NODES = 50_000
+MAX_VALUES = 1024
+"""A tensor with more is data, not part of a computation on shapes."""
+_MOST_NAMED = 20
+_CONTENT = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
+
+Dims = tuple[int, ...]
+
+
+def open_model(path: Path) -> onnx.ModelProto:
+    model = _parsed(path)
+    if _inlined_size(model, path) > MAX_NODES:
+        raise InputError(f"{path} is over the limit of {MAX_NODES:,} nodes; export a part of it")
+    _drop_weights(model.graph.node, model.graph.initializer)
+    for function in model.functions:
+        _drop_weights(function.node)
+    try:
+        return onnx.inliner.inline_local_functions(model) if model.functions else model
+    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(
+            f"the functions of {path} cannot be inlined ({first_line(error)}); export it again"
+        ) from error
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, and those of their subgraphs at any depth."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from nested(graph.node)
+
+
+def has_values(tensor: onnx.TensorProto) -> bool:
+    return bool(tensor.data_location != onnx.TensorProto.EXTERNAL)
+
+
+def first_line(error: Exception) -> str:
+    """ONNX puts tags in front of a cause."""
+    return str(error).strip().partition("\n")[0].rpartition("Error] ")[2][:200]
+
+
+def _parsed(path: Path) -> onnx.ModelProto:
+    try:
+        is_file, size = path.is_file(), path.stat().st_size
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+    if not is_file:
+        kind = "a folder" if path.is_dir() else "no regular file"
+        raise InputError(f"{path} is {kind}; name the model's .onnx file")
+    if size > MAX_BYTES:
+        raise InputError(f"{path} is over ONNX's limit of 2 GB; export it with external weights")
+    data = read_bytes(path, MAX_BYTES)
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not an ONNX model; run git lfs pull")
+    model = onnx.ModelProto()
+    try:
+        model.ParseFromString(data)
+    except DecodeError:
+        model.Clear()
+    # Opsets come after the graph, so a file cut exactly between the two lacks them.
+    if not (model.ir_version and model.HasField("graph") and model.opset_import):
+        cause = "not an ONNX model, or is cut short" if data else "empty, not an ONNX model"
+        raise InputError(f"{path} is {cause}; export the model to ONNX, as torch.onnx.export does")
+    return model
+
+
+def _inlined_size(model: onnx.ModelProto, path: Path) -> int:
+    def callees(nodes: Iterable[onnx.NodeProto]) -> list[tuple[str, str, str]]:
+        return [(node.domain, node.op_type, node.overload) for node in nested(nodes)]
+
+    bodies = {(f.domain, f.name, f.overload): callees(f.node) for f in model.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+    try:
+        for name in TopologicalSorter(bodies).static_order():
+            size = 1 + sum(sizes[callee] for callee in bodies.get(name, ()))
+            sizes[name] = min(size, MAX_NODES + 1)
+    except CycleError as error:
+        name = error.args[1][0][1]
+        raise InputError(f"the function {name!r} of {path} calls itself; mend it") from error
+    return sum(sizes.get(callee, 1) for callee in callees(model.graph.node))
+
+
+def _drop_weights(
+    nodes: Iterable[onnx.NodeProto], initializers: Iterable[onnx.TensorProto] = ()
+) -> None:
+    """What is dropped is marked as external, with no location."""
+    tensors = list(initializers)
+    for node in nested(nodes):
+        for attribute in node.attribute:
+            tensors += [attribute.t] if attribute.HasField("t") else attribute.tensors
+        tensors += (tensor for graph in subgraphs(node) for tensor in graph.initializer)
+    for tensor in tensors:
+        if not has_values(tensor) or len(tensor.dims) > 32 or math.prod(tensor.dims) > MAX_VALUES:
+            for field in (*_CONTENT, "external_data"):
+                tensor.ClearField(field)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+
+
+@dataclass(frozen=True)
+class Inputs:
+    shapes: dict[str, Dims]
+    """As the file has them, symbols filled in."""
+    symbols: dict[str, int]
+    batch: int | None
+    fixed_batch: int | None
+    """The file's own batch, where it is a number that `batch` overrides."""
+    notes: list[str]
+
+    def rebatched(self) -> dict[str, Dims]:
+        return {
+            name: (self.batch, *dims[1:])
+            if self.batch and dims[:1] == (self.fixed_batch,)
+            else dims
+            for name, dims in self.shapes.items()
+        }
+
+
+def model_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Old files list weights as inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [each for each in graph.input if each.name not in weights]
+
+
+def bind_inputs(
+    graph: onnx.GraphProto, batch: int | None, given: Mapping[str, int], seen: Mapping[str, Dims]
+) -> Inputs:
+    """`seen` holds the inputs of a real run, which count for more than `batch` and `given`."""
+    declared = _declared(graph)
+    names = list(dict.fromkeys(d for dims in declared.values() for d in dims if isinstance(d, str)))
+    inner = (each.type.tensor_type.shape for each in (*graph.value_info, *graph.output))
+    known = dict.fromkeys(
+        [*names, *(d.dim_param for each in inner for d in each.dim if d.dim_param)]
+    )
+    for name in given:
+        if not known:
+            raise InputError(f"--dim {name}: the model has no symbolic dimension; leave it out")
+        if name not in known:
+            raise unknown("dimension", name, map(repr, islice(known, _MOST_NAMED)))
+    for name, sizes in seen.items():
+        for symbol, size in zip(declared.get(name, ()), sizes, strict=False):
+            if isinstance(symbol, str):
+                given = {**given, symbol: size}
+    first = next((dims[0] for dims in declared.values() if dims), None)
+    batches = [name for name in names if name.lower() in ("batch", "batch_size", "batchsize")]
+    if not batches and isinstance(first, str):
+        batches = [first, *(name for name in names if name.endswith(":0") and name != first)]
+    if batch and first is None:
+        raise InputError("the model has no input with a batch dimension; leave --batch out")
+    for name in batches:
+        if batch and given.get(name, batch) != batch:
+            raise InputError(f"--dim {name}={given[name]} contradicts --batch {batch}; give one")
+    chosen = batch or next((given[name] for name in batches if name in given), None)
+    symbols = dict.fromkeys(batches, chosen or 1) | dict(given)
+    if missing := [name for name in names if name not in symbols]:
+        raise InputError(
+            f"no size is given for the symbolic dimension{'s' * (len(missing) > 1)} "
+            f"{', '.join(map(repr, missing))}; add --dim NAME=N{' for each' * (len(missing) > 1)}"
+            ", or --sample FILE.npz"
+        )
+    shapes = {
+        name: tuple(symbols[d] if isinstance(d, str) else d for d in dims)
+        for name, dims in declared.items()
+    } | dict(seen)
+    if batches:
+        taken = f"the dimension {batches[0]!r} is taken as 1; --batch N sets it"
+        return Inputs(shapes, symbols, chosen or 1, None, [] if chosen else [taken])
+    assert not isinstance(first, str)
+    return Inputs(
+        shapes, symbols, batch or first, first if batch not in (None, first) else None, []
+    )
+
+
+def _declared(graph: onnx.GraphProto) -> dict[str, list[int | str]]:
+    """A symbol with no name of its own is called INPUT:AXIS."""
+    return {
+        each.name: [
+            dim.dim_value
+            if dim.dim_value > 0
+            else str(dim.dim_param).strip("?") or f"{each.name}:{n}"
+            for n, dim in enumerate(each.type.tensor_type.shape.dim)
+        ]
+        for each in model_inputs(graph)
+        if each.type.tensor_type.HasField("shape")
+    }

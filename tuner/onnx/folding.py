@@ -1,0 +1,128 @@
+"""Finds the bias, residual and activation that follow a layer, which its epilogue can do."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+import onnx
+
+from tuner.onnx.file import nested
+from tuner.onnx.inference import Visit, attributes_of
+from tuner.onnx.nodes import Reading
+
+Chain = tuple[dict[str, int | str], list[Visit]]
+"""Fields of the epilogue, and the nodes that they replace. The last makes the result."""
+
+
+class Folder:
+    def __init__(self, visits: Sequence[Visit], graph: onnx.GraphProto, constants: Collection[str]):
+        self._constants = constants
+        self._readers: dict[str, list[Visit]] = {}
+        for visit in visits:
+            for name in {name for each in nested([visit.node]) for name in each.input}:
+                self._readers.setdefault(name, []).append(visit)
+        self._outputs = {each.name for each in graph.output}
+        self.folded: set[int] = set()
+        """The `id` of each visit that is now part of a layer."""
+
+    def fold(self, visit: Visit, reading: Reading) -> Reading:
+        """Of two layers that meet in one Add, the first to be asked gets it."""
+        axis = -1 if reading.family.startswith("gemm") else 1
+        while not (reading.is_closed or reading.fields.get("activation")):
+            fields, chain = self._activation(visit) or self._addend(visit, axis) or ({}, [])
+            if not chain or any(reading.fields.get(stage) for stage in fields):
+                break
+            self.folded.update(map(id, chain))
+            reading, visit = reading.adding(**fields), chain[-1]
+        return reading
+
+    def _after(self, visit: Visit) -> list[Visit]:
+        """Empty if the result is also needed as it is."""
+        name = visit.node.output[0]
+        readers = self._readers.get(name, [])
+        return [] if name in self._outputs or self.folded & set(map(id, readers)) else readers
+
+    def _next(self, visit: Visit, *operators: str) -> Visit | None:
+        after = self._after(visit)
+        return after[0] if len(after) == 1 and after[0].node.op_type in operators else None
+
+    def _addend(self, visit: Visit, axis: int) -> Chain | None:
+        add, result = self._next(visit, "Add", "BiasGelu"), visit.output.dims
+        if add is None or not result:
+            return None
+        pairs = zip(add.node.input, add.inputs, strict=True)
+        others = [(n, t.dims) for n, t in pairs if n != visit.node.output[0] and t]
+        if len(others) != 1 or (dims := others[0][1]) is None or len(dims) > len(result):
+            return None
+        spread = (1,) * (len(result) - len(dims)) + dims
+        is_bias = spread[axis] == result[axis] == math.prod(dims)
+        if add.node.op_type == "BiasGelu":
+            return ({"bias": 1, "activation": "gelu"}, [add]) if is_bias and axis == -1 else None
+        if is_bias and (spread != result or others[0][0] in self._constants):
+            return {"bias": 1}, [add]
+        return ({"residual": 1}, [add]) if spread == result else None
+
+    def _activation(self, visit: Visit) -> Chain | None:
+        after = self._after(visit)
+        if len(after) == 1 and (name := _single_activation(after[0])):
+            return {"activation": name}, after
+        for name, chain in (("silu", self._silu(after)), ("gelu", self._gelu(after))):
+            if chain and all(any(each is link for link in chain) for each in after):
+                return {"activation": name}, chain
+        return None
+
+    def _silu(self, after: list[Visit]) -> list[Visit]:
+        for gate in _of(after, "Sigmoid"):
+            if (product := self._next(gate, "Mul")) and any(each is product for each in after):
+                return [gate, product]
+        return []
+
+    def _gelu(self, after: list[Visit]) -> list[Visit]:
+        """x * 0.5 * (1 + erf(x / sqrt(2))), with the three factors multiplied in any order."""
+        for scaled in (*_of(after, "Div", math.sqrt(2)), *_of(after, "Mul", math.sqrt(0.5))):
+            erf = self._next(scaled, "Erf")
+            raised = erf and self._next(erf, "Add")
+            first = raised and self._next(raised, "Mul")
+            if not (erf and raised and first and _holds(raised, 1)):
+                continue
+            for half in _of(after, "Mul", 0.5):
+                if self._next(half, "Mul") is first:
+                    return [half, scaled, erf, raised, first]
+            if second := self._next(first, "Mul"):
+                for halves, takes_x in ((first, second), (second, first)):
+                    if _holds(halves, 0.5) and any(each is takes_x for each in after):
+                        return [scaled, erf, raised, first, second]
+        return []
+
+
+def _single_activation(visit: Visit) -> str | None:
+    attributes = attributes_of(visit.node)
+    match visit.node.op_type:
+        case "Relu" | "Sigmoid":
+            return str(visit.node.op_type).lower()
+        case "Gelu" if attributes.get("approximate", b"none") == b"none":
+            return "gelu"
+        case "Swish" if attributes.get("alpha", 1) == 1:
+            return "silu"
+        case "QuickGelu" if attributes.get("alpha") == 1:
+            return "silu"
+        case "Clip" if (_scalars(visit)[1:] or [attributes.get(n) for n in ("min", "max")]) == [
+            0,
+            6,
+        ]:
+            return "relu6"
+    return None
+
+
+def _scalars(visit: Visit) -> list[float | None]:
+    values = (each.values if each else None for each in visit.inputs)
+    return [float(each.item()) if each is not None and each.size == 1 else None for each in values]
+
+
+def _holds(visit: Visit, number: float) -> bool:
+    """To the precision of a half."""
+    return any(each and math.isclose(each, number, rel_tol=1e-3) for each in _scalars(visit))
+
+
+def _of(visits: Iterable[Visit], operator: str, number: float | None = None) -> list[Visit]:
+    found = (each for each in visits if each.node.op_type == operator)
+    return [each for each in found if number is None or _holds(each, number)]

@@ -1,0 +1,302 @@
+"""Finds each tensor's shape: ONNX's own inference, a node at a time, with small values folded.
+
+Inference over the whole graph propagates data through a few operators only, and so loses the
+shapes that exporters compute with Div, Where or If. A real run fills in what inference cannot.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from tuner.errors import InputError
+from tuner.onnx.file import MAX_VALUES, Dims, Inputs, first_line, has_values, nested, subgraphs
+from tuner.onnx.runs import Event, Run, Seen
+
+_FOLDED = {
+    *("Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Concat", "Constant", "ConstantOfShape"),
+    *("Div", "Equal", "Expand", "Flatten", "Floor", "Gather", "Greater", "GreaterOrEqual"),
+    *("Identity", "Less", "LessOrEqual", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow"),
+    *("Range", "ReduceProd", "Reshape", "Shape", "Size", "Slice", "Split", "Sqrt", "Squeeze"),
+    *("Sub", "Tile", "Transpose", "Unsqueeze", "Where"),
+}
+# The input that spells an output's shape out, batch included.
+_TARGET_INPUT = {"Reshape": 1, "Resize": 3}
+OF_ONNX_RUNTIME = ", which only ONNX Runtime defines"
+_REFUSALS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    type: onnx.TypeProto
+    values: NDArray[Any] | None = None
+    obstacle: str = ""
+    """Why the shape or the values are unknown, if they are."""
+
+    @property
+    def element(self) -> int:
+        return int(self.type.tensor_type.elem_type)
+
+    @property
+    def dims(self) -> Dims | None:
+        tensor = self.type.tensor_type
+        known = all(dim.HasField("dim_value") and dim.dim_value >= 0 for dim in tensor.shape.dim)
+        if not (known and tensor.HasField("shape")):
+            return None
+        return tuple(dim.dim_value for dim in tensor.shape.dim)
+
+
+class Visit(NamedTuple):
+    """A node that runs. None stands for an optional input that is absent."""
+
+    node: onnx.NodeProto
+    inputs: list[Tensor | None]
+    output: Tensor
+    """The first."""
+
+
+def infer(model: onnx.ModelProto, inputs: Inputs, run: Run) -> list[Visit]:
+    """An If gives way to its branch, where its condition is known or the run took one."""
+    walk = _Walk(model, inputs, run, None)
+    return (walk if inputs.fixed_batch is None else _Walk(model, inputs, run, walk)).visits
+
+
+def operator_of(node: onnx.NodeProto) -> str:
+    return str(node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}")
+
+
+def name_of(node: onnx.NodeProto) -> str:
+    return str(node.name or next(iter(node.output), "") or node.op_type)[:200]
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}
+
+
+class _Walk:
+    """`earlier` is the walk at the file's own batch, when this one is at another."""
+
+    def __init__(
+        self, model: onnx.ModelProto, inputs: Inputs, run: Run, earlier: "_Walk | None"
+    ) -> None:
+        self._inputs, self._run, self._earlier = inputs, run, earlier
+        self._opsets = {
+            "" if o.domain == "ai.onnx" else o.domain: o.version for o in model.opset_import
+        }
+        self._declared = {each.name: each.type for each in model.graph.value_info}
+        self.visits: list[Visit] = []
+        self.tensors: dict[str, Tensor] = {}
+        shapes = inputs.rebatched() if earlier else inputs.shapes
+        for each in model.graph.input:
+            if each.name in shapes:
+                self.tensors[each.name] = _tensor(
+                    each.type.tensor_type.elem_type, shapes[each.name]
+                )
+            else:
+                obstacle = f"the input {each.name!r} has no declared shape"
+                self.tensors[each.name] = Tensor(each.type, None, obstacle)
+        self._walk(model.graph, is_main=True)
+
+    def _walk(self, graph: onnx.GraphProto, is_main: bool = False) -> None:
+        self.tensors |= {each.name: _stored(each, each.name) for each in graph.initializer}
+        for sparse in graph.sparse_initializer:
+            self.tensors[sparse.values.name] = _tensor(sparse.values.data_type, sparse.dims)
+        for node, event in zip(graph.node, self._run.events_of(graph, is_main), strict=True):
+            if absent := [name for name in node.input if name and name not in self.tensors]:
+                raise self._refusal(node, f"nothing before it makes its input {absent[0]!r}")
+            if event:
+                self._fill_in(node.input[:1], event.inputs)
+            given = [self.tensors[name] if name else None for name in node.input]
+            if (branch := _taken_branch(node, given, self._run)) is not None:
+                self._walk(branch)
+                unmade = Tensor(onnx.TypeProto())
+                made = [self.tensors.get(each.name, unmade) for each in branch.output]
+                self.tensors |= dict.fromkeys(node.output, unmade)
+                self.tensors.update(zip(node.output, made, strict=False))
+            else:
+                self.tensors |= self._outputs(node, event)
+                self._fill_in(
+                    [name for name in node.output if name], event.outputs if event else ()
+                )
+                output = self.tensors.get(next(iter(node.output), ""), Tensor(onnx.TypeProto()))
+                self.visits.append(Visit(node, given, output))
+
+    def _fill_in(self, names: Iterable[str], seen: Iterable[Seen]) -> None:
+        """Only gaps: where the optimiser ran, a node may have seen its data in another layout."""
+        for name, (element, dims) in zip(names, seen, strict=False):
+            if name in self.tensors and self.tensors[name].dims is None:
+                self.tensors[name] = _tensor(self.tensors[name].element or element, dims)
+
+    def _outputs(self, node: onnx.NodeProto, event: Event | None) -> dict[str, Tensor]:
+        operator, names = operator_of(node), [name for name in node.output if name]
+        if operator == "Constant" and (held := [a.t for a in node.attribute if a.HasField("t")]):
+            return {name: _stored(held[0], name) for name in names}
+        used = (name for each in nested([node]) for name in each.input if name in self.tensors)
+        given = {name: self.tensors[name] for name in used}
+        given |= self._batch_carried_through(node)
+        try:
+            types = self._inferred(node, given)
+        except InputError:
+            if event is None:  # ONNX Runtime takes some nodes that ONNX's checker refuses
+                raise
+            types = {}
+        inherited = [each.obstacle for each in given.values() if each.obstacle]
+        unshaped = [each.obstacle for each in given.values() if each.obstacle and each.dims is None]
+        own = f"no shape is known after {operator} {name_of(node)!r}"
+        if node.domain.startswith("com.microsoft") or not (node.domain or self._is_defined(node)):
+            own += OF_ONNX_RUNTIME
+        obstacle = [*unshaped, *inherited, own][0]
+        made = {name: Tensor(types.get(name, onnx.TypeProto())) for name in names}
+        if operator == "Reshape":
+            self._check_count(node, made.values())
+        if operator in _FOLDED and all(_is_small(each.dims) for each in made.values()):
+            made |= self._folded(node, given, made)
+        for name, tensor in made.items():
+            if tensor.dims is None:
+                declared = None if event else self._as_declared(name)
+                made[name] = declared or replace(tensor, obstacle=obstacle)
+            elif operator in _FOLDED and inherited and tensor.values is None:
+                made[name] = replace(tensor, obstacle=obstacle if _is_small(tensor.dims) else "")
+        return made
+
+    def _is_defined(self, node: onnx.NodeProto) -> bool:
+        domain = "" if node.domain == "ai.onnx" else node.domain
+        return bool(onnx.defs.has(node.op_type, self._opsets.get(domain, 0), domain))
+
+    def _inferred(
+        self, node: onnx.NodeProto, given: Mapping[str, Tensor]
+    ) -> dict[str, onnx.TypeProto]:
+        is_typed = all(each.type.WhichOneof("value") for each in given.values())
+        if not (is_typed and self._is_defined(node)):
+            return {}
+        graph = helper.make_graph(
+            [node],
+            "node",
+            [helper.make_value_info(name, each.type) for name, each in given.items()],
+            [],
+            [
+                numpy_helper.from_array(t.values, n)
+                for n, t in given.items()
+                if t.values is not None
+            ],
+        )
+        graph.node[0].domain = "" if node.domain == "ai.onnx" else node.domain
+        opsets = [helper.make_opsetid(*each) for each in self._opsets.items()]
+        has_subgraphs = any(True for _ in subgraphs(node))
+        try:
+            if not has_subgraphs:  # inference trusts a node to have the inputs that it needs
+                context = onnx.checker.C.CheckerContext()
+                context.ir_version, context.opset_imports = onnx.IR_VERSION, self._opsets
+                onnx.checker.check_node(graph.node[0], context)
+            alone = helper.make_model(graph, opset_imports=opsets)
+            inferred = onnx.shape_inference.infer_shapes(alone, strict_mode=True, data_prop=True)
+        except (*_REFUSALS, RuntimeError, ValueError, IndexError) as error:
+            if has_subgraphs or any(each.dims is None for each in given.values()):
+                return {}
+            raise self._refusal(node, first_line(error)) from error
+        return {each.name: each.type for each in inferred.graph.value_info}
+
+    def _folded(
+        self, node: onnx.NodeProto, given: Mapping[str, Tensor], made: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        feeds = {name: each.values for name, each in given.items()}
+        # What cannot be folded stays unknown, and the layers that need it are named as left out.
+        with suppress(Exception), np.errstate(all="ignore"):
+            if node.op_type in ("Shape", "Size"):
+                feeds = {
+                    n: np.broadcast_to(False, t.dims)
+                    for n, t in given.items()
+                    if t.dims is not None
+                }
+            if len(feeds) == len(given) and all(each is not None for each in feeds.values()):
+                outputs = [helper.make_empty_tensor_value_info(name) for name in made]
+                graph = helper.make_graph([node], "node", [], outputs)
+                results = ReferenceEvaluator(graph, opsets=self._opsets).run(None, feeds)
+                return {
+                    name: replace(tensor, values=_as_type_of(tensor, values))
+                    for (name, tensor), values in zip(made.items(), results, strict=True)
+                }
+        return {}
+
+    def _batch_carried_through(self, node: onnx.NodeProto) -> dict[str, Tensor]:
+        """Mends a target shape that starts with the file's batch, as its data did."""
+        position = _TARGET_INPUT.get(operator_of(node), len(node.input))
+        if self._earlier is None or position >= len(node.input) or not node.input[position]:
+            return {}
+        old, new, name = self._inputs.fixed_batch, self._inputs.batch, node.input[position]
+        data = (walk.tensors.get(node.input[0]) for walk in (self._earlier, self))
+        leading = [each and each.dims and each.dims[0] for each in data]
+        target = self.tensors[name]
+        if target.values is None or leading != [old, new] or list(target.values.flat[:1]) != [old]:
+            return {}
+        values = target.values.copy()
+        values.flat[0] = new
+        return {name: replace(target, values=values)}
+
+    def _check_count(self, node: onnx.NodeProto, made: Iterable[Tensor]) -> None:
+        for after in (tensor.dims for tensor in made if tensor.dims is not None):
+            before = self.tensors[node.input[0]].dims
+            if before is not None and math.prod(before) != math.prod(after):
+                raise self._refusal(node, f"{list(before)} does not fit {list(after)}")
+
+    def _as_declared(self, name: str) -> Tensor | None:
+        """The file's word, which alone gets past an operator that ONNX does not know."""
+        if self._earlier is not None or name not in self._declared:
+            return None
+        tensor = Tensor(onnx.TypeProto.FromString(self._declared[name].SerializeToString()))
+        for dim in tensor.type.tensor_type.shape.dim:
+            if dim.dim_param in self._inputs.symbols:
+                dim.dim_value = self._inputs.symbols[dim.dim_param]
+        return None if tensor.dims is None else tensor
+
+    def _refusal(self, node: onnx.NodeProto, cause: str) -> InputError:
+        which = f"{operator_of(node)} {name_of(node)!r}"
+        if self._earlier is not None:
+            return InputError(
+                f"{which} holds the batch at {self._inputs.fixed_batch} ({cause}); export the "
+                f"model with a dynamic batch, or with batch {self._inputs.batch}"
+            )
+        fix = "check --batch and --dim" if self._inputs.symbols else "export the model again"
+        return InputError(f"{which} is not valid ({cause}); {fix}")
+
+
+def _taken_branch(
+    node: onnx.NodeProto, given: list[Tensor | None], run: Run
+) -> onnx.GraphProto | None:
+    if operator_of(node) != "If":
+        return None
+    if (condition := given[0].values if given and given[0] else None) is None:
+        ran = [branch for branch in subgraphs(node) if any(run.events_of(branch, False))]
+        return ran[0] if len(ran) == 1 else None
+    wanted = "then_branch" if condition.all() else "else_branch"
+    return next((each.g for each in node.attribute if each.name == wanted), None)
+
+
+def _tensor(element: int, dims: Iterable[int]) -> Tensor:
+    return Tensor(helper.make_tensor_type_proto(element, list(dims)))
+
+
+def _stored(stored: onnx.TensorProto, name: str) -> Tensor:
+    tensor = _tensor(stored.data_type, stored.dims)
+    if has_values(stored):
+        with suppress(ValueError, TypeError, KeyError):  # some files keep a weight's shape only
+            return replace(tensor, values=numpy_helper.to_array(stored))
+    is_shape = stored.data_type == onnx.TensorProto.INT64 or math.prod(stored.dims) <= 8
+    obstacle = f"a shape needs the values of {name!r}, which are not in the file"
+    return replace(tensor, obstacle=obstacle * (is_shape and _is_small(tensor.dims)))
+
+
+def _is_small(dims: Dims | None) -> bool:
+    return dims is not None and math.prod(dims) <= MAX_VALUES
+
+
+def _as_type_of(tensor: Tensor, values: Any) -> NDArray[Any]:
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.element)
+    return np.asarray(values, dtype).reshape(tensor.dims or ())

@@ -1,0 +1,243 @@
+"""Reads a node as the call of `tuner.ops` that would run it, or else counts its arithmetic.
+
+The shape comes from the function that the call itself uses, so the call finds the layer's record.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.lib.stride_tricks import as_strided
+
+from tuner.definition.kernel import Values
+from tuner.errors import InputError
+from tuner.onnx.file import Dims
+from tuner.onnx.inference import Tensor, Visit, attributes_of, operator_of
+from tuner.ops.convolution import convgemm_arrangement, transposed_arrangement
+from tuner.ops.matmul import gemm_arrangement
+from tuner.ops.quantized import quantized_arrangement
+
+Attributes = Mapping[str, Any]
+Operands = Sequence[Tensor | None]
+"""A node's inputs, and then None for as many more as any reader asks for."""
+_EXPANDED_FIRST = "its operands broadcast in part, so it is tuned as if they were expanded first"
+_ACTIVATIONS = {"Relu": "relu", "Sigmoid": "sigmoid"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    family: str
+    fields: Values
+    remark: str = ""
+    """Where the shape is not the node's very own."""
+    is_closed: bool = False
+    """Whether the node ends with something that no epilogue can do, so nothing more is folded."""
+
+    def adding(self, **fields: Any) -> "Reading":
+        return replace(self, fields={**self.fields, **fields})
+
+
+def _dims(tensor: Tensor | None) -> Dims:
+    if tensor is None or tensor.dims is None:
+        raise InputError((tensor and tensor.obstacle) or "the shape of an input is unknown")
+    return tensor.dims
+
+
+def _like(dims: Sequence[int]) -> Any:
+    """An array that has the shape and the strides, and no data behind them."""
+    strides = [math.prod(dims[axis + 1 :]) for axis in range(len(dims))]
+    return as_strided(np.empty(1, np.uint8), dims, strides, writeable=False)
+
+
+def _window(inputs: Operands, attributes: Attributes) -> tuple[Dims, Dims, list[int], list[int]]:
+    """The shapes of the images and the filters, the strides and the dilations."""
+    x, w = _dims(inputs[0]), _dims(inputs[1])
+    if (rank := len(x) - 2) not in (1, 2):
+        raise InputError(f"it is {rank}-D, and the kernels are for one or two dimensions")
+    steps = [attributes.get(name, [1] * rank) for name in ("strides", "dilations")]
+    if len(w) != len(x) or any(len(each) != rank or min(each) < 1 for each in steps):
+        raise InputError(f"its input {list(x)} does not fit its weights {list(w)} and its strides")
+    return x, w, steps[0], steps[1]
+
+
+def _pads(attributes: Attributes, totals: Sequence[int]) -> list[int]:
+    """In ONNX's order. `totals` has what each axis needs in all, if padding is automatic."""
+    mode = attributes.get("auto_pad", b"").decode(errors="replace") or "NOTSET"
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise InputError(f"auto_pad={mode[:40]!r} is none of ONNX's modes")
+    if not mode.startswith("SAME") and "output_shape" not in attributes:
+        return list(attributes.get("pads", ()) if mode == "NOTSET" else ()) or [0, 0] * len(totals)
+    less = [max(0, total) // 2 for total in totals]
+    more = [max(0, total) - half for total, half in zip(totals, less, strict=True)]
+    return less + more if mode == "SAME_UPPER" else more + less
+
+
+def _with_own_epilogue(reading: Reading, attributes: Attributes, **addends: Any) -> Reading:
+    reading = reading.adding(**{name: 1 for name, tensor in addends.items() if tensor is not None})
+    if not (name := attributes.get("activation", b"").decode(errors="replace")):
+        return reading
+    if name == "Clip" and attributes.get("activation_params") == [0, 6]:
+        return reading.adding(activation="relu6")
+    if name in _ACTIVATIONS:
+        return reading.adding(activation=_ACTIVATIONS[name])
+    remark = f"no epilogue has {name[:40]}, so it is tuned without its activation"
+    return replace(reading, remark=remark, is_closed=True)
+
+
+def _conv(inputs: Operands, attributes: Attributes) -> Reading:
+    x, w, strides, dilations = _window(inputs, attributes)
+    totals = [
+        (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size
+        for size, taps, stride, dilation in zip(x[2:], w[2:], strides, dilations, strict=True)
+    ]
+    options = strides, _pads(attributes, totals), dilations, False, attributes.get("group", 1)
+    fields = convgemm_arrangement(_like(x), _like(w), None, None, *options, "nchw", None).fields
+    reading = Reading("convgemm", fields)
+    return _with_own_epilogue(reading, attributes, bias=inputs[2], residual=inputs[3])
+
+
+def _conv_transpose(inputs: Operands, attributes: Attributes) -> Reading:
+    x, w, strides, dilations = _window(inputs, attributes)
+    sizes, extra = np.array(x[2:]), np.array(attributes.get("output_padding", [0] * len(strides)))
+    whole = (sizes - 1) * strides + (np.array(w[2:]) - 1) * dilations + 1 + extra
+    is_same = attributes.get("auto_pad", b"").startswith(b"SAME")
+    wanted = attributes.get("output_shape", sizes * strides if is_same else whole)[-len(sizes) :]
+    pads, extra = (
+        _pads(attributes, (whole - wanted).tolist()),
+        extra + np.maximum(wanted - whole, 0),
+    )
+    options = strides, pads, dilations, extra.tolist(), attributes.get("group", 1), None
+    fields = transposed_arrangement(_like(x), _like(w), None, None, *options).fields
+    return _with_own_epilogue(Reading("conv_transpose", fields), attributes, bias=inputs[2])
+
+
+def _matmul(inputs: Operands, attributes: Attributes) -> Reading:
+    a, b = _dims(inputs[0]), _dims(inputs[1])
+    flips = [bool(attributes.get(f"trans{n}")) and len(d) > 1 for n, d in (("A", a), ("B", b))]
+    a, b = (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b
+    a, b = (
+        (*dims[1:-1], dims[0], dims[-1]) if attributes.get(f"transBatch{name}") else dims
+        for name, dims in (("A", a), ("B", b))
+    )
+
+    def fields(*operands: Dims) -> Values:
+        return gemm_arrangement(*map(_like, operands), None, None, None, *flips, True, None).fields
+
+    try:
+        return Reading("gemm", fields(a, b))
+    except InputError:
+        batches = np.broadcast_shapes(a[:-2], b[:-2])
+        return Reading("gemm", fields(batches + a[-2:], batches + b[-2:]), _EXPANDED_FIRST)
+
+
+def _gemm(inputs: Operands, attributes: Attributes) -> Reading:
+    reading = _matmul(inputs, attributes)
+    c = inputs[2].dims if inputs[2] and attributes.get("beta", 1) else None
+    m, n = reading.fields["m"], reading.fields["n"]
+    if c is not None and len(c) > 1 and math.prod(c) == m * n:
+        reading = reading.adding(beta_zero=0)
+    elif c is not None:
+        is_bias = c[-1:] == (n,) or math.prod(c) == 1
+        reading = reading.adding(bias=1) if is_bias else reading.adding(residual=1)
+    return _with_own_epilogue(reading, attributes)
+
+
+def _matmul_n_bits(inputs: Operands, attributes: Attributes) -> Reading:
+    bits, block, zeros = attributes.get("bits", 4), attributes.get("block_size", 0), inputs[3]
+    if bits not in (4, 8) or block < 1 or inputs[4] is not None:
+        raise InputError("gemm_quantized takes 4 or 8 bits in plain blocks, with no g_idx")
+    n, blocks = attributes.get("N", 0), -(-attributes.get("K", 0) // block)
+    arrays = map(_like, (_dims(inputs[0]), (n, blocks, block * bits // 8), (n, blocks)))
+    a, weights, scales = arrays
+    fields = quantized_arrangement(a, weights, scales, None, None, None, bits, None).fields
+    reading = Reading("gemm_quantized", fields)
+    if zeros is not None:
+        reading = reading.adding(
+            zeros="packed" if zeros.element == onnx.TensorProto.UINT8 else "float"
+        )
+    return _with_own_epilogue(reading, attributes, bias=inputs[5])
+
+
+READERS: dict[str, Callable[[Operands, Attributes], Reading]] = {
+    "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "Gemm": _gemm,
+    "MatMul": _matmul,
+    "com.microsoft.FusedConv": _conv,
+    "com.microsoft.FusedGemm": _gemm,
+    "com.microsoft.FusedMatMul": _matmul,
+    "com.microsoft.MatMulNBits": _matmul_n_bits,
+    "com.microsoft.nchwc.Conv": _conv,
+}
+
+
+def read_node(visit: Visit) -> Reading:
+    """Raises InputError with why it cannot."""
+    operands = [*visit.inputs, *[None] * 6]
+    return READERS[operator_of(visit.node)](operands, attributes_of(visit.node))
+
+
+def _of_product(visit: Visit, inputs: Operands) -> int:
+    attributes, a = attributes_of(visit.node), _dims(inputs[0])
+    return math.prod(_dims(visit.output)) * a[-2 if attributes.get("transA") and len(a) > 1 else -1]
+
+
+def _of_convolution(visit: Visit, inputs: Operands) -> int:
+    kind = visit.node.op_type
+    pixels = _dims(inputs[0] if kind == "ConvTranspose" else visit.output)
+    return math.prod(pixels) * math.prod(_dims(inputs[3 if kind == "QLinearConv" else 1])[1:])
+
+
+def _of_recurrence(visit: Visit, inputs: Operands) -> int:
+    return math.prod(_dims(inputs[0])[:-1]) * sum(math.prod(_dims(each)) for each in inputs[1:3])
+
+
+def _of_attention(visit: Visit, inputs: Operands) -> int:
+    """Its two products over the new tokens, and the projection of ONNX Runtime's own Attention."""
+    output, second = _dims(visit.output), _dims(inputs[1] or inputs[0])
+    if len(second) == 2:
+        return math.prod(output[:-1]) * math.prod(second) + 2 * math.prod(output) * output[-2]
+    return 2 * math.prod(output) * second[-2]
+
+
+def _of_einsum(visit: Visit, inputs: Operands) -> int:
+    terms = attributes_of(visit.node)["equation"].decode().replace(" ", "").partition("->")[0]
+    sizes: dict[object, int] = {}
+    for term, tensor in zip(terms.split(","), inputs, strict=False):
+        (head, _, tail), dims = term.partition("..."), _dims(tensor)
+        unnamed = range(len(dims) - len(head + tail), 0, -1)
+        for axis, size in zip((*head, *unnamed, *tail), dims, strict=True):
+            sizes[axis] = max(size, sizes.get(axis, 1))
+    return math.prod(sizes.values()) * ("," in terms)
+
+
+_COUNTERS = (
+    (("MatMul", "Gemm"), _of_product),
+    (("Conv",), _of_convolution),
+    (("LSTM", "GRU", "RNN"), _of_recurrence),
+    (("Attention",), _of_attention),
+    (("Einsum",), _of_einsum),
+)
+
+
+def _counter(node: onnx.NodeProto) -> Callable[[Visit, Operands], int] | None:
+    """By a part of the name, which covers the many quantised and fused kinds of each."""
+    name = node.op_type.replace("Convert", "")
+    return next((count for parts, count in _COUNTERS if any(p in name for p in parts)), None)
+
+
+def multiplies(node: onnx.NodeProto) -> bool:
+    """Whether it is a product or holds some. Other nodes do too little arithmetic to count."""
+    return _counter(node) is not None
+
+
+def arithmetic(visit: Visit) -> int | None:
+    """Its operations; None where its shapes are unknown."""
+    count = _counter(visit.node)
+    with suppress(ValueError, LookupError):
+        return 2 * count(visit, [*visit.inputs, *[None] * 4]) if count else 0
+    return None

@@ -1,0 +1,229 @@
+"""Reads an ONNX model, at one size or several, as the distinct layers that can be tuned."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import onnx
+
+from tuner.definition.registry import find_kernel
+from tuner.definition.shape import Range
+from tuner.errors import InputError, unknown
+from tuner.onnx.file import Inputs, bind_inputs, nested, open_model, subgraphs
+from tuner.onnx.folding import Folder
+from tuner.onnx.inference import OF_ONNX_RUNTIME, Visit, infer, name_of, operator_of
+from tuner.onnx.network import Layer, Network
+from tuner.onnx.nodes import READERS, arithmetic, multiplies, read_node
+from tuner.onnx.runs import Run, made_up_sample, read_profile, read_sample, run_model
+
+MAX_LAYERS = 1000
+_PRECISIONS: dict[int, str] = {
+    onnx.TensorProto.FLOAT: "fp32",
+    onnx.TensorProto.FLOAT16: "fp16",
+    onnx.TensorProto.DOUBLE: "fp64",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The members are named after those of `tune model`."""
+
+    batch: int | None = None
+    dims: Mapping[str, int | Range] = field(default_factory=dict)
+    samples: Sequence[Path] = ()
+    profiles: Sequence[Path] = ()
+    precision: str | None = None
+    prepared: bool = False
+    plain: bool = False
+
+
+@dataclass
+class _Node:
+    """What the readings at all the sizes have found of one node."""
+
+    name: str
+    operator: str
+    layers: list[Layer] = field(default_factory=list)
+    remark: str = ""
+    """With no layers, why it is left out."""
+    flops: int | None = 0
+
+
+def read_network(path: Path, options: Options) -> Network:
+    if options.precision and options.precision.lower() not in find_kernel("gemm").precisions:
+        raise unknown("precision", options.precision, find_kernel("gemm").precisions)
+    if options.samples and (options.batch or options.dims):
+        raise InputError("a sample has sizes of its own; leave out --batch and --dim")
+    nodes: dict[tuple[str, ...], _Node] = {}
+    batches, notes = set(), list[str]()
+    try:
+        model = open_model(path)
+        for inputs, visits in _readings(path, model, options):
+            batches.add(inputs.batch)
+            notes += inputs.notes
+            _read_nodes(nodes, model.graph, visits, options)
+    except InputError:
+        raise
+    except (TypeError, ValueError, LookupError) as error:  # protobuf lets any bytes be a name
+        raise InputError(f"{path} is a damaged ONNX model; export it again") from error
+    network = Network(batches.pop() if len(batches) == 1 else None, remarks={n: [] for n in notes})
+    _gather(network, list(nodes.values()))
+    if network.uncounted and not (options.samples or options.profiles):
+        network.remark("--sample FILE.npz takes the shapes from a real run")
+    if not network.layers:
+        found = ", ".join(f"{count} {name}" for name, count in network.left_out.most_common(8))
+        cause = "; ".join(note for note in network.notes[-3:] if note not in notes)
+        cause = cause or f"it has {found or 'no node'}"
+        raise InputError(f"{path} has no Conv, Gemm or MatMul that can be tuned: {cause}")
+    if len(network.layers) > MAX_LAYERS:
+        raise InputError(
+            f"{path} is over the limit of {MAX_LAYERS:,} distinct layers; export a part of it"
+        )
+    return network
+
+
+def _readings(
+    path: Path, model: onnx.ModelProto, options: Options
+) -> Iterator[tuple[Inputs, list[Visit]]]:
+    """One for each run; with no runs, one for each end of the ranges."""
+    graph = model.graph
+    samples = [read_sample(each, graph) for each in options.samples]
+    runs = [run for each in options.profiles for run in _profile_of(graph, each)]
+    runs += [run_model(path, sample) for sample in samples]
+    spans = {n: s if isinstance(s, Range) else Range(s, s) for n, s in options.dims.items()}
+    ends = [{name: span[end] for name, span in spans.items()} for end in (1, 0)]
+    for run in runs or [Run()]:
+        for dims in ends[: 1 + (ends[0] != ends[1])]:
+            inputs = bind_inputs(graph, options.batch, dims, run.input_shapes(graph))
+            visits = infer(model, inputs, run)
+            if not runs and _needs_onnx_runtime(visits):
+                try:
+                    visits = infer(model, inputs, run_model(path, made_up_sample(graph, inputs)))
+                    note = "ONNX Runtime gave the shapes for inputs of ones; --sample gives others"
+                except InputError as error:
+                    note = f"some shapes are unknown, as {error}"
+                inputs = replace(inputs, notes=[*inputs.notes, note])
+            yield inputs, visits
+
+
+def _profile_of(graph: onnx.GraphProto, path: Path) -> list[Run]:
+    runs = read_profile(path)
+    if not any(any(run.events_of(graph, True)) or run.input_shapes(graph) for run in runs):
+        raise InputError(f"{path} is the profile of another model; profile this one")
+    return runs
+
+
+def _needs_onnx_runtime(visits: list[Visit]) -> bool:
+    """Whether a layer's shape is hidden behind an operator that only ONNX Runtime knows."""
+    layers = (visit for visit in visits if multiplies(visit.node))
+    operands = (each for visit in layers for each in (*visit.inputs, visit.output) if each)
+    return any(each.obstacle.endswith(OF_ONNX_RUNTIME) for each in operands if each.dims is None)
+
+
+def _read_nodes(
+    nodes: dict[tuple[str, ...], _Node],
+    graph: onnx.GraphProto,
+    visits: list[Visit],
+    options: Options,
+) -> None:
+    constants = _constants(graph, visits)
+    folder, found = Folder(visits, graph, constants), {}
+    # Backwards, so that an Add goes to the later of two layers, when both operands are ready.
+    for visit in reversed(visits):
+        if operator_of(visit.node) in READERS:
+            try:
+                found[id(visit)] = _layer(visit, folder, constants, options)
+            except InputError as error:
+                found[id(visit)] = None, str(error)
+
+    def entry(node: onnx.NodeProto) -> _Node:
+        key = node.name, *node.output
+        return nodes.setdefault(key, _Node(name_of(node), operator_of(node)))
+
+    for visit in visits:
+        if visit.node.op_type == "Constant" or id(visit) in folder.folded:
+            continue
+        node = entry(visit.node)
+        for inner in nested(each for graph in subgraphs(visit.node) for each in graph.node):
+            if multiplies(inner):
+                entry(inner).flops = None
+                entry(
+                    inner
+                ).remark = f"only the data says how often {node.operator} {node.name!r} runs it"
+        reason = f"there is no kernel for {visit.node.op_type}" * multiplies(visit.node)
+        layer, node.remark = found.get(id(visit), (None, reason))
+        node.layers += [layer] if layer else []
+        flops = arithmetic(visit)
+        node.flops = None if flops is None else max(flops, node.flops or 0)
+
+
+def _layer(
+    visit: Visit, folder: Folder, constants: set[str], options: Options
+) -> tuple[Layer | None, str]:
+    reading = read_node(visit)
+    kernel = find_kernel(reading.family)
+    # ONNX Runtime computes halves as floats on a CPU, so a stored operand's type counts first.
+    operands = [(n, t.element) for n, t in zip(visit.node.input, visit.inputs, strict=True) if t]
+    operands = operands[2:3] if kernel.name == "gemm_quantized" else operands[:2]
+    element = max(operands, key=lambda operand: operand[0] in constants)[1]
+    if not (precision := options.precision or _PRECISIONS.get(element)):
+        kind = onnx.TensorProto.DataType.Name(element).lower()
+        raise InputError(f"no kernel is for {kind}; --precision tunes it in another type")
+    if (
+        options.prepared
+        and kernel.name in ("convgemm", "gemm")
+        and visit.node.input[1] in constants
+    ):
+        reading = reading.adding(prepared=1)
+    kernel.shape(reading.fields, precision)  # nothing is folded into a layer that is refused
+    if options.plain:
+        reading = reading.adding(bias=0, residual=0, activation="none")
+    else:
+        reading = folder.fold(visit, reading)
+    return Layer(kernel, kernel.shape(reading.fields, precision)), reading.remark
+
+
+def _gather(network: Network, nodes: list[_Node]) -> None:
+    layers: dict[tuple[str, str, str], Layer] = {}
+    for node in nodes:
+        if not node.layers and node.remark:
+            network.leave_out(node.operator, node.remark, node.name, node.flops)
+        elif not node.layers:
+            network.left_out[node.operator] += 1
+        elif node.remark:
+            network.remark(node.remark, node.name)
+        for layer in _merged(node.layers):
+            key = layer.kernel.name, layer.shape.precision, str(layer.shape)
+            layers.setdefault(key, layer).nodes.append(node.name)
+            layers[key].operators.append(node.operator)
+    network.layers = list(layers.values())
+
+
+def _merged(layers: list[Layer]) -> list[Layer]:
+    """One node's layers that differ only in run-time sizes become one range."""
+    groups: dict[tuple[object, ...], list[Layer]] = {}
+    for layer in layers:
+        values, sizes = layer.shape.values, layer.kernel.run_time_sizes
+        modes = [(name, v) for name, v in values.items() if name not in sizes or int(v) < 1]
+        groups.setdefault((layer.shape.precision, *modes), []).append(layer)
+    merged = []
+    for first, *others in groups.values():
+        values = dict(first.shape.values)
+        for name in first.kernel.run_time_sizes:
+            seen = {each.shape[name] for each in (first, *others)}
+            if len(seen) > 1:
+                values[name] = str(Range(min(seen), max(seen)))
+        try:
+            merged.append(Layer(first.kernel, first.kernel.shape(values, first.shape.precision)))
+        except InputError:  # some corner of the range is no valid shape
+            merged += {str(each.shape): each for each in (first, *others)}.values()
+    return merged
+
+
+def _constants(graph: onnx.GraphProto, visits: list[Visit]) -> set[str]:
+    """The tensors that no input of the model reaches."""
+    names = {"", *(each.name for each in graph.initializer)}
+    for node, *_ in visits:
+        if names.issuperset(node.input) and not any(True for _ in subgraphs(node)):
+            names.update(node.output)
+    return names

@@ -1,0 +1,93 @@
+"""Builds the library in cpp/layer, and starts a program with it."""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from tuner.devices.icd import users_environment
+from tuner.errors import InputError, TunerError, first_error
+from tuner.files import write_atomically
+from tuner.locations import bundled, cache_folder
+
+# Its own C++ library stays inside it, and it stays loaded for the driver's last callbacks.
+_FLAGS = "-std=c++17 -O2 -shared -fPIC -pthread -static-libstdc++ -Wl,-z,nodelete"
+# These caches load binaries, which would hide the source that a launch is known by.
+_CACHES_OFF = {"OPENCV_OPENCL_CACHE_ENABLE": "0", "PYOPENCL_NO_CACHE": "1"}
+
+
+def layer_library() -> Path:
+    """It is built on first use, and again when its sources change."""
+    if sys.platform != "linux":
+        raise InputError("tune record and tune apply work only on Linux")
+    folder, compiler = bundled("cpp"), shlex.split(os.environ.get("CXX") or "c++")
+    files = sorted(file for part in ("layer", "include") for file in (folder / part).rglob("*.*"))
+    digest = hashlib.sha256(repr([_FLAGS, *map(Path.read_bytes, files)]).encode()).hexdigest()
+    library = cache_folder().resolve() / "layer" / f"libtuned-layer-{digest[:16]}.so"
+    if library.is_file():
+        return library
+    needs = "install a C++17 compiler, opencl-c-headers and libsqlite3-dev"
+    if not shutil.which(compiler[0]):
+        raise InputError(f"building the layer needs {compiler[0]}; {needs}")
+    with tempfile.TemporaryDirectory() as scratch:
+        output, source = Path(scratch, "layer.so"), folder / "layer"
+        command = [*compiler, *_FLAGS.split(), "-I", folder / "include", source / "main.cpp"]
+        command += ["-Xlinker", f"--version-script={source / 'exports.map'}", "-ldl", "-o", output]
+        done = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            raise TunerError(f"cannot build the layer: {first_error(done.stderr)}; {needs}")
+        write_atomically(library, output.read_bytes())
+    return library
+
+
+def run_recording(
+    command: Sequence[str], folder: Path, kernels: Sequence[str], most_bytes: int
+) -> int:
+    """Its exit code, or minus the signal that ended it."""
+    settings = {"TUNER_RECORD": str(folder.resolve()), "TUNER_RECORD_BYTES": str(most_bytes)}
+    settings |= {"TUNER_RECORD_KERNELS": f",{','.join(kernels)},"} if kernels else {}
+    environment = _environment(command, settings)
+    with subprocess.Popen(command, env=environment, close_fds=False) as program:
+        # A terminal sends its signals to the program too, and the others are passed on.
+        handlers = dict.fromkeys((signal.SIGINT, signal.SIGQUIT), lambda number, frame: None)
+        for passed in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+            handlers[passed] = lambda number, frame: program.send_signal(number)
+        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+        try:
+            return program.wait()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def become_applying(
+    command: Sequence[str], database: Path, settings: Mapping[str, str]
+) -> NoReturn:
+    """The program takes this process over, so its signals and its exit code are its own."""
+    environment = _environment(command, {"TUNER_DB": str(database.resolve()), **settings})
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(command[0], list(command), environment)
+
+
+def _environment(command: Sequence[str], settings: Mapping[str, str]) -> dict[str, str]:
+    if not shutil.which(command[0]):
+        raise InputError(f"cannot run {command[0]!r}; check its path, and that it is executable")
+    library, given = str(layer_library()), users_environment()
+    environment = {n: v for n, v in given.items() if not n.startswith("TUNER_RECORD")}
+    if ":" in library:
+        raise InputError(f"loaders cannot read the path {library}; set TUNER_CACHE to another")
+    # Not every loader has layers. LD_PRELOAD cannot hold a path with a space.
+    for name in ("OPENCL_LAYERS", *["LD_PRELOAD"] * (not re.search(r"\s", library))):
+        environment[name] = ":".join(filter(None, (given.get(name), library)))
+    return environment | _CACHES_OFF | dict(settings)

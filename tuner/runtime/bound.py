@@ -1,0 +1,84 @@
+"""A call of `tuner.ops` that is resolved once, and then only launches its kernels."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import pyopencl as cl
+from pyopencl.array import Array as DeviceArray
+
+from tuner.devices.icd import refuse_forked
+from tuner.errors import InputError
+from tuner.execution.launcher import Launches
+from tuner.runtime.queues import PreparedCall, state_of
+
+Out = TypeVar("Out")
+NOT_BOUND = "bind takes a function of tuner.ops and device arrays; move them with to_device"
+_enqueue = cl.enqueue_nd_range_kernel
+
+
+class Recording(list[cl.Event]):
+    """Passed as `wait_for`, it makes an operation hand over its launches instead of running."""
+
+    def __init__(self) -> None:
+        self.queue: cl.CommandQueue | None = None
+        self.launches: Launches = []
+        self.arrays: list[DeviceArray] = []
+        self.memory: list[object] = []
+
+    def add(
+        self,
+        queue: cl.CommandQueue,
+        call: PreparedCall,
+        arrays: Sequence[DeviceArray | None],
+        weights: object,
+        waits: Sequence[cl.Event],
+    ) -> None:
+        if self.queue is not None:
+            raise InputError("bind takes one call of tuner.ops; bind each by itself")
+        self.queue, self.launches, self.arrays = (
+            queue,
+            call.launcher.repeated,
+            [a for a in arrays if a is not None],
+        )
+        self.memory = [weights, call.owned]
+        self += waits
+
+
+class BoundCall(Generic[Out]):
+    """Made by `bind`. Each call launches on the same arrays, and returns `out` without waiting."""
+
+    def __init__(self, recording: Recording, out: Out) -> None:
+        assert recording.queue is not None
+        self.out, self._queue, self._state = out, recording.queue, state_of(recording.queue)
+        self._launches, self._arrays = recording.launches, recording.arrays
+        self._events = (out if isinstance(out, DeviceArray) else recording.arrays[-1]).events
+        self._memory = recording.memory  # OpenCL does not keep a kernel's arguments alive
+        self._waits: list[cl.Event] = list(recording)
+
+    def __call__(self, wait_for: Sequence[cl.Event] | None = None) -> Out:
+        refuse_forked()
+        queue, state = self._queue, self._state
+        with state.lock:
+            if wait_for or self._waits or state.out_of_order:
+                waits = [*self._waits, *(wait_for or ())]
+                waits += (event for array in self._arrays for event in array.events)
+                event, self._waits = state.enqueue(queue, self._launches, waits), []
+            else:
+                for kernel, size, group in self._launches:
+                    event = _enqueue(queue, kernel, size, group)
+            self._events[:] = (event,)
+        return self.out
+
+
+def bind(function: Callable[..., Out], /, *args: Any, **keywords: Any) -> BoundCall[Out]:
+    """Does all that `function(*args, **keywords)` would, short of launching it.
+
+    `function` is one of `tuner.ops`, and its arrays are on the device.
+    """
+    if "wait_for" in keywords:
+        raise InputError("bind launches nothing; give wait_for to the bound call")
+    recording = Recording()
+    out = function(*args, **keywords, wait_for=recording)
+    if recording.queue is None:
+        raise InputError(NOT_BOUND)
+    return BoundCall(recording, out)

@@ -1,0 +1,106 @@
+"""What a search minimises, and the choice among the finalists where that is not their time."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tuner.definition.metrics import ENERGY, OBJECTIVES, Measured, Metrics, as_metrics, evaluate
+from tuner.definition.parameters import Params
+from tuner.definition.space import Space
+from tuner.errors import InputError
+from tuner.measure.backend import Backend, Bench
+from tuner.measure.energy import Metered, Sensor, watts
+from tuner.measure.race import Finalist, relative_time
+from tuner.measure.statistics import estimate, significant
+from tuner.store.records import Trial
+
+_NEAR_ZERO, _LARGEST_LOG = 1e-12, 700.0
+_ENERGY_NOISE = 1.02
+
+
+class Objective:
+    def __init__(self, space: Space) -> None:
+        self._space, self.name = space, space.constraints.objective
+        self._metrics = as_metrics(space.kernel.metrics)
+        self.uses_energy = self.name in OBJECTIVES[1:] or self._reads_energy()
+        self.is_timed = self.name is None or self.uses_energy
+        """Whether the search ranks by time. Energy takes too long to measure for every trial."""
+
+    def metrics(self, params: Params, measured: Measured) -> Metrics:
+        return evaluate(self._metrics, params, self._space.shape, measured)
+
+    def with_metrics(self, trial: Trial) -> Trial:
+        """By today's definition."""
+        if trial.time_ms is None:
+            return trial
+        measured = Measured(trial.time_ms, trial.error or 0.0, trial.metrics.get(ENERGY, math.nan))
+        return replace(trial, metrics=self.metrics(trial.params, measured))
+
+    def cost(self, trial: Trial) -> float | None:
+        """For the search: above 0, and lower is better. A failure has none."""
+        if self.is_timed or trial.time_ms is None:
+            return trial.time_ms
+        return self._cost(trial.metrics, trial.time_ms)
+
+    def check_measurable(self, backend: Backend) -> None:
+        if self.uses_energy:
+            self._sensor(backend)
+
+    def measure(
+        self, backend: Backend, bench: Bench, errors: Mapping[Finalist, float]
+    ) -> dict[Finalist, Measured]:
+        """`errors` has the finalists of a race, fastest first. Times are on the first's scale."""
+        leader = next(iter(errors))
+        scale = estimate(leader.samples).median
+        times = {each: significant(scale * relative_time(each, leader)) for each in errors}
+        powers = [math.nan] * len(times)
+        if self.uses_energy:
+            powers = watts(self._sensor(backend), bench, [(f.plan, t) for f, t in times.items()])
+        return {
+            each: Measured(time_ms, errors[each], significant(power * time_ms / 1e3))
+            for (each, time_ms), power in zip(times.items(), powers, strict=True)
+        }
+
+    def ranked(
+        self,
+        measured: Mapping[Finalist, Measured],
+        params: Mapping[Finalist, Params],
+        incumbents: Sequence[Finalist | None],
+    ) -> list[Finalist]:
+        """Best first, without those that have no value. Noise does not unseat an incumbent."""
+        finalists, costs = list(measured), {}
+        for each, own in measured.items():
+            if each in incumbents and not each.loses_to(finalists):
+                own = replace(own, time_ms=measured[finalists[0]].time_ms)
+            if each in incumbents:
+                own = replace(own, energy_j=own.energy_j / _ENERGY_NOISE)
+            if cost := self._cost(self.metrics(params[each], own), own.time_ms):
+                costs[each] = cost, own.time_ms, each not in incumbents
+        return sorted(costs, key=costs.__getitem__)
+
+    def _cost(self, metrics: Metrics, time_ms: float) -> float | None:
+        if self.name in OBJECTIVES:
+            return metrics[ENERGY] * (time_ms if self.name == "edp" else 1)
+        if self.name not in metrics:
+            return None
+        sign = -1 if self._metrics[self.name].maximize else 1
+        # Samplers compare by ratios. This keeps those of positive values, and the order of all.
+        log = math.asinh(sign * metrics[self.name] / _NEAR_ZERO)
+        return math.exp(max(-_LARGEST_LOG, min(_LARGEST_LOG, log)))
+
+    def _reads_energy(self) -> bool:
+        """A metric that has a value only if the energy is known."""
+        if self.name is None:
+            return False
+        without, given = (Measured(1.0, 1e-7, energy) for energy in (math.nan, 1.0))
+        found = (self.name in self.metrics(self._space.default, each) for each in (without, given))
+        return list(found) == [False, True]
+
+    def _sensor(self, backend: Backend) -> Sensor:
+        if self._space.constraints.cache == "cold":
+            raise InputError(
+                "emptying the caches would hide a run's energy; add --cache warm, or tune for time"
+            )
+        if not isinstance(backend, Metered):
+            raise InputError("a recording holds no energy; tune for time")
+        return backend.sensor()

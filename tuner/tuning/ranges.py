@@ -1,0 +1,338 @@
+"""Tunes a range of sizes: a few configurations with run-time sizes, and where to use each.
+
+It searches at a few sizes, times the best of those searches at many more, cuts the range into
+parts, and checks each part's winner on sizes of that part.
+"""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tuner.definition.parameters import Params
+from tuner.definition.plan import Plan
+from tuner.definition.shape import Range, format_pairs
+from tuner.definition.space import Space, is_valid
+from tuner.errors import InputError, NoWinnerError
+from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
+from tuner.measure.evaluator import Evaluator
+from tuner.measure.race import race
+from tuner.search.priors import MOST_PRIORS, Prior
+from tuner.store.records import Record, Trial
+from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result
+from tuner.tuning.final import record_of
+from tuner.tuning.history import TrialHistory
+from tuner.tuning.loop import search_only
+from tuner.tuning.partition import Box, Part, Sizes, awkward_sizes, distance, partition, probes
+
+# Of the budget: when the searches end, and when the timing does. The checks have the rest.
+_SEARCHED, _TIMED = 0.6, 0.78
+_MOST_SEARCHES, _SECONDS_A_SEARCH, _TRIALS_A_SEARCH = 8, 6.0, 12
+_PROBES_A_SEARCH = 6
+_FROM_A_SEARCH = 3
+_LEAST_PARTS, _MOST_PARTS = 4, 16
+_NEAR, _CONTENDER = 0.15, 1.3
+_ROUNDS = 3
+_UNTIMED, _UNUSABLE = 1.5, 100.0
+_RACE_SECONDS = 0.1
+
+Start = tuple[Sequence[Prior], Sequence[Params]]
+
+
+@dataclass
+class _Candidate:
+    params: Params
+    origins: list[Sizes]
+    """Where it did well or is expected to."""
+
+
+class RangeTuner:
+    """`open_search` gives the stored trials of one size's space, and its priors and hints."""
+
+    def __init__(
+        self,
+        space: Space,
+        backend: Backend,
+        effort: Effort,
+        open_search: Callable[[Space], tuple[TrialHistory, Start]],
+        observe: Observer,
+    ) -> None:
+        self._space, self._backend, self._effort = space, backend, effort
+        self._open_search, self._observe = open_search, observe
+        self._box: Box = space.shape.ranges
+        self._started = time.monotonic()
+        self._searches: list[tuple[Sizes, TrialHistory]] = []
+        self._candidates: dict[str, _Candidate] = {}
+        self._sizes: list[Sizes] = []
+        self._ratios: list[dict[str, float]] = []
+        self._setup_seconds = 0.0
+        self._is_busy = False
+
+    def tune(self, holders: Sequence[Record]) -> list[Result]:
+        """One result for each part. `holders` are the stored parts that overlap the range."""
+        effort, count = self._effort, _search_count(self._effort)
+        holders = [each for each in holders if not self._space.shuns(each.params)]
+        ending = self._search(probes(self._box, count), [each.params for each in holders])
+        sizes = probes(self._box, count * _PROBES_A_SEARCH if effort.search else 1)
+        lowest = {name: each.low for name, each in self._box.items()}
+        sizes = [sizes[0], *[lowest] * (lowest != sizes[0]), *(s for s in sizes[1:] if s != lowest)]
+        for holder in holders:
+            self._nominate(holder.params, *sizes)
+        self._time_candidates(sizes, least=count + 1)
+        winners = self._winners()
+        trials, new = self._trials(), sum(history.new_trials for _, history in self._searches)
+        return [
+            Result(record, trials, new, self._seconds(), is_default, True, ending, self._is_busy)
+            for record, is_default in winners
+        ]
+
+    def _search(self, anchors: Sequence[Sizes], hints: list[Params]) -> Ending:
+        effort, ending = self._effort, None
+        for index, sizes in enumerate(anchors):
+            history, (priors, borrowed) = self._open_search(self._at(_point(sizes)))
+            nearest = sorted(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
+            near = [each for _, each in nearest[: MOST_PRIORS // 2]] if effort.warm else []
+            priors = [*([(t.params, t.time_ms) for t in each.trials] for each in near), *priors]
+            best = [trial.params for each in near for trial in each.fastest(2)]
+            left = len(anchors) - index
+            share = replace(
+                effort,
+                seconds=effort.seconds and max(1e-3, self._time_until(_SEARCHED) / left),
+                trials=effort.trials and (effort.trials + left - 1) // len(anchors),
+            )
+            stage = f"searching at {format_pairs(sizes)}"
+            self._searches.append((sizes, history))
+            ending = search_only(
+                history,
+                self._backend,
+                share,
+                lambda progress, stage=stage: self._report(stage),  # type: ignore[misc]
+                priors[:MOST_PRIORS],
+                [*hints, *best, *borrowed],
+            )
+            if not history.fastest(1):
+                raise NoWinnerError(f"{history.no_winner()} (at {format_pairs(sizes)})")
+            for trial in history.fastest(_FROM_A_SEARCH):
+                self._nominate(trial.params, sizes)
+        assert ending is not None
+        return ending
+
+    def _nominate(self, params: Params, *origins: Sizes) -> None:
+        key = str(sorted(params.items()))
+        self._candidates.setdefault(key, _Candidate(params, [])).origins += origins
+
+    def _nominate_starts(self, sizes: Sizes) -> None:
+        """The default, and what the algorithm that leads nearby suggests for just this size."""
+        space = self._at(_point(sizes))
+        _, history = min(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
+        self._nominate(space.default, sizes)
+        for grid in space.grids if self._effort.search else ():
+            # A CPU builds too slowly for so many, and has no waves of work-groups to fill.
+            if grid.algorithm.owns(history.fastest(1)[0].params) and not space.device.is_cpu:
+                for params in filter(space.allows, map(grid.params, grid.starts())):
+                    self._nominate(params, sizes)
+                    break
+
+    def _time_candidates(self, all_sizes: Sequence[Sizes], least: int) -> None:
+        """On the largest size's arrays, which hold any smaller one's. Only checked sizes count in
+        the end, so these times do no more than choose what to check."""
+        for sizes in all_sizes:
+            self._nominate_starts(sizes)
+        pairs = ((each.params, each.origins[0]) for each in self._candidates.values())
+        build_all(self._backend, distinct_builds(filter(None, (self._plan(*p) for p in pairs))))
+        top, started = self._searches[0][1], time.monotonic()
+        problem = top.space.problem(self._effort.seed)
+        with closing(self._backend.open(problem, top.space.plan(top.space.default))) as bench:
+            evaluator = Evaluator(self._backend, bench)
+            with suppress(CandidateError):  # it shows which arrays a run changes
+                evaluator.check(top.space.plan(top.fastest(1)[0].params))
+            self._setup_seconds = time.monotonic() - started
+            for sizes in all_sizes:
+                if len(self._sizes) >= least and self._time_until(_TIMED) <= 0:
+                    break
+                self._ratios.append(self._ratios_at(sizes, evaluator))
+                self._sizes.append(sizes)
+            # The first sizes had no neighbours yet to show which candidates matter there.
+            for row, sizes in enumerate(self._sizes[: len(self._sizes) // 2]):
+                if self._time_until(_TIMED) > 0:
+                    self._ratios[row] = self._ratios_at(sizes, evaluator)
+            self._is_busy |= evaluator.is_busy
+
+    def _ratios_at(self, sizes: Sizes, evaluator: Evaluator) -> dict[str, float]:
+        """Each candidate's time over the best. One that is far behind nearby is not timed."""
+        self._report("timing throughout the range")
+        self._backend.keep_only([])
+        known = zip(self._sizes, self._ratios, strict=True)
+        nearest = sorted(known, key=lambda each: distance(self._box, sizes, each[0]))[:3]
+        ratios, times = {}, dict[str, tuple[Plan, float]]()
+        for key, candidate in self._candidates.items():
+            nearby = min((row[key] for _, row in nearest), default=_UNTIMED)
+            is_near = any(distance(self._box, sizes, each) <= _NEAR for each in candidate.origins)
+            ratios[key] = max(_UNTIMED, nearby)
+            if is_near or nearby <= _CONTENDER:
+                ratios[key] = _UNUSABLE
+                if plan := self._plan(candidate.params, sizes):
+                    try:
+                        times[key] = plan, min(evaluator.bench.time([(plan, 1)] * 2))
+                    except CandidateError:
+                        self._backend.restart()
+        if not times:
+            return ratios
+        best = min(time_ms for _, time_ms in times.values())
+        close = {
+            key: plan for key, (plan, time_ms) in times.items() if time_ms <= _CONTENDER * best
+        }
+        ratios |= {key: time_ms / best for key, (_, time_ms) in times.items()}
+        schedule = [(plan, evaluator.runs_per_sample(best)) for plan in close.values()]
+        try:
+            samples = evaluator.bench.time(schedule * _ROUNDS) if len(close) > 1 else [1.0]
+        except CandidateError:
+            self._backend.restart()
+            return ratios
+        medians = [statistics.median(samples[at :: len(close)]) for at in range(len(close))]
+        return ratios | {key: ms / min(medians) for key, ms in zip(close, medians, strict=True)}
+
+    def _affordable_parts(self) -> int:
+        if not self._effort.search:
+            return 1
+        # A part is checked on three sizes, most of which are well below the largest.
+        count = self._time_until(1.0) / (2 * self._setup_seconds + _RACE_SECONDS)
+        return int(max(_LEAST_PARTS, min(_MOST_PARTS, count)))
+
+    def _winners(self) -> list[tuple[Record, bool]]:
+        """Each part's record, and if it is the default. A candidate that fails a check is dropped,
+        and the range is cut again, since the cuts were made to suit that candidate."""
+        verified: dict[str, tuple[Record, bool]] = {}
+        most, cause = self._affordable_parts(), "no configuration's rules allow all of its sizes"
+        space = self._space
+        while self._candidates:
+            table = np.array([[row[key] for key in self._candidates] for row in self._ratios])
+            best = table.min(axis=1, keepdims=True)
+            parts = partition(self._box, self._sizes, table / best, most)
+            for number, part in enumerate(parts):
+                self._report(f"checking part {number + 1} of {len(parts)}")
+                space = self._at(part.box)
+                sizes = awkward_sizes(part.box, np.random.default_rng(self._effort.seed))
+                key = next(self._usable(part, space, sizes), None)
+                if key is None:
+                    raise _no_winner(space, cause)
+                params, known = self._candidates[key].params, verified.get(str(part.box))
+                if known and known[0].params == params:
+                    continue
+                outcome = self._verified(space, params, sizes)
+                if isinstance(outcome, str):
+                    cause = f"the last that was tried {outcome}"
+                    del self._candidates[key]
+                    break
+                verified[str(part.box)] = outcome, params == space.default
+            else:
+                return [verified[str(part.box)] for part in parts]
+        raise _no_winner(space, cause)
+
+    def _verified(self, space: Space, params: Params, sizes: Sequence[Sizes]) -> Record | str:
+        """Its record, or how it failed."""
+        plan = space.plan(params)
+        try:
+            errors = [self._error_at(plan, each) for each in sizes]
+            record = self._raced(space, params, plan, max(errors))
+        except CandidateError as failure:
+            self._backend.restart()
+            return f"ended as {failure.status}: {failure.summary}"
+        finally:
+            self._backend.keep_only([])
+        is_accurate = space.constraints.allows_error(record.error)
+        return record if is_accurate else f"has an error of {record.error:.3g}"
+
+    def _usable(self, part: Part, space: Space, sizes: Sequence[Sizes]) -> Iterator[str]:
+        """The keys of the candidates that allow the part's sizes, the best first."""
+        keys, shape = list(self._candidates), space.shape
+        points = [*sizes, *(self._sizes[row] for row in part.probes)]
+        for index in np.argsort(part.losses, kind="stable"):
+            params = self._candidates[keys[index]].params
+            if is_valid(space.kernel, params, shape, space.device) and space.allows(params):
+                sizing = space.plan(params).sizing
+                if sizing and all(sizing.admits(shape.values | each) for each in points):
+                    yield keys[index]
+
+    def _error_at(self, plan: Plan, sizes: Sizes) -> float:
+        there = self._at(_point(sizes))
+        problem = there.problem(self._effort.seed)
+        with closing(self._backend.open(problem, there.plan(there.default))) as bench:
+            return Evaluator(self._backend, bench).check(plan.sized(there.shape.values))
+
+    def _raced(self, space: Space, params: Params, plan: Plan, error: float) -> Record:
+        """At the part's largest size, beside the default."""
+        default = space.plan(space.default)
+        problem = space.problem(self._effort.seed)
+        with closing(self._backend.open(problem, default)) as bench:
+            evaluator, plans = Evaluator(self._backend, bench), [plan]
+            error = max(error, evaluator.check(plan))
+            if default.hash != plan.hash:
+                with suppress(CandidateError):
+                    evaluator.check(default)
+                    plans.append(default)
+            finalists = {each.plan.hash: each for each in race(evaluator, plans, _RACE_SECONDS)}
+        winner, method = finalists[plan.hash], self._backend.timing_method
+        seen = len(self._trials())
+        return record_of(space, params, winner, finalists.get(default.hash), error, method, seen)
+
+    def _plan(self, params: Params, sizes: Sizes) -> Plan | None:
+        space = self._space
+        shape = space.kernel.shape(
+            space.shape.values | _written(_point(sizes)), space.shape.precision
+        )
+        try:
+            plan = space.kernel.plan(params, shape, space.device)
+        except InputError:  # no run-time form here, or an old winner that lacks a parameter
+            return None
+        return None if plan.obstacle(space.device) else plan
+
+    def _at(self, box: Box) -> Space:
+        shape = self._space.shape
+        return self._space.at(
+            self._space.kernel.shape(shape.values | _written(box), shape.precision)
+        )
+
+    def _trials(self) -> list[Trial]:
+        return [trial for _, history in self._searches for trial in history.trials]
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def _time_until(self, share: float) -> float:
+        return share * (self._effort.seconds or math.inf) - self._seconds()
+
+    def _report(self, stage: str) -> None:
+        effort, trials = self._effort, self._trials()
+        shares = (
+            self._seconds() / (effort.seconds or math.inf),
+            len(trials) / (effort.trials or math.inf),
+        )
+        # Times of different sizes do not compare, so there is no best to show.
+        untimed = [replace(trial, time_ms=None) for trial in trials]
+        self._observe(Progress(stage, min(1.0, max(shares)), untimed))
+
+
+def _no_winner(space: Space, cause: str) -> NoWinnerError:
+    return NoWinnerError(f"{space.kernel.name} has no winner for {space.shape}; {cause}")
+
+
+def _search_count(effort: Effort) -> int:
+    if not effort.search:
+        return 1
+    by_time = (effort.seconds or math.inf) / _SECONDS_A_SEARCH
+    by_trials = (effort.trials or math.inf) / _TRIALS_A_SEARCH
+    return int(min(effort.trials or math.inf, max(2, min(_MOST_SEARCHES, by_time, by_trials))))
+
+
+def _point(sizes: Sizes) -> Box:
+    """A range of one size keeps the plans in their run-time form."""
+    return {name: Range(size, size) for name, size in sizes.items()}
+
+
+def _written(box: Box) -> dict[str, str]:
+    return {name: str(each) for name, each in box.items()}
