@@ -3,16 +3,25 @@
 typedef int Memory;
 #define PRODUCT_MEMORY(name) __local Memory name
 
-// The value that a round's copy would leave for element k of one of the tile's lines.
-INLINE float copied(Map map, int side, int4 corner, int line, int k, int part) {
+// What a round's copy would bring of one of the tile's lines: `count` elements, and then zeros.
+typedef struct { const __global operand *start; int step, count; } Line;
+
+INLINE Line copied(Map map, int side, int4 corner, int line, int part) {
   const int4 within = IS_ACROSS(side)
-                          ? (int4)(line, k, 0, 0)
-                          : (int4)(k + part * ROUND_K, line % map.box.y,
-                                   line / map.box.y % map.box.z, line / (map.box.y * map.box.z));
-  const int4 at = corner + within * map.skips;
-  if (within.w >= map.box.w || any(at < 0) || any(at >= map.extents)) return 0;
-  const int4 steps = at * map.pitches;
-  const operand bits = map.start[steps.x + steps.y + steps.z + steps.w];
+                          ? (int4)(line, 0, 0, 0)
+                          : (int4)(part * ROUND_K, line % map.box.y, line / map.box.y % map.box.z,
+                                   line / (map.box.y * map.box.z));
+  const int4 at = corner + within * map.skips, steps = at * map.pitches, left = map.extents - at;
+  const bool is_inside = within.w < map.box.w && all(at >= 0 && left > 0);
+  const Line found = {map.start + (is_inside ? steps.x + steps.y + steps.z + steps.w : 0),
+                      IS_ACROSS(side) ? map.pitches.y : map.pitches.x,
+                      is_inside ? min(ROUND_K, IS_ACROSS(side) ? left.y : left.x) : 0};
+  return found;
+}
+
+INLINE float value_of(Line line, int k) {
+  if (k >= line.count) return 0;
+  const operand bits = line.start[k * line.step];
 #if UNIT == 2
   return as_float(to_tf32(as_float(bits)));
 #elif FORMAT_IS(fp16)
@@ -25,12 +34,14 @@ INLINE float copied(Map map, int side, int4 corner, int line, int k, int part) {
 float one_sum(Sizes sizes, const Map *maps, Tile tile, int row, int column) {
   float sum = 0;
   NO_UNROLL for (int round = tile.first_round; round < tile.end_round; round++) {
-    const int4 a = corner_of(sizes, 0, tile, round), b = corner_of(sizes, 1, tile, round);
+    const int4 down = corner_of(sizes, 0, tile, round), across = corner_of(sizes, 1, tile, round);
     float fresh = 0;
-    NO_UNROLL for (int product = 0; product < 2 * PARTS - 1; product++)
-      NO_UNROLL for (int k = 0; k < SMALLER(ROUND_K, LINE_DEPTH); k++)
-        fresh += copied(maps[0], 0, a, row, k, PARTS == 2 && product == 0) *
-                 copied(maps[1], 1, b, column, k, product == 1);
+    NO_UNROLL for (int product = 0; product < 2 * PARTS - 1; product++) {
+      const Line a = copied(maps[0], 0, down, row, PARTS == 2 && product == 0);
+      const Line b = copied(maps[1], 1, across, column, product == 1);
+      const int depth = min((int)LINE_DEPTH, max(a.count, b.count));
+      NO_UNROLL for (int k = 0; k < depth; k++) fresh += value_of(a, k) * value_of(b, k);
+    }
     sum += fresh;
   }
   return sum;
