@@ -12,7 +12,7 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import NoWinnerError
-from tuner.runtime.lookup import borrow
+from tuner.runtime.fitting import borrow
 
 GEMM, SQUARE = find_kernel("gemm"), dict.fromkeys("mnk", 16)
 H100 = Device("NVIDIA", "Any", "SM9.0", "NVIDIA", 132, abilities=("ptx",))

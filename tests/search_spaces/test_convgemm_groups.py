@@ -9,7 +9,7 @@ from search_spaces.convgemm.depthwise import awkward_groups
 from tuner.definition import InputError
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
-from tuner.runtime.lookup import UnfitError, borrow
+from tuner.runtime.fitting import UnfitError, borrow
 
 DEPTHWISE = LAYER | {"groups": 256}
 SMALL = {"n": 2, "c": 21, "h": 7, "w": 6, "k": 51, "r": 3, "s": 3, "pad": 1, "groups": 3}

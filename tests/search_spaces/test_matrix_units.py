@@ -13,7 +13,7 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import select_device
-from tuner.runtime.lookup import borrow
+from tuner.runtime.fitting import borrow
 from tuner.tuning.verify import verify
 
 CONVGEMM, GEMM = find_kernel("convgemm"), find_kernel("gemm")

@@ -87,7 +87,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Call:
-    """An agent's use of the trial_store. It waits for the answer."""
+    """An agent's use of the trial store. It waits for the answer."""
 
     method: str
     arguments: tuple[Any, ...] = ()

@@ -1,4 +1,4 @@
-"""The client's side of one shape on one kind of device: it serves the agent's trial_store."""
+"""The client's side of one shape on one kind of device: it serves the agent's trials."""
 
 import copy
 import time

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
@@ -14,10 +13,9 @@ from typing import Literal
 import pyopencl as cl
 
 from tuner.definition.constraints import UNCONSTRAINED, Constraints
-from tuner.definition.grid import Grid
-from tuner.definition.kernel import Algorithm, Kernel, Values
+from tuner.definition.kernel import Kernel, Values
 from tuner.definition.label import label_of
-from tuner.definition.parameters import Config, Params
+from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape, format_pairs, parse_pairs
 from tuner.definition.sizes import FixedSizeError
@@ -28,6 +26,7 @@ from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.locations import database_path
 from tuner.runtime.definitions import StoredOnlyKernel, as_tuned, find_definition, why_stale
+from tuner.runtime.fitting import UnfitError, borrow, check_constraints, part_plan
 from tuner.runtime.record_sources import RecordSource, record_sources
 from tuner.runtime.similarity import SIMILARITIES, likeness_order, similarity
 from tuner.store.reader import Reader
@@ -50,79 +49,6 @@ class Choice:
     """Where they come from; None for the default."""
     reasons: tuple[str, ...] = field(default=(), repr=False)
     """For people: each record that was passed over, then why this answer was taken."""
-
-
-class UnfitError(Exception):
-    """The message says why the parameters cannot be used here."""
-
-
-def borrow(
-    kernel: Kernel,
-    params: Params,
-    shape: Shape,
-    device: Device,
-    *,
-    repair: bool,
-    run_time: bool = False,
-) -> tuple[Params, Plan]:
-    """With `repair`, the algorithm adapts them, and a value not on offer becomes the closest.
-
-    With `run_time`, the plan takes its sizes at launch.
-    """
-    algorithm = kernel.algorithm_of(params)
-    if algorithm is None or not algorithm.offered(shape, device):
-        raise UnfitError("its algorithm is not offered here")
-    grid = (Grid.usual if repair else Grid)(algorithm, shape, device)
-    if not grid.size or (not repair and grid.row(params) is None):
-        raise UnfitError("its parameters are not on offer here")
-    rows = [grid.closest_row(params)]
-    if repair:
-        if not algorithm.suits(shape, device) and any(
-            each.offered(shape, device) and each.suits(shape, device) for each in kernel.algorithms
-        ):
-            raise UnfitError("another algorithm suits this case better")
-        closest = grid.params(rows[0])
-        changes = algorithm.adapt(Config(closest), shape, device)
-        rows = [grid.closest_row({**closest, **change}) for change in changes] or rows
-    causes = []
-    for row in rows:
-        if rule := grid.broken_rule(row):
-            causes.append(
-                f"it breaks the rule {rule.name}" + f" ({rule.reason})" * bool(rule.reason)
-            )
-            continue
-        try:
-            plan = (kernel.run_time_plan if run_time else kernel.plan)(
-                grid.params(row), shape, device
-            )
-        except FixedSizeError as error:
-            causes.append(str(error))
-            continue
-        if (obstacle := plan.obstacle(device)) is None:
-            return grid.params(row), plan
-        causes.append(obstacle)
-    raise UnfitError(causes[0])
-
-
-@lru_cache(maxsize=256)
-def _part_plan(
-    kernel: Kernel, precision: str, device: Device, described: str
-) -> tuple[Params, Plan]:
-    """Every size in one part of a range has the same plan."""
-    params, shape = json.loads(described)
-    return borrow(kernel, params, kernel.shape(shape, precision), device, repair=False)
-
-
-def check_constraints(
-    constraints: Constraints, record: Record, algorithm: Algorithm | None, plan: Plan
-) -> None:
-    """`plan` is what the record's parameters give here."""
-    if not constraints.allows_code(algorithm, plan):
-        raise UnfitError("it uses vendor code")
-    if not constraints.allows_error(record.error):
-        raise UnfitError(f"its error, {record.error:.2g}, is over {constraints.max_error:g}")
-    if constraints.max_error is not None and set(plan.needs) != set(record.plan.needs):
-        raise UnfitError("its error was measured with other instructions")
 
 
 def lookup(
@@ -427,7 +353,7 @@ class Search:
         if not isinstance(self._kernel, StoredOnlyKernel):
             shape = self._shape.canonical | {n: str(span) for n, span in record.key.ranges.items()}
             described = json.dumps([params, shape])
-            params, plan = _part_plan(self._kernel, self._shape.precision, self._device, described)
+            params, plan = part_plan(self._kernel, self._shape.precision, self._device, described)
         if plan.sizing is None or not plan.sizing.admits(self._shape.values):
             raise UnfitError("its plan does not take these sizes")
         return params, plan
