@@ -6,7 +6,9 @@ from .parts import Tuned, group_fits, powers, vector_kernel
 
 
 def _starts(shape: Shape, device: Device) -> list[dict[str, int]]:
-    rows = ((1024, 1, 1), (64, 1, 16), (256, 1, 4)) if device.is_cpu else ((256, 1, 4), (256, 2, 2))
+    # A CPU's compiler packs a group's items into vectors, and gathers if they hold vectors already.
+    # So either the group is too small for that, or its items are narrow.
+    rows = ((8, 1, 16), (1024, 4, 2), (1024, 1, 1)) if device.is_cpu else ((256, 1, 4), (256, 2, 2))
     return [dict(zip(("WGS", "WPT", "VW"), row, strict=True)) for row in rows]
 
 
