@@ -11,7 +11,6 @@ import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -28,14 +27,13 @@ from tuner.search.samplers import SAMPLERS
 from tuner.tuning.simulation import Simulation
 
 BUDGETS = (25, 50, 100, 200)
-_TRENDING = Settings(trend=0.5)
 CANDIDATES = {
-    "a trend": _TRENDING,
-    "a trend, and a longer opening": replace(_TRENDING, opening=14),
-    "a trend, and any sizes at first": replace(_TRENDING, evenness=0),
     "the tuner's own": Settings(),
-    "a trend, and less exploration": replace(_TRENDING, daring=1),
-    "a trend, and slow trials told apart": replace(_TRENDING, floor=0),
+    "a shorter opening": Settings(opening=5),
+    "a longer opening": Settings(opening=10),
+    "any sizes at first": Settings(evenness=0),
+    "less exploration": Settings(daring=1),
+    "slow trials told apart": Settings(floor=0),
 }
 SLOW_PEERS = {
     "bayes_opt": "Kernel Tuner, Bayesian",
@@ -46,6 +44,7 @@ SLOW_PEERS = {
 }
 LABELS = {"model": "This tuner", "plain": "A plain Gaussian process", **SLOW_PEERS}
 _NOISE, _BUILDS = 0.03, 8
+_FIRST_SEED = 1000  # the sampler was designed with lower ones, which would flatter it
 _RESULTS = ROOT / "results"
 
 Curves = dict[str, list[list[float]]]
@@ -119,7 +118,7 @@ def _siblings(path: Path) -> list[Path]:
 def _repeated(
     search: Callable[[Path, int], list[float]], seeds: int, path: Path
 ) -> list[list[float]]:
-    return [search(path, seed) for seed in range(seeds)]
+    return [search(path, seed) for seed in range(_FIRST_SEED, _FIRST_SEED + seeds)]
 
 
 @cache

@@ -22,18 +22,14 @@ _LEADERS = 3
 class Settings:
     """One set for every space; benchmarks/search.py compares others."""
 
-    opening: int = 10
+    opening: int = 7
     """Trials before the model is asked."""
     evenness: float = 15.0
     """How strongly those avoid sizes that are no power of two."""
     floor: float = 0.3
     """This share of the slowest trials count as equal: how slow they are says little."""
-    trend: float = 0.0
-    """How much of a parameter's effect is expected to hold whatever the others are."""
     daring: float = 1.5
     """Multiplies the model's uncertainty, except in a vast space, where that is large anyway."""
-    warm_opening: int = 7
-    """The opening, where it consists of the priors' favourites."""
     warm_switching: int = 25
     """Until this trial, every second one of a warm search flips a switch of the leader."""
 
@@ -62,8 +58,7 @@ class ModelSampler(SpaceSampler):
     def propose(self, history: History) -> Point | None:
         times = np.array([time_ms for time_ms in history.values() if time_ms is not None])
         settings, is_warm = self._settings, any(each.prior_models for each in self._surrogates)
-        opening = settings.warm_opening if is_warm else settings.opening
-        is_early = len(history) < opening or np.isfinite(times).sum() < 2
+        is_early = len(history) < settings.opening or np.isfinite(times).sum() < 2
         counts = np.bincount([grid for grid, _ in history], minlength=len(self.space.grids))
         for index in np.argsort(counts, kind="stable").tolist():
             if (is_early or counts[index] < _LEAST_PER_ALGORITHM) and index not in self._barren:
@@ -93,10 +88,7 @@ class ModelSampler(SpaceSampler):
 
     @cached_property
     def _surrogates(self) -> list[Surrogate]:
-        return [
-            Surrogate(grid, self.priors, self.rng, self._settings.trend)
-            for grid in self.space.grids
-        ]
+        return [Surrogate(grid, self.priors, self.rng) for grid in self.space.grids]
 
     def _opening(self, index: int, history: History) -> Point | None:
         """The priors' favourites in turn; with none, random rows, mostly of even sizes."""

@@ -16,16 +16,14 @@ _FIT_STEPS = 3
 
 
 class Surrogate:
-    def __init__(
-        self, grid: Grid, priors: Sequence[Prior], rng: np.random.Generator, trend: float
-    ) -> None:
+    def __init__(self, grid: Grid, priors: Sequence[Prior], rng: np.random.Generator) -> None:
         self.grid, self._rng = grid, rng
         self.features = features = Features(grid)
         self.prior_models = prior_models(grid, features, priors)
         count = len(self.prior_models)
         groups = np.r_[features.groups, len(features.weights) + np.arange(count)]
         weights = np.r_[features.weights, [_PRIOR_WEIGHT] * count]
-        trends = np.r_[[trend] * len(features.groups), [_PRIOR_TREND] * count]
+        trends = np.r_[[0.0] * len(features.groups), [_PRIOR_TREND] * count]
         self._process = Process(groups.astype(np.intp), weights, trends)
         self._pool = grid.sample(_POOL if grid.size <= MAX_LISTED else _THIN_POOL, rng)
         self._around: dict[Row, Rows] = {}
