@@ -38,7 +38,8 @@ def tune(seconds: float, most_tokens: int) -> None:
         linear | {"k": WIDTH, "n": INNER, "activation": "gelu"},
         linear | {"k": INNER, "n": WIDTH, "residual": 1},
     ]
-    tuner.tune_kernel("gemm", shapes, budget=seconds)
+    # The model's weights exceed the cache, so each product finds its own in memory.
+    tuner.tune_kernel("gemm", shapes, budget=seconds, cache="cold")
 
 
 def bound_layers(queue: cl.CommandQueue, weights: Weights, x: Any) -> list[ops.BoundCall[Any]]:
