@@ -43,7 +43,8 @@ Contenders = Callable[[Case], Iterable[Contender]]
 """A family's part of a benchmark: `OURS` first, then whichever peers are present."""
 
 
-def main(family: str, contenders: Contenders) -> int:
+def main(family: str, contenders: Contenders, name: str = "") -> int:
+    """`name` takes the family's place in the name of the result file."""
     parser = argparse.ArgumentParser(description=f"Tune {family}, then time it beside its peers.")
     parser.add_argument("shapes", type=Path, help="a CSV file of shapes")
     parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
@@ -53,15 +54,15 @@ def main(family: str, contenders: Contenders) -> int:
     parser.add_argument("--budget", default="12s", help="tuning time for each shape")
     parser.add_argument("--output", type=Path, help="default: results/FAMILY-DEVICE.json")
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
-    return exit_code(lambda: _run(family, contenders, parser.parse_args()))
+    return exit_code(lambda: _run(family, contenders, name or family, parser.parse_args()))
 
 
-def _run(family: str, contenders: Contenders, arguments: argparse.Namespace) -> int:
+def _run(family: str, contenders: Contenders, name: str, arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
         report = _benchmark(family, contenders, arguments, Path(folder))
     modes = f"-{arguments.precision}" * (arguments.precision != "fp32")
     modes += "-portable" * arguments.portable
-    output = arguments.output or result_path(family + modes, report["device"]["name"])
+    output = arguments.output or result_path(name + modes, report["device"]["name"])
     write_result(output, report)
     print(f"geometric mean: {json.dumps(report['geometric_mean'])}")
     print(f"tuned in {report['tuning_seconds']} s; wrote {output}")
@@ -180,6 +181,8 @@ def _means(rows: list[dict[str, Any]]) -> dict[str, dict[str, float]]:
 
 def library_versions() -> dict[str, str]:
     versions = {name: importlib.metadata.version(name) for name in ("numpy", "pyopencl")}
+    if "tinygrad" in sys.modules:
+        versions["tinygrad"] = importlib.metadata.version("tinygrad")
     if torch := sys.modules.get("torch"):
         versions |= {"torch": str(torch.__version__), "cudnn": str(torch.backends.cudnn.version())}
     return versions

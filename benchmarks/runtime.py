@@ -52,6 +52,7 @@ def main() -> int:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
         os.environ.update(TUNER_DB=f"{folder}/none.db", TUNER_CACHE=folder)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         large, name = arguments.large_db or Path(folder, "large.db"), default_queue().device.name
         if not large.exists():
             fill(large)

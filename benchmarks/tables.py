@@ -65,10 +65,15 @@ def _contest(report: dict[str, Any]) -> str:
     options = report["budget"] + " --portable" * report.get("portable", False)
     trials = sum(sum(shape["tuning"]["trials"].values()) for shape in shapes)
     error = max(shape["timings"][_OURS]["error"] for shape in shapes)
+    searches = "".join(
+        f" The search of {label} took {seconds:,.0f} s."
+        for name, label in zip(peers, labels, strict=True)
+        if (seconds := sum(s["timings"].get(name, {}).get("search_seconds", 0) for s in shapes))
+    )
     return (
         f"{_markdown(table)}\n\nWith `--budget {options}`, tuning took "
         f"{report['tuning_seconds']:.0f} s for {trials:,} trial{'s' * (trials != 1)}. "
-        f"Largest error: {error:.1g}."
+        f"Largest error: {error:.1g}.{searches}"
     )
 
 
