@@ -82,7 +82,7 @@ def _start_times() -> dict[str, float]:
     scripts = {"bare": bare, "tuner": bare + _OUR_START}
     samples: dict[str, list[float]] = {name: [] for name in scripts}
     _python("-c", scripts["tuner"])  # fills the cache of binaries
-    for _, (name, script) in itertools.product(range(5), scripts.items()):
+    for _, (name, script) in itertools.product(range(31), scripts.items()):
         samples[name].append(_seconds(partial(_python, "-c", script)))
     return _difference(samples, 3)
 

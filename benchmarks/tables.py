@@ -66,7 +66,7 @@ def _contest(report: dict[str, Any]) -> str:
     trials = sum(sum(shape["tuning"]["trials"].values()) for shape in shapes)
     error = max(shape["timings"][_OURS]["error"] for shape in shapes)
     searches = "".join(
-        f" The search of {label} took {seconds:,.0f} s."
+        f" {label} searched for {seconds:,.0f} s."
         for name, label in zip(peers, labels, strict=True)
         if (seconds := sum(s["timings"].get(name, {}).get("search_seconds", 0) for s in shapes))
     )
