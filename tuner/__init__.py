@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from tuner import ops
     from tuner.api import SearchOptions, tune_kernel, tune_source
     from tuner.report.frames import study, trials
-    from tuner.runtime.lookup import Choice, lookup
+    from tuner.runtime.lookup import lookup
+    from tuner.runtime.matching import Choice
     from tuner.runtime.misses import on_miss
     from tuner.store.records import Record, Trial
     from tuner.tuning.budget import Result, ShapeLoss
@@ -37,7 +38,7 @@ __all__ = [
 
 # Imported on first use, so that `tune --help` and the runtime do not wait for the tuning stack.
 _HOMES = {
-    "Choice": "tuner.runtime.lookup",
+    "Choice": "tuner.runtime.matching",
     "Record": "tuner.store.records",
     "Result": "tuner.tuning.budget",
     "SearchOptions": "tuner.api",

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from tuner.definition.constraints import Constraints
 from tuner.definition.grid import Grid
-from tuner.definition.kernel import Algorithm, Kernel
+from tuner.definition.kernel import Algorithm, Kernel, Values
 from tuner.definition.parameters import Config, Params
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape
@@ -66,11 +66,17 @@ def borrow(
     raise UnfitError(causes[0])
 
 
-@lru_cache(maxsize=256)
 def part_plan(
+    kernel: Kernel, params: Params, shape: Values, precision: str, device: Device
+) -> tuple[Params, Plan]:
+    """Every size in one part of a range has the same plan, so it is made once."""
+    return _cached_part_plan(kernel, precision, device, json.dumps([params, shape]))
+
+
+@lru_cache(maxsize=256)
+def _cached_part_plan(
     kernel: Kernel, precision: str, device: Device, described: str
 ) -> tuple[Params, Plan]:
-    """Every size in one part of a range has the same plan."""
     params, shape = json.loads(described)
     return borrow(kernel, params, kernel.shape(shape, precision), device, repair=False)
 

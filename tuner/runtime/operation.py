@@ -19,7 +19,7 @@ from tuner.errors import InputError, unknown
 from tuner.execution.launcher import allocate
 from tuner.locations import database_path
 from tuner.runtime.bound import NOT_BOUND, Recording
-from tuner.runtime.lookup import Search
+from tuner.runtime.matching import Matcher
 from tuner.runtime.queues import PreparedCall, default_queue, state_of
 from tuner.store.file import changes
 
@@ -215,8 +215,8 @@ class Operation:
         if arrangement.other_fields is not None:
             other = kernel.shape(arrangement.other_fields, shape.precision)
             device = describe(queue.device)
-            if any(Search(kernel, other, device, path, constraints).own()):
-                best = next(Search(kernel, shape, device, path, constraints).own(), None)
+            if any(Matcher(kernel, other, device, path, constraints).own()):
+                best = next(Matcher(kernel, shape, device, path, constraints).own(), None)
                 shape = shape if best and best.match == "exact" else other
         is_bound = type(wait_for) is Recording
         call = _Call(kernel, shape, queue, path, constraints, shares_kernels=not is_bound)

@@ -24,7 +24,8 @@ from tuner.errors import InputError
 from tuner.execution.launcher import GroupLimitError, Launcher, LaunchError, Launches, allocate
 from tuner.execution.programs import BuildError
 from tuner.runtime.binaries import cached_program
-from tuner.runtime.lookup import Choice, Search, warn_of_caveat
+from tuner.runtime.lookup import warn_of_caveat
+from tuner.runtime.matching import Choice, Matcher
 from tuner.runtime.misses import handle_miss
 from tuner.store.file import changes
 
@@ -227,11 +228,11 @@ def _first_that_builds(
 ) -> tuple[Launcher, Turn]:
     device = describe(queue.device)
     kernel.check_fits(shape, device)
-    search = partial(_choices, kernel, shape, queue, path, constraints)
-    found = search(device)
+    look_up = partial(_choices, kernel, shape, queue, path, constraints)
+    found = look_up(device)
     choice = next(found)
     if choice.match != "exact" and handle_miss(kernel, shape, queue.device, path, constraints):
-        choice = next(found := search(device))
+        choice = next(found := look_up(device))
     while True:
         try:
             launcher = launch(choice.plan)
@@ -242,7 +243,7 @@ def _first_that_builds(
                 limit = error.limit if isinstance(error, GroupLimitError) else None
                 if limit is None or Space(kernel, shape, device).limited_to(limit) is None:
                     raise
-                found = search(device.limited_to(limit))
+                found = look_up(device.limited_to(limit))
             choice = next(found)
     warn_of_caveat(kernel, shape, choice)
     if constraints.max_error is not None and choice.match != "exact":
@@ -265,8 +266,8 @@ def _choices(
 ) -> Iterator[Choice]:
     """As a lookup's, but an untuned shape takes its sizes at launch, so that it can share a program
     with the others of its size class."""
-    search = Search(kernel, shape, device, path, constraints)
-    yield from search.tuned()
+    matcher = Matcher(kernel, shape, device, path, constraints)
+    yield from matcher.tuned()
     sizes = {name: bisect(_SIZE_CLASSES, shape[name]) for name in kernel.varying(shape)}
     others = {name: value for name, value in shape.canonical.items() if name not in sizes}
     key = kernel, shape.precision, *sizes.items(), None, *others.items(), device, path, constraints
@@ -275,7 +276,7 @@ def _choices(
         assert choice.plan.sizing is not None
         if choice.plan.sizing.admits(shape.values):
             yield replace(choice, plan=choice.plan.sized(shape.values))
-    for choice in search.untuned(run_time=True):
+    for choice in matcher.untuned(run_time=True):
         if choice.plan.sizing is not None:
             shared.append(choice)
         yield choice

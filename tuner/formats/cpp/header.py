@@ -16,7 +16,8 @@ from tuner.formats.cpp.literals import Tables, braces, literal, literals
 from tuner.formats.tables.shapes import read_shapes
 from tuner.locations import bundled
 from tuner.runtime.listing import Listing, as_of_today
-from tuner.runtime.lookup import Choice, choices
+from tuner.runtime.lookup import choices
+from tuner.runtime.matching import Choice
 from tuner.store.reader import identity
 from tuner.store.records import Key, Record
 
