@@ -46,7 +46,7 @@ def main() -> int:
     parser.add_argument("--library", type=Path)
     parser.add_argument("--output", type=Path, help="default: results/clblast-FAMILY-DEVICE.json")
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
-    parser.set_defaults(portable=False)
+    parser.set_defaults(portable=False, max_error=None)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
         harness.start_from_nothing(Path(folder))

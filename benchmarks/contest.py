@@ -62,7 +62,7 @@ def opencl_contender(
     nan = np.full(1, 0xFF, np.uint8)
     cl.enqueue_fill_buffer(queue, out.base_data, nan, 0, out.nbytes)  # type: ignore[arg-type]
     queue.finish()
-    once = ops.bind(call, out) if bound else partial(call, out)
+    once = ops.bind(call, out).enqueue if bound else partial(call, out)
 
     def run(count: int) -> None:
         for _ in range(count):

@@ -46,7 +46,9 @@ def contenders(case: Case) -> Iterator[Contender]:
     w = w.array if shape.prepared else w
     # Grouped layers do so little arithmetic that their rate is one of bytes.
     work = case.work if shape.groups == 1 else Work(0, case.work.bytes)
-    yield opencl_contender(OURS, queue, ours, expected, shape.dtype, work)
+    yield opencl_contender(
+        OURS, queue, ours, expected, shape.dtype, work, bound=not case.device.is_cpu
+    )
     if shape.groups > 1:
         yield device_copy(queue, work)
     elif clblast.library() and shape.layout == "nchw" and shape.precision in ("fp32", "fp64"):

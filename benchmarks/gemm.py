@@ -41,7 +41,8 @@ def contenders(case: Case) -> Iterator[Contender]:
     def op(left: Any, right: Any) -> tuple[Any, Any]:
         return left.mT if shape.trans_a else left, right.mT if shape.trans_b else right
 
-    yield opencl_contender(OURS, queue, ours, expected, shape.dtype, case.work)
+    bound = not case.device.is_cpu
+    yield opencl_contender(OURS, queue, ours, expected, shape.dtype, case.work, bound=bound)
     if clblast.library() and shape.precision in ("fp32", "fp64") and shape.batch == 1:
         theirs = partial(clblast.gemm, queue, shape, a, b)
         yield opencl_contender("clblast", queue, theirs, expected, shape.dtype, case.work)

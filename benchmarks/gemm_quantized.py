@@ -37,7 +37,7 @@ def _ours(case: Case, expected: Any, work: Work) -> Contender:
 
     def run(count: int) -> None:
         for call in calls * count:
-            call()
+            call.enqueue()
         case.queue.finish()
 
     return Contender(OURS, run, calls[-1].out.get, expected, work, len(calls))

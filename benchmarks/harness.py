@@ -50,6 +50,7 @@ def main(family: str, contenders: Contenders, name: str = "") -> int:
     parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
     parser.add_argument("--precision", default="fp32")
     parser.add_argument("--portable", action="store_true", help="tune without vendor code")
+    parser.add_argument("--max-error", help="tune under this limit on the error")
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="skip it")
     parser.add_argument("--budget", default="12s", help="tuning time for each shape")
     parser.add_argument("--output", type=Path, help="default: results/FAMILY-DEVICE.json")
@@ -110,6 +111,7 @@ def _benchmark(
         "kernel": family,
         "precision": arguments.precision,
         "portable": arguments.portable,
+        "max_error": arguments.max_error,
         "device": device_json(device),
         "versions": library_versions(),
         "budget": arguments.budget,
@@ -140,16 +142,11 @@ def start_from_nothing(folder: Path) -> None:
 
 
 def tune_shapes(family: str, arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], float]:
-    command = [
-        sys.executable,
-        "-m",
-        "tuner",
-        family,
-        "--json",
-        *["--portable"] * arguments.portable,
-    ]
-    for option in ("shapes", "device", "precision", "budget"):
-        command.append(f"--{option}={getattr(arguments, option)}")
+    command = [sys.executable, "-m", "tuner", family, "--json"]
+    command += ["--portable"] * arguments.portable
+    for option in ("shapes", "device", "precision", "budget", "max_error"):
+        if value := getattr(arguments, option):
+            command.append(f"--{option.replace('_', '-')}={value}")
     start = time.perf_counter()
     done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)["results"], time.perf_counter() - start

@@ -39,6 +39,7 @@ def main() -> int:
     parser.add_argument("model", type=Path)
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--budget", default="200s", help="tuning time for the whole model")
+    parser.add_argument("--max-error", default="2e-6", help="tune under this limit on the error")
     parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
@@ -74,6 +75,7 @@ def _benchmark(arguments: argparse.Namespace) -> Report:
         "batch": network.batch,
         "device": device_json(device),
         "budget": arguments.budget,
+        "max_error": arguments.max_error,
         "tuning_seconds": round(seconds, 1),
         "trials": sum(sum(each["trials"].values()) for each in results),
         "tuning": {key: tuned.get(key) for key in kept},
@@ -104,6 +106,7 @@ def _tune(arguments: argparse.Namespace) -> tuple[Report, float]:
     """If it fails part of the way, what it stored is still timed."""
     command = [sys.executable, "-m", "tuner", "model", str(arguments.model), "--plain", "--json"]
     command += [f"--{name}={getattr(arguments, name)}" for name in ("batch", "budget", "device")]
+    command.append(f"--max-error={arguments.max_error}")
     started = time.perf_counter()
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     seconds = time.perf_counter() - started

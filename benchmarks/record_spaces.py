@@ -108,7 +108,7 @@ def _spmv(n: int = 4096) -> Kernel:
     )
 
 
-KERNELS: dict[str, Callable[[], Kernel]] = {
+_CPU_KERNELS: dict[str, Callable[[], Kernel]] = {
     "stencil": partial(_tiled, "stencil", 600, 4, "STRIDED"),
     "transpose": partial(_tiled, "transpose", 512, 0, "GATHER"),
     "reduction": _reduction,
@@ -117,25 +117,41 @@ KERNELS: dict[str, Callable[[], Kernel]] = {
     "spmv": _spmv,
     "gemm_vector": partial(find_kernel, "gemm"),
 }
+# With sizes that fill a large GPU.
+_GPU_KERNELS: dict[str, Callable[[], Kernel]] = {
+    "stencil": partial(_tiled, "stencil", 3000, 4, "STRIDED"),
+    "spmv": partial(_spmv, 2**17),
+    "gemm_hopper": partial(find_kernel, "gemm"),
+}
 # Every configuration of a built-in family is a build of its own, so only a part is recorded.
-_PARTS: dict[str, tuple[dict[str, int], Narrowing]] = {
+_PARTS: dict[str, tuple[dict[str, int], str | None, Narrowing]] = {
     "gemm_vector": (
         {"m": 192, "n": 384, "k": 256},
+        "fp32",
         {"ALGORITHM": ["vector"], "RELAX_WORKGROUP_SIZE": [0], "KWID": [1, 4]},
-    )
+    ),
+    "gemm_hopper": (
+        {"m": 384, "n": 1280, "k": 2048, "trans_b": 1},
+        "tf32",
+        {"ALGORITHM": ["hopper"], "FORMAT": ["tf32"], "PACK_A": [0]},
+    ),
 }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=", ".join(KERNELS))
+    parser.add_argument("kernels", nargs="*", metavar="KERNEL", help="default: all")
     parser.add_argument("--device", default=os.environ.get("TUNER_DEVICE", "0"))
     arguments = parser.parse_args()
     device = select_device(arguments.device)
     label = result_path("", f"{device.description.name} {device.description.implementation}").stem
-    for name in arguments.kernels or KERNELS:
-        kernel, (sizes, narrowing) = KERNELS[name](), _PARTS.get(name, ({}, {}))
-        rows = _recorded(Space(kernel, kernel.shape(sizes), device.description, narrowing), device)
+    kernels = _CPU_KERNELS if device.description.is_cpu else _GPU_KERNELS
+    if unknown := set(arguments.kernels) - set(kernels):
+        parser.error(f"this device has {', '.join(kernels)}, but not {', '.join(unknown)}")
+    for name in arguments.kernels or kernels:
+        kernel, (sizes, precision, narrowing) = kernels[name](), _PARTS.get(name, ({}, None, {}))
+        space = Space(kernel, kernel.shape(sizes, precision), device.description, narrowing)
+        rows = _recorded(space, device)
         text = io.StringIO()
         table = csv.DictWriter(text, rows[0], lineterminator="\n")
         table.writeheader()

@@ -1,127 +1,175 @@
-// The body of hopper_product.h on Hopper: one warp fills a ring of rounds, and the teams empty it.
+// The body of hopper_product.h on Hopper: one warp fills a ring of rounds, others convert what was
+// not packed, and the teams empty it.
 //
 // SLOTS  rounds in the ring
+// CHAIN  for split formats, the rounds whose sum the matrix units keep
 #include "hopper_unit.h"
 
-#define SIDE_BYTES(side) (TILE_LINES(side) * 128 * PARTS)
-#define SLOT_BYTES (SIDE_BYTES(0) + SIDE_BYTES(1))
+// Each side has its own buffers: one for each copy that the ring's rounds can be reading.
+#define BUFFERS(side) (CEIL_DIV(SLOTS - 1, TURNS(side)) + 1)
+#define BUFFER_BYTES(side) (COPY_LINES(side) * 128 * PARTS)
+#define SIDE_BYTES(side) (BUFFERS(side) * BUFFER_BYTES(side))
 #define SUMS (TILE_N / 2)
-// Each warp passes 16 x 32 sums at a time through a strip, whose pitch spreads them over the banks.
-#define STRIP_PITCH 40
+#define MAPS (STRIPS ? 3 : 2)
+// Without STRIPS, a warp passes 16 x 32 sums at a time through rows that spread over the banks.
+#define SUMS_PITCH 40
 
 typedef struct {
-  uint4 ring[SLOTS * SLOT_BYTES / 16];
-  uint drafts[2][32];
-  float strips[4 * TEAMS][16 * STRIP_PITCH];
-  ulong filled[SLOTS], emptied[SLOTS];
+  uint4 ring[(SIDE_BYTES(0) + SIDE_BYTES(1)) / 16];
+  float outgoing[4 * TEAMS][STRIPS ? 512 * STRIPS : 16 * SUMS_PITCH];
+  uint drafts[MAPS][32];
+  ulong filled[SLOTS], converted[SLOTS], emptied[SLOTS];
 } Memory;
 #define PRODUCT_MEMORY(name) __local Memory name __attribute__((aligned(1024)))
 #define ADDRESS(object) ((uint)(size_t)&(object))
 
-typedef struct { uint slot, parity; } Cursor;
+// Each warp counts the rounds of all its tiles, and that `count` says where a round lies.
+#define BARRIER(name, count) ADDRESS(memory->name[(count) % SLOTS])
+#define PARITY(count) ((count) / SLOTS % 2)
+#define IS_COPIED(side, count) ((count) % TURNS(side) == 0)
 
-INLINE void advance(Cursor *at) {
-  if (++at->slot == SLOTS) at->slot = 0, at->parity ^= 1;
+INLINE __local uint4 *buffer_of(__local Memory *memory, int side, uint count) {
+  return memory->ring +
+         (side * SIDE_BYTES(0) + count / TURNS(side) % BUFFERS(side) * BUFFER_BYTES(side)) / 16;
 }
 
-INLINE uint box_bytes(Map map) { return 128 * map.box.y * map.box.z * map.box.w; }
-
-// Each work-group makes its own two maps, which spares a launch and any state between calls.
-INLINE void open_maps(const Map *maps, const __global uint *published, __local Memory *memory) {
-  const uint lane = get_local_id(0) % 32;
-  UNROLL for (int side = 0; side < 2; side++) memory->drafts[side][lane] = 0;
+// Each work-group makes its own maps, which spares a launch and any state between calls.
+INLINE void open_map(Map map, int index, const __global uint *published, __local Memory *memory) {
+  const uint lane = get_local_id(0) % 32, draft = ADDRESS(memory->drafts[index]);
+  memory->drafts[index][lane] = 0;
   sync_warp();
-  // Field by field: a choice between whole structures would put them in memory.
-#define OWN(field) (lane ? b.field : a.field)
-  const Map a = maps[0], b = maps[1];
-  const Map own = {OWN(start), OWN(extents), OWN(pitches), OWN(box), OWN(skips)};
-  if (lane < 2) write_map(ADDRESS(memory->drafts[lane]), own);
+  if (lane == 0)
+    write_map(draft, map, index < 2 ? sizeof(operand) : PRECISION / 8, index < 2 && FORMAT_IS(tf32));
   sync_warp();
-  UNROLL for (int side = 0; side < 2; side++)
-    publish_map(published + 32 * side, ADDRESS(memory->drafts[side]));
-  UNROLL for (int side = 0; side < 2; side++) acquire_map(published + 32 * side);
+  publish_map(published + 32 * index, draft);
 }
 
 INLINE void fill_ring(Sizes sizes, const Map *maps, const __global uint *published,
                       __local Memory *memory) {
-  const uint bytes = boxes_of(0) * box_bytes(maps[0]) + boxes_of(1) * box_bytes(maps[1]);
-  Cursor at = {0, 1};
+  uint bytes[2], count = 0;
+  UNROLL for (int side = 0; side < 2; side++) {
+    bytes[side] = boxes_of(side) * 128 * maps[side].box.y * maps[side].box.z * maps[side].box.w;
+    acquire_map(published + 32 * side);
+  }
   NO_UNROLL EACH_TASK(task) {
     const Tile tile = find_tile(sizes, task);
-    NO_UNROLL for (int round = tile.first_round; round < tile.end_round; round++, advance(&at)) {
-      const uint filled = ADDRESS(memory->filled[at.slot]);
-      await(ADDRESS(memory->emptied[at.slot]), at.parity);
-      expect_bytes(filled, bytes);
+    NO_UNROLL for (int round = tile.first_round; round < tile.end_round; round++, count++) {
+      await(BARRIER(emptied, count), !PARITY(count));
+      expect_bytes(BARRIER(filled, count),
+                   IS_COPIED(0, count) * bytes[0] + IS_COPIED(1, count) * bytes[1]);
       UNROLL for (int side = 0; side < 2; side++) {
-        const uint to = ADDRESS(memory->ring) + at.slot * SLOT_BYTES + side * SIDE_BYTES(0);
+        if (!IS_COPIED(side, count)) continue;
+        const uint to = ADDRESS(*buffer_of(memory, side, count));
         const int4 corner = corner_of(sizes, side, tile, round);
         UNROLL for (int box = 0; box < boxes_of(side); box++)
-          copy_box(to + box * (SIDE_BYTES(side) / boxes_of(side)), published + 32 * side,
-                   next_box(corner, box), filled);
+          copy_box(to + 128 * box * (IS_ACROSS(side) ? ROUND_K : COPY_LINES(side)),
+                   published + 32 * side, next_box(corner, box), BARRIER(filled, count));
       }
     }
   }
 }
 
+// A warp takes 32 lines, one for each item. Lines that lie across are transposed where they are.
+INLINE void convert_lines(__local uint4 *lines, int side, uint first) {
+  const uint lane = get_local_id(0) % 32;
+  if (COPY_LINES(side) % 32 && first + lane >= COPY_LINES(side)) return;
+  const __local uint *square = (const __local uint *)(lines + 8 * first);
+  __local uint4 *line = lines + 8 * (first + lane);
+  uint4 runs[8];
+#define AT(k) square[32 * (k) + (lane ^ (k) % 8 * 4)]
+  UNROLL for (int i = 0; i < 8; i++)
+    runs[i] = IS_ACROSS(side) ? (uint4)(AT(4 * i), AT(4 * i + 1), AT(4 * i + 2), AT(4 * i + 3))
+                              : line[i ^ lane % 8];
+  if (IS_ACROSS(side)) sync_warp();
+  UNROLL for (int i = 0; i < 8; i++) {
+    if (IS_ACROSS(side)) line[i ^ lane % 8] = runs[i];
+    if (PARTS == 2)
+      line[8 * COPY_LINES(side) + (i ^ lane % 8)] = (uint4)(
+          low_part(runs[i].x), low_part(runs[i].y), low_part(runs[i].z), low_part(runs[i].w));
+  }
+}
+
+INLINE void convert_ring(Sizes sizes, uint converter, __local Memory *memory) {
+  uint count = 0;
+  NO_UNROLL EACH_TASK(task) {
+    const Tile tile = find_tile(sizes, task);
+    NO_UNROLL for (int round = tile.first_round; round < tile.end_round; round++, count++) {
+      await(BARRIER(filled, count), PARITY(count));
+      UNROLL for (int side = 0; side < 2; side++) {
+        if (!IS_CONVERTED(side) || !IS_COPIED(side, count)) continue;
+        // From opposite ends, so that no warp gets the odd lines of both sides.
+        uint first = 32 * (side ? CONVERTERS - 1 - converter : converter);
+        NO_UNROLL for (; first < COPY_LINES(side); first += 32 * CONVERTERS)
+          convert_lines(buffer_of(memory, side, count), side, first);
+      }
+      show_writes();
+      sync_warp();
+      if (get_local_id(0) % 32 == 0) arrive(BARRIER(converted, count));
+    }
+  }
+}
+
 // The small products come first: low by high, high by low, high by high.
-INLINE void start_round(float sums[BLOCKS][SUMS], uint slot, uint team, bool keep) {
+INLINE void start_round(float sums[BLOCKS][SUMS], uint count, bool keep, __local Memory *memory) {
+  const uint first_row = (uint)get_local_id(0) / 128 * BLOCKS * 64;
+  const uint a = ADDRESS(*buffer_of(memory, 0, count)) + 128 * (shift_of(0, count) + first_row);
+  const uint b = ADDRESS(*buffer_of(memory, 1, count)) + 128 * shift_of(1, count);
+  await(CONVERTERS ? BARRIER(converted, count) : BARRIER(filled, count), PARITY(count));
   BEGIN_PRODUCTS();
   UNROLL for (int product = 0; product < 2 * PARTS - 1; product++)
     UNROLL for (int step = 0; step < 4; step++)
       UNROLL for (int block = 0; block < BLOCKS; block++) {
-        const uint rows = (PARTS == 2 && product == 0) * TILE_M + (team * BLOCKS + block) * 64;
-        const uint columns = TILE_M * PARTS + (product == 1) * TILE_N;
-        start_product(sums[block], describe(slot + 128 * rows, step, A_ACROSS),
-                      describe(slot + 128 * columns, step, B_ACROSS), keep || product || step);
+        const uint rows = (PARTS == 2 && product == 0) * COPY_LINES(0) + block * 64;
+        const uint columns = (product == 1) * COPY_LINES(1);
+        start_product(sums[block], describe(a + 128 * rows, step, A_ACROSS && UNIT == 4),
+                      describe(b + 128 * columns, step, B_ACROSS && UNIT == 4),
+                      keep || product || step);
       }
   END_PRODUCTS();
 }
 
-INLINE void release(__local Memory *memory, uint slot) {
-  if (get_local_id(0) % 32 == 0) arrive(ADDRESS(memory->emptied[slot]));
+INLINE void release(uint count, __local Memory *memory) {
+  if (get_local_id(0) % 32 == 0) arrive(BARRIER(emptied, count));
 }
 
-INLINE void sum_tile(float sums[BLOCKS][SUMS], Tile tile, Cursor *at, __local Memory *memory) {
-  const uint team = get_local_id(0) / 128;
-  UNROLL for (int block = 0; block < BLOCKS; block++)
-    UNROLL for (int i = 0; i < SUMS; i++) sums[block][i] = 0;
-  uint busy = 0;
-  int round = tile.first_round;
+// The sums of the rounds from `first` up to `end`, which is later.
+INLINE void sum_rounds(float sums[BLOCKS][SUMS], uint first, uint end, __local Memory *memory) {
+  uint count = first;
   NO_UNROLL do {
-    const uint slot = ADDRESS(memory->ring) + at->slot * SLOT_BYTES;
-    await(ADDRESS(memory->filled[at->slot]), at->parity);
-#if PARTS == 2
-    // The unit rounds its sums towards zero, so each round's are added outside it.
-    float fresh[BLOCKS][SUMS];
-    start_round(fresh, slot, team, false);
-    AWAIT_PRODUCTS(0);
-    release(memory, at->slot);
-    UNROLL for (int block = 0; block < BLOCKS; block++) {
-      pin(fresh[block]);
-      UNROLL for (int i = 0; i < SUMS; i++) sums[block][i] += fresh[block][i];
-    }
-#else
-    start_round(sums, slot, team, true);
+    start_round(sums, count, count != first, memory);
     AWAIT_PRODUCTS(1);
-    if (round > tile.first_round) release(memory, busy);
-    busy = at->slot;
-#endif
-    advance(at);
-  } while (++round < tile.end_round);
-#if PARTS == 1
+    if (count != first) release(count - 1, memory);
+  } while (++count != end);
   AWAIT_PRODUCTS(0);
   UNROLL for (int block = 0; block < BLOCKS; block++) pin(sums[block]);
-  release(memory, busy);
+  release(end - 1, memory);
+}
+
+#define EACH_SUM \
+  UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int i = 0; i < SUMS; i++)
+
+INLINE void sum_tile(float sums[BLOCKS][SUMS], uint first, uint end, __local Memory *memory) {
+  EACH_SUM sums[block][i] = 0;
+#if PARTS == 1
+  sum_rounds(sums, first, end, memory);
+#else
+  // The units round their sums towards zero, so only short ones stay inside them.
+  float fresh[BLOCKS][SUMS];
+  EACH_SUM fresh[block][i] = 0;
+  NO_UNROLL for (; first < end; first += CHAIN) {
+    sum_rounds(fresh, first, min(first + CHAIN, end), memory);
+    EACH_SUM sums[block][i] += fresh[block][i];
+  }
 #endif
 }
 
 // Item 4 g + q of a warp holds columns 2 q and 2 q + 1 of every eight, for rows g and g + 8.
 INLINE void store_block(Sizes sizes, Result result, __global float *partial, uint task, Tile tile,
-                        const float *sums, int first_row, __local float *strip) {
+                        const float *sums, int first_row, __local float *rows) {
   const uint lane = get_local_id(0) % 32, across = 32 / C_WIDTH;
   UNROLL for (int first = 0; first < TILE_N; first += 32) {
     UNROLL for (int i = 0; i < 16; i += 2) {
-      __local float *to = strip + (lane / 4 + i % 4 * 4) * STRIP_PITCH + i / 4 * 8 + lane % 4 * 2;
+      __local float *to = rows + (lane / 4 + i % 4 * 4) * SUMS_PITCH + i / 4 * 8 + lane % 4 * 2;
       const int at = first / 2 + i;
       if (at < SUMS) *(__local float2 *)to = (float2)(sums[at], sums[at + 1]);
     }
@@ -131,35 +179,71 @@ INLINE void store_block(Sizes sizes, Result result, __global float *partial, uin
       const int row = turn * C_WIDTH + lane / across, column = lane % across * C_WIDTH;
       if (first + 32 <= TILE_N || first + column < TILE_N)
         finish(sizes, result, partial, task, tile, first_row + row, first + column,
-               *(const __local VECTOR(C_WIDTH) *)(strip + row * STRIP_PITCH + column));
+               *(const __local VECTOR(C_WIDTH) *)(rows + row * SUMS_PITCH + column));
     }
     sync_warp();
   }
 }
 
+#if STRIPS
+// The warp goes on while the copy engine stores its strips, which it fills in turn.
+INLINE void send_block(Sizes sizes, Result result, const __global uint *map, int4 corner,
+                       const float *sums, __local uchar *strips, uint *turn) {
+  const uint lane = get_local_id(0) % 32;
+  UNROLL for (int first = 0; first < TILE_N; first += STRIP_COLUMNS) {
+    __local uchar *strip = strips + 2048 * ((*turn)++ % STRIPS);
+    if (lane == 0) AWAIT_STORES(STRIPS - 1);
+    sync_warp();
+    UNROLL for (int i = 0; i < STRIP_COLUMNS / 2; i += 2) {
+      const uint row = lane / 4 + i % 4 * 4, column = i / 4 * 8 + lane % 4 * 2;
+      const float2 pair = (float2)(sums[first / 2 + i], sums[first / 2 + i + 1]);
+      put_pair(strip + 128 * row + (column * (PRECISION / 8) ^ lane / 4 * 16),
+               finish_pair(sizes, result, corner.x + first + column, pair));
+    }
+    show_writes();
+    sync_warp();
+    if (lane == 0) store_box(ADDRESS(*strip), map, corner + (int4)(first, 0, 0, 0));
+  }
+}
+#endif
+
 INLINE void run_tasks(Sizes sizes, const Map *maps, __global uint *scratch, Result result,
                       __global float *partial, __local Memory *memory) {
   const uint item = get_local_id(0), warp = item / 32;
   const __global uint *published =
-      (const __global uint *)ROUND_UP((ulong)scratch, 128) + 64 * get_group_id(0);
-  if (item < SLOTS) {
-    open_barrier(ADDRESS(memory->filled[item]), 1);
-    open_barrier(ADDRESS(memory->emptied[item]), 4 * TEAMS);
-    show_barriers_to_copies();
+      (const __global uint *)ROUND_UP((ulong)scratch, 128) + 96 * get_group_id(0);
+  if (warp == 0) open_map(maps[0], 0, published, memory);
+  if (warp == 1) open_map(maps[1], 1, published, memory);
+  if (warp == 2 && STRIPS) open_map(result_map(sizes, result), MAPS - 1, published, memory);
+  if (warp == 3 && item % 32 < SLOTS) {
+    open_barrier(ADDRESS(memory->filled[item % 32]), 1);
+    if (CONVERTERS) open_barrier(ADDRESS(memory->converted[item % 32]), CONVERTERS);
+    open_barrier(ADDRESS(memory->emptied[item % 32]), 4 * TEAMS);
+    show_writes();
   }
-  if (warp == 4 * TEAMS) open_maps(maps, published, memory);
-  barrier(CLK_LOCAL_MEM_FENCE);
-  if (warp == 4 * TEAMS) {
-    if (item % 32 == 0) fill_ring(sizes, maps, published, memory);
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  if (warp >= 4 * TEAMS) {
+    if (item == 128 * TEAMS) fill_ring(sizes, maps, published, memory);
+    if (CONVERTERS && warp > 4 * TEAMS) convert_ring(sizes, warp - 4 * TEAMS - 1, memory);
     return;
   }
-  Cursor at = {0, 0};
+  if (STRIPS && item % 32 == 0) acquire_map(published + 64);
+  uint count = 0, turn = 0;
   NO_UNROLL EACH_TASK(task) {
     const Tile tile = find_tile(sizes, task);
     float sums[BLOCKS][SUMS];
-    sum_tile(sums, tile, &at, memory);
-    UNROLL for (int block = 0; block < BLOCKS; block++)
-      store_block(sizes, result, partial, task, tile, sums[block],
-                  (warp / 4 * BLOCKS + block) * 64 + warp % 4 * 16, memory->strips[warp]);
+    const uint first = count;
+    count += tile.end_round - tile.first_round;
+    sum_tile(sums, first, count, memory);
+    UNROLL for (int block = 0; block < BLOCKS; block++) {
+      const int row = (warp / 4 * BLOCKS + block) * 64 + warp % 4 * 16;
+#if STRIPS
+      send_block(sizes, result, published + 64, result_corner(sizes, tile, row), sums[block],
+                 (__local uchar *)memory->outgoing[warp], &turn);
+#else
+      store_block(sizes, result, partial, task, tile, sums[block], row, memory->outgoing[warp]);
+#endif
+    }
   }
+  if (STRIPS && item % 32 == 0) AWAIT_STORES(0);
 }

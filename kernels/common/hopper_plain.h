@@ -3,27 +3,41 @@
 typedef int Memory;
 #define PRODUCT_MEMORY(name) __local Memory name
 
-// What a round's copy would bring of one of the tile's lines: `count` elements, and then zeros.
-typedef struct { const __global operand *start; int step, count; } Line;
+// Where a line of the box at `corner` starts in the array.
+INLINE int4 line_of_box(Map map, int4 corner, int line) {
+  const int4 within = (int4)(0, line % map.box.y, line / map.box.y % map.box.z,
+                             line / (map.box.y * map.box.z));
+  return within.w < map.box.w ? corner + within * map.skips : (int4)-1;
+}
+
+// -1 outside the array.
+INLINE int index_of(Map map, int4 at) {
+  const int4 steps = at * map.pitches;
+  return all(at >= 0 && at < map.extents) ? steps.x + steps.y + steps.z + steps.w : -1;
+}
+
+// What a round would hold of one of the tile's lines: `count` elements, and then zeros.
+typedef struct { const __global operand *start; int step, count, is_low; } Line;
 
 INLINE Line copied(Map map, int side, int4 corner, int line, int part) {
-  const int4 within = IS_ACROSS(side)
-                          ? (int4)(line, 0, 0, 0)
-                          : (int4)(part * ROUND_K, line % map.box.y, line / map.box.y % map.box.z,
-                                   line / (map.box.y * map.box.z));
-  const int4 at = corner + within * map.skips, steps = at * map.pitches, left = map.extents - at;
-  const bool is_inside = within.w < map.box.w && all(at >= 0 && left > 0);
-  const Line found = {map.start + (is_inside ? steps.x + steps.y + steps.z + steps.w : 0),
+  const int4 at = IS_ACROSS(side) ? corner + (int4)(line, 0, 0, 0)
+                                  : line_of_box(map, next_box(corner, part && IS_PACKED(side)), line);
+  const int index = index_of(map, at);
+  const int4 left = map.extents - at;
+  const Line found = {(const __global operand *)map.start + max(0, index),
                       IS_ACROSS(side) ? map.pitches.y : map.pitches.x,
-                      is_inside ? min(ROUND_K, IS_ACROSS(side) ? left.y : left.x) : 0};
+                      index < 0 ? 0 : min(ROUND_K, IS_ACROSS(side) ? left.y : left.x),
+                      part && IS_CONVERTED(side)};
   return found;
 }
 
 INLINE float value_of(Line line, int k) {
   if (k >= line.count) return 0;
   const operand bits = line.start[k * line.step];
-#if UNIT == 2
+#if FORMAT_IS(tf32)
   return as_float(to_tf32(as_float(bits)));
+#elif FORMAT_IS(tf32x3)
+  return as_float((line.is_low ? low_part(bits) : bits) & 0xffffe000u);
 #elif FORMAT_IS(fp16)
   return vload_half(0, (const __private half *)&bits);
 #else
@@ -37,14 +51,23 @@ float one_sum(Sizes sizes, const Map *maps, Tile tile, int row, int column) {
     const int4 down = corner_of(sizes, 0, tile, round), across = corner_of(sizes, 1, tile, round);
     float fresh = 0;
     NO_UNROLL for (int product = 0; product < 2 * PARTS - 1; product++) {
-      const Line a = copied(maps[0], 0, down, row, PARTS == 2 && product == 0);
-      const Line b = copied(maps[1], 1, across, column, product == 1);
+      const Line a = copied(maps[0], 0, down, row + shift_of(0, round), PARTS == 2 && !product);
+      const Line b = copied(maps[1], 1, across, column + shift_of(1, round), product == 1);
       const int depth = min((int)LINE_DEPTH, max(a.count, b.count));
       NO_UNROLL for (int k = 0; k < depth; k++) fresh += value_of(a, k) * value_of(b, k);
     }
     sum += fresh;
   }
   return sum;
+}
+
+// What the copy engine would store of two neighbouring sums.
+INLINE void send_pair(Sizes sizes, Result result, Tile tile, int row, int column, float2 sums) {
+  const Map map = result_map(sizes, result);
+  const int4 corner = result_corner(sizes, tile, row / 16 * 16) + (int4)(column, 0, 0, 0);
+  const int index = index_of(map, line_of_box(map, corner, row % 16));
+  if (index >= 0)
+    STORE_ALIGNED(2, finish_pair(sizes, result, corner.x, sums), (__global storage *)map.start + index);
 }
 
 INLINE void run_tasks(Sizes sizes, const Map *maps, __global uint *scratch, Result result,
@@ -55,7 +78,10 @@ INLINE void run_tasks(Sizes sizes, const Map *maps, __global uint *scratch, Resu
       float sums[C_WIDTH];
       NO_UNROLL for (int i = 0; i < C_WIDTH; i++)
         sums[i] = one_sum(sizes, maps, tile, at / TILE_N, at % TILE_N + i);
-      finish(sizes, result, partial, task, tile, at / TILE_N, at % TILE_N, PACK(C_WIDTH, sums));
+      for (int i = 0; STRIPS && i < C_WIDTH; i += 2)
+        send_pair(sizes, result, tile, at / TILE_N, at % TILE_N + i, pack2(sums + i));
+      if (!STRIPS)
+        finish(sizes, result, partial, task, tile, at / TILE_N, at % TILE_N, PACK(C_WIDTH, sums));
     }
   }
 }

@@ -14,7 +14,7 @@
 #include "hopper_plain.h"
 #endif
 
-// `scratch` has 256 bytes for each work-group, and 128 to spare.
+// `scratch` has 384 bytes for each work-group, and 128 to spare.
 __kernel GROUP_SIZE(ITEMS, 1, 1)
 void hopper_product(const __global operand *a, int a_offset, const __global operand *b,
                     int b_offset, __global uint *scratch, __global float *restrict partial,

@@ -12,7 +12,6 @@
 
 #if UNIT == 2
 #define OPERAND_TYPES "k8.f32.tf32.tf32"
-#define ELEMENT_TYPE "11"
 #define TRANSPOSES ""
 #else
 #if FORMAT_IS(fp16)
@@ -20,7 +19,6 @@
 #else
 #define OPERAND_TYPES "k16.f32.bf16.bf16"
 #endif
-#define ELEMENT_TYPE "1"
 #define TRANSPOSES ", " TEXT(A_ACROSS) ", " TEXT(B_ACROSS)
 #endif
 
@@ -30,7 +28,8 @@ INLINE void open_barrier(uint barrier, uint count) {
   ASM("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(count) : "memory");
 }
 
-INLINE void show_barriers_to_copies(void) { ASM("fence.proxy.async.shared::cta;" ::: "memory"); }
+// The copy engine and the matrix units see what an item wrote to local memory only after this.
+INLINE void show_writes(void) { ASM("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 INLINE void arrive(uint barrier) {
   ASM("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
@@ -57,13 +56,15 @@ INLINE void await(uint barrier, uint parity) {
   SET_FIELD("box_dim", "b32", #axis ", %1", "r"(map.box.s##axis * map.skips.s##axis)); \
   SET_FIELD("element_stride", "b32", #axis ", %1", "r"(map.skips.s##axis))
 #define SET_PITCH(index, pitch) \
-  SET_FIELD("global_stride", "b64", #index ", %1", "l"((ulong)(pitch) * sizeof(operand)))
+  SET_FIELD("global_stride", "b64", #index ", %1", "l"((ulong)(pitch) * element_bytes))
 
 // Into 128 bytes of zeros. Boxes arrive with the swizzle of 128 bytes that the matrix units read.
-INLINE void write_map(uint draft, Map map) {
+INLINE void write_map(uint draft, Map map, uint element_bytes, bool rounds_to_tf32) {
   SET_FIELD("global_address", "b64", "%1", "l"(map.start));
   SET_FIELD("rank", "b32", "%1", "r"(3));
-  SET_FIELD("elemtype", "b32", ELEMENT_TYPE, "r"(0));
+  if (rounds_to_tf32) SET_FIELD("elemtype", "b32", "11", "r"(0));
+  else if (element_bytes == 4) SET_FIELD("elemtype", "b32", "2", "r"(0));
+  else SET_FIELD("elemtype", "b32", "1", "r"(0));
   SET_FIELD("swizzle_mode", "b32", "3", "r"(0));
   SET_AXIS(0);
   SET_AXIS(1);
@@ -88,6 +89,27 @@ INLINE void copy_box(uint to, const __global uint *map, int4 corner, uint barrie
   ASM("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to), "l"(map), "r"(corner.x), "r"(corner.y),
       "r"(corner.z), "r"(corner.w), "r"(barrier) : "memory");
+}
+
+INLINE void store_box(uint from, const __global uint *map, int4 corner) {
+  ASM("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];\n"
+      "cp.async.bulk.commit_group;" ::"l"(map), "r"(corner.x), "r"(corner.y), "r"(corner.z),
+      "r"(corner.w), "r"(from) : "memory");
+}
+
+// Returns when no more than `pending` of this item's boxes have yet to leave local memory.
+#define AWAIT_STORES(pending) ASM("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory")
+
+INLINE void put_pair(__local uchar *to, float2 values) {
+#if FORMAT_IS(fp16)
+  uint bits;
+  __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(values.y), "f"(values.x));
+  *(__local uint *)to = bits;
+#elif FORMAT_IS(bf16)
+  *(__local uint *)to = to_bf16_pair(values);
+#else
+  *(__local float2 *)to = values;
+#endif
 }
 
 // One of a round's four steps of K. Eight rows of 128 bytes lie together, and so do a box's 64.

@@ -12,6 +12,7 @@
 
 typedef struct { __global storage *c; float alpha, beta; Epilogue epilogue; } Result;
 #define RESULT {c + c_offset, alpha, beta, EPILOGUE(0, 0)}
+#define ALPHA(result) (result).alpha
 
 #include "hopper_product.h"
 
@@ -32,16 +33,18 @@ INLINE Map map_of(Sizes sizes, int side, const __global operand *start) {
   if (IS_PACKED(side)) map.extents.x = map.pitches.y = PACKED_LINE;
   if (IS_ACROSS(side)) {
     map.extents.xy = map.extents.yx;
-    map.pitches.y = k_step_of(sizes, side), map.box.y = 64;
+    map.pitches.y = k_step_of(sizes, side), map.box.y = ROUND_K;
   }
   return map;
 }
 
 INLINE int4 corner_of(Sizes sizes, int side, Tile tile, int round) {
-  const int2 corner = (int2)(round * PARTS * ROUND_K,
+  const int2 corner = (int2)(round * ROUND_STEP(side),
                              OF_SIDE(side, tile.down, tile.across) * TILE_LINES(side));
   return (int4)(IS_ACROSS(side) ? corner.yx : corner, COPIES(side) > 1 ? tile.product : 0, 0);
 }
+
+INLINE int shift_of(int side, int round) { return 0; }
 
 INLINE void store_c(Sizes sizes, Result result, Tile tile, int row, int column,
                     VECTOR(C_WIDTH) sums) {
@@ -50,4 +53,14 @@ INLINE void store_c(Sizes sizes, Result result, Tile tile, int row, int column,
   result.epilogue.residual += RESIDUAL ? tile.product * SIZE_M * SIZE_N : 0;
   if ((SIZE_M % TILE_M == 0 || m < SIZE_M) && (SIZE_N % TILE_N == 0 || n < SIZE_N))
     STORE_SUMS(C_WIDTH, sums, result, m, n)
+}
+
+INLINE Map result_map(Sizes sizes, Result result) {
+  const Map map = {result.c, (int4)(SIZE_N, SIZE_M, BATCH, 1), (int4)(1, LDC, C_STRIDE, 0),
+                   (int4)(STRIP_COLUMNS, 16, 1, 1), (int4)1};
+  return map;
+}
+
+INLINE int4 result_corner(Sizes sizes, Tile tile, int row) {
+  return (int4)(tile.across * TILE_N, tile.down * TILE_M + row, tile.product, 0);
 }

@@ -1,19 +1,32 @@
 """Convolution on Hopper's matrix units: see kernels/conv/convgemm_hopper.cl."""
 
-from functools import lru_cache
-from typing import Any
+import itertools
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from tuner.definition import Config, Device, Parameter, Rule, Shape, surely
 
-from ..shared.common import ALIGNMENT_BYTES, aligned_width, ceil_div
-from ..shared.hopper import TILE_COLUMNS, Family, Side, Start, Tiling, hopper_algorithm, tile_rows
+from ..shared.common import ALIGNMENT_BYTES, aligned_width, ceil_div, round_up
+from ..shared.hopper import hopper_algorithm
+from ..shared.hopper_tiling import (
+    MOST_LINES,
+    TILE_COLUMNS,
+    Family,
+    Side,
+    Start,
+    Tiling,
+    are_plain_rows,
+    is_packed,
+    tile_rows,
+)
 from ..shared.warps import FORMATS
 from ..shared.windows import axes, out_plane
 from .layout import is_nhwc, macros, output_args
 
-_LONGEST_BOX, _LONGEST_STRIDE = 256, 8
+_LONGEST_STRIDE = 8
 # Each tap costs a whole round, however few its channels.
 _LEAST_CHANNELS = 16
+_MOST_WASTE = 1.2
 
 
 def _is_pointwise(shape: Shape) -> bool:
@@ -38,36 +51,71 @@ def _box_lengths(shape: Shape, axis: int) -> list[int]:
     extent, stride = _grid(shape)[axis], axes(shape)[1 - axis].stride
     lengths = {ceil_div(extent, count) for count in (1, 2, 3, 4, 7, 8)}
     lengths |= {2**power for power in range(9) if 2**power <= extent}
-    return sorted(length for length in lengths if length * stride <= _LONGEST_BOX)
+    return sorted(length for length in lengths if length * stride <= MOST_LINES)
 
 
-def _boxes(shape: Shape, pixels: int, width: int, height: int) -> int:
-    across, down, images = _grid(shape)
-    count = ceil_div(across, width) * ceil_div(down, height)
-    return count * ceil_div(images, pixels // (width * height))
+class _Box(NamedTuple):
+    """A tile's pixels, and how their lines are copied and their results stored."""
+
+    images: int
+    tiles: int
+    turns: int
+    halo: int
+    run: int
+    """The pixels that follow each other in a plane."""
+    store_width: int
+    has_boxes: bool
 
 
-def _store_width(shape: Shape, width: int, height: int) -> int:
+@lru_cache(maxsize=4096)
+def _box(shape: Shape, pixels: int, width: int, height: int) -> _Box:
+    across, down, batch = _grid(shape)
+    images = 1 << max(0, (pixels // (width * height)).bit_length() - 1)
+    tiles = ceil_div(across, width) * ceil_div(down, height) * ceil_div(batch, images)
+    row, reach = width * images, (shape.r - 1) * shape.dilation_h
+    # The matrix units read lines in eights, and a copy that is mostly halo would save nothing.
+    is_shared = shape.stride_h == 1 and row % 8 == 0 and reach <= min(height, MOST_LINES - height)
+    turns, halo = (shape.r, reach * row) if is_shared else (1, 0)
     if is_nhwc(shape):
-        return aligned_width(shape, 4, shape.k)
-    across = _grid(shape)[0]
-    if not _is_pointwise(shape) and surely(across == width):  # the box's rows follow each other
-        return aligned_width(shape, 4, out_plane(shape), width * height)
-    return aligned_width(shape, 4, out_plane(shape), across, width)
+        nests = all(16 % n == 0 or n % 16 == 0 for n in (width, row)) and row * height % 16 == 0
+        has_boxes = nests and are_plain_rows(shape, shape.k)
+        return _Box(images, tiles, turns, halo, 32, aligned_width(shape, 4, shape.k), has_boxes)
+    if images == 1 and not _is_pointwise(shape) and surely(across == width):
+        run, store_width = width * height, aligned_width(shape, 4, out_plane(shape), width * height)
+    else:
+        run, store_width = width, aligned_width(shape, 4, out_plane(shape), across, width)
+    return _Box(images, tiles, turns, halo, run, store_width, False)
+
+
+def _box_cost(shape: Shape, pixels: int, copying: float, sizes: tuple[int, int]) -> float:
+    """`copying` is the weight of the image's copies."""
+    box = _box(shape, pixels, *sizes)
+    # Planes are stored row by row, so short runs waste the memory's bursts.
+    storing = 2 / box.run + 0.2 / box.store_width - 0.1 * box.has_boxes
+    return box.tiles * (1 + storing + copying * (1 + box.halo / pixels) / box.turns)
 
 
 @lru_cache(maxsize=64)
-def _best_box(shape: Shape, pixels: int) -> Start:
-    def cost(box: tuple[int, int]) -> tuple[float, int]:
-        # Planes are stored row by row, so short rows waste the memory's bursts.
-        run = 32 if is_nhwc(shape) else box[0] * (box[1] if box[0] == _grid(shape)[0] else 1)
-        return _boxes(shape, pixels, *box) * (1 + 2 / run + 0.2 / _store_width(shape, *box)), -box[
-            0
-        ]
+def _good_boxes(shape: Shape, pixels: int) -> list[tuple[int, int]]:
+    """The widest come first."""
+    lengths = itertools.product(_box_lengths(shape, 0)[::-1], _box_lengths(shape, 1))
+    costs = {(w, h): _box_cost(shape, pixels, 0.1, (w, h)) for w, h in lengths if w * h <= pixels}
+    least = min(costs.values())
+    return [sizes for sizes, cost in costs.items() if cost <= _MOST_WASTE * least]
 
-    boxes = [(w, h) for w in _box_lengths(shape, 0) for h in _box_lengths(shape, 1)]
-    width, height = min((box for box in boxes if box[0] * box[1] <= pixels), key=cost)
-    return {"BOX_W": width, "BOX_H": height}
+
+def _best_boxes(c: Config, shape: Shape) -> list[Start]:
+    """The one that does the least work, and the one that also copies the least."""
+    pixels = _tile_pixels(c, shape)
+    costs = (partial(_box_cost, shape, pixels, copying) for copying in (0.02, 0.5))
+    best = dict.fromkeys(min(_good_boxes(shape, pixels), key=cost) for cost in costs)
+    return [{"BOX_W": width, "BOX_H": height} for width, height in best]
+
+
+def _wastes_little(c: Config, shape: Shape, device: Device) -> bool:
+    filters = c.TILE_N if is_nhwc(shape) else tile_rows(c)
+    is_good = (c.BOX_W, c.BOX_H) in _good_boxes(shape, _tile_pixels(c, shape))
+    return is_good and bool(filters <= round_up(shape.k, 64))
 
 
 def _box_fits(c: Config, shape: Shape, device: Device) -> bool:
@@ -76,24 +124,26 @@ def _box_fits(c: Config, shape: Shape, device: Device) -> bool:
 
 
 def _tiling(c: Config, shape: Shape) -> Tiling:
-    unit, taps = FORMATS[c.FORMAT].unit, shape.r * shape.s
+    unit, taps, last = FORMATS[c.FORMAT].unit, shape.r * shape.s, is_nhwc(shape)
     is_readable = bool(shape.aligned and shape.c * shape.dtype.itemsize % ALIGNMENT_BYTES == 0)
     is_whole = aligned_width(shape, unit, shape.c) == unit
+    box = _box(shape, _tile_pixels(c, shape), c.BOX_W, c.BOX_H)
 
-    def side(name: str, lines: int, along_k: bool, is_prepared: bool) -> Side:
-        return Side(name, lines, along_k and is_readable, along_k and is_whole, False, is_prepared)
+    def side(name: str, place: int, lines: int, along_k: bool, **more: Any) -> Side:
+        packed = is_packed(c, "AB"[place], along_k and is_readable)
+        tile_lines = c.TILE_N if place else tile_rows(c)
+        return Side(name, lines, tile_lines, packed, along_k and is_whole, **more)
 
-    image = side("x", shape.n * shape.h * shape.w, is_nhwc(shape), False)
-    weights = side("w", shape.k * taps, is_nhwc(shape) or taps == 1, bool(shape.prepared))
-    sides, filters = (
-        ((image, weights), c.TILE_N) if is_nhwc(shape) else ((weights, image), tile_rows(c))
-    )
-    tiles = _boxes(shape, _tile_pixels(c, shape), c.BOX_W, c.BOX_H) * ceil_div(shape.k, filters)
-    return Tiling(sides, tiles, shape.c, taps, _store_width(shape, c.BOX_W, c.BOX_H))
+    image = side("x", not last, shape.n * shape.h * shape.w, last, turns=box.turns, halo=box.halo)
+    weights = side("w", last, shape.k * taps, last or taps == 1, is_prepared=bool(shape.prepared))
+    sides = (image, weights) if last else (weights, image)
+    tiles, size = box.tiles * ceil_div(shape.k, weights.tile_lines), shape.dtype.itemsize
+    return Tiling(c, sides, tiles, shape.c, taps, box.store_width, size, box.has_boxes)
 
 
-def _macros(shape: Shape) -> dict[str, Any]:
-    return macros(shape) | {"POINTWISE": _is_pointwise(shape)}
+def _macros(c: Config, shape: Shape) -> dict[str, Any]:
+    box = _box(shape, _tile_pixels(c, shape), c.BOX_W, c.BOX_H)
+    return macros(shape) | {"POINTWISE": _is_pointwise(shape), "BOX_N": box.images}
 
 
 HOPPER = hopper_algorithm(
@@ -108,7 +158,10 @@ HOPPER = hopper_algorithm(
             Parameter("BOX_W", lambda s, d: _box_lengths(s, 0), meaning="a tile's pixels across"),
             Parameter("BOX_H", lambda s, d: _box_lengths(s, 1), meaning="a tile's pixels down"),
         ],
-        rules=[Rule("box", _box_fits, "the box fits the tile, and fills it if the window is 1x1")],
-        own_values=lambda c, shape: _best_box(shape, _tile_pixels(c, shape)),
+        rules=[
+            Rule("box", _box_fits, "the box fits the tile, and fills it if the window is 1x1"),
+            Rule("waste", _wastes_little, "the tiles reach little past the result", for_speed=True),
+        ],
+        own_values=_best_boxes,
     )
 )

@@ -189,6 +189,15 @@ def test_a_bound_call_runs_only_when_called_and_sees_new_contents(queue):
     close(ops.bind(ops.transpose, x)(), 2 * a.T)
 
 
+def test_a_bound_call_can_launch_without_events(queue):
+    a, b = random(9, 20), random(20, 36)
+    out = zeros(queue, (9, 36), np.float32)
+    add = ops.bind(ops.gemm, to_device(queue, a), to_device(queue, b), out, residual=out)
+    before = list(add().events)
+    assert add.enqueue() is add.enqueue() is out and out.events == before
+    close(out, 3 * a @ b)
+
+
 @pytest.mark.parametrize(
     ("left", "right"),
     [

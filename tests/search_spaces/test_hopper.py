@@ -60,18 +60,20 @@ def test_any_shape_has_a_start_and_can_borrow_with_run_time_sizes(kernel):
 
 
 @pytest.mark.parametrize(
-    ("given", "precision", "entries"),
+    ("given", "precision", "asked", "entries"),
     [
-        ({}, "fp16", ["product"]),
-        ({"trans_b": 1}, "tf32", ["product"]),
-        ({}, "tf32", ["pack_b", "product"]),
-        ({"lda": 4097}, "bf16", ["pack_a", "product"]),
-        ({}, "fp32", ["pack_ab", "product"]),
-        ({"prepared": 1}, "fp32", ["pack_a", "pack_b", "product"]),
+        ({}, "fp16", "", ["product"]),
+        ({}, "tf32", "", ["product"]),
+        ({}, "fp32", "", ["product"]),
+        ({}, "tf32", "B", ["pack_b", "product"]),
+        ({"lda": 4097}, "bf16", "", ["pack_a", "product"]),
+        ({}, "bf16x3", "", ["pack_ab", "product"]),
+        ({"prepared": 1}, "fp32", "AB", ["pack_a", "pack_b", "product"]),
     ],
 )
-def test_it_packs_only_what_the_copy_engine_cannot_read(given, precision, entries):
-    space = Space(GEMM, GEMM.shape(dict.fromkeys("mnk", 4096) | given, precision), H100, HOPPER)
+def test_it_packs_only_what_it_must_or_is_asked_to(given, precision, asked, entries):
+    fixed = HOPPER | {f"PACK_{side}": [int(side in asked)] for side in "AB"} | {"TILE_N": [128]}
+    space = Space(GEMM, GEMM.shape(dict.fromkeys("mnk", 4096) | given, precision), H100, fixed)
     steps = space.plan(space.default).steps
     assert [step.entry.removeprefix("hopper_") for step in steps] == entries
     assert [step.entry for step in steps if step.once] == ["hopper_pack_b"] * ("prepared" in given)
@@ -100,6 +102,26 @@ def test_operands_that_are_read_in_place_and_sums_that_are_split():
     layer = {"n": 3, "c": 40, "h": 9, "w": 8, "k": 24, "layout": "nhwc"}
     windows = {"r": 3, "s": 3, "pad": 1, "stride_h": 2}, {"r": 1, "s": 1}
     check(CONVGEMM, 4, 0, [CONVGEMM.shape(layer | each, "tf32") for each in windows])
+
+
+@pytest.mark.slow
+@pytest.mark.device
+def test_floats_that_are_converted_in_place_and_results_that_leave_in_strips():
+    fused = {"m": 72, "n": 136, "k": 44, "bias": 1, "activation": "relu"}
+    products = [GEMM.shape(fused | {"trans_a": a, "trans_b": a}, "fp32") for a in (0, 1)]
+    check(GEMM, 3, 0, products, TILE_N=[32, 64], SPLIT=[1], PACK_A=[0], PACK_B=[0])
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_the_taps_of_a_column_share_one_copy(layout):
+    layer = {"n": 3, "c": 36, "h": 8, "w": 8, "k": 40, "r": 3, "s": 2, "pad": 2, "dilation": 2}
+    shape = CONVGEMM.shape(layer | {"flip": 1, "bias": 1, "layout": layout}, "fp32")
+    tile = {"TEAMS": [1], "BLOCKS": [1], "TILE_N": [64], "BOX_W": [8], "BOX_H": [4, 8]}
+    space = Space(CONVGEMM, shape, H100, HOPPER | tile)
+    assert any(each.endswith("_TURNS=3") for each in space.plan(space.default).steps[-1].options)
+    check(CONVGEMM, 3, 0, [shape], **tile)
 
 
 @pytest.mark.slow

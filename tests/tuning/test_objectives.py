@@ -141,11 +141,13 @@ def brief(monkeypatch):
 
 @pytest.mark.device
 def test_the_slower_candidate_wins_if_it_draws_far_less_power(brief, monkeypatch, tmp_path):
-    drawn, power, timed = {"-DP=1": 30.0, "-DP=3": 300.0}, [0.0], WorkerBench.time
+    drawn, power, timed = {"-DP=1": (30.0, 0.9), "-DP=3": (300.0, 0.5)}, [0.0], WorkerBench.time
 
     def time_and_draw(bench, schedule):
-        power[0] = drawn[schedule[0][0].steps[0].options[-1]]
-        return timed(bench, schedule)
+        watts, times = zip(*(drawn[p.steps[0].options[-1]] for p, _ in schedule), strict=True)
+        power[0] = watts[0]
+        timed(bench, schedule)
+        return list(times)
 
     monkeypatch.setattr(WorkerBench, "time", time_and_draw)
     monkeypatch.setattr(OpenCLBackend, "sensor", lambda _: energy.Sensor(lambda: power[0], False))
@@ -156,7 +158,7 @@ def test_the_slower_candidate_wins_if_it_draws_far_less_power(brief, monkeypatch
         result = planted.tune_text(source, (1, 3), **options)
         assert (result.params["P"], result.fastest.params["P"]) == (1, 3)
         for each, watts in ((result.record, 30), (result.fastest, 300)):
-            assert each.metrics["energy_j"] == pytest.approx(watts * each.time_ms / 1e3, rel=0.35)
+            assert each.metrics["energy_j"] == pytest.approx(watts * each.time_ms / 1e3)
     assert tuner.lookup("frugal", objective="energy").params["P"] == 1
     command("report", "-o", tmp_path / "page.html")
     assert "Time against energy" in (tmp_path / "page.html").read_text()
@@ -165,13 +167,18 @@ def test_the_slower_candidate_wins_if_it_draws_far_less_power(brief, monkeypatch
 class Idle:
     def time(self, schedule):
         time.sleep(0.005)
+        return [2.0]
 
 
 def test_a_counter_that_steps_rarely_gives_its_true_power(brief):
     readings = [(7 * (now // 100) / 10, now / 1e3) for now in range(37, 600, 4)]
     assert energy._slope(readings) == pytest.approx(7, rel=0.01)
     with pytest.raises(TunerError, match="does not move"):
-        energy.watts(energy.Sensor(lambda: 5.0, True), Idle(), [(None, 1.0)])
+        energy.joules(energy.Sensor(lambda: 5.0, True), Idle(), [(None, 1.0)])
+
+
+def test_a_chip_that_slows_under_load_is_charged_for_its_real_time(brief):
+    assert energy.joules(energy.Sensor(lambda: 700.0, False), Idle(), [(None, 1.0)]) == [1.4]
 
 
 def test_rapl_sums_the_packages_and_survives_a_wrap(tmp_path, monkeypatch):

@@ -1,7 +1,9 @@
 """Launches a plan's steps on a queue."""
 
+import ctypes
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -116,6 +118,27 @@ class Launcher:
                 "source has"
             ) from error
         self._numbers[id(kernel), index] = set_argument, kernel, index, value
+
+
+def without_events(queue: cl.CommandQueue, launches: Launches) -> list[Callable[[], int]]:
+    """Each one launches and gives OpenCL's status. pyopencl asks for an event at every launch.
+
+    There are none where the system does not show which loader pyopencl is linked to.
+    """
+    enqueue = getattr(ctypes.CDLL(cl._cl.__file__), "clEnqueueNDRangeKernel", None)
+
+    def sizes(values: Sequence[int] | None) -> Any:
+        return values and (ctypes.c_size_t * len(values))(*values)
+
+    return [
+        partial(
+            enqueue,
+            *(ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)),
+            *(len(size), None, sizes(size), sizes(group), 0, None, None),
+        )
+        for kernel, size, group in launches
+        if enqueue
+    ]
 
 
 def allocate(context: cl.Context, owned: Scratch | Image) -> cl.Buffer | cl.Image:

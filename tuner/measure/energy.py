@@ -1,4 +1,4 @@
-"""A device's power while a plan runs."""
+"""The energy that a device takes for a run of a plan."""
 
 import itertools
 import statistics
@@ -16,6 +16,7 @@ from tuner.measure.backend import Bench
 # An NVIDIA counter steps ten times a second, and a chip's power settles after a change of work.
 _SETTLING_SECONDS, _READ_SECONDS, _POLL_SECONDS = 0.25, 0.55, 0.004
 _BATCH_MS, _MOST_RUNS = 50.0, 2000
+_CONTENDER = 1.1
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,22 @@ class Metered(Protocol):
     def sensor(self) -> Sensor: ...
 
 
-def watts(sensor: Sensor, bench: Bench, timed: Sequence[tuple[Plan, float]]) -> list[float]:
-    """The mean power of each plan, which comes with its time, as it runs back to back.
+def joules(sensor: Sensor, bench: Bench, timed: Sequence[tuple[Plan, float]]) -> list[float]:
+    """For one run of each plan, which comes with its time, as it runs back to back.
 
-    The plans run forwards and then backwards, so that a warming chip favours none.
+    The most frugal plans run again in the opposite order, so that a warming chip favours none.
     """
-    there, back = ([_watts(sensor, bench, *each) for each in timed[::step]] for step in (1, -1))
-    return list(map(statistics.fmean, zip(there, reversed(back), strict=True)))
+    found = [_joules(sensor, bench, *each) for each in timed]
+    close = [at for at, each in enumerate(found) if each <= _CONTENDER * min(found)]
+    for at in reversed(close):
+        found[at] = (found[at] + _joules(sensor, bench, *timed[at])) / 2
+    return found
 
 
-def _watts(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
+def _joules(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
+    """By the time of these very runs, since a chip at its power limit slows down."""
     batch, stop = [(plan, max(1, min(_MOST_RUNS, round(_BATCH_MS / time_ms))))], threading.Event()
+    times: list[float] = []
 
     def poll() -> list[tuple[float, float]]:
         readings = []
@@ -55,7 +61,7 @@ def _watts(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
         polling, end = pool.submit(poll), time.monotonic() + _SETTLING_SECONDS + _READ_SECONDS
         try:
             while time.monotonic() < end:
-                bench.time(batch)
+                times += bench.time(batch)
         finally:
             stop.set()
     try:
@@ -65,7 +71,7 @@ def _watts(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
     power = _slope(readings) if sensor.is_counter else statistics.fmean(v for v, _ in readings)
     if not power > 0:
         raise TunerError("the energy sensor does not move while the device works; tune for time")
-    return power
+    return power * statistics.median(times[len(times) // 3 :]) / 1e3
 
 
 def _slope(readings: Sequence[tuple[float, float]]) -> float:

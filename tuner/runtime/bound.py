@@ -8,7 +8,7 @@ from pyopencl.array import Array as DeviceArray
 
 from tuner.devices.icd import refuse_forked
 from tuner.errors import InputError
-from tuner.execution.launcher import Launches
+from tuner.execution.launcher import LaunchError, Launches, without_events
 from tuner.runtime.queues import PreparedCall, state_of
 
 Out = TypeVar("Out")
@@ -54,6 +54,7 @@ class BoundCall(Generic[Out]):
         self._events = (out if isinstance(out, DeviceArray) else recording.arrays[-1]).events
         self._memory = recording.memory  # OpenCL does not keep a kernel's arguments alive
         self._waits: list[cl.Event] = list(recording)
+        self._eventless = without_events(self._queue, self._launches)
 
     def __call__(self, wait_for: Sequence[cl.Event] | None = None) -> Out:
         refuse_forked()
@@ -67,6 +68,20 @@ class BoundCall(Generic[Out]):
                 for kernel, size, group in self._launches:
                     event = _enqueue(queue, kernel, size, group)
             self._events[:] = (event,)
+        return self.out
+
+    def enqueue(self) -> Out:
+        """As a call, but it leaves no event in `out`, since events slow a GPU's launches down.
+
+        Only later commands of the same queue, and its `finish`, are sure to see the result.
+        """
+        if self._waits or self._state.out_of_order or not self._eventless:
+            return self()
+        refuse_forked()
+        with self._state.lock:
+            for launch in self._eventless:
+                if status := launch():
+                    raise LaunchError(f"a launch failed with OpenCL error {status}")
         return self.out
 
 

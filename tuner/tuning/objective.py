@@ -9,7 +9,7 @@ from tuner.definition.parameters import Params
 from tuner.definition.space import Space
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, Bench
-from tuner.measure.energy import Metered, Sensor, watts
+from tuner.measure.energy import Metered, Sensor, joules
 from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
 from tuner.store.records import Trial
@@ -53,12 +53,12 @@ class Objective:
         leader = next(iter(errors))
         scale = estimate(leader.samples).median
         times = {each: significant(scale * relative_time(each, leader)) for each in errors}
-        powers = [math.nan] * len(times)
+        energies = [math.nan] * len(times)
         if self.uses_energy:
-            powers = watts(self._sensor(backend), bench, [(f.plan, t) for f, t in times.items()])
+            energies = joules(self._sensor(backend), bench, [(f.plan, t) for f, t in times.items()])
         return {
-            each: Measured(time_ms, errors[each], significant(power * time_ms / 1e3))
-            for (each, time_ms), power in zip(times.items(), powers, strict=True)
+            each: Measured(time_ms, errors[each], significant(energy))
+            for (each, time_ms), energy in zip(times.items(), energies, strict=True)
         }
 
     def ranked(
