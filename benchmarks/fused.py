@@ -17,17 +17,20 @@ from tuner.devices.discovery import describe
 from tuner.formats.tables.shapes import read_shapes
 from tuner.runtime.queues import default_queue
 
+_EPILOGUE = {"bias": 1, "activation": "relu"}
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("database", type=Path)
     parser.add_argument("shapes", type=Path, help="a CSV file of convolution shapes")
+    parser.add_argument("--precision", default="fp32")
     parser.add_argument("--output", type=Path, help="default: results/fused-DEVICE.json")
     arguments = parser.parse_args()
     kernel, queue = find_kernel("convgemm"), cl.CommandQueue(default_queue().context)
     table, ratios, is_correct = [["Layer", "Plain, µs", "Bias and ReLU, µs", "Ratio"]], [], True
-    for entry in read_shapes(arguments.shapes, kernel):
-        fused = kernel.shape(entry.shape.values | {"bias": 1, "activation": "relu"})
+    for entry in read_shapes(arguments.shapes, kernel, arguments.precision):
+        fused = kernel.shape(entry.shape.values | _EPILOGUE, arguments.precision)
         calls = {"plain": (entry.shape, arguments.database), "fused": (fused, arguments.database)}
         timings = compete_calls(kernel, calls, queue).values()
         plain_us, fused_us = (1e3 * each["time_ms"] for each in timings)
