@@ -50,7 +50,7 @@ def main() -> int:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
         harness.start_from_nothing(Path(folder))
-        choose_library(arguments.library)
+        choose_library(library_path(arguments.library))
         report = _benchmark(arguments)
         if arguments.keep_db:
             write_atomically(arguments.keep_db, Path(os.environ["TUNER_DB"]).read_bytes())

@@ -29,8 +29,8 @@ def main() -> int:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as name:
         start_from_nothing(Path(name))
-        gains = _gains(arguments.program, Path(name, "kernels"), arguments.budget)
         bare, unknown, replaced = _host_microseconds(Path(name))
+        gains = _gains(arguments.program, Path(name, "kernels"), arguments.budget)
     table = [
         ["Recorded program", ""],
         ["Distinct launches", len(gains)],

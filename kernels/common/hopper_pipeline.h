@@ -2,7 +2,6 @@
 // not packed, and the teams empty it.
 //
 // SLOTS  rounds in the ring
-// CHAIN  for split formats, the rounds whose sum the matrix units keep
 #include "hopper_unit.h"
 
 // Each side has its own buffers: one for each copy that the ring's rounds can be reading.
@@ -10,6 +9,8 @@
 #define BUFFER_BYTES(side) (COPY_LINES(side) * 128 * PARTS)
 #define SIDE_BYTES(side) (BUFFERS(side) * BUFFER_BYTES(side))
 #define SUMS (TILE_N / 2)
+// For split formats, the rounds whose sum stays in the units. They idle while a lone team adds it.
+#define CHAIN (TEAMS == 1 ? 3 : 1)
 #define MAPS (STRIPS ? 3 : 2)
 // Without STRIPS, a warp passes 16 x 32 sums at a time through rows that spread over the banks.
 #define SUMS_PITCH 40

@@ -15,7 +15,7 @@
 #ifndef MATRIX_UNIT_H
 #define MATRIX_UNIT_H
 
-#include "common.h"
+#include "half_words.h"
 
 #define FORMAT_tf32 0
 #define FORMAT_fp16 1

@@ -35,7 +35,6 @@ from .hopper_tiling import (
 from .warps import format_parameter, formats, offered
 
 _PACK_ITEMS = 256
-_CHAINS = {"tf32x3": 2, "bf16x3": 8}
 
 
 def is_hopper(device: Device) -> bool:
@@ -82,7 +81,6 @@ def _plan(family: Family, c: Config, shape: Shape, device: Device) -> Plan:
     values = {**c, **family.macros(c, shape)} | precision_define(shape)
     values |= {"SLOTS": tiling.slots, "STRIPS": tiling.strips, "CONVERTERS": tiling.converters}
     values |= {"C_WIDTH": tiling.width, "PACK_TOGETHER": together}
-    values["CHAIN"] = _CHAINS.get(c.FORMAT, 0)
     for name, side in sides.items():
         values[f"PACK_{name.upper()}"] = name in packed
         values[f"{name.upper()}_WHOLE"] = side.is_whole

@@ -23,8 +23,8 @@ from .hopper_tiling import (
 
 _STARTS, _PROMISING = 16, 24
 # Fitted on an H100: clock cycles, and the bytes that one compute unit moves in one.
-_LATENCY, _ROUND, _LAUNCH, _NARROWEST, _CONVERTED_LINE = 1740, 43, 6000, 28, 7
-_CACHE_BYTES, _STORED_BYTES, _SENT_BYTES, _MEMORY_BYTES = 62, 13, 17, 13
+_LATENCY, _ROUND, _LAUNCH, _NARROWEST, _CONVERTED_LINE = 2018, 115, 7776, 31, 8
+_CACHE_BYTES, _STORED_BYTES, _SENT_BYTES, _MEMORY_BYTES = 83, 12, 14, 10
 
 
 def ranked(family: Family, name: str, shape: Shape, device: Device) -> list[Start]:

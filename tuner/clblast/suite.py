@@ -14,6 +14,7 @@ from tuner.clblast.library import has_routine
 from tuner.clblast.overrides import by_precision
 from tuner.definition.parameters import ALGORITHM
 from tuner.definition.registry import installed_kernel
+from tuner.definition.shape import Shape, format_pairs
 from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, NoWinnerError, TunerError, unknown
@@ -205,7 +206,7 @@ class _Suite:
                 harm = f"ended as {failure.status}"
             if harm:
                 blamed = job if job in holders else holders[-1]
-                call = f"{job.family.routine} {space.shape}"
+                call = f"{job.family.routine} {format_pairs(_sizes(space.shape))}"
                 note(f"{blamed} keeps the stock setting, as {call} {harm}")
                 assert blamed.result is not None
                 self._session.withdraw(blamed.result.record)
@@ -230,6 +231,10 @@ def _weight(job: _Job, space: CombinedSpace, trials: Sequence[Trial]) -> float:
     return (_LEAST_GAIN + math.sqrt(gain)) * size * math.sqrt(job.seconds_a_trial)
 
 
+def _sizes(shape: Shape) -> dict[str, int | str]:
+    return {n: v for n, v in shape.canonical.items() if n not in ("indirect", "beta_zero")}
+
+
 def _compared(backend: Backend, family: Family, space: Space, tuned: Overrides) -> Comparison:
     """The call as a program makes it, with nothing that steers it to one kernel."""
     shape, args = space.shape, space.plan(space.default).steps[0].args
@@ -242,12 +247,11 @@ def _compared(backend: Backend, family: Family, space: Space, tuned: Overrides) 
             evaluator.check(plan)
         samples = {each.plan: each.samples for each in race(evaluator, plans, _COMPARISON_SECONDS)}
     ratio, before = paired_ratio(samples[plans[0]], samples[plans[-1]]), samples[plans[0]]
-    sizes = {n: v for n, v in shape.canonical.items() if n not in ("indirect", "beta_zero")}
     return Comparison(
         family.routine,
         family.name,
         shape.precision,
-        sizes,
+        _sizes(shape),
         estimate(before).median,
         ratio.median,
         (ratio.low, ratio.high),
