@@ -43,6 +43,7 @@ SLOW_PEERS = {
     "random": "Random",
 }
 LABELS = {"model": "This tuner", "plain": "A plain Gaussian process", **SLOW_PEERS}
+_DEVICES = {"intel-xeon-processor-intel": "Xeon", "nvidia-h100-80gb-hbm3-nvidia": "H100"}
 _NOISE, _BUILDS = 0.03, 8
 _FIRST_SEED = 1000  # the sampler was designed with lower ones, which would flatter it
 _RESULTS = ROOT / "results"
@@ -210,15 +211,18 @@ def _by_space(
     columns |= {title: _medians(curves)["25"] for title, curves in others.items()}
     rows = (
         [
-            space.replace("__", ", ")
-            .replace("_", " ")
-            .replace("intel-xeon-processor-intel", "Xeon"),
+            _label(space),
             *(f"{each[space]:.3f}" if space in each else "" for each in columns.values()),
         ]
         for space in columns["25"]
     )
     means = ["**mean**", *(f"**{statistics.mean(c.values()):.3f}**" for c in columns.values())]
     return {"medians": columns, "chosen": chosen, "table": [["Trials", *columns], *rows, means]}
+
+
+def _label(space: str) -> str:
+    kernel, device = (part.replace("_", " ") for part in space.split("__"))
+    return f"{kernel}, {_DEVICES.get(device, device)}"
 
 
 def _by_candidate(tried: dict[str, Curves], chosen: dict[str, str]) -> dict[str, Any]:

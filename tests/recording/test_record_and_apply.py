@@ -38,7 +38,7 @@ kernel void tally(global const float* x, global int* y) { atomic_add(y, (int)x[A
 #define LUCKY 0
 kernel void lucky(global const float* x, global float* y) { y[AT] = LUCKY ? AT % 251 + 1 : x[AT]; }
 """
-MERGED = {"GROUP_X": 8, "GROUP_Y": 4, "WORK_X": 2, "WORK_Y": 4, "REQUIRE_GROUP": 1}
+MERGED = {"GROUP_X": 8, "GROUP_Y": 4, "WORK_X": 2, "WORK_Y": 4, "REQUIRE_GROUP": 1, "RESTRICT": 1}
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +105,13 @@ def test_a_winner_replaces_just_the_launches_that_it_was_verified_on(app, db_pat
     assert app.replaced("scale") == 0
 
 
+def test_only_buffers_that_no_other_argument_shares_are_restricted(app):
+    app.record("scale")
+    results = tuner.tune_kernel(str(definition("scale")), trials=1, set={"RESTRICT": 1})
+    counts = [each.record.plan.steps[0].source.count(" restrict tuned_") for each in results]
+    assert sorted(counts) == [0, 2]  # the second launch works in place
+
+
 def test_two_added_lines_tune_a_programs_own_tiles(app):
     app.record("tiled")
     file = definition("tiled")
@@ -122,7 +129,7 @@ def test_a_candidate_that_is_right_only_on_the_recorded_data_cannot_win(app):
     app.record("lucky")
     file = definition("lucky")
     file.write_text(re.sub(r"# params=.*", 'params={"LUCKY": [1]},', file.read_text()))
-    fixed = {"GROUP_X": 0, "REQUIRE_GROUP": 0}
+    fixed = {"GROUP_X": 0, "REQUIRE_GROUP": 0, "RESTRICT": 0}
     [result] = tuner.tune_kernel(str(file), trials=2, set=fixed)
     assert result.params["LUCKY"] == 0
     assert {(t.params["LUCKY"], t.status) for t in result.trials} <= {(0, "ok"), (1, "wrong")}

@@ -162,6 +162,7 @@ class _Recording:
             Parameter("WORK_X", sides(0, work, regroups and free.merges), 1, "items done by one"),
             Parameter("WORK_Y", sides(1, work, regroups and free.merges), 1),
             Parameter("FOLD", (0, 1)[: 1 + folds], 0, "1 compiles the integer arguments in"),
+            Parameter("RESTRICT", (0, 1)[: 1 + free.regroups], 0, "1 says which buffers are apart"),
             Parameter("REQUIRE_GROUP", (0, 1)[: 1 + free.repeats], 0, "1 compiles its size in"),
             Parameter(
                 "MAX_REGISTERS",
@@ -205,11 +206,12 @@ class _Recording:
             elif c.FOLD and arg["type"] in _INTEGERS and arg["name"] not in changed:
                 passed[-1] = f"({arg['type']}){int.from_bytes(arg['value'], 'little')}ul"
             else:
-                declared.append(f"{arg['type']} {name}")
+                qualifier = " restrict" * bool(c.RESTRICT and _has_own_buffer(launch, arg))
+                declared.append(f"{arg['type']}{qualifier} {name}")
                 is_changed = arg["name"] in changed
                 slots.append(by_value(index, changed[arg["name"]]) if is_changed else _slot(arg))
         offset, (size, group) = launch["offset"] or (), sizes
-        if not (samplers or c.FOLD or c.GROUP_X or c.REQUIRE_GROUP):
+        if not (samplers or c.FOLD or c.RESTRICT or c.GROUP_X or c.REQUIRE_GROUP):
             source = rewriting.offset_macros(offset) + lines + self.source
             return Step(source, self._entry, slots, size, group, options)
         whole = Step("", "", (), size, group).global_size
@@ -290,12 +292,19 @@ def _sizes(c: Config, launch: Launch) -> tuple[Sequence[int], Sequence[int] | No
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     yield {}
-    yield from ({"FOLD": 1, "REQUIRE_GROUP": 1}, {"FOLD": 1})
+    known = {"FOLD": 1, "RESTRICT": 1}
+    yield from (known | {"REQUIRE_GROUP": 1}, known, {"FOLD": 1})
     groups = [(256, 1), (32, 8), (64, 2)] if shape.y > 1 else [(256, 1), (64, 1)]
     for work in ((1, 1), (1, 4), (4, 1), (2, 2), (1, 8)):
         for group in groups[: 3 if work == (1, 1) else 2]:
-            names = ("GROUP_X", "GROUP_Y", "WORK_X", "WORK_Y", "FOLD", "REQUIRE_GROUP")
-            yield dict(zip(names, (*group, *work, 1, 1), strict=True))
+            names = ("GROUP_X", "GROUP_Y", "WORK_X", "WORK_Y", "REQUIRE_GROUP")
+            yield known | dict(zip(names, (*group, *work, 1), strict=True))
+
+
+def _has_own_buffer(launch: Launch, arg: Mapping[str, Any]) -> bool:
+    """The layer replaces a launch only if the same arguments share memory as in the recording."""
+    is_plain = "array" in arg and "format" not in arg and not arg["type"].endswith(" restrict")
+    return is_plain and sum(each.get("array") == arg["array"] for each in launch["args"]) == 1
 
 
 def _memory(launch: Launch) -> list[Mapping[str, Any]]:

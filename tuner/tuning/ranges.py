@@ -29,12 +29,13 @@ from tuner.tuning.history import TrialHistory
 from tuner.tuning.loop import search_only
 from tuner.tuning.partition import Box, Part, Sizes, awkward_sizes, distance, partition, probes
 
-# Of the budget: when the searches end, and when the timing does. The checks have the rest.
-_SEARCHED, _TIMED = 0.6, 0.78
+# Of the budget: when the searches end, and when the timing does. The checks have the rest. Then the
+# least parts: a GPU needs more, since its time steps up with each wave of work-groups.
+_ON_CPU, _ON_GPU = (0.6, 0.78, 4), (0.48, 0.64, 8)
 _MOST_SEARCHES, _SECONDS_A_SEARCH, _TRIALS_A_SEARCH = 8, 6.0, 12
 _PROBES_A_SEARCH = 6
 _FROM_A_SEARCH = 3
-_LEAST_PARTS, _MOST_PARTS = 4, 16
+_MOST_PARTS = 16
 _NEAR, _CONTENDER = 0.15, 1.3
 _ROUNDS = 3
 _UNTIMED, _UNUSABLE = 1.5, 100.0
@@ -64,6 +65,7 @@ class RangeTuner:
         self._space, self._backend, self._effort = space, backend, effort
         self._open_search, self._observe = open_search, observe
         self._box: Box = space.shape.ranges
+        self._searched, self._timed, self._least_parts = _ON_CPU if space.device.is_cpu else _ON_GPU
         self._started = time.monotonic()
         self._searches: list[tuple[Sizes, TrialHistory]] = []
         self._candidates: dict[str, _Candidate] = {}
@@ -101,7 +103,7 @@ class RangeTuner:
             left = len(anchors) - index
             share = replace(
                 effort,
-                seconds=effort.seconds and max(1e-3, self._time_until(_SEARCHED) / left),
+                seconds=effort.seconds and max(1e-3, self._time_until(self._searched) / left),
                 trials=effort.trials and (effort.trials + left - 1) // len(anchors),
             )
             stage = f"searching at {format_pairs(sizes)}"
@@ -152,13 +154,13 @@ class RangeTuner:
                 evaluator.check(top.space.plan(top.fastest(1)[0].params))
             self._setup_seconds = time.monotonic() - started
             for sizes in all_sizes:
-                if len(self._sizes) >= least and self._time_until(_TIMED) <= 0:
+                if len(self._sizes) >= least and self._time_until(self._timed) <= 0:
                     break
                 self._ratios.append(self._ratios_at(sizes, evaluator))
                 self._sizes.append(sizes)
             # The first sizes had no neighbours yet to show which candidates matter there.
             for row, sizes in enumerate(self._sizes[: len(self._sizes) // 2]):
-                if self._time_until(_TIMED) > 0:
+                if self._time_until(self._timed) > 0:
                     self._ratios[row] = self._ratios_at(sizes, evaluator)
             self._is_busy |= evaluator.is_busy
 
@@ -201,7 +203,7 @@ class RangeTuner:
             return 1
         # A part is checked on three sizes, most of which are well below the largest.
         count = self._time_until(1.0) / (2 * self._setup_seconds + _RACE_SECONDS)
-        return int(max(_LEAST_PARTS, min(_MOST_PARTS, count)))
+        return int(max(self._least_parts, min(_MOST_PARTS, count)))
 
     def _winners(self) -> list[tuple[Record, bool]]:
         """Each part's record, and if it is the default. A candidate that fails a check is dropped,
