@@ -9,6 +9,8 @@ from benchmarks.output import ROOT, result_path
 _RESULTS = ROOT / "results"
 _MOVERS = ("transpose_pad", "im2col", "col2im", "binary", "prelu")
 _TRIALS = "50"
+LONG_US = 20
+"""Below this, the cost of an OpenCL launch decides a comparison with a CUDA graph."""
 
 
 def first_run() -> str:
@@ -16,11 +18,23 @@ def first_run() -> str:
     return (_RESULTS / "first-run-amd-epyc.txt").read_text()
 
 
+def long_ratios(report: dict[str, Any], peer: str) -> list[float]:
+    times = ([s["timings"][n]["time_ms"] for n in ("tuner", peer)] for s in report["shapes"])
+    return [theirs / ours for ours, theirs in times if 1e3 * theirs > LONG_US]
+
+
 def headlines() -> list[tuple[str, str]]:
     layers, products, model = map(_on_h100, ("convgemm", "gemm", "model-resnet50"))
-    portable, tf32, fp16 = (
-        _gain(_on_h100(f"convgemm-{mode}"), "cudnn") for mode in ("portable", "tf32", "fp16")
+    portable, bf16x3, tf32, fp16 = (
+        _gain(_on_h100(f"convgemm-{mode}"), "cudnn")
+        for mode in ("portable", "bf16x3", "tf32", "fp16")
     )
+    # The median, since cuBLAS is several times slower on the one shape that is not aligned.
+    tf32_products, fp16_products = (
+        statistics.median(long_ratios(_on_h100(f"gemm-{mode}"), "cublas"))
+        for mode in ("tf32", "fp16")
+    )
+    recorded = statistics.geometric_mean(_on_h100("recording")["gains"])
     copy = min(_on_h100(name)["geometric_mean"]["copy"]["least_speedup"] for name in _MOVERS)
     # The last row of these holds the means, in bold.
     convolution, product = (
@@ -28,18 +42,27 @@ def headlines() -> list[tuple[str, str]]:
         for family in ("xconvgemm", "xgemm")
     )
     return [
-        ("Ten convolution layers in fp32, in portable OpenCL C", f"{portable} cuDNN"),
         (
-            f"The same in bf16x3, tuned in {layers['tuning_seconds']:.0f} s",
-            f"{_gain(layers, 'cudnn')} cuDNN's fp32",
+            f"ResNet-50 at batch {model['batch']} in fp32 and NCHW, tuned in "
+            f"{model['tuning_seconds']:.0f} s",
+            f"{model['speedup']:.2f}x cuDNN, over the sum of its convolutions",
+        ),
+        (
+            f"Ten convolution layers in fp32, tuned in {layers['tuning_seconds']:.0f} s",
+            f"{_gain(layers, 'cudnn')} cuDNN",
         ),
         ("The same in tf32; in fp16", f"{tf32} and {fp16} cuDNN at the same precision"),
+        ("The same in portable OpenCL C; in bf16x3", f"{portable} and {bf16x3} cuDNN's fp32"),
+        ("Five matrix products in fp32", f"{_gain(products, 'cublas')} cuBLAS"),
         (
-            f"ResNet-50 at batch {model['batch']} in bf16x3, tuned in "
-            f"{model['tuning_seconds']:.0f} s",
-            f"{model['speedup']:.2f}x cuDNN's fp32, over the sum of its convolutions",
+            f"Products of over {LONG_US} µs in tf32; in fp16",
+            f"{tf32_products:.2f}x and {fp16_products:.2f}x cuBLAS, at the median",
         ),
-        ("Five matrix products in bf16x3", f"{_gain(products, 'cublas')} cuBLAS's fp32"),
+        (
+            "Decoding with 4-bit weights",
+            f"{_gain(_on_h100('gemm_quantized-fp16'), 'cublas')} cuBLAS with fp16 weights",
+        ),
+        ("An unchanged OpenCV program", f"{recorded:.2f}x its own kernels, with identical output"),
         (
             "CLBlast itself, tuned",
             f"convolutions {convolution[-2]}x stock and {convolution[-1]}x its own tuner's "

@@ -6,10 +6,11 @@ known here brings its own `table`, whose first row is the header.
 
 import json
 import re
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.headlines import first_run, headlines
+from benchmarks.headlines import LONG_US, first_run, headlines, long_ratios
 from benchmarks.output import ROOT
 
 PAGES = (ROOT / "docs" / "benchmarks.md", ROOT / "README.md")
@@ -59,10 +60,20 @@ def _contest(report: dict[str, Any]) -> str:
         cells = [_rate(means[name]["rate"]) for name in (_OURS, *peers)]
         ratios = [f"{means[name]['speedup']:.2f}" for name in peers]
         table.append([f"**{cell}**" for cell in ("geometric mean", *cells, *ratios)])
+    summary = ""
+    for peer, label in zip(peers, labels, strict=True):
+        if peer in ("cublas", "cudnn") and len(long := long_ratios(report, peer)) < len(shapes):
+            cells = [_short_times(shape, peer) for shape in shapes]
+            table = _with_column(table, f"Own µs; {label} µs", cells)
+            summary = (
+                f" On the {len(long)} shapes where {label} takes over {LONG_US} µs, the ratio is "
+                f"{statistics.geometric_mean(long):.2f}, and at least {min(long):.2f}."
+            )
     winners = [shape["tuning"]["params"].get("ALGORITHM", "") for shape in shapes]
     if any(winners):
-        table = [[*row, cell] for row, cell in zip(table, ["Winner", *winners, ""], strict=False)]
+        table = _with_column(table, "Winner", winners)
     options = report["budget"] + " --portable" * report.get("portable", False)
+    options += f" --max-error {report['max_error']}" if report.get("max_error") else ""
     trials = sum(sum(shape["tuning"]["trials"].values()) for shape in shapes)
     error = max(shape["timings"][_OURS]["error"] for shape in shapes)
     searches = "".join(
@@ -73,8 +84,26 @@ def _contest(report: dict[str, Any]) -> str:
     return (
         f"{_markdown(table)}\n\nWith `--budget {options}`, tuning took "
         f"{report['tuning_seconds']:.0f} s for {trials:,} trial{'s' * (trials != 1)}. "
-        f"Largest error: {error:.1g}.{searches}"
+        f"Largest error: {error:.1g}.{searches}{summary}"
     )
+
+
+def _short_times(shape: dict[str, Any], peer: str) -> str:
+    own, theirs = (1e3 * each["time_ms"] for each in (shape["tuning"], shape["timings"][peer]))
+    return "" if theirs > LONG_US else f"{own:.1f}; {theirs:.1f}"
+
+
+def _with_column(table: Table, title: str, cells: Sequence[str]) -> Table:
+    return [[*row, cell] for row, cell in zip(table, [title, *cells, ""], strict=False)]
+
+
+def _routines(report: dict[str, Any]) -> str:
+    table: Table = [["Family", "Routine", "Sizes", "Stock, µs", "x stock"]]
+    for each in report["routines"]:
+        sizes = " x ".join(map(str, each["shape"].values()))
+        figures = f"{1e3 * each['stock_time_ms']:,.1f}", f"{each['speed_up']:.2f}"
+        table.append([each["family"], each["routine"], sizes, *figures])
+    return _markdown(table)
 
 
 def _nearest(report: dict[str, Any]) -> str:
@@ -137,6 +166,7 @@ _KINDS = {
     "share_of_tuned": _nearest,
     "start_s": _runtime,
     "host_us": _calls,
+    "routines": _routines,
 }
 
 if __name__ == "__main__":

@@ -145,9 +145,7 @@ def test_the_users_records_lie_over_the_shipped_ones(db_path, tmp_path, monkeypa
 @pytest.mark.parametrize(
     "file", sorted(record_sources.shipped_folder().glob("*.json")), ids=lambda file: file.stem
 )
-def test_every_shipped_record_still_fits_its_definition(file, request):
-    if file.stem in ("gemm", "convgemm"):
-        request.applymarker(pytest.mark.xfail(reason="needs tune refresh on an H100", strict=True))
+def test_every_shipped_record_still_fits_its_definition(file):
     records = record_sources.shipped_records(file)
     assert {record.key.kernel for record in records} == {file.stem}
     for record in records:
