@@ -164,49 +164,7 @@ INLINE void sum_tile(float sums[BLOCKS][SUMS], uint first, uint end, __local Mem
 #endif
 }
 
-// Item 4 g + q of a warp holds columns 2 q and 2 q + 1 of every eight, for rows g and g + 8.
-INLINE void store_block(Sizes sizes, Result result, __global float *partial, uint task, Tile tile,
-                        const float *sums, int first_row, __local float *rows) {
-  const uint lane = get_local_id(0) % 32, across = 32 / C_WIDTH;
-  UNROLL for (int first = 0; first < TILE_N; first += 32) {
-    UNROLL for (int i = 0; i < 16; i += 2) {
-      __local float *to = rows + (lane / 4 + i % 4 * 4) * SUMS_PITCH + i / 4 * 8 + lane % 4 * 2;
-      const int at = first / 2 + i;
-      if (at < SUMS) *(__local float2 *)to = (float2)(sums[at], sums[at + 1]);
-    }
-    sync_warp();
-#pragma unroll 4
-    for (int turn = 0; turn < 16 / C_WIDTH; turn++) {
-      const int row = turn * C_WIDTH + lane / across, column = lane % across * C_WIDTH;
-      if (first + 32 <= TILE_N || first + column < TILE_N)
-        finish(sizes, result, partial, task, tile, first_row + row, first + column,
-               *(const __local VECTOR(C_WIDTH) *)(rows + row * SUMS_PITCH + column));
-    }
-    sync_warp();
-  }
-}
-
-#if STRIPS
-// The warp goes on while the copy engine stores its strips, which it fills in turn.
-INLINE void send_block(Sizes sizes, Result result, const __global uint *map, int4 corner,
-                       const float *sums, __local uchar *strips, uint *turn) {
-  const uint lane = get_local_id(0) % 32;
-  UNROLL for (int first = 0; first < TILE_N; first += STRIP_COLUMNS) {
-    __local uchar *strip = strips + 2048 * ((*turn)++ % STRIPS);
-    if (lane == 0) AWAIT_STORES(STRIPS - 1);
-    sync_warp();
-    UNROLL for (int i = 0; i < STRIP_COLUMNS / 2; i += 2) {
-      const uint row = lane / 4 + i % 4 * 4, column = i / 4 * 8 + lane % 4 * 2;
-      const float2 pair = (float2)(sums[first / 2 + i], sums[first / 2 + i + 1]);
-      put_pair(strip + 128 * row + (column * (PRECISION / 8) ^ lane / 4 * 16),
-               finish_pair(sizes, result, corner.x + first + column, pair));
-    }
-    show_writes();
-    sync_warp();
-    if (lane == 0) store_box(ADDRESS(*strip), map, corner + (int4)(first, 0, 0, 0));
-  }
-}
-#endif
+#include "hopper_results.h"
 
 INLINE void run_tasks(Sizes sizes, const Map *maps, __global uint *scratch, Result result,
                       __global float *partial, __local Memory *memory) {

@@ -9,7 +9,7 @@ from stored_samples import make_record, mirror_kernel, store
 from test_every_family import under_oclgrind
 from test_matrix_units import AMPERE, CONVGEMM, GEMM, LAYER, names, nvidia
 
-from tuner.definition import Plan
+from tuner.definition import Config, Plan
 from tuner.definition.constraints import Constraints
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
@@ -162,3 +162,23 @@ def test_a_call_falls_back_where_the_driver_gives_no_ptx(db_path):
     for mark, runs in ((2, 2), (1, 0)):
         store(db_path, make_record(mark, select_device().description, kernel=kernel, n=4 + mark))
         assert (mirror((np.zeros(4 + mark, np.float32),), ()) == runs).all()
+
+
+@each_kernel
+def test_whatever_the_rules_allow_fits_a_compute_unit(kernel):
+    rng = np.random.default_rng(0)
+    given = LAYER | {"layout": "nhwc"} if kernel is CONVGEMM else dict.fromkeys("mnk", 768)
+    for precision in ("fp32", "fp16"):
+        space = Space(kernel, kernel.shape(given, precision), H100, HOPPER)
+        for row in space.grids[0].sample(30, rng).tolist():
+            options = space.plan(space.grids[0].params(row)).steps[-1].options
+            pairs = (each[2:].split("=") for each in options)
+            c = Config({name: int(value) for name, value in pairs if value.isdigit()})
+            ring = 0
+            for side, lines in (("A", 64 * c.TEAMS * c.BLOCKS), ("B", c.TILE_N)):
+                buffers = -((1 - c.SLOTS) // c[f"{side}_TURNS"]) + 1
+                ring += (
+                    buffers * (lines + c[f"{side}_HALO"]) * (256 if precision == "fp32" else 128)
+                )
+            outgoing = 4 * c.TEAMS * (2048 * c.STRIPS or 2560)
+            assert c.SLOTS >= 2 and c.RESIDENT * (ring + outgoing + 2048) <= 228 << 10
