@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tuner.definition import Config, Device, Parameter, Rule, Shape, surely
 
-from ..shared.common import ALIGNMENT_BYTES, aligned_width, ceil_div, round_up
+from ..shared.common import aligned_width, are_aligned, ceil_div, round_up
 from ..shared.hopper import hopper_algorithm
 from ..shared.hopper_tiling import (
     MOST_LINES,
@@ -125,7 +125,7 @@ def _box_fits(c: Config, shape: Shape, device: Device) -> bool:
 
 def _tiling(c: Config, shape: Shape) -> Tiling:
     unit, taps, last = FORMATS[c.FORMAT].unit, shape.r * shape.s, is_nhwc(shape)
-    is_readable = bool(shape.aligned and shape.c * shape.dtype.itemsize % ALIGNMENT_BYTES == 0)
+    is_readable = are_aligned(shape, shape.c)
     is_whole = aligned_width(shape, unit, shape.c) == unit
     box = _box(shape, _tile_pixels(c, shape), c.BOX_W, c.BOX_H)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from tuner.definition import Config, Shape, surely
 
-from ..shared.common import ALIGNMENT_BYTES, ceil_div
+from ..shared.common import are_aligned, ceil_div
 from ..shared.hopper import hopper_algorithm
 from ..shared.hopper_tiling import Family, Side, Tiling, are_plain_rows, is_packed, tile_rows
 from ..shared.matrices import Matrix, matrix
@@ -13,12 +13,8 @@ from .operands import Operand, access_width, layout_defines, operands, products,
 
 
 def _has_map(shape: Shape, stored: Matrix) -> bool:
-    pitches = stored.ld, stored.stride
-    return bool(
-        shape.aligned
-        and (surely(shape.outer == 1) or stored.is_shared)
-        and all(surely(each * shape.dtype.itemsize % ALIGNMENT_BYTES == 0) for each in pitches)
-    )
+    may_map = shape.aligned and (surely(shape.outer == 1) or stored.is_shared)
+    return bool(may_map) and are_aligned(shape, stored.ld, stored.stride)
 
 
 def _side(c: Config, shape: Shape, operand: Operand, tile_lines: int) -> Side:

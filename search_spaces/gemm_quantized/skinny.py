@@ -13,12 +13,11 @@ from tuner.definition import (
     Step,
     defines,
     load_source,
-    surely,
 )
 
 from ..shared.common import (
-    ALIGNMENT_BYTES,
     RELAX_WORKGROUP_SIZE,
+    are_aligned,
     ceil_div,
     sizes_to_cover,
     with_offset,
@@ -35,8 +34,7 @@ def _words(shape: Shape, device: Device) -> list[int]:
 
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
-    is_whole = shape.aligned and surely(shape.k * shape.dtype.itemsize % ALIGNMENT_BYTES == 0)
-    options = defines({**c, "A_WHOLE": is_whole} | macros(shape))
+    options = defines({**c, "A_WHOLE": are_aligned(shape, shape.k)} | macros(shape))
     groups = ceil_div(shape.m, c.ROWS) * ceil_div(shape.n, c.LINES * c.COLUMNS)
     args, items = (*with_offset("a"), *weight_args(shape), *result_args(shape)), c.LANES * c.LINES
     source = load_source("quantized_skinny.cl")

@@ -51,6 +51,12 @@ def aligned_width(shape: Shape, most: int, *multiples: int) -> int:
     return next(w for w in (4, 2, 1) if w <= most and all(surely(m % w == 0) for m in multiples))
 
 
+def are_aligned(shape: Shape, *counts: int) -> bool:
+    """Whether a caller's array is aligned at every multiple of these counts of elements."""
+    sizes = (count * shape.dtype.itemsize for count in counts)
+    return bool(shape.aligned) and all(surely(size % ALIGNMENT_BYTES == 0) for size in sizes)
+
+
 def with_offset(name: str) -> tuple[Buffer, Scalar]:
     return Buffer(name), Scalar(f"{name}_offset")
 

@@ -20,18 +20,7 @@ from tuner.definition import (
 
 from .common import precision_define, register_option, round_up, with_offset
 from .hopper_starts import ranked
-from .hopper_tiling import (
-    BLOCKS,
-    RESIDENT,
-    SPLITS,
-    TEAMS,
-    TILE_COLUMNS,
-    TILE_RULES,
-    Family,
-    Start,
-    packings,
-    tiling_rules,
-)
+from .hopper_tiling import SPLIT, TILE_PARAMETERS, TILE_RULES, Family, Start, packings, tiling_rules
 from .warps import format_parameter, formats, offered
 
 _PACK_ITEMS = 256
@@ -52,18 +41,15 @@ def hopper_algorithm(family: Family) -> Algorithm:
         name="hopper",
         parameters=[
             format_parameter(),
-            Parameter("TEAMS", TEAMS, 1, "teams of 128 items that multiply"),
-            Parameter("BLOCKS", BLOCKS, 1, "blocks of 64 rows that a team takes"),
-            Parameter("TILE_N", TILE_COLUMNS, 64, "columns of a tile"),
-            Parameter("RESIDENT", RESIDENT, 1, "work-groups on each compute unit"),
-            Parameter("SPLIT", SPLITS, 1, "work-groups that share a sum"),
+            *TILE_PARAMETERS,
+            SPLIT,
             *(
                 Parameter(f"PACK_{name}", packings, 0, f"1 packs {name} even where it need not")
                 for name in "AB"
             ),
             *family.parameters,
         ],
-        rules=[*TILE_RULES, *family.rules, *tiling_rules(family)],
+        rules=[*TILE_RULES, *tiling_rules(family)],
         plan=lambda c, shape, device: _plan(family, c, shape, device),
         starts=starts,
         adapt=lambda c, shape, device: ranked(family, c.FORMAT, shape, device),

@@ -7,11 +7,8 @@ from tuner.definition import Config, Device, Shape
 
 from .common import ceil_div
 from .hopper_tiling import (
-    BLOCKS,
-    RESIDENT,
-    SPLITS,
-    TEAMS,
-    TILE_COLUMNS,
+    SPLIT,
+    TILE_PARAMETERS,
     TILE_RULES,
     Family,
     Start,
@@ -41,19 +38,19 @@ def ranked(family: Family, name: str, shape: Shape, device: Device) -> list[Star
         for a, b in itertools.product(*((0,) if s.is_packed else choices for s in sides)):
             yield start | {"PACK_A": a, "PACK_B": b}
 
-    rules, choices = [*family.rules, *tiling_rules(family)], packings(shape, device)
+    rules, choices = tiling_rules(family), packings(shape, device)
     promising = best(_unpacked(family, name, shape, device), _PROMISING)
     return best((each for start in promising for each in packed(start)), _STARTS)
 
 
 def _unpacked(family: Family, name: str, shape: Shape, device: Device) -> Iterator[Start]:
-    for teams, blocks, columns, resident in itertools.product(
-        TEAMS, BLOCKS, TILE_COLUMNS, RESIDENT
-    ):
-        tile: Start = {"FORMAT": name, "TEAMS": teams, "BLOCKS": blocks, "TILE_N": columns}
-        tile |= {"RESIDENT": resident, "PACK_A": 0, "PACK_B": 0, "SPLIT": 1}
+    choices = {each.name: each.values_for(shape, device) for each in TILE_PARAMETERS}
+    splits = SPLIT.values_for(shape, device)
+    for values in itertools.product(*choices.values()):
+        tile: Start = {"FORMAT": name, **dict(zip(choices, values, strict=True))}
+        tile |= {"PACK_A": 0, "PACK_B": 0}
         if all(rule.holds(Config(tile), shape, device) for rule in TILE_RULES):
-            for own, split in itertools.product(family.own_values(Config(tile), shape), SPLITS):
+            for own, split in itertools.product(family.own_values(Config(tile), shape), splits):
                 yield tile | own | {"SPLIT": split}
 
 

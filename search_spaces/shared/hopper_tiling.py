@@ -5,13 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tuner.definition import Argument, Config, Device, Parameter, Rule, Shape, surely
+from tuner.definition import Argument, Config, Device, Parameter, Rule, Shape
 
-from .common import ALIGNMENT_BYTES, ceil_div, scratch_fits
+from .common import are_aligned, ceil_div, scratch_fits
 from .warps import FORMATS, REGISTER_FILE, Format
 
 TILE_COLUMNS = tuple(range(16, 257, 16))
-TEAMS, BLOCKS, RESIDENT, SPLITS = (1, 2, 3), (1, 2), (1, 2), (1, 2, 3, 4, 8)
+TILE_PARAMETERS = (
+    Parameter("TEAMS", (1, 2, 3), 1, "teams of 128 items that multiply"),
+    Parameter("BLOCKS", (1, 2), 1, "blocks of 64 rows that a team takes"),
+    Parameter("TILE_N", TILE_COLUMNS, 64, "columns of a tile"),
+    Parameter("RESIDENT", (1, 2), 1, "work-groups on each compute unit"),
+)
+SPLIT = Parameter("SPLIT", (1, 2, 3, 4, 8), 1, "work-groups that share a sum")
 MOST_LINES = 256
 _LEAST_SLOTS, _MOST_SLOTS, _MOST_STRIPS, _CONVERTERS = 2, 12, 4, 3
 # What a compute unit has for work-groups; each needs some for the driver, its maps and barriers.
@@ -20,7 +26,7 @@ _LOCAL_BYTES, _RESERVED_BYTES = 226 << 10, 2 << 10
 _STRIP_BYTES, _ROWS_BYTES = 8 << 10, 10 << 10
 _OTHER_REGISTERS = 40
 
-Start = dict[str, int | str]
+Start = dict[str, int | float | str]
 
 
 class Side(NamedTuple):
@@ -145,8 +151,7 @@ def packings(shape: Shape, device: Device) -> tuple[int, ...]:
 
 def are_plain_rows(shape: Shape, columns: int) -> bool:
     """Whether the result's rows are aligned at both ends, and have no residual."""
-    is_whole = shape.aligned and surely(columns * shape.dtype.itemsize % ALIGNMENT_BYTES == 0)
-    return bool(is_whole and not shape.residual)
+    return are_aligned(shape, columns) and not shape.residual
 
 
 def _items(c: Config) -> int:
@@ -174,6 +179,8 @@ TILE_RULES = [
 
 
 def tiling_rules(family: Family) -> list[Rule]:
+    """Those that follow `TILE_RULES`, and depend on the problem."""
+
     def fits(c: Config, shape: Shape, device: Device) -> bool:
         tiling = family.tiling(c, shape)
         words = [tiling.packed_words(side) for side in tiling.sides if side.is_packed]
@@ -195,6 +202,7 @@ def tiling_rules(family: Family) -> list[Rule]:
         return tiling.tiles < 2 * device.compute_units or not _is_short(tiling, 1)
 
     return [
+        *family.rules,
         Rule("split", split_helps, "a sum is split only if the tiles are few", for_speed=True),
         Rule(
             "sum_length",

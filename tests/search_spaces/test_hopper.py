@@ -63,6 +63,7 @@ def test_any_shape_has_a_start_and_can_borrow_with_run_time_sizes(kernel):
     ("given", "precision", "asked", "entries"),
     [
         ({}, "fp16", "", ["product"]),
+        ({"trans_b": 1}, "tf32", "", ["product"]),
         ({}, "tf32", "", ["product"]),
         ({}, "fp32", "", ["product"]),
         ({}, "tf32", "B", ["pack_b", "product"]),

@@ -1,6 +1,7 @@
 """A call of `tuner.ops` that is resolved once, and then only launches its kernels."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import pyopencl as cl
@@ -54,7 +55,6 @@ class BoundCall(Generic[Out]):
         self._events = (out if isinstance(out, DeviceArray) else recording.arrays[-1]).events
         self._memory = recording.memory  # OpenCL does not keep a kernel's arguments alive
         self._waits: list[cl.Event] = list(recording)
-        self._eventless = without_events(self._queue, self._launches)
 
     def __call__(self, wait_for: Sequence[cl.Event] | None = None) -> Out:
         refuse_forked()
@@ -83,6 +83,10 @@ class BoundCall(Generic[Out]):
                 if status := launch():
                     raise LaunchError(f"a launch failed with OpenCL error {status}")
         return self.out
+
+    @cached_property
+    def _eventless(self) -> list[Callable[[], int]]:
+        return without_events(self._queue, self._launches)
 
 
 def bind(function: Callable[..., Out], /, *args: Any, **keywords: Any) -> BoundCall[Out]:
