@@ -35,6 +35,7 @@ CANDIDATES = {
     "less exploration": Settings(daring=1),
     "slow trials told apart": Settings(floor=0),
 }
+SPREADS = (0, 1, 2, 4)
 SLOW_PEERS = {
     "bayes_opt": "Kernel Tuner, Bayesian",
     "hybrid_vndx": "Kernel Tuner, HybridVNDX",
@@ -85,17 +86,19 @@ def main() -> None:
                 run(partial(_peer, peer), paths if peer == "plain" else public)
             )
         paired = [path for path in paths if _siblings(path)]
+        warm = {str(each): run(partial(_warm, each, False), paired) for each in SPREADS}
+        spreads = {_name(path): _best_without(_kernel(path), warm) for path in paired}
         others = {
             "50, noisy": run(partial(_noisy, settings), paths),
-            "25, warm": run(partial(_warm, settings, False), paired),
-            "100, misled": run(partial(_warm, settings, True), paired),
+            "25, warm": {space: warm[spread][space] for space, spread in spreads.items()},
+            "100, misled": run(partial(_warm, Settings().spread, True), paired),
         }
     if arguments.peers:
         report["versions"] = {n: importlib.metadata.version(n) for n in report["versions"]}
     names = list(map(_name, public))
     table = _overall(medians, names)
     _write("search", {"versions": report["versions"], "medians": medians, "table": table})
-    _write("search-spaces", _by_space(medians, others, chosen))
+    _write("search-spaces", _by_space(medians, others, chosen) | {"spreads": spreads})
     _write("search-settings", _by_candidate(tried, chosen))
     lines = {
         label: {n: statistics.mean(medians[key][str(n)][name] for name in names) for n in BUDGETS}
@@ -141,9 +144,9 @@ def _noisy(settings: dict[str, Settings], path: Path, seed: int) -> list[float]:
     return [simulation.run(50, seed, _sampler(settings[_kernel(path)])).fraction]
 
 
-def _warm(settings: dict[str, Settings], misled: bool, path: Path, seed: int) -> list[float]:
+def _warm(spread: float, misled: bool, path: Path, seed: int) -> list[float]:
     priors = [_shuffled(each, seed) if misled else each for each in _priors(path)]
-    sampler, trials = _sampler(settings[_kernel(path)]), 100 if misled else 25
+    sampler, trials = _sampler(Settings(spread=spread)), 100 if misled else 25
     return [_simulation(path).run(trials, seed, sampler, priors, until_optimum=True).fraction]
 
 

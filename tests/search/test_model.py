@@ -47,6 +47,16 @@ def test_a_good_prior_saves_trials_and_a_misleading_one_is_dropped():
     assert BOTTOM in run(Searcher(bowl(), priors=[backwards]), depth, 70, 1)
 
 
+def test_a_warm_search_opens_with_the_best_then_its_switches_then_another_region():
+    axes = [*(Parameter(name, range(8)) for name in "ABCD"), Parameter("SWITCH", (0, 1))]
+    best, elsewhere = {**BOTTOM, "SWITCH": 0}, {"A": 1, "B": 7, "C": 2, "D": 6, "SWITCH": 1}
+    runners_up = [({**best, "A": a}, 1.01) for a in (3, 4, 6, 7)]
+    slow = [({**dict.fromkeys("ABCD", n), "SWITCH": n % 2}, 50.0) for n in range(8)]
+    prior = [(best, 1.0), *runners_up, (elsewhere, 1.05), *slow]
+    asked = run(Searcher(space_of(Algorithm(axes, None)), priors=[prior]), lambda p: 1.0, 4, 1)
+    assert asked[1:] == [best, {**best, "SWITCH": 1}, elsewhere]
+
+
 def test_trials_go_to_the_better_algorithm():
     axes = [Parameter(name, range(8)) for name in "ABCD"]
     space = space_of(Algorithm(axes, None, name="slow"), Algorithm(axes, None, name="fast"))

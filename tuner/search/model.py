@@ -10,7 +10,7 @@ from tuner.definition.grid import Rows
 from tuner.definition.space import Point, Space
 from tuner.search.base import History, SpaceSampler
 from tuner.search.gaussian import Matrix, log_expected_gain
-from tuner.search.moves import first_untried, neighbours
+from tuner.search.moves import first_untried
 from tuner.search.priors import Prior, row_keys
 from tuner.search.surrogate import Surrogate
 
@@ -30,8 +30,8 @@ class Settings:
     """This share of the slowest trials count as equal: how slow they are says little."""
     daring: float = 1.5
     """Multiplies the model's uncertainty, except in a vast space, where that is large anyway."""
-    warm_switching: int = 25
-    """Until this trial, every second one of a warm search flips a switch of the leader."""
+    spread: float = 2.0
+    """How much of the priors' speed a warm opening gives up to try something different."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class ModelSampler(SpaceSampler):
 
     def propose(self, history: History) -> Point | None:
         times = np.array([time_ms for time_ms in history.values() if time_ms is not None])
-        settings, is_warm = self._settings, any(each.prior_models for each in self._surrogates)
+        settings = self._settings
         is_early = len(history) < settings.opening or np.isfinite(times).sum() < 2
         counts = np.bincount([grid for grid, _ in history], minlength=len(self.space.grids))
         for index in np.argsort(counts, kind="stable").tolist():
@@ -71,32 +71,21 @@ class ModelSampler(SpaceSampler):
         for index, each in tried.items():
             self._surrogates[index].fit(each.rows, each.scores)
         best = max(each.scores.max() for each in tried.values())
-        is_switching = is_warm and len(history) < settings.warm_switching
         is_vast = any(each.is_vast for each in self._surrogates)
         daring = 1.0 if is_vast else settings.daring
-        # Sizes carry over between devices better than switches do.
-        sources = [self._flips] * (is_switching and len(history) % 2 == 0) + [self._candidates]
-        for source in sources:
-            offers = [
-                offer
-                for index, each in tried.items()
-                for offer in self._best_of(index, source(index, each), each, best, daring)
-            ]
-            if offers:
-                return max(offers)[1]
-        return None
+        offers = (self._best_of(index, each, best, daring) for index, each in tried.items())
+        return max(filter(None, offers), default=(0.0, None))[1]
 
     @cached_property
     def _surrogates(self) -> list[Surrogate]:
         return [Surrogate(grid, self.priors, self.rng) for grid in self.space.grids]
 
     def _opening(self, index: int, history: History) -> Point | None:
-        """The priors' favourites in turn; with none, random rows, mostly of even sizes."""
+        """What the priors suggest; with none, random rows, mostly of even sizes."""
         surrogate = self._surrogates[index]
-        if prior_models := surrogate.prior_models:
-            favourites = prior_models[len(history) % len(prior_models)].favourites
-            if point := first_untried(index, favourites, history):
-                return point
+        suggested = surrogate.warm_opening(self._settings.spread)
+        if point := first_untried(index, suggested, history):
+            return point
         rows = surrogate.drawn()
         appeal = self.rng.gumbel(size=len(rows))
         appeal -= self._settings.evenness * surrogate.features.oddness(rows)
@@ -109,22 +98,18 @@ class ModelSampler(SpaceSampler):
         favourites = (each.favourites for each in surrogate.prior_models)
         return np.vstack([surrogate.drawn(), *nearby, *favourites])
 
-    def _flips(self, index: int, tried: _Tried) -> Rows:
-        grid, leader = self.space.grids[index], tried.rows[tried.scores.argmax()]
-        rows = neighbours(grid, tuple(leader.tolist()))
-        return np.compress((rows != leader)[:, np.array(grid.sizes) == 2].any(axis=1), rows, axis=0)
-
     def _best_of(
-        self, index: int, rows: Rows, tried: _Tried, best: float, daring: float
-    ) -> list[tuple[float, Point]]:
-        """The untried row with the highest expected gain on `best`, if there is one."""
+        self, index: int, tried: _Tried, best: float, daring: float
+    ) -> tuple[float, Point] | None:
+        """The untried candidate with the highest expected gain on `best`, if there is one."""
+        rows = self._candidates(index, tried)
         keys, first = np.unique(row_keys(rows), return_index=True)
         rows = rows[first[~np.isin(keys, row_keys(np.vstack([tried.rows, tried.pending])))]]
         if not len(rows):
-            return []
+            return None
         mean, deviation = self._surrogates[index].predict(rows, tried.pending)
         gain = log_expected_gain(mean, daring * deviation, best)
-        return [(float(gain.max()), (index, tuple(rows[gain.argmax()].tolist())))]
+        return float(gain.max()), (index, tuple(rows[gain.argmax()].tolist()))
 
     def _by_grid(self, history: History, scores: Matrix) -> dict[int, _Tried]:
         """Only the grids that have a finished trial."""

@@ -1,6 +1,6 @@
 """Ways to reach valid configurations that have not been tried."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def neighbours(grid: Grid, row: Row) -> Rows:
     return grid.valid(rows)
 
 
-def first_untried(grid: int, rows: Rows, tried: Container[Point]) -> Point | None:
+def first_untried(grid: int, rows: Iterable[Rows], tried: Container[Point]) -> Point | None:
     points = ((grid, tuple(row.tolist())) for row in rows)
     return next((point for point in points if point not in tried), None)
 

@@ -1,6 +1,6 @@
 """The model of one algorithm's grid, and the candidates that are worth asking it about."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ _POOL, _THIN_POOL, _DRAWN, _MUTANTS = 20_000, 100, 600, 400
 _PRIOR_WEIGHT, _PRIOR_TREND = 1.0, 4.0
 _MOST_MODELLED = 200
 _FIT_STEPS = 3
+_MOST_FLIPS = 3
 
 
 class Surrogate:
@@ -43,6 +44,25 @@ class Surrogate:
 
     def predict(self, rows: Rows, pending: Rows) -> tuple[Matrix, Matrix]:
         return self._process.predict(self._inputs(rows), self._inputs(pending))
+
+    def warm_opening(self, spread: float) -> Iterator[Rows]:
+        """Each prior's best, the first of those with one switch flipped, then other good regions.
+
+        Sizes carry over between devices better than switches do. A prior's runners-up are too like
+        its best to show whether it misleads.
+        """
+        firsts = [each.favourites[0] for each in self.prior_models if len(each.favourites)]
+        if not firsts:
+            return
+        near = neighbours(self.grid, tuple(firsts[0].tolist()))
+        flipped = near[(near != firsts[0])[:, np.array(self.grid.sizes) == 2].any(axis=1)]
+        yield from (*firsts, *flipped[:_MOST_FLIPS])
+        rows = np.vstack([*(each.favourites for each in self.prior_models), self._pool[:_DRAWN]])
+        appeal = np.log(np.maximum(np.mean([each.of(rows) for each in self.prior_models], 0), 1e-3))
+        distance = np.min([(rows != row).mean(axis=1) for row in firsts], axis=0)
+        while distance.any():
+            yield (row := rows[np.where(distance, appeal + spread * distance, -np.inf).argmax()])
+            distance = np.minimum(distance, (rows != row).mean(axis=1))
 
     def drawn(self) -> Rows:
         """Valid rows at random."""
