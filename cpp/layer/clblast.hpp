@@ -10,6 +10,7 @@
 
 #include <fstream>
 #include <mutex>
+#include <set>
 #include <tuned/device.hpp>
 #include <unistd.h>
 

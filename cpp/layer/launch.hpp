@@ -5,7 +5,8 @@
 #include "below.hpp"
 
 #include <array>
-#include <set>
+#include <cctype>
+#include <map>
 #include <sstream>
 #include <tuned/executor.hpp>
 
@@ -26,48 +27,64 @@ T ask(Query query, Object object, cl_uint name) {
 
 // As the program built it. `source` is empty if it came from a binary.
 struct Program {
-  std::string source, options, folder, hash = "linked";
+  std::string source, options, hash = "linked";
+  std::vector<fs::path> folders;            // the current one, and then that of each -I
+  std::map<fs::path, std::string> headers;  // each file that it may include, as it was then
+  bool hides_a_header = false;              // behind a macro, so that an edit would go unseen
 
   Program(cl_program handle, const char* given) : options(given ? given : "") {
     if (!handle) return;
     source = query_text([&](auto... rest) {
       return TUNED_CL(clGetProgramInfo)(handle, CL_PROGRAM_SOURCE, rest...);
     });
-    std::error_code failed;
-    folder = fs::current_path(failed).string();
-    std::set<fs::path> seen;
-    hash = sha256(options + '\0' + with_headers(source, include_folders(), seen));
+    find_folders();
+    hash = sha256(options + '\0' + with_headers(source, folders));
   }
 
  private:
-  std::vector<fs::path> include_folders() const {
-    std::vector<fs::path> folders{folder};
-    std::istringstream words(options);
-    for (std::string word; words >> word;)
-      if (word == "-I" ? bool(words >> std::quoted(word)) : word.rfind("-I", 0) == 0)
-        folders.push_back(word.substr(word.rfind("-I", 0) == 0 ? 2 : 0));
-    return folders;
+  void find_folders() {
+    std::error_code failed;
+    folders = {fs::current_path(failed)};
+    std::vector<std::string> words(1);
+    char quote = 0;
+    for (const char each : options)
+      if (quote ? each == quote : each == '"' || each == '\'')
+        quote = quote ? 0 : each;
+      else if (quote || !std::isspace(static_cast<unsigned char>(each)))
+        words.back() += each;
+      else if (words.back() != "-I")
+        words.emplace_back();
+    for (const std::string& word : words)
+      if (word.rfind("-I", 0) == 0) folders.push_back(folders[0] / word.substr(2));
   }
 
   // The text, and then that of each header that it may include, so that editing one is noticed.
-  static std::string with_headers(const std::string& text, std::vector<fs::path> folders,
-                                  std::set<fs::path>& seen) {
+  std::string with_headers(const std::string& text, const std::vector<fs::path>& searched) {
     std::string all = text;
-    for (std::size_t at = 0; (at = text.find("include", at)) != npos;) {
-      at = text.find_first_not_of(" \t", at + 7);
-      if (at == npos || (text[at] != '"' && text[at] != '<')) continue;
-      const std::string name = text.substr(at + 1, text.find_first_of("\">\n", at + 1) - at - 1);
-      for (const fs::path& each : folders) {
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+      const std::string name = included_by(line);
+      for (std::size_t at = 0; !name.empty() && at < searched.size(); ++at) {
         std::error_code failed;
-        const fs::path path = fs::canonical(each / name, failed);
-        if (failed || !fs::is_regular_file(path, failed) || !seen.insert(path).second) continue;
+        const fs::path path = searched[at] / name, plain = path.lexically_normal();
+        if (!fs::is_regular_file(path, failed) || headers.count(plain)) continue;
         std::ifstream file(path, std::ios::binary);
         std::vector<fs::path> nested = folders;
         nested.push_back(path.parent_path());
-        all += with_headers({std::istreambuf_iterator<char>(file), {}}, nested, seen);
+        all += with_headers(headers[plain] = {std::istreambuf_iterator<char>(file), {}}, nested);
       }
     }
     return all;
+  }
+
+  std::string included_by(const std::string& line) {
+    const std::size_t word = line.find("include");
+    const std::size_t at = word == npos ? npos : line.find_first_not_of(" \t", word + 7);
+    if (at == npos) return {};
+    if (line[at] == '"' || line[at] == '<')
+      return line.substr(at + 1, line.find_first_of("\">", at + 1) - at - 1);
+    hides_a_header |= line.find_first_not_of("# \t") == word && line.find('#') < word;
+    return {};
   }
 };
 

@@ -155,6 +155,12 @@ cl_int enqueue(cl_command_queue queue, cl_kernel kernel, Rest... rest) {
   return known ? known->entry->enqueue(launch, known->args) : launch.pass_on(launch.event);
 }
 
+cl_int enqueue_task(cl_command_queue queue, cl_kernel kernel, cl_uint waits,
+                    const cl_event* wait_for, cl_event* event) {
+  const std::size_t one = 1;
+  return enqueue(queue, kernel, 1u, nullptr, &one, &one, waits, wait_for, event);
+}
+
 // A recording needs each launch's time.
 cl_command_queue create_queue(cl_context context, cl_device_id device,
                               cl_command_queue_properties modes, cl_int* code) {
@@ -228,6 +234,8 @@ cl_int end_user_event(cl_event event, cl_int status) {
     (cl_command_queue a, cl_kernel b, cl_uint c, const size_t* d, const size_t* e,                 \
      const size_t* f, cl_uint g, const cl_event* h, cl_event* i),                                  \
     (a, b, c, d, e, f, g, h, i))                                                                   \
+  X(clEnqueueTask, enqueue_task,                                                                   \
+    (cl_command_queue a, cl_kernel b, cl_uint c, const cl_event* d, cl_event* e), (a, b, c, d, e)) \
   X(clCreateCommandQueue, create_queue,                                                            \
     (cl_context a, cl_device_id b, cl_command_queue_properties c, cl_int * d), (a, b, c, d))       \
   X(clCreateCommandQueueWithProperties, create_queue_with,                                         \

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <set>
 
 #include "launch.hpp"
 
@@ -90,6 +91,7 @@ class Recorder : public Entry {
   const char* learn_parameters(const Launch& launch) {
     if (unknown_) return *unknown_;
     if (program->source.empty()) return *(unknown_ = "it was not built from source in one step");
+    if (program->hides_a_header) return *(unknown_ = "a macro names one of its headers");
     unknown_ = "the driver does not name its parameters";
     const auto copy = tuned::detail::compile_source(
         ASK(cl_context, clGetCommandQueueInfo, launch.queue, CL_QUEUE_CONTEXT),
@@ -207,17 +209,21 @@ class Recorder : public Entry {
     return '[' + text + ']';
   }
 
-  // Texts that could need escaping are saved as files.
+  // Texts that could need escaping are saved as files. In a list, each item ends with a zero byte.
   std::string described(const Launch& launch, const std::vector<Argument>& args,
                         const std::string& id, const std::vector<std::string>& before,
                         const std::vector<std::string>& after) const {
     const auto device = ASK(cl_device_id, clGetCommandQueueInfo, launch.queue, CL_QUEUE_DEVICE);
+    std::string folders, headers;
+    for (const fs::path& each : program->folders) folders += each.string() + '\0';
+    for (const auto& [path, text] : program->headers) headers += saved(text) + path.string() + '\0';
     std::ostringstream json;
     json.imbue(std::locale::classic());
     json << R"({"name":")" << name << R"(","entry":")" << function << R"(","launch":")" << id
          << R"(","source":")" << saved(program->source) << R"(","options":")"
-         << saved(program->options) << R"(","folder":")" << saved(program->folder)
-         << R"(","device":")" << saved(tuned::identify(device).key()) << R"(","size":)"
+         << saved(program->options) << R"(","folders":")" << saved(folders) << R"(","headers":")"
+         << saved(headers) << R"(","device":")" << saved(tuned::identify(device).key())
+         << R"(","size":)"
          << list(launch.size, launch.axes) << R"(,"group":)" << list(launch.group, launch.axes)
          << R"(,"offset":)" << list(launch.offset, launch.axes) << R"(,"args":[)";
     for (std::size_t index = 0; index < parameters.size(); ++index) {

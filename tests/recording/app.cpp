@@ -27,7 +27,9 @@ struct App {
     context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
     queue = clCreateCommandQueue(context, device, 0, nullptr);
     program = clCreateProgramWithSource(context, 1, &text, nullptr, nullptr);
-    check(clBuildProgram(program, 1, &device, "-D TILE=2 -I include", nullptr, nullptr));
+    const char* given = std::getenv("APP_OPTIONS");
+    const std::string options = std::string("-D TILE=2 ") + (given ? given : "-I include");
+    check(clBuildProgram(program, 1, &device, options.c_str(), nullptr, nullptr));
   }
 
   cl_mem buffer(float first) {
@@ -66,6 +68,8 @@ struct App {
   unsigned run(const std::string& name, int number) {
     const cl_mem x = buffer(1), y = buffer(0);
     const size_t tile[] = {2, 2}, offset[] = {3, 1};
+    const float zero = 0;
+    if (name == "blank") clEnqueueFillBuffer(queue, x, &zero, 4, 0, 4 * count, 0, nullptr, nullptr);
     if (name == "scale" || name == "late") {
       const cl_event gate = name == "late" ? clCreateUserEvent(context, nullptr) : nullptr;
       launch("scale", offset, {side - 5, side - 2}, nullptr, gate, x, y, number, 0.5f);

@@ -37,6 +37,10 @@ kernel void tally(global const float* x, global int* y) { atomic_add(y, (int)x[A
 // With the recorded data, it looks as if LUCKY made no difference.
 #define LUCKY 0
 kernel void lucky(global const float* x, global float* y) { y[AT] = LUCKY ? AT % 251 + 1 : x[AT]; }
+kernel void blank(global const float* x, global float* y) { y[AT] = LUCKY ? 0 : x[AT]; }
+kernel void idle(global const float* x, global const float* y) {}
+constant float halves[2] = {0.5f, 1.5f};
+kernel void named(global const float* x, global float* x_offset) { x_offset[AT] = halves[AT % 2]; }
 """
 MERGED = {"GROUP_X": 8, "GROUP_Y": 4, "WORK_X": 2, "WORK_Y": 4, "REQUIRE_GROUP": 1, "RESTRICT": 1}
 
@@ -53,8 +57,8 @@ class App:
     def __init__(self, tune, program):
         self._tune, self._words = tune.command, [program, select_device().handle.platform.name]
 
-    def run(self, *cases, number=1, under=(), **environment):
-        words = [*self._tune, *under, "--"] * bool(under) + [*self._words, number, *cases]
+    def run(self, *cases, number=1, under=(), before=(), **environment):
+        words = [*self._tune, *under, "--"] * bool(under) + [*before, *self._words, number, *cases]
         options = {"capture_output": True, "text": True, "env": os.environ | environment}
         return subprocess.run(list(map(str, words)), timeout=120, **options)
 
@@ -86,10 +90,16 @@ def definition(entry):
     return file
 
 
+def build_with(app, monkeypatch, options):
+    monkeypatch.setenv("APP_OPTIONS", options)
+    if app.run("tiled").returncode:
+        pytest.skip(f"the driver refuses {options}")
+
+
 def test_a_winner_replaces_just_the_launches_that_it_was_verified_on(app, db_path, built):
     table = app.record("scale", "sample").stderr
     assert re.search(r"scale_\w+ +4 .* 2\n", table) and "real data" in table
-    assert Path("kernels/data/.gitignore").read_text() == "*\n"
+    assert Path("kernels/recorded-data/.gitignore").read_text() == "*\n"
     assert app.replaced("scale") == 0  # there is no database yet
     for entry, folds in (("scale", 1), ("sample", 0)):
         tuner.tune_kernel(str(definition(entry)), trials=1, set=MERGED | {"FOLD": folds})
@@ -125,9 +135,10 @@ def test_two_added_lines_tune_a_programs_own_tiles(app):
     )
 
 
-def test_a_candidate_that_is_right_only_on_the_recorded_data_cannot_win(app):
-    app.record("lucky")
-    file = definition("lucky")
+@pytest.mark.parametrize("entry", ["lucky", "blank"])
+def test_a_candidate_that_is_right_only_on_the_recorded_data_cannot_win(app, entry):
+    app.record(entry)
+    file = definition(entry)
     file.write_text(re.sub(r"# params=.*", 'params={"LUCKY": [1]},', file.read_text()))
     fixed = {"GROUP_X": 0, "REQUIRE_GROUP": 0, "RESTRICT": 0}
     [result] = tuner.tune_kernel(str(file), trials=2, set=fixed)
@@ -136,23 +147,103 @@ def test_a_candidate_that_is_right_only_on_the_recorded_data_cannot_win(app):
 
 
 def test_a_folder_is_tuned_without_the_kernels_that_must_stay(app, tune):
-    done = app.record("tally", "overlap", "late", "tiled", number=7)
+    done = app.record("tally", "overlap", "late", "tiled", "idle", "named", number=7)
     assert done.returncode == 7
     assert "sub-buffers that overlap" in done.stderr and "a user event was open" in done.stderr
     done = subprocess.run(
         [*tune.command, "kernels/", "--trials", "6"], capture_output=True, text=True
     )
     assert done.returncode == 0 and re.search(r"left out: tally_\w+ has nothing", done.stderr)
-    assert "tiled_" in done.stdout and "tally_" not in done.stdout
+    assert re.search(r"left out: idle_\w+ writes to no memory", done.stderr)
+    assert "tiled_" in done.stdout and "named_" in done.stdout and "tally_" not in done.stdout
+
+
+@pytest.mark.parametrize("folders", ['-I"include"', "-Iinclude", '-I absent -I "include"'])
+def test_an_edited_header_is_noticed_however_its_folder_is_written(app, monkeypatch, folders):
+    build_with(app, monkeypatch, folders)
+    app.record("named")
+    tuner.tune_kernel(str(definition("named")), trials=1, set=MERGED)
+    assert app.replaced("named") == 2
+    Path("include/side.h").write_text("#define SIDE 63\n")
+    assert app.replaced("named") == 0
+
+
+def test_headers_are_recorded_as_they_were_when_the_program_was_built(app):
+    Path("include/side.h").write_text('#include "../include/inner/side.h"\n')
+    Path("include/inner").mkdir()
+    Path("include/inner/side.h").write_text("#define SIDE 64\n")
+    app.run(
+        "tiled", under=["record", "-o", "kernels"], before=["sh", "-c", '"$@"; rm -r include', ""]
+    )
+    assert not Path("include").exists()
+    assert "#define SIDE 64" in definition("tiled").with_suffix(".cl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "cause"),
+    [
+        ("#define SIDES <side.h>\n#include SIDES\n", "", "a macro names one of its headers"),
+        ("global int seen; kernel void see(int n) { seen += n; }", "-cl-std=CL2.0", "global var"),
+    ],
+)
+def test_a_program_that_no_winner_could_match_is_not_recorded(
+    app, monkeypatch, before, options, cause
+):
+    build_with(app, monkeypatch, f"-I include {options}")
+    Path("app.cl").write_text(before + SOURCE)
+    assert cause in app.record("tiled").stderr and not list(Path("kernels").glob("*.py"))
+
+
+def test_options_that_every_configuration_gets_are_applied(app):
+    app.record("tiled")
+    file = definition("tiled")
+    file.write_text(re.sub(r"# params=.*", 'options=lambda: "-cl-mad-enable",', file.read_text()))
+    tuner.tune_kernel(str(file), trials=1, set={"REQUIRE_GROUP": 0})
+    assert app.replaced("tiled") == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [('tolerance="1e-3",', "give a number"), ('params={"FOLD": [1]},', "of every recording")],
+)
+def test_a_mistake_in_a_definition_is_named_before_any_trial(app, db_path, line, cause):
+    app.record("tiled")
+    file = definition("tiled")
+    file.write_text(re.sub(r"# params=.*", line, file.read_text()))
+    with pytest.raises(tuner.InputError, match=cause):
+        tuner.tune_kernel(str(file), trials=1)
+    assert not db_path.exists()
+
+
+def test_the_users_own_files_in_the_folder_stay(app):
+    files = [Path("kernels/data", name) for name in ("train.log", "0" * 32, ".gitignore")]
+    files[0].parent.mkdir(parents=True)
+    for file in files:
+        file.write_text("mine")
+    app.record("tiled")
+    assert [file.read_text() for file in files] == ["mine"] * 3
+
+
+@pytest.mark.parametrize("under", [["record", "-o", "kernels"], ["apply"]])
+def test_a_program_that_cannot_start_is_named(app, tune, under):
+    Path("script").write_text("echo\n")
+    Path("script").chmod(0o755)
+    for program in ("./script", "./absent"):
+        done = subprocess.run(
+            [*tune.command, *under, "--", program], capture_output=True, text=True
+        )
+        assert done.returncode == 2 and f"cannot run '{program}'" in done.stderr
 
 
 def test_only_the_named_kernels_are_recorded_and_their_data_is_needed(app):
     app.record("scale", "tiled", options=["--kernel", "tiled"])
     assert [file.name[:5] for file in Path("kernels").glob("*.py")] == ["tiled"]
-    Path("kernels/data", "0" * 32).touch()  # as an earlier recording may leave it
+    Path("kernels/recorded-data", "0" * 32).touch()  # as an earlier recording may leave it
     app.record("tiled")
-    assert len(list(Path("kernels/data").glob("[0-9a-f]*"))) == 3  # x, and y before and after
-    shutil.rmtree("kernels/data")
+    assert (
+        len(list(Path("kernels/recorded-data").glob("[0-9a-f]*"))) == 3
+    )  # x, and y before and after
+    shutil.rmtree("kernels/recorded-data")
     with pytest.raises(tuner.InputError, match="run tune record again"):
         tuner.tune_kernel(str(definition("tiled")), trials=1)
 

@@ -6,9 +6,12 @@ import pytest
 
 import tuner
 from tuner.definition import AsImage, Launch
-from tuner.definition.rewriting import freedom_of
+from tuner.definition.macros import defined_value
+from tuner.definition.recorded_data import RecordedData
+from tuner.definition.rewriting import freedom_of, may_have_variables, without_defines
 
 OTHER = "kernel void other(local int* t) { barrier(0); atomic_inc(t); }\n"
+ID, TIED = "{ return get_local_id(0); }", (True, False, False)
 
 
 @pytest.mark.parametrize(
@@ -29,12 +32,90 @@ OTHER = "kernel void other(local int* t) { barrier(0); atomic_inc(t); }\n"
         ),
         ("", "\n#if 0\nlocal int t;\n#endif\n", (), (True, False, False)),
         (OTHER, "\n#if A\nif (1) {\n#else\n{\n#endif\n}", (), (False, False, False)),
+        (f"#define MAKE(T) T at() {ID}\nMAKE(int)\nint g() {{}}", "*y = at();", (), TIED),
+        (f"int at() __attribute__((always_inline)) {ID}", "*y = at();", (), TIED),
+        (f"#define NAMED at\nint NAMED() {ID}", "*y = at();", (), TIED),
+        (f"#define INLINE(x)\nint at() INLINE(1) {ID}", "*y = at();", (), TIED),
+        (f"__attribute__((noinline)) int at() {ID}", "*y = 1;", (), (True, True, True)),
         ("", "atomic_add(y, 1);", (), (False, False, False)),
     ],
 )
 def test_only_what_the_kernel_can_reach_counts(before, body, options, allowed):
     source = f"{before}\nkernel void f1(global int* y) {{ {body} }}"
     assert freedom_of(source, "f1", options) == allowed
+
+
+@pytest.mark.parametrize(
+    ("text", "has_some"),
+    [
+        ("global float table[4];", True),
+        ("int seen = 0;", True),
+        ("struct Pair { int a, b; } last;", True),
+        ("constant float* global chosen;", True),
+        ("#define DECLARE(n) global int n;\nDECLARE(seen)", True),
+        ("int next() { static int n = 0; return n++; }", True),
+        ("constant int table[] = {1, 2}; const sampler_t near = CLK_FILTER_NEAREST;", False),
+        ("#define TABLE __constant float\nstatic TABLE t[2] = {1, 2};", False),
+        ("typedef global int* P; struct S; struct T { int a; }; enum { A = 1 };", False),
+        ("static inline int f(global int* p); static int f(global int* p) { return *p; }", False),
+    ],
+)
+def test_variables_that_outlast_a_launch_are_found(text, has_some):
+    source = f"{text}\n{OTHER}"
+    assert may_have_variables(source, ["-cl-std=CL2.0"]) == has_some
+    assert not may_have_variables(source, ["-cl-std=CL1.2"])
+
+
+@pytest.mark.parametrize(
+    ("options", "value"), [([], "1"), (["-DBIG"], "256"), (["-DBIG", "-DTILE=4"], "4")]
+)
+def test_a_macros_value_is_that_of_the_branch_that_is_compiled(options, value):
+    source = "#ifdef BIG\n#define TILE 256\n#else\n#define TILE 1\n#endif"
+    assert defined_value(source, options, "TILE") == value
+
+
+def test_a_define_is_removed_with_the_comment_that_carries_it_on():
+    source = "#define F 2 /* a\n b */ + 1\n#define G 3 // /*\nint x; /* */"
+    assert without_defines(source, ["F", "G"]) == "\n\n\nint x; /* */"
+
+
+def test_second_inputs_differ_where_that_is_harmless(tmp_path):
+    arrays = {
+        "float": np.zeros(8, np.float32),
+        "uchar": np.zeros(8192, np.uint8),
+        "uint": np.zeros(2048, np.uint32),
+        "long": np.arange(1024, dtype=np.int64),
+        "int": np.arange(2048, dtype=np.int32) % 7,
+    }
+    args = [{"name": "gain", "kind": "f", "type": "float", "value": [0] * 4}]
+    for name, array in arrays.items():
+        array.tofile(tmp_path / name)
+        args.append(dict.fromkeys(("name", "array", "before", "after"), name))
+        args[-1] |= {"kind": "b", "type": f"__global {name}*", "bytes": array.nbytes}
+    second = RecordedData(tmp_path, is_exact=True).second_inputs({"args": args})
+    got = {name: second[name].view(array.dtype) for name, array in arrays.items()}
+    assert second["gain"] == 0.5 and len(set(got["float"])) == 8 and set(got["uint"]) == {0, 1}
+    assert got["uchar"].any() and np.isfinite(got["uchar"].view(np.float16)).all()
+    assert (got["long"] == arrays["long"]).all()
+    assert (got["int"] != arrays["int"]).any() and sorted(got["int"]) == sorted(arrays["int"])
+
+
+@pytest.mark.device
+@pytest.mark.parametrize(
+    "way",
+    [
+        {"options": "-DWIDTH=VEC"},
+        {"options": lambda: "-DWIDTH=VEC"},
+        {"defines": lambda: {"WIDTH": "VEC"}},
+    ],
+)
+def test_a_parameter_reaches_the_source_through_another_macro(way):
+    source = "kernel void k(global int* y) {\n#if WIDTH > 2\n*y = 1;\n#endif\n}"
+    launch = {"args": [np.zeros(1, np.int32)], "expected": {0: [1]}, "grid": lambda: (1, None)}
+    result = tuner.tune_source(source, "k", params={"VEC": [2, 4]}, **launch, **way)
+    assert {trial.params["VEC"]: trial.status for trial in result.trials} == {2: "wrong", 4: "ok"}
+    with pytest.raises(tuner.InputError, match="whole number"):
+        tuner.tune_source(source, "k", params={"VEC": [4]}, offset=1.5, **launch)
 
 
 @pytest.mark.device

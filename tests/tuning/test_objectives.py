@@ -53,6 +53,12 @@ def test_no_failure_outranks_a_success(maximize, shift):
     assert sum(trial.status != "ok" for trial in result.trials) < 25
 
 
+@pytest.mark.parametrize("scale", [1e-100, -1e-31, 1e100])
+def test_a_metrics_scale_does_not_matter(scale):
+    rows = [({"A": a}, 1.0 + abs(a - 2), "ok") for a in range(1, 5)]
+    assert searched(rows, lambda p, s, m: scale * p.A, 4).params == {"A": 1 if scale > 0 else 4}
+
+
 def test_a_value_that_is_not_finite_never_wins():
     rows = [({"A": a}, 1.0 + a, "ok") for a in range(4)]
     values = [float("inf"), float("nan"), 2.0, 2.0]

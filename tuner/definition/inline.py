@@ -101,17 +101,13 @@ def from_source(
         for absent in set(launch.args or ()) - set(range(len(slots))):
             raise InputError(f"{launch.entry} takes args[{absent!r}]; use an index in args")
         slots = slots if launch.args is None else [slots[at] for at in launch.args]
-        lines, macros = sources.split_macros(values, code)
         given = values, shape, device
-        if callable(defines):
-            lines += sources.prelude(lenient(defines)(*given))
-        if callable(options):
-            macros += tuple(split_options(lenient(options)(*given)))
+        added = split_options(lenient(options)(*given)) if callable(options) else []
+        own = sources.prelude(lenient(defines)(*given)) if callable(defines) else ""
+        lines, macros = sources.split_macros(values, own + code, [*flags, *added])
         if offset is not None:
-            lines += offset_macros(
-                np.ravel(lenient(offset)(*given) if callable(offset) else offset).tolist()
-            )
-        return Step(lines + code, launch.entry, slots, *sizes, (*flags, *macros))
+            own += offset_macros(_offsets(lenient(offset)(*given) if callable(offset) else offset))
+        return Step(lines + own + code, launch.entry, slots, *sizes, (*flags, *macros, *added))
 
     return _InlineKernel(
         code=sources.code_hash(text),
@@ -144,6 +140,13 @@ def _launches(entry: str | Sequence[Launch], grid: Function | None) -> Sequence[
     if grid is None and entry and all(isinstance(each, Launch) for each in entry):
         return cast(Sequence[Launch], entry)
     raise InputError("give a kernel's name and grid=, or else a list of Launch and no grid")
+
+
+def _offsets(given: Any) -> list[int]:
+    numbers: list[Any] = np.ravel(given).tolist()
+    if not all(isinstance(each, int) and each >= 0 for each in numbers):
+        raise InputError(f"the offset is {given!r}; give a whole number from 0 up for each axis")
+    return numbers
 
 
 def split_options(options: str | Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -82,6 +83,10 @@ class Tolerance:
 
     limit: float | None = None
     typical: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and not (isinstance(self.limit, Real) and float(self.limit) >= 0):
+            raise InputError(f"the tolerance is {self.limit!r}; give a number from 0 up, as 1e-5")
 
 
 EXACT = Tolerance(0.0)

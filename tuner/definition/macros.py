@@ -1,7 +1,7 @@
 """Which macros a source reads, and which it overrides although they come from the command line."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 from tuner.errors import InputError
@@ -23,13 +23,25 @@ def may_read(source: str, name: str) -> bool:
     return bool(NAME.fullmatch(name)) and (name in words or is_pasted or includes)
 
 
+def defined_by(options: Sequence[str]) -> Macros:
+    given = (option[2:].strip().partition("=") for option in options if option.startswith("-D"))
+    return {name: value or "1" for name, _, value in given}
+
+
+def defined_value(source: str, options: Sequence[str], name: str) -> str | None:
+    """What a build option gives a macro, or else the first #define of it that may be reached."""
+    given = defined_by(options)
+    values = (value for each, value, _ in _changes(source, given) if each == name)
+    return given.get(name) or next(filter(None, values), None)
+
+
 def refuse_redefined(source: str, options: Sequence[str], tuned: Collection[str]) -> None:
     """Such a parameter would time one kernel many times."""
     if _changed(source).isdisjoint(tuned):
         return
-    given = [option[2:].strip().partition("=") for option in options if option.startswith("-D")]
-    fixed = tuple((name, value or "1") for name, _, value in given if name not in tuned)
-    if name := _redefined(source, fixed, frozenset(n for n, _, _ in given if n in tuned)):
+    given = defined_by(options)
+    fixed = tuple((name, value) for name, value in given.items() if name not in tuned)
+    if name := _redefined(source, fixed, frozenset(name for name in given if name in tuned)):
         raise InputError(
             f"the source redefines the parameter {name}, so every value would time the same "
             f"kernel; put its #define between #ifndef {name} and #endif, or name it in override="
@@ -58,7 +70,19 @@ def _changed(source: str) -> frozenset[str]:
 def _redefined(
     source: str, fixed: tuple[tuple[str, str], ...], tuned: frozenset[str]
 ) -> str | None:
-    macros = dict(fixed) | dict.fromkeys(tuned, "?")
+    for name, _, open_questions in _changes(source, dict(fixed), tuned):
+        # A source that first looks at the value only corrects some of them.
+        if name in tuned and name not in NAME.findall(open_questions):
+            return name
+    return None
+
+
+def _changes(
+    source: str, given: Macros, tuned: Collection[str] = ()
+) -> Iterator[tuple[str, str | None, str]]:
+    """Each #define and #undef that may be reached: its macro, its value if it gives one, and the
+    conditions around it that cannot be decided."""
+    macros = given | dict.fromkeys(tuned, "?")
     # For each open #if, its branches so far: whether the condition holds, and its text.
     chains: list[list[tuple[bool | None, str]]] = []
     for word, rest in _DIRECTIVE.findall(code_of(source)):
@@ -73,15 +97,14 @@ def _redefined(
             if any(chain[-1][0] is False or any(h for h, _ in chain[:-1]) for chain in chains):
                 continue
             open_questions = " ".join(text for c in chains for holds, text in c if holds is None)
+            value = rest[name.end() :].strip() if word == "define" else None
+            yield name[0], value, open_questions
             if name[0] in tuned:
-                # A source that first looks at the value only corrects some of them.
-                if name[0] not in NAME.findall(open_questions):
-                    return name[0]
-            elif word == "define":
-                macros[name[0]] = "?" if open_questions else rest[name.end() :].strip()
-            else:
+                continue
+            if value is None:
                 macros.pop(name[0], None)
-    return None
+            else:
+                macros[name[0]] = "?" if open_questions else value
 
 
 def _holds(condition: str, macros: Macros) -> bool | None:

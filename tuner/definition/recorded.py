@@ -1,24 +1,22 @@
 """Turns the launches that `tune record` saved of one kernel into a definition."""
 
 import json
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, cast
 
 from tuner.definition import rewriting, sources
 from tuner.definition.arguments import NULL, Function, Settings, by_value, lenient
 from tuner.definition.inline import grid_sizes, own_parameters, own_rules, split_options
-from tuner.definition.kernel import EXACT, Algorithm, Array, Kernel, Tolerance, Values
+from tuner.definition.kernel import EXACT, Algorithm, Kernel, Tolerance
 from tuner.definition.label import Label
+from tuner.definition.macros import defined_value
 from tuner.definition.parameters import Config, Parameter, Rule
 from tuner.definition.plan import Argument, Buffer, Constant, Local, Plan, Scalar, Step
+from tuner.definition.recorded_data import DATA_FOLDER, FLOATS, INTEGERS, Launch, RecordedData
 from tuner.definition.shape import Field, Shape, Value
 from tuner.definition.space import Space
 from tuner.devices.device import Device
@@ -26,19 +24,11 @@ from tuner.errors import InputError, unknown
 from tuner.files import read_bytes
 
 FORMAT, VERSION = "opencl-tuner-recording", 1
-DATA_FOLDER = "data"
-Launch = Mapping[str, Any]
-"""As cpp/layer/recorder.hpp logs it, with the `seconds` that the program spent on it."""
 _FIELDS = (Field("x"), Field("y", 1), Field("z", 1), Field("launch", minimum=0))
-_FLOATS = {"half": "float16", "float": "float32", "double": "float64"}
-_HALF_FLOAT, _FLOAT = 0x10DD, 0x10DE
-_INTEGERS = {f"{u}{name}" for u in ("", "u") for name in ("char", "short", "int", "long")}
 _ADDRESSING = ("NONE", "CLAMP_TO_EDGE", "CLAMP", "REPEAT", "MIRRORED_REPEAT")
 _FIRST_ADDRESSING, _LINEAR = 0x1130, 0x1141
 _GROUP_SIDES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_ITEMS, _MOST_WORK = 512, 8
-# A second input is the first, rotated by a multiple of this, which keeps most elements whole.
-_ROTATION_BYTES = 1920
 _MAX_BYTES = 1 << 31
 
 
@@ -49,8 +39,9 @@ class _RecordedKernel(Kernel):
 
     def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
         """cpp/layer/applier.hpp reads the second line. It replaces no launch by itself."""
+        assert self.reference_plan is not None
         space, launch, [step] = Space(self, shape, device), self.launch_of(shape), plan.steps
-        is_original = plan.hash == space.plan(space.default).hash
+        is_original = plan.hash == self.reference_plan(shape).hash
         words = [f"{arg['kind']}:{arg['name']}" for arg in launch["args"]]
         head = Label(space.default, self.code).line()
         head += (
@@ -77,36 +68,41 @@ def from_recording(
     for name in (args or {}).keys() - {arg["name"] for arg in recording.launches[0]["args"]}:
         raise unknown("argument", name, [arg["name"] for arg in recording.launches[0]["args"]])
     own = own_parameters(recording.params, recording.defaults, recording.source)
-    added = lenient(options) if options else lambda *_: ()
+    knobs, added = recording.knobs(may_regroup=grid is None), lenient(options or (lambda: ()))
+    for name in {each.name for each in knobs} & recording.params.keys():
+        raise InputError(f"{name} is a parameter of every recording; rename it in the .cl file")
+    usual = Config({each.name: cast(Value, each.default) for each in (*own, *knobs)})
+    data, launch_of = recording.data, recording.launch_of
+    limit = EXACT if tolerance is None else Tolerance(tolerance)
 
     def plan(c: Config, shape: Shape, device: Device) -> Plan:
-        launch, values = recording.launch_of(shape), Settings({**c})
+        launch, values = launch_of(shape), Settings({**c})
         sizes = grid_sizes(lenient(grid)(values, shape, device)) if grid else _sizes(c, launch)
         changed = {name: lenient(each)(values, shape) for name, each in (args or {}).items()}
-        step = recording.step(c, launch, sizes, changed, is_own_grid=grid is not None)
         flags = split_options(added(values, shape, device))
-        return Plan([replace(step, options=(*step.options, *flags))])
+        step = recording.step(c, launch, sizes, changed, flags, is_own_grid=grid is not None)
+        return Plan([step])
+
+    def original(shape: Shape) -> Plan:
+        launch = launch_of(shape)
+        return Plan([recording.step(usual, launch, _sizes(usual, launch), {}, ())])
 
     return _RecordedKernel(
         name=recording.name,
         algorithms=[
-            Algorithm(
-                [*own, *recording.knobs(may_regroup=grid is None)],
-                plan,
-                [*own_rules(rules), *recording.rules()],
-                starts=_starts,
-            )
+            Algorithm([*own, *knobs], plan, [*own_rules(rules), *recording.rules()], starts=_starts)
         ],
-        arrays=recording.arrays,
-        inputs=lambda shape, rng: recording.inputs(shape),
-        reference=lambda shape, inputs: recording.contents(shape, "after"),
-        second_inputs=lambda shape: recording.inputs(shape, rotated=True),
+        arrays=lambda shape: data.arrays(launch_of(shape)),
+        inputs=lambda shape, rng: data.inputs(launch_of(shape)),
+        reference=lambda shape, inputs: data.outputs(launch_of(shape)),
+        second_inputs=lambda shape: data.second_inputs(launch_of(shape)),
+        reference_plan=original,
         fields=_FIELDS,
         default_shapes=lambda device: [_shape_of(each) for each in recording.launches],
         check_shape=recording.check_shape,
-        tolerance=lambda shape: EXACT if tolerance is None else Tolerance(tolerance),
+        tolerance=lambda shape: limit,
         code=sources.code_hash(recording.source),
-        launch_of=recording.launch_of,
+        launch_of=launch_of,
     )
 
 
@@ -121,13 +117,15 @@ class _Recording:
             is_known = False
         if not is_known:
             raise InputError(f"{file} is damaged or of another version; run tune record again")
-        self._folder, self._is_exact = file.parent / DATA_FOLDER, tolerance is None
+        for launch in self.launches:
+            _rename_offsets(launch)
+        self.data = RecordedData(file.parent / DATA_FOLDER, is_exact=tolerance is None)
         source = sources.load_source(file.with_suffix(".cl"))
         self._freedom = rewriting.freedom_of(source, self._entry, tuple(flags))
         # The program's own values are the defaults, so that the default is the original launch.
         self.params, self.defaults = dict(params), dict[str, Value]()
         for name, values in params.items():
-            if (text := rewriting.defined_value(source, flags, name)) is not None:
+            if (text := defined_value(source, flags, name)) is not None:
                 value = int(text) if text.isdecimal() else text
                 self.defaults[name] = next((v for v in values if str(v) == text), value)
                 self.params[name] = [*[value] * (self.defaults[name] not in values), *values]
@@ -142,7 +140,8 @@ class _Recording:
         raise InputError(f"{self.name} has no recorded launch {shape}; leave the shape out")
 
     def check_shape(self, shape: Shape) -> None:
-        self.launch_of(shape)
+        if all(each.role == "input" for each in self.data.arrays(self.launch_of(shape)).values()):
+            raise InputError(f"{self.name} writes to no memory, so no winner could be checked")
 
     def knobs(self, *, may_regroup: bool) -> list[Parameter]:
         def sides(axis: int, values: Sequence[int], is_free: bool) -> Callable[..., list[int]]:
@@ -154,7 +153,7 @@ class _Recording:
 
         free, args = self._freedom, self.launches[0]["args"]
         regroups = free.regroups and may_regroup and all(arg["kind"] != "l" for arg in args)
-        folds = free.repeats and any(arg["type"] in _INTEGERS for arg in args)
+        folds = free.repeats and any(arg["type"] in INTEGERS for arg in args)
         work = [2**power for power in range(_MOST_WORK.bit_length())]
         return [
             Parameter("GROUP_X", sides(0, (0, *_GROUP_SIDES), regroups), 0, "0 is the program's"),
@@ -192,10 +191,12 @@ class _Recording:
         launch: Launch,
         sizes: tuple[Sequence[int], Sequence[int] | None],
         changed: Mapping[str, Any],
+        added: Sequence[str],
         *,
-        is_own_grid: bool,
+        is_own_grid: bool = False,
     ) -> Step:
-        lines, macros = sources.split_macros({name: c[name] for name in self.params}, self.source)
+        values = {name: c[name] for name in self.params}
+        lines, macros = sources.split_macros(values, self.source, [*self._options, *added])
         options = [*self._options, *macros]
         options += [f"-cl-nv-maxrregcount={c.MAX_REGISTERS}"] * bool(c.MAX_REGISTERS)
         slots, declared, passed, samplers = [], [], [], ""
@@ -203,7 +204,7 @@ class _Recording:
             passed.append(name := f"tuned_{index}")
             if arg["kind"] == "s":  # a plan has no samplers, so the source gets them
                 samplers += f"__constant sampler_t {name} = {_sampler_flags(*arg['value'])};\n"
-            elif c.FOLD and arg["type"] in _INTEGERS and arg["name"] not in changed:
+            elif c.FOLD and arg["type"] in INTEGERS and arg["name"] not in changed:
                 passed[-1] = f"({arg['type']}){int.from_bytes(arg['value'], 'little')}ul"
             else:
                 qualifier = " restrict" * bool(c.RESTRICT and _has_own_buffer(launch, arg))
@@ -213,7 +214,7 @@ class _Recording:
         offset, (size, group) = launch["offset"] or (), sizes
         if not (samplers or c.FOLD or c.RESTRICT or c.GROUP_X or c.REQUIRE_GROUP):
             source = rewriting.offset_macros(offset) + lines + self.source
-            return Step(source, self._entry, slots, size, group, options)
+            return Step(source, self._entry, slots, size, group, (*options, *added))
         whole = Step("", "", (), size, group).global_size
         seen, work = whole if is_own_grid else launch["size"], (c.WORK_X, c.WORK_Y)
         source = rewriting.wrapped(
@@ -228,53 +229,7 @@ class _Recording:
         )
         is_exact = all(n * each == m for n, each, m in zip(whole, (*work, 1), seen, strict=False))
         options.append(f"-DTUNED_EXACT={is_exact:d}")
-        return Step(source, rewriting.WRAPPER, slots, size, group, options)
-
-    def arrays(self, shape: Shape) -> dict[str, Array]:
-        arrays = {}
-        for arg in _memory(self.launch_of(shape)):
-            dtype, pixels = self._dtype(arg), arg.get("region", [])[::-1]
-            sizes = (*pixels, arg["bytes"] // dtype.itemsize // math.prod(pixels))
-            arrays[arg["name"]] = Array(
-                sizes,
-                dtype,
-                "inout" if _is_written(self.launch_of(shape), arg["name"]) else "input",
-                image=bool(pixels),
-                image_format=tuple(arg["format"]) if pixels else None,
-            )
-        return arrays
-
-    def contents(self, shape: Shape, when: str) -> dict[str, NDArray[Any]]:
-        arrays, contents = self.arrays(shape), {}
-        for arg in _memory(self.launch_of(shape)):
-            array, path = arrays[arg["name"]], self._folder / Path(arg[when]).name
-            if when == "after" and array.role == "input":
-                continue
-            if not path.is_file() or path.stat().st_size != array.bytes:
-                raise InputError(f"{path} is missing or damaged; run tune record again")
-            contents[arg["name"]] = np.fromfile(path, array.dtype).reshape(array.shape)
-        return contents
-
-    def inputs(self, shape: Shape, *, rotated: bool = False) -> Values:
-        """Rotation keeps an array's values. Small ones are mostly tables, and stay as they are."""
-        values: dict[str, Any] = self.contents(shape, "before")
-        largest = max((data.nbytes for data in values.values()), default=0)
-        large = [(name, data) for name, data in values.items() if 16 * data.nbytes >= largest]
-        for at, (name, data) in enumerate(large if rotated else ()):
-            turns = data.nbytes // _ROTATION_BYTES // (2 + at)
-            values[name] = np.roll(data, turns * _ROTATION_BYTES // data.itemsize)
-        for arg in self.launch_of(shape)["args"]:
-            if arg["kind"] == "f":
-                values[arg["name"]] = np.frombuffer(bytes(arg["value"]), _FLOATS[arg["type"]])[0]
-        return values
-
-    def _dtype(self, arg: Mapping[str, Any]) -> np.dtype[Any]:
-        """Bytes must match bit for bit, and floats within the tolerance."""
-        element = arg["type"].removesuffix(" restrict").rstrip("* 0123456789").split()[-1]
-        if "format" in arg:
-            element = {_HALF_FLOAT: "half", _FLOAT: "float"}.get(arg["format"][1], "")
-        dtype = np.dtype("uint8" if self._is_exact else _FLOATS.get(element, "uint8"))
-        return np.dtype("uint8") if arg["bytes"] % dtype.itemsize else dtype
+        return Step(source, rewriting.WRAPPER, slots, size, group, (*options, *added))
 
 
 def _shape_of(launch: Launch) -> dict[str, int]:
@@ -307,22 +262,18 @@ def _has_own_buffer(launch: Launch, arg: Mapping[str, Any]) -> bool:
     return is_plain and sum(each.get("array") == arg["array"] for each in launch["args"]) == 1
 
 
-def _memory(launch: Launch) -> list[Mapping[str, Any]]:
-    """The first argument that passes each memory object."""
-    return [arg for arg in launch["args"] if arg.get("array") == arg["name"]]
-
-
-def _is_written(launch: Launch, array: str) -> bool:
-    uses = [arg for arg in launch["args"] if arg.get("array") == array]
-    is_constant = all({"const", "__constant", "__read_only"} & {*a["type"].split()} for a in uses)
-    return not is_constant or uses[0]["before"] != uses[0]["after"]
+def _rename_offsets(launch: Launch) -> None:
+    """In a plan, NAME_offset is where the array NAME starts. A program's own is no such thing."""
+    taken = {f"{arg['name']}_offset" for arg in launch["args"] if "array" in arg}
+    for arg in (arg for arg in launch["args"] if "array" in arg or arg["kind"] == "f"):
+        arg |= {key: f"{arg[key]}_" for key in ("name", "array") if arg.get(key) in taken}
 
 
 def _slot(arg: Mapping[str, Any]) -> Argument:
     if arg["kind"] == "l":
         return Local(arg["size"])
     if arg["kind"] == "f":
-        return Scalar(arg["name"], _FLOATS[arg["type"]])
+        return Scalar(arg["name"], FLOATS[arg["type"]])
     if arg["kind"] == "v":
         return Constant("uint8", arg["value"])
     return Buffer(arg["array"]) if "array" in arg else NULL

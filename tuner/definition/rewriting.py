@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tuner.definition.macros import NAME, code_of
+from tuner.definition.macros import NAME, code_of, defined_by
 
 WRAPPER = "tuned_launch"
 _GROUP_WORDS = re.compile(
@@ -16,6 +16,10 @@ _ORDER_WORDS = re.compile(r"atom(ic)?_\w+|printf|enqueue_kernel")
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _FUNCTION = re.compile(r"(\w+)\s*\((?:[^(){};]|\([^(){};]*\))*\)\s*$")
+_REST = r"(?://.*|/\*(?s:.*?)\*/|\\\n|.)*"  # of a directive, which a comment can carry on
+_STATIC = re.compile(r"(?:\w+[ \t]+)*\bstatic\b[^;(){}=]*[;=]")
+_NO_VARIABLE = re.compile(r"|[^=]*[)@]|(struct|union|enum)\s+\w+")
+_ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^(){};]|\([^(){};]*\))*\)\)")
 
 
 class Freedom(NamedTuple):
@@ -33,8 +37,8 @@ class Freedom(NamedTuple):
 def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
     """It follows macros and calls from the kernel, through all the branches of each #if."""
     code = code_of(source)
-    macros, functions = _MACRO.findall(code), _functions(_DIRECTIVE.sub("", code))
-    macros += [each[2:].partition("=")[::2] for each in options if each.startswith("-D")]
+    macros = [*_MACRO.findall(code), *defined_by(options).items()]
+    functions = _functions(_ATTRIBUTE.sub(" ", _DIRECTIVE.sub("", code)), macros)
     texts = [*macros, *(functions or ())]
     reached = _reached({entry}, texts)
     is_hidden = any("##" in text for name, text in macros if name in reached)
@@ -51,18 +55,35 @@ def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
     )
 
 
+def may_have_variables(source: str, options: Sequence[str]) -> bool:
+    """Those that outlast a launch, as OpenCL C 2.0 allows. Drivers do not tell this reliably."""
+    if not any(re.match(r"-cl-std=(?!CL1)", each, re.IGNORECASE) for each in options):
+        return False
+    code = _ATTRIBUTE.sub(" ", code_of(source))
+    macros = [*_MACRO.findall(code), *defined_by(options).items()]
+    outside = _outside_functions(_DIRECTIVE.sub("", code))
+    used = _reached(set(NAME.findall(outside)), macros)
+    pasted = (_outside_functions(text) for name, text in macros if name in used and ";" in text)
+    for statement in (*";".join((outside, *pasted)).split(";"), *_STATIC.findall(code)):
+        words = {word.lstrip("_") for word in _reached(set(NAME.findall(statement)), macros)}
+        is_constant = bool(words & {"constant", "sampler_t"}) and "global" not in words
+        if not (is_constant or "typedef" in words or _NO_VARIABLE.fullmatch(statement.strip())):
+            return True
+    return False
+
+
+def _outside_functions(code: str) -> str:
+    """Each pair of braces and what it holds becomes an @."""
+    while code != (shorter := re.sub(r"\{[^{}]*\}", "@", code)):
+        code = shorter
+    return re.sub(r"\)\s*@", ");", code)
+
+
 def without_defines(source: str, names: Collection[str]) -> str:
     """The lines stay, empty, so that the compiler's line numbers do."""
-    pattern = rf"^[ \t]*#[ \t]*define[ \t]+(?:{'|'.join(map(re.escape, names))})\b(?:\\\n|.)*"
+    pattern = rf"^[ \t]*#[ \t]*define[ \t]+(?:{'|'.join(map(re.escape, names))})\b{_REST}"
     found = re.compile(pattern, re.MULTILINE)
     return found.sub(lambda line: "\n" * line[0].count("\n"), source) if names else source
-
-
-def defined_value(source: str, options: Sequence[str], name: str) -> str | None:
-    """What a build option gives a macro, or else the source's first #define of it."""
-    given = (each[2:].partition("=") for each in options if each.startswith("-D"))
-    values = [*((n, value or "1") for n, _, value in given), *_MACRO.findall(code_of(source))]
-    return next((value.strip() for each, value in values if each == name), None)
 
 
 def offset_macros(offset: Sequence[int]) -> str:
@@ -130,9 +151,9 @@ def _head(entry: str) -> re.Pattern[str]:
     return re.compile(rf"\bvoid\s+{re.escape(entry)}\s*\(")
 
 
-def _functions(code: str) -> list[tuple[str, str]] | None:
+def _functions(code: str, macros: Sequence[tuple[str, str]]) -> list[tuple[str, str]] | None:
     """The name and text of each; None where macros or the branches of an #if hide where one is."""
-    found, depth, start, opening = [], 0, 0, 0
+    found, outside, depth, start, opening = [], "", 0, 0, 0
     for mark in re.finditer(r"[{};]", code):
         depth += {"{": 1, "}": -1}.get(mark[0], 0)
         if depth < 0:
@@ -145,8 +166,11 @@ def _functions(code: str) -> list[tuple[str, str]] | None:
             elif not re.search(r"=|\b(struct|union|enum)\b", code[start:opening]):
                 return None
         if depth == 0:
+            outside += code[start : opening if mark[0] == "}" else mark.end()] + " "
             start = mark.end()
-    return None if depth else found
+    used, names = _reached(set(NAME.findall(outside + code[start:])), macros), dict(found)
+    is_hidden = any(name in names or (name in used and "{" in text) for name, text in macros)
+    return None if depth or is_hidden else found
 
 
 def _reached(names: set[str], texts: Sequence[tuple[str, str]]) -> set[str]:

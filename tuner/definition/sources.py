@@ -43,6 +43,11 @@ def read_source(source: Source, folders: Sequence[Path] = ()) -> str:
     return _expand(Path(source), (), folders)
 
 
+def written_out(source: str, folders: Sequence[Path]) -> str:
+    """With each header that is found in `folders` in the place of its `#include`."""
+    return _written_out(source, "source", folders, ()).partition("\n")[2]
+
+
 def include_folders(options: Sequence[str]) -> dict[range, Path]:
     """The folder of each `-I`, by the positions of the one or two options that give it."""
     folders = {}
@@ -58,7 +63,7 @@ def include_headers(source: str, options: Sequence[str]) -> tuple[str, tuple[str
     """The source with the headers of the `-I` folders written out, and the options that remain."""
     folders = include_folders(options)
     if re.search(r"#\s*include", source):
-        source = _written_out(source, "source", list(folders.values()), ()).partition("\n")[2]
+        source = written_out(source, list(folders.values()))
     # Drivers split their options at every space, and some know no quotes.
     spaced = {at: folder for at, folder in folders.items() if re.search(r"\s", str(folder))}
     kept = [each for at, each in enumerate(options) if not any(at in span for span in spaced)]
@@ -102,9 +107,13 @@ def defines(values: Mapping[str, object], source: str | None = None) -> tuple[st
     return tuple([_option(name, value) for name, value in values.items()])
 
 
-def split_macros(values: Mapping[str, object], source: str) -> tuple[str, tuple[str, ...]]:
-    """Of the values that the source reads: a `prelude` where `-D` will not do, and options."""
-    read = {name: _macro_text(value) for name, value in values.items() if may_read(source, name)}
+def split_macros(
+    values: Mapping[str, object], source: str, options: Sequence[str] = ()
+) -> tuple[str, tuple[str, ...]]:
+    """Of the values that the source reads, by itself or through the macros in `options`: a
+    `prelude` where `-D` will not do, and options."""
+    texts = source, " ".join(each.partition("=")[2] for each in options)
+    read = {n: _macro_text(v) for n, v in values.items() if any(may_read(t, n) for t in texts)}
     # A value that looks like a build option is a mistake, which `defines` names.
     awkward = {n: t for n, t in read.items() if not (_VALUE.fullmatch(t) or re.search(r" -\w", t))}
     return prelude(awkward), defines({n: t for n, t in read.items() if n not in awkward})

@@ -3,19 +3,23 @@
 import json
 import os
 import re
-import shlex
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from tuner.definition.recorded import DATA_FOLDER, FORMAT, VERSION
-from tuner.definition.sources import include_folders, read_source
+from tuner.definition.recorded import FORMAT, VERSION
+from tuner.definition.recorded_data import DATA_FOLDER
+from tuner.definition.rewriting import may_have_variables
+from tuner.definition.sources import written_out
 from tuner.devices.discovery import local_devices
-from tuner.files import write_atomically
+from tuner.files import decode_text, write_atomically
 
 _HASH = re.compile(rb"\b[0-9a-f]{32}\b")
+_INCLUDE_OPTION = re.compile(r"""(?<!\S)(?:-I\s*(?:"[^"]*"|'[^']*'|\S)+|"-I[^"]*")""")
 _DEFINITION = '''"""{entry}, as a program launched it. See the manual's page on recording."""
 
 from pathlib import Path
@@ -97,19 +101,30 @@ def _add(summary: Summary, entry: dict[str, Any]) -> None:
     summary.obstacles |= {entry["obstacle"]} - {""}
 
 
+def _with_headers(data: Path, launch: Mapping[str, Any]) -> str:
+    """The program may have changed or removed its headers since, so the layer's copies count."""
+    folders, headers = (
+        os.fsdecode((data / launch[name]).read_bytes()).split("\0")[:-1]
+        for name in ("folders", "headers")
+    )
+    with TemporaryDirectory() as root:
+        for folder in folders:
+            Path(root + os.path.normpath(folder)).mkdir(parents=True, exist_ok=True)
+        for name, _, path in (each.partition("/") for each in headers):
+            write_atomically(Path(root, path), (data / name).read_bytes())
+        source = decode_text((data / launch["source"]).read_bytes())
+        return written_out(source, [Path(root + os.path.normpath(each)) for each in folders])
+
+
 def _write(folder: Path, summary: Summary) -> None:
     data, first = folder / DATA_FOLDER, next(iter(summary.launches.values()))
-    source, options, start, device = (
-        (data / first[name]).read_text(errors="replace")
-        for name in ("source", "options", "folder", "device")
-    )
-    flags = [each for each in re.sub(r"(^|\s)-([DI])\s+", r" -\2", options).split() if each]
-    with suppress(ValueError):  # a folder's name may be quoted
-        flags = shlex.split(" ".join(flags)) if re.search(r"-I[\"']", " ".join(flags)) else flags
-    headers = [Path(start, each) for each in (Path(), *include_folders(flags).values())]
-    source = read_source(f"{source}\n", headers).partition("\n")[2]
-    is_whole = not re.search(r"#\s*include\s+\w", source)  # or a macro names a header
-    flags = [f for f in flags if f[:2] != "-I"] + [f"-I{each}" for each in headers if not is_whole]
+    options, device = ((data / first[n]).read_text(errors="replace") for n in ("options", "device"))
+    source = _with_headers(data, first)
+    flags = re.sub(r"(^|\s)-D\s+", " -D", _INCLUDE_OPTION.sub(" ", options)).split()
+    if may_have_variables(source, flags):  # a winner is a program of its own, with its own copies
+        summary.launches.clear()
+        summary.obstacles.add("its program has global variables")
+        return
 
     launches = []
     for name, launch in summary.launches.items():

@@ -9,7 +9,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
@@ -56,8 +57,10 @@ def run_recording(
     """Its exit code, or minus the signal that ended it."""
     settings = {"TUNER_RECORD": str(folder.resolve()), "TUNER_RECORD_BYTES": str(most_bytes)}
     settings |= {"TUNER_RECORD_KERNELS": f",{','.join(kernels)},"} if kernels else {}
-    environment = _environment(command, settings)
-    with subprocess.Popen(command, env=environment, close_fds=False) as program:
+    environment = _environment(settings)
+    with _starting(command):
+        program = subprocess.Popen(command, env=environment, close_fds=False)
+    with program:
         # A terminal sends its signals to the program too, and the others are passed on.
         handlers = dict.fromkeys((signal.SIGINT, signal.SIGQUIT), lambda number, frame: None)
         for passed in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
@@ -74,15 +77,25 @@ def become_applying(
     command: Sequence[str], database: Path, settings: Mapping[str, str]
 ) -> NoReturn:
     """The program takes this process over, so its signals and its exit code are its own."""
-    environment = _environment(command, {"TUNER_DB": str(database.resolve()), **settings})
+    environment = _environment({"TUNER_DB": str(database.resolve()), **settings})
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(command[0], list(command), environment)
+    with _starting(command):
+        os.execvpe(command[0], list(command), environment)
 
 
-def _environment(command: Sequence[str], settings: Mapping[str, str]) -> dict[str, str]:
-    if not shutil.which(command[0]):
-        raise InputError(f"cannot run {command[0]!r}; check its path, and that it is executable")
+@contextmanager
+def _starting(command: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot run {command[0]!r} ({error.strerror}); check its path, that it is executable, "
+            "and that a script starts with #!"
+        ) from error
+
+
+def _environment(settings: Mapping[str, str]) -> dict[str, str]:
     library, given = str(layer_library()), users_environment()
     environment = {n: v for n, v in given.items() if not n.startswith("TUNER_RECORD")}
     if ":" in library:
@@ -90,4 +103,6 @@ def _environment(command: Sequence[str], settings: Mapping[str, str]) -> dict[st
     # Not every loader has layers. LD_PRELOAD cannot hold a path with a space.
     for name in ("OPENCL_LAYERS", *["LD_PRELOAD"] * (not re.search(r"\s", library))):
         environment[name] = ":".join(filter(None, (given.get(name), library)))
+    # A program built with AddressSanitizer refuses to start behind a preloaded library.
+    environment["ASAN_OPTIONS"] = f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}"
     return environment | _CACHES_OFF | dict(settings)

@@ -173,7 +173,10 @@ def _check_on_second_inputs(
         raise
     except TunerError as error:
         backend.restart()
-        raise NoWinnerError(f"{space.kernel.name} cannot run on its second inputs") from error
+        raise NoWinnerError(
+            f"{space.kernel.name} gets no winner, as it cannot run on the second inputs that each "
+            f"winner is checked with: {error}"
+        ) from error
     with closing(bench):
         evaluator = Evaluator(backend, bench)
         for key in dict.fromkeys([default.hash, *entrants]):

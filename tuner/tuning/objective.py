@@ -14,7 +14,7 @@ from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
 from tuner.store.records import Trial
 
-_NEAR_ZERO, _LARGEST_LOG = 1e-12, 700.0
+_NEAR_ZERO, _LARGEST_LOG = 1e-150, 700.0
 _ENERGY_NOISE = 1.02
 
 

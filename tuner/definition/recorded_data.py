@@ -1,0 +1,105 @@
+"""The arrays of a recorded launch: their saved contents, and a second input made from those."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner.definition.kernel import Array, Values
+from tuner.errors import InputError
+
+DATA_FOLDER = "recorded-data"  # old files in it are deleted, so it must be no folder of the user's
+FLOATS = {"half": "float16", "float": "float32", "double": "float64"}
+INTEGERS = {
+    f"{u}{name}": f"{u}int{8 << power}"
+    for power, name in enumerate(("char", "short", "int", "long"))
+    for u in ("", "u")
+}
+Launch = Mapping[str, Any]
+"""As cpp/layer/recorder.hpp logs it, with the `seconds` that the program spent on it."""
+_PIXELS = {0x10DD: "half", 0x10DE: "float"}
+_ROTATION_BYTES = 1920  # a multiple of this keeps most elements whole
+
+
+@dataclass(frozen=True)
+class RecordedData:
+    folder: Path
+    is_exact: bool
+    """Every array is then bytes, which must match bit for bit."""
+
+    def arrays(self, launch: Launch) -> dict[str, Array]:
+        arrays = {}
+        for arg in _memory(launch):
+            dtype, pixels = _element(arg), arg.get("region", [])[::-1]
+            dtype = np.dtype("uint8") if self.is_exact or dtype.kind != "f" else dtype
+            arrays[arg["name"]] = Array(
+                (*pixels, arg["bytes"] // dtype.itemsize // math.prod(pixels)),
+                dtype,
+                "inout" if _is_written(launch, arg["name"]) else "input",
+                image=bool(pixels),
+                image_format=tuple(arg["format"]) if pixels else None,
+            )
+        return arrays
+
+    def outputs(self, launch: Launch) -> Values:
+        written = (arg for arg in _memory(launch) if _is_written(launch, arg["name"]))
+        return {arg["name"]: self._content(launch, arg, "after") for arg in written}
+
+    def inputs(self, launch: Launch) -> dict[str, Any]:
+        return {arg["name"]: self._content(launch, arg, "before") for arg in _memory(launch)} | {
+            arg["name"]: np.frombuffer(bytes(arg["value"]), FLOATS[arg["type"]])[0]
+            for arg in launch["args"]
+            if arg["kind"] == "f"
+        }
+
+    def second_inputs(self, launch: Launch) -> Values:
+        """The large arrays are rotated, which keeps their values valid. Small ones are mostly
+        tables, and ascending integers mostly offsets, so those stay.
+
+        A program that warms up has blank arrays and factors of zero, with which a wrong kernel
+        would pass. Those get values that are harmless as indices too.
+        """
+        values, memory, rng = self.inputs(launch), _memory(launch), np.random.default_rng(0)
+        largest = max(arg["bytes"] for arg in memory)
+        for at, arg in enumerate(memory):
+            data, is_large = values[arg["name"]], 16 * arg["bytes"] >= largest
+            elements = data.reshape(-1).view(_element(arg))
+            is_index = elements.dtype.kind != "f" and elements.itemsize > 1
+            if (elements == elements[0]).all():
+                if elements.dtype.kind == "f":
+                    elements[:] = rng.random(elements.size)
+                elif is_large:  # bytes below 64 are also the parts of finite floats
+                    elements[:] = rng.integers(0, 2 if is_index else 64, elements.size, np.uint8)
+            elif is_large and not (is_index and (elements[1:] >= elements[:-1]).all()):
+                turns = math.ceil(data.nbytes // _ROTATION_BYTES / (2 + at))
+                values[arg["name"]] = np.roll(data, turns * _ROTATION_BYTES // data.itemsize)
+        return values | {n: v + 0.5 for n, v in values.items() if not v.ndim and v == 0}
+
+    def _content(self, launch: Launch, arg: Mapping[str, Any], when: str) -> NDArray[Any]:
+        array, path = self.arrays(launch)[arg["name"]], self.folder / Path(arg[when]).name
+        if not path.is_file() or path.stat().st_size != array.bytes:
+            raise InputError(f"{path} is missing or damaged; run tune record again")
+        return np.fromfile(path, array.dtype).reshape(array.shape)
+
+
+def _memory(launch: Launch) -> list[Mapping[str, Any]]:
+    """The first argument that passes each memory object."""
+    return [arg for arg in launch["args"] if arg.get("array") == arg["name"]]
+
+
+def _element(arg: Mapping[str, Any]) -> np.dtype[Any]:
+    """The declared type of its numbers; bytes, if that is not known."""
+    name = arg["type"].removesuffix(" restrict").rstrip("* 0123456789").split()[-1]
+    name = _PIXELS.get(arg["format"][1], "") if "format" in arg else name
+    dtype = np.dtype((FLOATS | INTEGERS).get(name, "uint8"))
+    return np.dtype("uint8") if arg["bytes"] % dtype.itemsize else dtype
+
+
+def _is_written(launch: Launch, array: str) -> bool:
+    uses = [arg for arg in launch["args"] if arg.get("array") == array]
+    is_constant = all({"const", "__constant", "__read_only"} & {*a["type"].split()} for a in uses)
+    return not is_constant or uses[0]["before"] != uses[0]["after"]
