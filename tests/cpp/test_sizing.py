@@ -54,7 +54,35 @@ int main(int, char** words) {
       const long done = std::count(c.begin(), c.end(), 40.0f) / 24;
       std::printf("%%d %%d %%ld\\n", bool(sized), bool(events), done);
     }
-    return gemm->resize({{"m", 5}, {"n", 25}, {"k", 40}}) ? 1 : 0;
+    const auto takes = [&](tuned::Value other) {
+      return bool(gemm->resize({other, {"m", 5}, {"n", 24}, {"k", 40}}));
+    };
+    return takes({"n", 25}) || takes({"batch", 3}) || takes({"trans_b", 1}) ||
+           takes({"activation", "relu"}) || !takes({"activation", "none"}) || !takes({"lda", 0});
+  }
+  return 1;
+}
+"""
+REPACKER = """
+#include "%s"
+#include "tuned.hpp"
+int main() {
+  for (cl_device_id device : all_devices()) {
+    const auto choice = tuned::lookup("gemm", tuned::identify(device),
+                                      {{"m", 2}, {"n", 64}, {"k", 40}, {"prepared", 1}});
+    if (!choice.plan) continue;
+    cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
+    cl_command_queue queue = clCreateCommandQueue(context, device, 0, nullptr);
+    cl_mem in = clCreateBuffer(context, 0, 1 << 16, nullptr, nullptr);
+    cl_mem out = clCreateBuffer(context, 0, 1 << 16, nullptr, nullptr);
+    auto gemm = tuned::Executor::build(context, device, *choice.plan);
+    if (!gemm->bind({{"a", in}, {"b", in}, {"c", out}, {"alpha", 1}, {"beta", 0}})) return 1;
+    for (auto [m, k] : {std::pair{2, 40}, {9, 40}, {9, 39}, {2, 39}}) {
+      if (!gemm->resize({{"m", m}, {"n", 64}, {"k", k}})) return 1;
+      std::printf("%%zu\\n", gemm->enqueue_prepared(queue)->size());
+    }
+    clFinish(queue);
+    return bool(gemm->resize({{"m", 2}, {"n", 64}, {"k", 40}, {"prepared", 0}}));
   }
   return 1;
 }
@@ -87,15 +115,30 @@ def test_both_languages_agree(tmp_path):
     assert 300 < answers.count("none") < 2000
 
 
-@pytest.mark.device
-def test_one_executor_grows_and_shrinks_within_its_part(tmp_path, db_path, request):
+def store_part(db_path, sizes, narrowing):
     gemm = find_kernel("gemm")
-    shape, device = gemm.shape({"m": "1..900", "n": 24, "k": 40}), select_device().description
-    space = Space(gemm, shape, device, {"PACK_A": [1]})  # so that a scratch buffer has to grow
+    space = Space(gemm, gemm.shape(sizes), select_device().description, narrowing)
     plan = space.plan(space.default)
-    record = replace(make_record(), key=key_of(space), plan=plan, plan_hash=plan.hash)
+    record = replace(
+        make_record(), key=key_of(space), params=space.default, plan=plan, plan_hash=plan.hash
+    )
     with Database(db_path) as database:
         database.replace_range(record.key, [record], gemm.fields, "")
+
+
+@pytest.mark.device
+def test_weights_are_packed_again_only_if_their_sizes_change(tune, tmp_path, db_path, request):
+    sizes = {"m": "1..9", "n": 64, "k": "33..40", "prepared": 1}
+    store_part(db_path, sizes, {"PACK_A": [0], "PACK_B": [1]})
+    tune("export", "--plans", "-o", tmp_path / "tuned.hpp")
+    example = request.config.rootpath / "examples/multiply.hpp"
+    (tmp_path / "main.cpp").write_text(REPACKER % example)
+    assert run(build(tmp_path / "main.cpp", tmp_path, "-lOpenCL")).split() == list("2121")
+
+
+@pytest.mark.device
+def test_one_executor_grows_and_shrinks_within_its_part(tmp_path, db_path, request):
+    store_part(db_path, {"m": "1..900", "n": 24, "k": 40}, {"PACK_A": [1]})  # a scratch must grow
     (tmp_path / "main.cpp").write_text(
         RESIZER % (request.config.rootpath / "examples/multiply.hpp")
     )

@@ -262,3 +262,38 @@ def test_a_long_strided_row_gets_all_its_padding():
     shape = {"n": 1, "c": 2, "h": 1, "w": 7081, "k": 8, "r": 1, "s": 12, "stride_w": 6, "pad_w": 3}
     [result] = tuner.tune_kernel("convgemm", [shape], trials=1, set={"ALGORITHM": "vector"})
     assert [trial.status for trial in result.trials] == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "sizes", "fits"),
+    [
+        ("", (1, 4), True),
+        ("", (4, 1), False),
+        ("nchw", (1, 4, 1, 1), True),
+        ("nchw", (4, 1, 1), True),
+        ("nchw", (1, 1, 1, 4), False),
+        ("nhwc", (1, 1, 4), True),
+        ("nhwc", (4, 1, 1), False),
+    ],
+)
+def test_a_bias_with_several_axes_must_lie_along_the_channels(layout, sizes, fits):
+    x, bias = np.zeros((4, 4, 4, 4), np.float32), np.arange(4, dtype=np.float32).reshape(sizes)
+
+    def call():
+        if layout:
+            return ops.convgemm(x, x, pad=(1, 1, 2, 2), layout=layout, bias=bias)
+        return ops.gemm(x[0, 0], x[0, 0], bias=bias)
+
+    if fits:
+        assert (call() == bias).all()
+    else:
+        with pytest.raises(InputError, match="needs 4 elements"):
+            call()
+
+
+def test_a_needed_array_cannot_be_none():
+    a, weights = np.ones((1, 64), np.float32), np.zeros((3, 2, 16), np.uint8)
+    with pytest.raises(InputError, match="scales is None"):
+        ops.gemm_quantized(a, weights, None)
+    with pytest.raises(InputError, match="b is None"):
+        ops.gemm(a, None)

@@ -14,6 +14,7 @@ from tuner.definition import (
     Array,
     Buffer,
     Constant,
+    Device,
     Field,
     Kernel,
     Parameter,
@@ -22,10 +23,13 @@ from tuner.definition import (
     Step,
     defines,
 )
+from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Range
+from tuner.definition.space import Space
 from tuner.errors import NoWinnerError
 from tuner.store.reader import Reader
 from tuner.tuning.partition import partition, probes
+from tuner.tuning.ranges import RangeTuner
 
 # P=1 is quick for few elements and P=2 for many. P=3 is always quick, and wrong for odd sizes.
 SOURCE = """
@@ -38,14 +42,14 @@ kernel void twice(global const float* x, global float* y, int n) {
 """
 
 
-def twice(values, source=SOURCE, rules=()):
+def twice(values, source=SOURCE, rules=(), starts=lambda s, d: ()):
     def plan(c, s, device):
         args = [Buffer("x"), Buffer("y"), Constant("int32", [s.n])]
         return Plan([Step(source, "twice", args, [1], None, defines({**c}))])
 
     return Kernel(
         "twice",
-        [Algorithm([Parameter("P", values)], plan, rules)],
+        [Algorithm([Parameter("P", values)], plan, rules, starts=starts)],
         lambda s: {"x": Array([s.n], s.dtype), "y": Array([s.n], s.dtype, "output")},
         lambda s, given: {"y": 2.0 * given["x"]},
         fields=[Field("n")],
@@ -108,6 +112,33 @@ def test_a_new_range_replaces_the_parts_inside_it_and_no_others(db_path):
 
 
 @pytest.mark.device
+@pytest.mark.parametrize(("first", "then", "kept"), [(1, 2, 1), (2, 1, 1)])
+def test_a_narrowed_range_keeps_to_its_values_and_must_beat_the_stored_parts(first, then, kept):
+    kernel = twice([1, 2])
+    tuner.tune_kernel(kernel, [{"n": "2..64"}], trials=2, set={"P": first})
+    [result] = tuner.tune_kernel(kernel, [{"n": "2..64"}], trials=2, set={"P": then})
+    assert (result.params["P"], result.stored) == (then, then == kept)
+    assert tuner.lookup(kernel, {"n": 9}).params["P"] == kept
+
+
+@pytest.mark.device
+def test_a_parts_default_replaces_a_winner_that_clearly_loses_to_it(monkeypatch):
+    monkeypatch.setattr(RangeTuner, "_nominate_starts", lambda self, sizes: None)
+    kernel = twice([2, 1], starts=lambda s, d: [{"P": 1}] * (s.ranges["n"] == (2, 64)))
+    [result] = tuner.tune_kernel(kernel, [{"n": "2..64"}], trials=1)
+    assert [trial.params["P"] for trial in result.trials] == [2]
+    assert result.params["P"] == 1 and result.is_default
+
+
+def test_values_that_go_together_only_at_large_sizes_are_left_out_at_small_ones():
+    gemm, narrowing = find_kernel("gemm"), {"split": [2], "algorithm": ["tiled"], "PACK_B": [1]}
+    shape = gemm.shape({"m": 70, "n": 70, "k": 70, "prepared": 1, "residual": 1})
+    space = Space(gemm, shape, Device("vendor", "name", "", "test", 1), narrowing)
+    small = space.at(gemm.shape(shape.values | {"m": 1, "n": 1, "k": 1}))
+    assert small.default["ALGORITHM"] == "tiled" and space.default["SPLIT"] == 2
+
+
+@pytest.mark.device
 @pytest.mark.parametrize(
     ("kernel", "cause"),
     [
@@ -131,6 +162,8 @@ def test_every_reader_of_records_takes_a_range(tune, tmp_path, db_path):
     assert all((e["precision"], e["stale"], e["trials"]["ok"]) == ("fp32", False, 4) for e in shown)
     [found] = tune.json("show", "gemm", "--shape", "m=17,n=16,k=9")["results"]
     assert found["match"] == "exact" and found["record"]["shape"] in shapes
+    parts = tune.json("show", "gemm", "--shape", "m=1..40,n=16,k=8..24")["results"]
+    assert [(e["shape"], e["match"]) for e in parts] == [(each, "exact") for each in shapes]
 
     tune("report", "-o", tmp_path / "report.html")
     assert f"m={shapes[0]['m']}" in (tmp_path / "report.html").read_text()

@@ -88,17 +88,33 @@ def show_lookups(
     as_json: bool,
     **basis: Any,
 ) -> None:
+    from tuner.definition.constraints import Constraints
     from tuner.definition.shape import parse_pairs
     from tuner.formats.results import result_json
     from tuner.runtime.listing import named_device
     from tuner.runtime.lookup import lookup
     from tuner.store.reader import Reader
+    from tuner.store.records import Key, Variant
 
     target = named_device(device, path)
     lookups: list[dict[str, Any]] = []
     texts: list[str | None] = [*shapes] if shapes else [None]
-    for text in texts:
-        for kernel in _kernels(name, text, precision, path):
+
+    def parts(kernel: "Kernel", text: str | None) -> list[str | None]:
+        """A range has no one winner, so each of its stored parts is looked up."""
+        shape = kernel.shape(parse_pairs(text), precision) if text and ".." in text else None
+        if shape is None or not shape.ranges:
+            return [text]
+        variant = Variant.of(Constraints(**basis).for_kernel(kernel), "range")
+        key = Key(kernel.name, shape.precision, shape.canonical, target, variant)
+        with Reader(path) as reader:
+            found = [r.key for r in reader.records_like(key) if r.key.is_inside(key, wholly=False)]
+        found.sort(key=lambda each: list(each.ranges.values()))
+        return [pairs(each.shape, ",") for each in found] or [text]
+
+    for given in texts:
+        kernels = _kernels(name, given, precision, path)
+        for kernel, text in ((k, t) for k in kernels for t in parts(k, given)):
             choice = lookup(kernel, text, precision=precision, device=target, db=path, **basis)
             shape = None if text is None else kernel.shape(parse_pairs(text), precision).canonical
             answer: dict[str, Any] = {"kernel": kernel.name, "device": target.name, "shape": shape}

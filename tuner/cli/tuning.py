@@ -229,6 +229,8 @@ def _print_outcomes(outcomes: Sequence["Result | TunerError"], as_json: bool) ->
         if key.ranges:  # what there is to say is the same for all the parts
             if result.busy and result is results[-1]:
                 note(BUSY)
+            if not result.stored and result is results[-1]:
+                note("the stored winners lie outside --set and were not beaten, so they stay")
             continue
         if result.is_default and result.ending == "budget" and len(result.trials) == 1:
             note(f"{which}the time ran out with only the default tried; raise --budget")

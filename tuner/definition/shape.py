@@ -55,7 +55,7 @@ def precision_of(dtype: object) -> str:
     for name, precision in PRECISIONS.items():
         if precision.dtype == str(dtype):
             return name
-    raise unknown("array type", str(dtype), [p.dtype for p in PRECISIONS.values()])
+    raise unknown("array type", str(dtype), dict.fromkeys(p.dtype for p in PRECISIONS.values()))
 
 
 class Range(NamedTuple):

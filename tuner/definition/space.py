@@ -57,7 +57,7 @@ class Space:
         offered = [each for each in kernel.algorithms if each.offered(shape, device)]
         if not offered:
             raise InputError(f"no algorithm of {kernel.name} runs {shape} on {device.label}")
-        chosen = self._read_narrowing(offered, narrowing or {})
+        self._chosen = chosen = self._read_narrowing(offered, narrowing or {})
         grids = [grid for each in offered if (grid := self._narrowed_grid(each, chosen))]
         if not grids:
             raise InputError(f"no one algorithm has all of {', '.join(chosen)}; set fewer")
@@ -98,11 +98,12 @@ class Space:
 
     def at(self, shape: Shape) -> "Space":
         """For other sizes. Values that the narrowing lists and they do not offer are left out."""
-        kept = {
-            name: offered
-            for name, values in (self._narrowing or {}).items()
-            if (offered := [value for value in values if self._offers(shape, name, value)])
-        }
+        kept: dict[str, list[Value]] = {}
+        for name in sorted(self._chosen, key=lambda name: name != ALGORITHM):
+            if offered := [
+                v for v in self._chosen[name] if self._offers(shape, kept | {name: [v]})
+            ]:
+                kept[name] = offered
         return Space(self.kernel, shape, self.device, kept).under(self.constraints)
 
     def allows(self, params: Values) -> bool:
@@ -118,9 +119,12 @@ class Space:
         """Whether they have a value that is used only on request, and was not requested."""
         return bool(self.kernel.caveat(params, self.shape)) and self.point(params) is None
 
-    def _offers(self, shape: Shape, name: str, value: object) -> bool:
+    def narrows_out(self, params: Values) -> bool:
+        return any(params.get(name) not in values for name, values in self._chosen.items())
+
+    def _offers(self, shape: Shape, narrowing: Narrowing) -> bool:
         with suppress(InputError):
-            return bool(Space(self.kernel, shape, self.device, {name: [value]}).grids)
+            return bool(Space(self.kernel, shape, self.device, narrowing).grids)
         return False
 
     def params(self, point: Point) -> Params:

@@ -10,7 +10,7 @@ from tuner.definition.kernel import Values
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.ops.epilogue import check_addends, epilogue_fields
+from tuner.ops.epilogue import ADDENDS, check_addends, epilogue_fields
 from tuner.runtime.operation import (
     USUAL,
     Arrangement,
@@ -89,7 +89,7 @@ def convgemm_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any
     kernel = find_kernel("convgemm")
     axes = tuple(kernel.arrays(kernel.shape(fields))["y"].shape)
     result = tuple(size for name, size in zip(layout, axes, strict=True) if name in of_x)
-    check_addends(bias, residual, fields["k"], result)
+    check_addends(bias, residual, result, of_x.index("c") - len(result))
     return Arrangement({**fields, **epilogue_fields(bias, residual, activation)}, result)
 
 
@@ -145,7 +145,7 @@ def transposed_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: A
     kernel = find_kernel("conv_transpose")
     n, k, *plane = kernel.arrays(kernel.shape(fields))["y"].shape
     result = (n, k, *plane[is_line:])
-    check_addends(bias, residual, k, result)
+    check_addends(bias, residual, result, 1 - len(result))
     return Arrangement({**fields, **epilogue_fields(bias, residual, activation)}, result)
 
 
@@ -190,9 +190,9 @@ def per_axis(**options: Any) -> Values:
     return values
 
 
-_ARRAYS = "x", "w", "bias", "residual", "y"
-_CONVGEMM = Operation("convgemm", _ARRAYS, convgemm_arrangement)
-_CONV_TRANSPOSE = Operation("conv_transpose", _ARRAYS, transposed_arrangement)
+_ARRAYS = "x", "w", *ADDENDS, "y"
+_CONVGEMM = Operation("convgemm", _ARRAYS, convgemm_arrangement, optional=ADDENDS)
+_CONV_TRANSPOSE = Operation("conv_transpose", _ARRAYS, transposed_arrangement, optional=ADDENDS)
 
 
 def im2col(

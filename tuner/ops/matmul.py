@@ -9,7 +9,7 @@ from pyopencl.array import Array as DeviceArray
 
 from tuner.definition.kernel import Values
 from tuner.errors import InputError
-from tuner.ops.epilogue import check_addends, epilogue_fields
+from tuner.ops.epilogue import ADDENDS, check_addends, epilogue_fields
 from tuner.ops.strides import new_stack, product_fields, result_axes, stack_of
 from tuner.runtime.operation import (
     USUAL,
@@ -73,7 +73,7 @@ def _factors(alpha: Any, beta: Any, out: Any) -> Values:
 
 def _as_stored(given: Any, transpose: bool) -> tuple[Any, bool]:
     """A transposed view on the host goes to the device as it lies."""
-    if isinstance(given, Prepared | DeviceArray):
+    if given is None or isinstance(given, Prepared | DeviceArray):
         return given, transpose
     array = np.asarray(given)
     if array.ndim >= 2 and array.strides[-2] == array.dtype.itemsize < array.strides[-1]:
@@ -103,11 +103,13 @@ def gemm_arrangement(
     trans_a, trans_b, beta_zero, activation = options
     modes = {"beta_zero": beta_zero, **epilogue_fields(bias, residual, activation)}
     arrangement = _product(a, b, out, trans_a, trans_b, modes)
-    check_addends(bias, residual, arrangement.result[-1], arrangement.result)
+    check_addends(bias, residual, arrangement.result)
     return arrangement
 
 
-_GEMM = Operation("gemm", ("a", "b", "bias", "residual", "c"), gemm_arrangement, sees_out=True)
+_GEMM = Operation(
+    "gemm", ("a", "b", *ADDENDS, "c"), gemm_arrangement, sees_out=True, optional=ADDENDS
+)
 
 
 def gemm_image(

@@ -8,7 +8,7 @@ import pyopencl as cl
 from numpy.typing import DTypeLike, NDArray
 
 from tuner.errors import InputError, unknown
-from tuner.ops.epilogue import check_addends, epilogue_fields
+from tuner.ops.epilogue import ADDENDS, check_addends, epilogue_fields
 from tuner.runtime.operation import ALIGNMENT, Arrangement, ArrayT, DatabaseName, Events, Operation
 
 _GGML_BITS = {"q4_0": 4, "q8_0": 8}
@@ -72,7 +72,7 @@ def quantized_arrangement(
         if array is not None and array.shape not in ((n, count), (n, count, 1), (n * count,)):
             raise InputError(f"{name} has shape {array.shape}; these weights need {(n, count)}")
     result = (*a.shape[:-1], n)
-    check_addends(bias, residual, n, result)
+    check_addends(bias, residual, result)
     fields = {"m": math.prod(a.shape[:-1]), "n": n, "k": k, "bits": bits, "block": block}
     return Arrangement(
         {**fields, "zeros": kind, **epilogue_fields(bias, residual, activation)}, result
@@ -81,8 +81,9 @@ def quantized_arrangement(
 
 _QUANTIZED = Operation(
     "gemm_quantized",
-    ("a", "weights", "scales", "zero_points", "bias", "residual", "c"),
+    ("a", "weights", "scales", "zero_points", *ADDENDS, "c"),
     quantized_arrangement,
+    optional=("zero_points", *ADDENDS),
 )
 
 
@@ -92,7 +93,7 @@ def from_ggml(
     """The `weights` and `scales` for `gemm_quantized`, from a ggml tensor with rows of `k` weights.
 
     `data` holds the tensor's bytes. `kind` is Q4_0, for `bits=4`, or Q8_0, for `bits=8`. `dtype` is
-    the type of the activations. No weight changes.
+    the type of the activations. No weight changes, except that bfloat16 rounds the scales.
     """
     if (bits := _GGML_BITS.get(str(kind).lower())) is None:
         raise unknown("kind", kind, map(str.upper, _GGML_BITS))

@@ -110,11 +110,11 @@ class _Call(PreparedCall):
 
 
 class Operation:
-    """`arrays` names the inputs, then the output. An input may be None; the second may be prepared.
+    """`arrays` names the inputs, then the output. The second input may be prepared.
 
     `describe` takes the input arrays, then `out` if `sees_out`, and then the options. It gives an
     `Arrangement`, or just the shape's fields. It is only called for a new combination of sizes,
-    types and options.
+    types and options. The inputs that `optional` names may be None.
     """
 
     def __init__(
@@ -124,8 +124,9 @@ class Operation:
         describe: Callable[..., Values | Arrangement],
         *,
         sees_out: bool = False,
+        optional: Collection[str] = (),
     ) -> None:
-        self._kernel, self._names = kernel, arrays
+        self._kernel, self._names, self._optional = kernel, arrays, optional
         self._describe, self._sees_out = describe, sees_out
 
     def __call__(
@@ -252,6 +253,9 @@ class Operation:
         precision: str | None,
         modes: Values,
     ) -> tuple[Kernel, Shape, Arrangement]:
+        for name, array in zip(self._names, inputs, strict=False):
+            if array is None and name not in self._optional:
+                raise InputError(f"{name} is None; pass an array")
         kernel, first = find_kernel(self._kernel), _plain(inputs[0])
         types = [PRECISIONS[name].dtype for name in kernel.precisions]
         if (given_type := str(first.dtype)) not in types:

@@ -7,8 +7,8 @@ parts, and checks each part's winner on sizes of that part.
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from tuner.definition.space import Space, is_valid
 from tuner.errors import InputError, NoWinnerError
 from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
 from tuner.measure.evaluator import Evaluator
-from tuner.measure.race import race
+from tuner.measure.race import race, relative_time
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.records import Record, Trial
 from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result
@@ -39,7 +39,7 @@ _MOST_PARTS = 16
 _NEAR, _CONTENDER = 0.15, 1.3
 _ROUNDS = 3
 _UNTIMED, _UNUSABLE = 1.5, 100.0
-_RACE_SECONDS = 0.1
+_RACE_SECONDS, _CLEAR_LOSS = 0.1, 1.1
 
 Start = tuple[Sequence[Prior], Sequence[Params]]
 
@@ -74,8 +74,12 @@ class RangeTuner:
         self._setup_seconds = 0.0
         self._is_busy = False
 
-    def tune(self, holders: Sequence[Record]) -> list[Result]:
-        """One result for each part. `holders` are the stored parts that overlap the range."""
+    def tune(self, holders: Sequence[Record], *, may_stay: bool) -> list[Result]:
+        """One result for each part. `holders` are the stored parts that overlap the range.
+
+        With `may_stay`, the results are not to be stored unless they beat the holders that lie
+        outside a narrowed space.
+        """
         effort, count = self._effort, _search_count(self._effort)
         holders = [each for each in holders if not self._space.shuns(each.params)]
         ending = self._search(probes(self._box, count), [each.params for each in holders])
@@ -85,10 +89,14 @@ class RangeTuner:
         for holder in holders:
             self._nominate(holder.params, *sizes)
         self._time_candidates(sizes, least=count + 1)
+        outside = {_key(each.params) for each in holders if self._space.narrows_out(each.params)}
+        inside = {key: each for key, each in self._candidates.items() if key not in outside}
+        stored = not (may_stay and outside) or self._best_of(inside) < self._best_of(outside)
+        self._candidates = inside
         winners = self._winners()
         trials, new = self._trials(), sum(history.new_trials for _, history in self._searches)
         return [
-            Result(record, trials, new, self._seconds(), is_default, True, ending, self._is_busy)
+            Result(record, trials, new, self._seconds(), is_default, stored, ending, self._is_busy)
             for record, is_default in winners
         ]
 
@@ -124,8 +132,7 @@ class RangeTuner:
         return ending
 
     def _nominate(self, params: Params, *origins: Sizes) -> None:
-        key = str(sorted(params.items()))
-        self._candidates.setdefault(key, _Candidate(params, [])).origins += origins
+        self._candidates.setdefault(_key(params), _Candidate(params, [])).origins += origins
 
     def _nominate_starts(self, sizes: Sizes) -> None:
         """The default, and what the algorithm that leads nearby suggests for just this size."""
@@ -147,9 +154,7 @@ class RangeTuner:
         pairs = ((each.params, each.origins[0]) for each in self._candidates.values())
         build_all(self._backend, distinct_builds(filter(None, (self._plan(*p) for p in pairs))))
         top, started = self._searches[0][1], time.monotonic()
-        problem = top.space.problem(self._effort.seed)
-        with closing(self._backend.open(problem, top.space.plan(top.space.default))) as bench:
-            evaluator = Evaluator(self._backend, bench)
+        with self._evaluator(top.space) as evaluator:
             with suppress(CandidateError):  # it shows which arrays a run changes
                 evaluator.check(top.space.plan(top.fastest(1)[0].params))
             self._setup_seconds = time.monotonic() - started
@@ -198,6 +203,11 @@ class RangeTuner:
         medians = [statistics.median(samples[at :: len(close)]) for at in range(len(close))]
         return ratios | {key: ms / min(medians) for key, ms in zip(close, medians, strict=True)}
 
+    def _best_of(self, keys: Collection[str]) -> float:
+        """The mean ratio, if each size got the best of these candidates."""
+        bests = (min((row[key] for key in keys), default=_UNUSABLE) for row in self._ratios)
+        return statistics.geometric_mean(bests)
+
     def _affordable_parts(self) -> int:
         if not self._effort.search:
             return 1
@@ -208,13 +218,13 @@ class RangeTuner:
     def _winners(self) -> list[tuple[Record, bool]]:
         """Each part's record, and if it is the default. A candidate that fails a check is dropped,
         and the range is cut again, since the cuts were made to suit that candidate."""
-        verified: dict[str, tuple[Record, bool]] = {}
+        verified: dict[tuple[str, str], tuple[Record, bool]] = {}
         most, cause = self._affordable_parts(), "no configuration's rules allow all of its sizes"
         space = self._space
         while self._candidates:
             table = np.array([[row[key] for key in self._candidates] for row in self._ratios])
             best = table.min(axis=1, keepdims=True)
-            parts = partition(self._box, self._sizes, table / best, most)
+            parts, winners = partition(self._box, self._sizes, table / best, most), []
             for number, part in enumerate(parts):
                 self._report(f"checking part {number + 1} of {len(parts)}")
                 space = self._at(part.box)
@@ -222,17 +232,17 @@ class RangeTuner:
                 key = next(self._usable(part, space, sizes), None)
                 if key is None:
                     raise _no_winner(space, cause)
-                params, known = self._candidates[key].params, verified.get(str(part.box))
-                if known and known[0].params == params:
-                    continue
-                outcome = self._verified(space, params, sizes)
-                if isinstance(outcome, str):
-                    cause = f"the last that was tried {outcome}"
-                    del self._candidates[key]
-                    break
-                verified[str(part.box)] = outcome, params == space.default
+                if (str(part.box), key) not in verified:
+                    outcome = self._verified(space, self._candidates[key].params, sizes)
+                    if isinstance(outcome, str):
+                        cause = f"the last that was tried {outcome}"
+                        del self._candidates[key]
+                        break
+                    outcome = self._or_default(space, outcome, sizes)
+                    verified[str(part.box), key] = outcome, outcome.params == space.default
+                winners.append(verified[str(part.box), key])
             else:
-                return [verified[str(part.box)] for part in parts]
+                return winners
         raise _no_winner(space, cause)
 
     def _verified(self, space: Space, params: Params, sizes: Sequence[Sizes]) -> Record | str:
@@ -249,29 +259,53 @@ class RangeTuner:
         is_accurate = space.constraints.allows_error(record.error)
         return record if is_accurate else f"has an error of {record.error:.3g}"
 
+    def _or_default(self, space: Space, record: Record, sizes: Sequence[Sizes]) -> Record:
+        """The part's default, if the winner loses more to it at the part's top than it gains at
+        the bottom. That default is made for the part, so it may not have been a candidate."""
+        at_top = record.time_ms / (record.default_time_ms or math.inf)
+        if at_top < _CLEAR_LOSS or not _admits(space, space.default, sizes):
+            return record
+        bottom = self._at(_point(sizes[0]))
+        plans = [space.plan(p).sized(bottom.shape.values) for p in (record.params, space.default)]
+        try:
+            with self._evaluator(bottom) as evaluator:
+                for plan in plans:
+                    evaluator.check(plan)
+                finalists = {each.plan: each for each in race(evaluator, plans, _RACE_SECONDS)}
+        except CandidateError:
+            self._backend.restart()
+            return record
+        if at_top * relative_time(*(finalists[plan] for plan in plans)) < _CLEAR_LOSS:
+            return record
+        default = self._verified(space, space.default, sizes)
+        return record if isinstance(default, str) else default
+
     def _usable(self, part: Part, space: Space, sizes: Sequence[Sizes]) -> Iterator[str]:
         """The keys of the candidates that allow the part's sizes, the best first."""
         keys, shape = list(self._candidates), space.shape
         points = [*sizes, *(self._sizes[row] for row in part.probes)]
         for index in np.argsort(part.losses, kind="stable"):
             params = self._candidates[keys[index]].params
-            if is_valid(space.kernel, params, shape, space.device) and space.allows(params):
-                sizing = space.plan(params).sizing
-                if sizing and all(sizing.admits(shape.values | each) for each in points):
-                    yield keys[index]
+            if is_valid(space.kernel, params, shape, space.device) and _admits(
+                space, params, points
+            ):
+                yield keys[index]
+
+    @contextmanager
+    def _evaluator(self, space: Space) -> Iterator[Evaluator]:
+        problem = space.problem(self._effort.seed)
+        with closing(self._backend.open(problem, space.plan(space.default))) as bench:
+            yield Evaluator(self._backend, bench)
 
     def _error_at(self, plan: Plan, sizes: Sizes) -> float:
         there = self._at(_point(sizes))
-        problem = there.problem(self._effort.seed)
-        with closing(self._backend.open(problem, there.plan(there.default))) as bench:
-            return Evaluator(self._backend, bench).check(plan.sized(there.shape.values))
+        with self._evaluator(there) as evaluator:
+            return evaluator.check(plan.sized(there.shape.values))
 
     def _raced(self, space: Space, params: Params, plan: Plan, error: float) -> Record:
         """At the part's largest size, beside the default."""
-        default = space.plan(space.default)
-        problem = space.problem(self._effort.seed)
-        with closing(self._backend.open(problem, default)) as bench:
-            evaluator, plans = Evaluator(self._backend, bench), [plan]
+        default, plans = space.plan(space.default), [plan]
+        with self._evaluator(space) as evaluator:
             error = max(error, evaluator.check(plan))
             if default.hash != plan.hash:
                 with suppress(CandidateError):
@@ -317,6 +351,15 @@ class RangeTuner:
         # Times of different sizes do not compare, so there is no best to show.
         untimed = [replace(trial, time_ms=None) for trial in trials]
         self._observe(Progress(stage, min(1.0, max(shares)), untimed))
+
+
+def _admits(space: Space, params: Params, points: Sequence[Sizes]) -> bool:
+    sizing = space.allows(params) and space.plan(params).sizing
+    return bool(sizing and all(sizing.admits(space.shape.values | each) for each in points))
+
+
+def _key(params: Params) -> str:
+    return str(sorted(params.items()))
 
 
 def _no_winner(space: Space, cause: str) -> NoWinnerError:

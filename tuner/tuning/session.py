@@ -121,8 +121,9 @@ class Session:
             return self.history(there), self._warm_start(there, effort)
 
         tuner = RangeTuner(space, self.backend, effort, open_search, observe)
-        results, kernel = tuner.tune(self._parts(space, wholly=False)), space.kernel
-        if self._database is not None:
+        holders, kernel = self._parts(space, wholly=False), space.kernel
+        results = tuner.tune(holders, may_stay=bool(self.current_parts(space)))
+        if self._database is not None and results[0].stored:
             parts = [result.record for result in results]
             self._database.replace_range(key_of(space), parts, kernel.fields, location_of(kernel))
         return results

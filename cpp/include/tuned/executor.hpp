@@ -82,8 +82,16 @@ class Executor {
     if (!context_) return input_error("the plan has fixed sizes; tune a range to vary them");
     is_sized_ = false;
     const Error outside = input_error("the plan does not take this shape; look the shape up");
+    for (const Fixed& fixed : fixed_)
+      if (const std::size_t at = detail::position(shape, fixed.name); at < shape.size)
+        if (!detail::same_word(shape[at].text, fixed.text) || shape[at].integer() != fixed.number)
+          return outside;
     for (const std::string& condition : conditions_)
       if (!detail::evaluate(condition, shape).value_or(0)) return outside;
+    for (auto& [name, packed] : packed_sizes_) {
+      const std::optional<long long> size = detail::evaluate(name, shape);
+      has_run_ &= size == packed, packed = size;
+    }
     for (const Variable& variable : variables_) {
       const std::optional<long long> number = detail::evaluate(variable.expression, shape);
       if (!number) return outside;
@@ -133,6 +141,10 @@ class Executor {
     std::string expression;
     std::string scratch, dtype;  // of the argument: its name, or else a constant's type
   };
+  struct Fixed {
+    std::string name, text;  // of a field or its group, and the value that is compiled in
+    long long number;
+  };
   struct Slot {
     std::string name, dtype;  // no dtype for memory
     cl_kernel kernel;
@@ -151,19 +163,35 @@ class Executor {
   cl_context context_ = nullptr;  // only with run-time sizes; the kernels keep it alive
   std::vector<std::string> conditions_;
   std::vector<Variable> variables_;
+  std::vector<Fixed> fixed_;
+  // The fields that size the steps marked `once`, and their values when those last ran.
+  std::map<std::string, std::optional<long long>> packed_sizes_;
 
   Executor() = default;
 
   bool keep_sizing(cl_context context, const Plan& plan, const Sizing& sizing) {
     context_ = context, is_sized_ = sizing.is_applied;
     conditions_ = {sizing.conditions.begin(), sizing.conditions.end()};
+    for (const Field& field : sizing.fields) {
+      const Value own = detail::value_of(field, sizing.shape);
+      for (std::string_view name : {field.name, field.group})
+        if (!name.empty() && !detail::is_range(field, own))
+          fixed_.push_back({std::string(name), std::string(own.text), own.integer()});
+    }
     for (const Formula& formula : sizing.formulas) {
       if (!detail::has_number(plan.steps, formula)) return false;
       const Step& step = plan.steps[formula.step];
+      // Each step's constants hold all of the sizes, even those that it does not read.
+      const auto at = static_cast<std::size_t>(formula.argument);
+      if (step.once && (formula.argument < 0 || step.args[at].kind == Kind::scratch)) {
+        std::istringstream words{std::string(formula.expression)};
+        for (std::string word; words >> word;)
+          if (sizing.fields.find(word)) packed_sizes_[word];
+      }
       Variable& variable = variables_.emplace_back(Variable{
           formula.step, formula.argument, formula.index, std::string(formula.expression), "", ""});
       if (formula.argument < 0) continue;
-      const Argument& arg = step.args[static_cast<std::size_t>(formula.argument)];
+      const Argument& arg = step.args[at];
       variable.scratch = arg.name, variable.dtype = arg.dtype;
       launches_[formula.step].constants[formula.argument] = encoded(arg);
     }

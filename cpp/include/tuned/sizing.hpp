@@ -21,6 +21,8 @@ struct Sizing {
   Span<Formula> formulas;
   Span<std::string_view> conditions;  // a shape that the plan can take makes none of them 0
   bool is_applied = false;            // whether the steps' numbers are those of the caller's shape
+  Span<Field> fields{};
+  Values shape{};  // the record's, whose fields that are no range are compiled in
 };
 
 namespace detail {
@@ -105,12 +107,16 @@ constexpr bool admits(const Sizing& sizing, Values shape, Span<Field> fields = {
   return true;
 }
 
+constexpr bool is_range(const Field& field, const Value& stored) {
+  return !field.choices.size && stored.text.find("..") != stored.text.npos;
+}
+
 // Whether a stored shape, in which some fields are ranges such as "1..512", holds the given one.
 constexpr bool in_range(Span<Field> fields, Values stored, Values given) {
   for (const Field& field : fields) {
     const Value own = value_of(field, stored), wanted = value_of(field, given);
-    const std::size_t dots = field.choices.size ? own.text.npos : own.text.find("..");
-    if (dots == own.text.npos) {
+    const std::size_t dots = own.text.find("..");
+    if (!is_range(field, own)) {
       if (!same_value(own, wanted)) return false;
     } else if (wanted.integer() < whole_number(own.text.substr(0, dots)).value_or(largest_size) ||
                wanted.integer() > whole_number(own.text.substr(dots + 2)).value_or(0)) {

@@ -61,7 +61,7 @@ def export_cpp(
             tables.values(source.params),
             *map(literal, (*measured, match == "stale", not tuned)),
             f"Match::{'default_' if match == 'default' else match}",
-            tables.plan(source.plan) if plans else "{}",
+            tables.plan(source.plan, fields[key.kernel], key.shape) if plans else "{}",
         )
 
     rows, parts = [], []
@@ -81,10 +81,7 @@ def export_cpp(
     rows += [row(each.key, each.choice, each.choice.match) for each in resolved]
     kernels = tables.rows(
         "Kernel",
-        (
-            braces(literal(name), tables.rows("Field", map(tables.field, fields[name])))
-            for name in sorted(names)
-        ),
+        (braces(literal(name), tables.fields(fields[name])) for name in sorted(names)),
     )
     library = inlined_library(_INLINED)
     return render_header(

@@ -39,16 +39,10 @@ class Tables:
     def values(self, pairs: Mapping[str, object]) -> str:
         return self.span("Value", (literals(name, value) for name, value in pairs.items()))
 
-    def field(self, field: Field) -> str:
-        required = field.default is None
-        return braces(
-            *map(literal, (field.name, field.group, required)),
-            literals("", 0 if required else field.default),
-            literal(field.minimum),
-            self._unnamed(field.choices),
-        )
+    def fields(self, fields: Iterable[Field]) -> str:
+        return self.rows("Field", map(self._field, fields))
 
-    def plan(self, plan: Plan) -> str:
+    def plan(self, plan: Plan, fields: Iterable[Field], shape: Mapping[str, object]) -> str:
         needs = self.span("std::string_view", map(literal, sorted(set(plan.needs))))
         if plan.sizing is None:
             return braces(self.rows("Step", map(self._step, plan.steps)), needs)
@@ -57,6 +51,8 @@ class Tables:
             self.rows("Formula", (literals(*formula) for formula in formulas)),
             self.rows("std::string_view", map(literal, conditions)),
             literal(False),
+            self.fields(fields),
+            self.values(shape),
         )
         # Zeros, so that a program that launches the steps by itself cannot run another size's.
         blank = Sizing([formula._replace(expression="0") for formula in formulas], ())
@@ -67,6 +63,15 @@ class Tables:
 
     def _array(self, item_type: str, items: str) -> str:
         return "detail::" + self._names.setdefault((item_type, items), f"t{len(self._names)}")
+
+    def _field(self, field: Field) -> str:
+        required = field.default is None
+        return braces(
+            *map(literal, (field.name, field.group, required)),
+            literals("", 0 if required else field.default),
+            literal(field.minimum),
+            self._unnamed(field.choices),
+        )
 
     def _step(self, step: Step) -> str:
         if step.source not in self._sources:
