@@ -30,7 +30,7 @@ class Settings:
     """This share of the slowest trials count as equal: how slow they are says little."""
     daring: float = 1.5
     """Multiplies the model's uncertainty, except in a vast space, where that is large anyway."""
-    spread: float = 2.0
+    spread: float = 1.0
     """How much of the priors' speed a warm opening gives up to try something different."""
 
 
