@@ -10,6 +10,7 @@ from onnx_samples import MICROSOFT, classifier, graph, model, node, saved
 from replaying import replay
 
 import tuner
+from tuner.definition.shape import Range
 from tuner.errors import InputError
 from tuner.onnx.reader import Options, read_network
 
@@ -154,3 +155,53 @@ def test_the_natural_call_of_each_layer_finds_its_record_and_is_right(tune, tmp_
     for layer in done["layers"]:
         plain = layer["shape"] | {"bias": 0, "residual": 0, "activation": "none"}
         assert tuner.lookup(layer["kernel"], plain).record.key.shape == layer["shape"]
+
+
+def two_products(sizes, name=str):
+    """Two inputs that look alike, each read by nodes that the optimiser fuses."""
+    nodes = [
+        node("MatMul", "x w", "a", name=name("first")),
+        node("Add", "a bias", "b"),
+        node("MatMul", "z w", "c", name=name("second")),
+        node("Add", "c bias", "y"),
+    ]
+    built = model(nodes, {"x": ["S", *sizes], "z": ["T", *sizes]}, {"w": (16, 8), "bias": (8,)})
+    built.graph.output.append(helper.make_empty_tensor_value_info("b"))
+    return built
+
+
+def test_a_profile_gives_each_input_the_size_that_its_own_readers_saw(tmp_path):
+    path = saved(tmp_path, two_products([16]))
+    profile, _ = run_optimised(path, {"x": random(3, 16), "z": random(100, 16)})
+    assert shapes(path, profiles=[profile]) == shapes(path, dims={"S": 3, "T": 100})
+    nodes = [node("Conv", "x w", "a"), node("Relu", "a", "b"), node("Conv", "z w", "y")]
+    built = model(nodes, {"x": [1, 16, "S", "S"], "z": [1, 16, "T", "T"]}, {"w": (16, 16, 3, 3)})
+    built.graph.output.append(helper.make_empty_tensor_value_info("b"))
+    feed = {"x": random(1, 16, 8, 8), "z": random(1, 16, 40, 40)}
+    profile, _ = run_optimised(saved(tmp_path, built), feed)
+    assert shapes(path, profiles=[profile]) == shapes(path, dims={"S": 8, "T": 40})
+    other = model([node("Conv", "x w", "c", name="c")], {"x": [1, 16, 8, 8]}, {"w": (2, 16, 1, 1)})
+    with pytest.raises(InputError, match="another model"):
+        shapes(saved(tmp_path, other), profiles=[profile])
+
+
+def test_a_profile_that_leaves_a_size_in_doubt_needs_dim(tmp_path):
+    path = saved(tmp_path, two_products([16], name=lambda _: ""))
+    profile, _ = run_optimised(path, {"x": random(3, 16), "z": random(100, 16)})
+    with pytest.raises(InputError, match=r"no clear size .* 'S', 'T'; add --dim .* --sample"):
+        shapes(path, profiles=[profile])
+    dims = {"S": 3, "T": 100}
+    assert shapes(path, profiles=[profile], dims=dims) == shapes(path, dims=dims)
+
+
+@pytest.mark.parametrize("batch", ["N", 3])
+def test_options_must_agree_with_a_profile(tmp_path, batch):
+    path = saved(tmp_path, classifier(batch))
+    profiles = [run_optimised(path, {"x": random(3, 4, 8, 8)})[0]]
+    assert shapes(path, profiles=profiles, batch=3) == shapes(path, batch=3)
+    with pytest.raises(InputError, match=r"^--batch is 32, but the profile has a run at 3"):
+        shapes(path, profiles=profiles, batch=32)
+    if batch == "N":
+        for size, cause in ((4, "^--dim N is 4, but"), (Range(1, 64), "--dim's range")):
+            with pytest.raises(InputError, match=cause):
+                shapes(path, profiles=profiles, dims={"N": size})

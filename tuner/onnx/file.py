@@ -144,9 +144,12 @@ def model_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 def bind_inputs(
-    graph: onnx.GraphProto, batch: int | None, given: Mapping[str, int], seen: Mapping[str, Dims]
+    graph: onnx.GraphProto,
+    batch: int | None,
+    given: Mapping[str, int],
+    seen: Mapping[str, Dims] | None,
 ) -> Inputs:
-    """`seen` holds the inputs of a real run, which count for more than `batch` and `given`."""
+    """`seen` holds the inputs that a real run shows. `batch` and `given` must agree with them."""
     declared = _declared(graph)
     names = list(dict.fromkeys(d for dims in declared.values() for d in dims if isinstance(d, str)))
     inner = (each.type.tensor_type.shape for each in (*graph.value_info, *graph.output))
@@ -158,10 +161,12 @@ def bind_inputs(
             raise InputError(f"--dim {name}: the model has no symbolic dimension; leave it out")
         if name not in known:
             raise unknown("dimension", name, map(repr, islice(known, _MOST_NAMED)))
-    for name, sizes in seen.items():
-        for symbol, size in zip(declared.get(name, ()), sizes, strict=False):
-            if isinstance(symbol, str):
-                given = {**given, symbol: size}
+    shown = {
+        symbol: size
+        for name, sizes in (seen or {}).items()
+        for symbol, size in zip(declared.get(name, ()), sizes, strict=False)
+        if isinstance(symbol, str)
+    }
     first = next((dims[0] for dims in declared.values() if dims), None)
     batches = [name for name in names if name.lower() in ("batch", "batch_size", "batchsize")]
     if not batches and isinstance(first, str):
@@ -171,18 +176,26 @@ def bind_inputs(
     for name in batches:
         if batch and given.get(name, batch) != batch:
             raise InputError(f"--dim {name}={given[name]} contradicts --batch {batch}; give one")
+    if seen is not None:
+        for name, size in given.items():
+            _check_against_run(f"--dim {name}", size, shown.get(name, size))
+        for size in (shown.get(name, batch) for name in batches) if batches else [first]:
+            _check_against_run("--batch", batch or size, size)
+    given = {**given, **shown}
     chosen = batch or next((given[name] for name in batches if name in given), None)
-    symbols = dict.fromkeys(batches, chosen or 1) | dict(given)
+    # A real run had a batch of its own, which need not be 1.
+    symbols = dict.fromkeys(batches if batch or seen is None else (), chosen or 1) | given
     if missing := [name for name in names if name not in symbols]:
+        cause = "no size is given" if seen is None else "the profile shows no clear size"
         raise InputError(
-            f"no size is given for the symbolic dimension{'s' * (len(missing) > 1)} "
+            f"{cause} for the symbolic dimension{'s' * (len(missing) > 1)} "
             f"{', '.join(map(repr, missing))}; add --dim NAME=N{' for each' * (len(missing) > 1)}"
-            ", or --sample FILE.npz"
+            f", or {'' if seen is None else 'replace --profile with '}--sample FILE.npz"
         )
     shapes = {
         name: tuple(symbols[d] if isinstance(d, str) else d for d in dims)
         for name, dims in declared.items()
-    } | dict(seen)
+    } | dict(seen or {})
     if batches:
         taken = f"the dimension {batches[0]!r} is taken as 1; --batch N sets it"
         return Inputs(shapes, symbols, chosen or 1, None, [] if chosen else [taken])
@@ -190,6 +203,13 @@ def bind_inputs(
     return Inputs(
         shapes, symbols, batch or first, first if batch not in (None, first) else None, []
     )
+
+
+def _check_against_run(option: str, asked: object, ran: object) -> None:
+    if asked != ran:
+        raise InputError(
+            f"{option} is {asked}, but the profile has a run at {ran}; leave out one of the two"
+        )
 
 
 def _declared(graph: onnx.GraphProto) -> dict[str, list[int | str]]:

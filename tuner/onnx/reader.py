@@ -12,6 +12,7 @@ from tuner.errors import InputError, unknown
 from tuner.onnx.file import Inputs, bind_inputs, nested, open_model, subgraphs
 from tuner.onnx.folding import Folder
 from tuner.onnx.inference import OF_ONNX_RUNTIME, Visit, infer, name_of, operator_of
+from tuner.onnx.input_shapes import Matching
 from tuner.onnx.network import Layer, Network
 from tuner.onnx.nodes import READERS, arithmetic, multiplies, read_node
 from tuner.onnx.runs import Run, made_up_sample, read_profile, read_sample, run_model
@@ -54,6 +55,8 @@ def read_network(path: Path, options: Options) -> Network:
         raise unknown("precision", options.precision, find_kernel("gemm").precisions)
     if options.samples and (options.batch or options.dims):
         raise InputError("a sample has sizes of its own; leave out --batch and --dim")
+    if options.profiles and any(isinstance(size, Range) for size in options.dims.values()):
+        raise InputError("a profile has sizes of its own; leave out --profile or --dim's range")
     nodes: dict[tuple[str, ...], _Node] = {}
     batches, notes = set(), list[str]()
     try:
@@ -94,7 +97,7 @@ def _readings(
     ends = [{name: span[end] for name, span in spans.items()} for end in (1, 0)]
     for run in runs or [Run()]:
         for dims in ends[: 1 + (ends[0] != ends[1])]:
-            inputs = bind_inputs(graph, options.batch, dims, run.input_shapes(graph))
+            inputs = bind_inputs(graph, options.batch, dims, run.input_shapes if runs else None)
             visits = infer(model, inputs, run)
             if not runs and _needs_onnx_runtime(visits):
                 try:
@@ -107,10 +110,13 @@ def _readings(
 
 
 def _profile_of(graph: onnx.GraphProto, path: Path) -> list[Run]:
-    runs = read_profile(path)
-    if not any(any(run.events_of(graph, True)) or run.input_shapes(graph) for run in runs):
-        raise InputError(f"{path} is the profile of another model; profile this one")
-    return runs
+    matchings = [(run, Matching(graph, run)) for run in read_profile(path)]
+    if not any(matching.has_any_node() for _, matching in matchings):
+        raise InputError(
+            f"{path} names no node of this model, so it seems to be the profile of another model; "
+            "profile this one, or give --sample FILE.npz"
+        )
+    return [replace(run, input_shapes=matching.input_shapes()) for run, matching in matchings]
 
 
 def _needs_onnx_runtime(visits: list[Visit]) -> bool:

@@ -40,7 +40,8 @@ class Event:
 class Run:
     events: dict[str, Event] = field(default_factory=dict)
     """By the node's name, in the order that they ran."""
-    sample: Mapping[str, Dims] = field(default_factory=dict)
+    input_shapes: Mapping[str, Dims] = field(default_factory=dict)
+    """Of the model's inputs; a profile may not show them all."""
 
     def events_of(self, graph: onnx.GraphProto, is_main: bool) -> list[Event | None]:
         """One for each node. A nameless node goes by its place among those that are no Constant."""
@@ -50,37 +51,6 @@ class Run:
             found.append(event if event and event.operator == node.op_type else None)
             place += node.op_type != "Constant"
         return found
-
-    def input_shapes(self, graph: onnx.GraphProto) -> Mapping[str, Dims]:
-        """As their readers saw them. The optimiser may have renamed those, so failing that, an
-        input is the first operand of the run that has its type and its fixed sizes."""
-        if self.sample:
-            return self.sample
-        read: dict[str, Seen] = {}
-        for node, event in zip(graph.node, self.events_of(graph, True), strict=True):
-            names = [name for name in node.input if name]
-            count = len(names) if event and len(event.inputs) == len(names) else 1
-            read = dict(zip(names[:count], event.inputs if event else (), strict=False)) | read
-        firsts = [seen for event in self.events.values() for seen in event.inputs[:1]]
-        shapes = {}
-        for each in model_inputs(graph):
-            candidates = [read[each.name]] if each.name in read else []
-            for seen in (*candidates, *firsts):
-                if _could_be(each, *seen):
-                    shapes[each.name] = seen[1]
-                    break
-        return shapes
-
-
-def _could_be(declared: onnx.ValueInfoProto, element: int, dims: Dims) -> bool:
-    tensor = declared.type.tensor_type
-    fixed = [dim.dim_value for dim in tensor.shape.dim]
-    if not tensor.HasField("shape"):
-        return bool(element == tensor.elem_type)
-    fits = len(fixed) == len(dims) and all(
-        a <= 0 or a == b for a, b in zip(fixed, dims, strict=True)
-    )
-    return bool(fits and element == tensor.elem_type)
 
 
 def read_profile(path: Path) -> list[Run]:
