@@ -113,6 +113,7 @@ def test_convolutions(read, attributes, w, expected):
         ("Gemm", [[2, 3], [3, 5], [2, 5]], {}, "m=2,n=5,k=3,beta_zero=0"),
         ("Gemm", [[2, 3], [3, 5], [2, 5]], {"beta": 0.0}, "m=2,n=5,k=3"),
         ("Gemm", [[1, 3], [3, 5], [5]], {}, "m=1,n=5,k=3,bias=1"),
+        ("Gemm", [[1, 3], [3, 5], [1, 5]], {}, "m=1,n=5,k=3,bias=1"),
     ],
 )
 def test_products(read, operator, operands, attributes, expected):
@@ -396,3 +397,32 @@ def test_a_symbol_of_an_inner_tensor_can_be_given(read):
     built = model([node("Odd", "x", "b", domain="own"), node("MatMul", "b x", "y")], {"x": [4, 4]})
     built.graph.value_info.append(helper.make_tensor_value_info("b", 1, ["frames", 4]))
     assert list(shapes(read(built, None, {"frames": 30}))) == ["m=30,n=4,k=4"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "expected", "left_out"),
+    [
+        ([node("Gemm", "x w row", "y")], [], "m=1..8,n=4,k=4,bias=1", {}),
+        ([node("Gemm", "x w x", "y")], [], "m=1..8,n=4,k=4,beta_zero=0", {}),
+        ([node("MatMul", "x w", "a"), node("Add", "a w", "y")], [4], "m=4..32,n=4,k=4", {"Add": 1}),
+        (
+            [node("Gemm", "x w x", "a"), node("Add", "a row", "y")],
+            [],
+            "m=1..8,n=4,k=4,beta_zero=0,bias=1",
+            {},
+        ),
+    ],
+)
+def test_a_range_has_the_epilogue_of_its_largest_size(read, nodes, x, expected, left_out):
+    built = model(nodes, {"x": ["N", *x, 4]}, {"w": (4, 4), "row": (1, 4)})
+    network = read(built, None, {"N": Range(1, 8)})
+    assert (shapes(network), network.left_out) == ({expected: 1}, left_out)
+
+
+def test_an_end_of_a_range_that_is_refused_is_named(read):
+    built = model([node("Conv", "x w", "y")], {"x": [1, 3, "H", "H"]}, {"w": (2, 3, 3, 3)})
+    network = read(built, None, {"H": Range(3, 100_000)})
+    assert network.coverage < 0.001
+    assert "left out at its largest size" in network.notes[0] and "32-bit" in network.notes[0]
+    network = read(built, None, {"H": Range(2, 9)})
+    assert network.coverage == 1 and "left out at a smaller size" in network.notes[0]

@@ -21,25 +21,26 @@ class Folder:
             for name in {name for each in nested([visit.node]) for name in each.input}:
                 self._readers.setdefault(name, []).append(visit)
         self._outputs = {each.name for each in graph.output}
-        self.folded: set[int] = set()
+        self._folded: set[int] = set()
         """The `id` of each visit that is now part of a layer."""
 
-    def fold(self, visit: Visit, reading: Reading) -> Reading:
-        """Of two layers that meet in one Add, the first to be asked gets it."""
-        axis = -1 if reading.family.startswith("gemm") else 1
+    def fold(self, visit: Visit, reading: Reading) -> tuple[Reading, list[Visit]]:
+        """Also gives the nodes that it took. An Add of two layers goes to the first to ask."""
+        axis, taken = -1 if reading.family.startswith("gemm") else 1, list[Visit]()
         while not (reading.is_closed or reading.fields.get("activation")):
             fields, chain = self._activation(visit) or self._addend(visit, axis) or ({}, [])
             if not chain or any(reading.fields.get(stage) for stage in fields):
                 break
-            self.folded.update(map(id, chain))
+            self._folded.update(map(id, chain))
+            taken += chain
             reading, visit = reading.adding(**fields), chain[-1]
-        return reading
+        return reading, taken
 
     def _after(self, visit: Visit) -> list[Visit]:
         """Empty if the result is also needed as it is."""
         name = visit.node.output[0]
         readers = self._readers.get(name, [])
-        return [] if name in self._outputs or self.folded & set(map(id, readers)) else readers
+        return [] if name in self._outputs or self._folded & set(map(id, readers)) else readers
 
     def _next(self, visit: Visit, *operators: str) -> Visit | None:
         after = self._after(visit)

@@ -73,9 +73,11 @@ class Network:
     def remark(self, text: str, *nodes: str) -> None:
         self.remarks.setdefault(text, []).extend(nodes)
 
-    def leave_out(self, operator: str, reason: str, node: str, flops: int | None) -> None:
+    def leave_out(
+        self, operator: str, reason: str, node: str, flops: int | None, where: str = ""
+    ) -> None:
         self.left_out[operator] += 1
-        self.remark(f"left out, as {reason}", node)
+        self.remark(f"left out{where}, as {reason}", node)
         counts = self.uncounted if flops is None else self.uncovered
         counts[operator.rpartition(".")[2]] += 1 if flops is None else flops
 

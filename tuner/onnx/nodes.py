@@ -138,11 +138,13 @@ def _gemm(inputs: Operands, attributes: Attributes) -> Reading:
     reading = _matmul(inputs, attributes)
     c = inputs[2].dims if inputs[2] and attributes.get("beta", 1) else None
     m, n = reading.fields["m"], reading.fields["n"]
-    if c is not None and len(c) > 1 and math.prod(c) == m * n:
-        reading = reading.adding(beta_zero=0)
-    elif c is not None:
-        is_bias = c[-1:] == (n,) or math.prod(c) == 1
-        reading = reading.adding(bias=1) if is_bias else reading.adding(residual=1)
+    if c is not None:
+        if math.prod(c) == 1 or math.prod(c) == c[-1] == n:
+            reading = reading.adding(bias=1)
+        elif math.prod(c) == m * n:
+            reading = reading.adding(beta_zero=0)
+        else:
+            reading = reading.adding(residual=1)
     return _with_own_epilogue(reading, attributes)
 
 

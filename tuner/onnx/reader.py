@@ -1,5 +1,6 @@
 """Reads an ONNX model, at one size or several, as the distinct layers that can be tuned."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,8 @@ _PRECISIONS: dict[int, str] = {
     onnx.TensorProto.FLOAT16: "fp16",
     onnx.TensorProto.DOUBLE: "fp64",
 }
+_EPILOGUE = ("bias", "residual", "activation", "beta_zero")
+_Key = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,28 @@ class Options:
     plain: bool = False
 
 
+@dataclass(frozen=True)
+class _Finding:
+    """What one node is at one size."""
+
+    flops: int | None
+    layer: Layer | None = None
+    remark: str = ""
+    """With no layer, why it is left out."""
+    folded: Sequence[_Key] = ()
+    """The nodes that the layer's epilogue replaces."""
+
+
 @dataclass
 class _Node:
-    """What the readings at all the sizes have found of one node."""
-
     name: str
     operator: str
-    layers: list[Layer] = field(default_factory=list)
-    remark: str = ""
-    """With no layers, why it is left out."""
-    flops: int | None = 0
+    findings: list[_Finding] = field(default_factory=list)
+
+    @property
+    def largest(self) -> _Finding:
+        """A size that is unknown may be the largest."""
+        return max(self.findings, key=lambda each: math.inf if each.flops is None else each.flops)
 
 
 def read_network(path: Path, options: Options) -> Network:
@@ -57,7 +72,7 @@ def read_network(path: Path, options: Options) -> Network:
         raise InputError("a sample has sizes of its own; leave out --batch and --dim")
     if options.profiles and any(isinstance(size, Range) for size in options.dims.values()):
         raise InputError("a profile has sizes of its own; leave out --profile or --dim's range")
-    nodes: dict[tuple[str, ...], _Node] = {}
+    nodes: dict[_Key, _Node] = {}
     batches, notes = set(), list[str]()
     try:
         model = open_model(path)
@@ -70,7 +85,7 @@ def read_network(path: Path, options: Options) -> Network:
     except (TypeError, ValueError, LookupError) as error:  # protobuf lets any bytes be a name
         raise InputError(f"{path} is a damaged ONNX model; export it again") from error
     network = Network(batches.pop() if len(batches) == 1 else None, remarks={n: [] for n in notes})
-    _gather(network, list(nodes.values()))
+    _gather(network, nodes)
     if network.uncounted and not (options.samples or options.profiles):
         network.remark("--sample FILE.npz takes the shapes from a real run")
     if not network.layers:
@@ -127,45 +142,42 @@ def _needs_onnx_runtime(visits: list[Visit]) -> bool:
 
 
 def _read_nodes(
-    nodes: dict[tuple[str, ...], _Node],
-    graph: onnx.GraphProto,
-    visits: list[Visit],
-    options: Options,
+    nodes: dict[_Key, _Node], graph: onnx.GraphProto, visits: list[Visit], options: Options
 ) -> None:
     constants = _constants(graph, visits)
-    folder, found = Folder(visits, graph, constants), {}
+    folder = Folder(visits, graph, constants)
     # Backwards, so that an Add goes to the later of two layers, when both operands are ready.
-    for visit in reversed(visits):
-        if operator_of(visit.node) in READERS:
-            try:
-                found[id(visit)] = _layer(visit, folder, constants, options)
-            except InputError as error:
-                found[id(visit)] = None, str(error)
+    findings = [_finding(visit, folder, constants, options) for visit in reversed(visits)]
 
-    def entry(node: onnx.NodeProto) -> _Node:
-        key = node.name, *node.output
-        return nodes.setdefault(key, _Node(name_of(node), operator_of(node)))
+    def add(node: onnx.NodeProto, finding: _Finding) -> None:
+        new = _Node(name_of(node), operator_of(node))
+        nodes.setdefault(_key(node), new).findings.append(finding)
 
-    for visit in visits:
-        if visit.node.op_type == "Constant" or id(visit) in folder.folded:
-            continue
-        node = entry(visit.node)
-        for inner in nested(each for graph in subgraphs(visit.node) for each in graph.node):
+    for (node, *_), finding in zip(visits, reversed(findings), strict=True):
+        if node.op_type != "Constant":
+            add(node, finding)
+        reason = f"only the data says how often {operator_of(node)} {name_of(node)!r} runs it"
+        for inner in nested(each for graph in subgraphs(node) for each in graph.node):
             if multiplies(inner):
-                entry(inner).flops = None
-                entry(
-                    inner
-                ).remark = f"only the data says how often {node.operator} {node.name!r} runs it"
+                add(inner, _Finding(None, remark=reason))
+
+
+def _key(node: onnx.NodeProto) -> _Key:
+    return node.name, *node.output
+
+
+def _finding(visit: Visit, folder: Folder, constants: set[str], options: Options) -> _Finding:
+    if operator_of(visit.node) in READERS:
+        try:
+            return _as_layer(visit, folder, constants, options)
+        except InputError as error:
+            reason = str(error)
+    else:
         reason = f"there is no kernel for {visit.node.op_type}" * multiplies(visit.node)
-        layer, node.remark = found.get(id(visit), (None, reason))
-        node.layers += [layer] if layer else []
-        flops = arithmetic(visit)
-        node.flops = None if flops is None else max(flops, node.flops or 0)
+    return _Finding(arithmetic(visit), remark=reason)
 
 
-def _layer(
-    visit: Visit, folder: Folder, constants: set[str], options: Options
-) -> tuple[Layer | None, str]:
+def _as_layer(visit: Visit, folder: Folder, constants: set[str], options: Options) -> _Finding:
     reading = read_node(visit)
     kernel = find_kernel(reading.family)
     # ONNX Runtime computes halves as floats on a CPU, so a stored operand's type counts first.
@@ -183,30 +195,51 @@ def _layer(
         reading = reading.adding(prepared=1)
     kernel.shape(reading.fields, precision)  # nothing is folded into a layer that is refused
     if options.plain:
-        reading = reading.adding(bias=0, residual=0, activation="none")
+        reading, folded = reading.adding(bias=0, residual=0, activation="none"), list[Visit]()
     else:
-        reading = folder.fold(visit, reading)
-    return Layer(kernel, kernel.shape(reading.fields, precision)), reading.remark
+        reading, folded = folder.fold(visit, reading)
+    layer = Layer(kernel, kernel.shape(reading.fields, precision))
+    return _Finding(layer.flops, layer, reading.remark, [_key(each.node) for each in folded])
 
 
-def _gather(network: Network, nodes: list[_Node]) -> None:
+def _gather(network: Network, nodes: Mapping[_Key, _Node]) -> None:
     layers: dict[tuple[str, str, str], Layer] = {}
-    for node in nodes:
-        if not node.layers and node.remark:
-            network.leave_out(node.operator, node.remark, node.name, node.flops)
-        elif not node.layers:
-            network.left_out[node.operator] += 1
-        elif node.remark:
-            network.remark(node.remark, node.name)
-        for layer in _merged(node.layers):
+    folded = {key for node in nodes.values() for key in node.largest.folded}
+    for node in (node for key, node in nodes.items() if key not in folded):
+        _report(network, node)
+        for layer in _merged([each.layer for each in node.findings if each.layer]):
             key = layer.kernel.name, layer.shape.precision, str(layer.shape)
             layers.setdefault(key, layer).nodes.append(node.name)
             layers[key].operators.append(node.operator)
     network.layers = list(layers.values())
 
 
+def _report(network: Network, node: _Node) -> None:
+    """The largest size decides whether the node's arithmetic is covered."""
+    largest, is_tuned = node.largest, any(each.layer for each in node.findings)
+    if largest.layer:
+        refusals = [each.remark for each in node.findings if not each.layer][:1]
+        for text in (largest.remark, *(f"left out at a smaller size, as {r}" for r in refusals)):
+            if text:
+                network.remark(text, node.name)
+    elif largest.remark:
+        where = " at its largest size" * is_tuned
+        network.leave_out(node.operator, largest.remark, node.name, largest.flops, where)
+    else:
+        network.left_out[node.operator] += 1
+
+
+def _with_epilogue_of(largest: Layer, layer: Layer) -> Layer:
+    epilogue = {name: v for name, v in largest.shape.values.items() if name in _EPILOGUE}
+    values = {**layer.shape.values, **epilogue}
+    return Layer(layer.kernel, layer.kernel.shape(values, layer.shape.precision))
+
+
 def _merged(layers: list[Layer]) -> list[Layer]:
     """One node's layers that differ only in run-time sizes become one range."""
+    if len(layers) > 1:  # where a size is 1, a bias and a residual look alike
+        largest = max(layers, key=lambda layer: layer.flops)
+        layers = [_with_epilogue_of(largest, layer) for layer in layers]
     groups: dict[tuple[object, ...], list[Layer]] = {}
     for layer in layers:
         values, sizes = layer.shape.values, layer.kernel.run_time_sizes
