@@ -245,7 +245,7 @@ def test_an_unknown_operator_is_passed_by_the_files_word_or_named(read):
         node("MatMul", "b x", "y"),
     ]
     built = model(nodes, {"x": ["N", "N"]})
-    assert "after own.Odd 'b'" in read(built, 4).notes[0]
+    assert "after own.Odd 'b'" in read(built, 4).notes[1]
     built.graph.value_info.append(helper.make_tensor_value_info("b", 1, [3, "N"]))
     assert list(shapes(read(built, 4))) == ["m=4,n=4,k=4", "m=3,n=4,k=4"]
 
@@ -403,6 +403,7 @@ def test_a_symbol_of_an_inner_tensor_can_be_given(read):
     ("nodes", "x", "expected", "left_out"),
     [
         ([node("Gemm", "x w row", "y")], [], "m=1..8,n=4,k=4,bias=1", {}),
+        ([node("MatMul", "w x", "y")], [4], "m=4,n=4,k=4,batch=1..8,stride_a=0", {}),
         ([node("Gemm", "x w x", "y")], [], "m=1..8,n=4,k=4,beta_zero=0", {}),
         ([node("MatMul", "x w", "a"), node("Add", "a w", "y")], [4], "m=4..32,n=4,k=4", {"Add": 1}),
         (
@@ -426,3 +427,33 @@ def test_an_end_of_a_range_that_is_refused_is_named(read):
     assert "left out at its largest size" in network.notes[0] and "32-bit" in network.notes[0]
     network = read(built, None, {"H": Range(2, 9)})
     assert network.coverage == 1 and "left out at a smaller size" in network.notes[0]
+
+
+def own(operator, inputs, domain=MICROSOFT, **attributes):
+    return node(operator, inputs, "i", domain=domain, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("other", "operations"),
+    [
+        (own("MoE", "x a up - down", k=2), 2 * 3 * 2 * 64),
+        (own("QMoE", "x a up a - down a", k=2, expert_weight_bits=4), 2 * 3 * 2 * 128),
+        (own("MultiHeadAttention", "q q q - - - past past"), 4 * 12 * 103),
+        (own("GroupQueryAttention", "q q q past past"), 4 * 12 * 103),
+        (own("Attention", "q q q - past past", "", q_num_heads=1, kv_num_heads=1), 4 * 12 * 103),
+        *((own(name, "x"), 0) for name in ("SkipLayerNormalization", "FastGelu", "QLinearConcat")),
+        (own("ReorderInput", "x", f"{MICROSOFT}.nchwc"), 0),
+        *((own(name, "x"), None) for name in ("EPContext", "PagedAttention", "MatMulNBitsMlp")),
+        *((own(name, "x w", "own"), None) for name in ("Odd", "MatMul")),
+        (own("LinearRegressor", "x", "ai.onnx.ml"), None),
+    ],
+)
+def test_foreign_operators_are_counted_or_cheap_or_leave_the_share_unknown(read, other, operations):
+    other.input[:] = [name.strip("-") for name in other.input]
+    stored = {"w": (4, 2), "up": (2, 8, 4), "down": (2, 4, 8), "past": (1, 1, 100, 4)}
+    built = model([node("MatMul", "x w", "a"), other], {"x": [3, 4], "q": [1, 3, 4]}, stored)
+    built.opset_import[0].version = 23
+    built.graph.value_info.append(helper.make_tensor_value_info("i", 1, [1, 3, 4]))
+    network = read(built)
+    assert (None if network.coverage is None else network.uncovered.total()) == operations
+    assert not any("--sample" in note for note in network.notes)

@@ -56,9 +56,7 @@ class Network:
     def headline(self) -> str:
         if self.coverage is None:
             counts = ", ".join(f"{n} {name}" for name, n in self.uncounted.most_common(3))
-            return (
-                f"an unknown share of the arithmetic is covered; no shapes are known for {counts}"
-            )
+            return f"an unknown share of the arithmetic is covered; no count is known for {counts}"
         rest = ", ".join(
             f"{name} ({_percent(flops / self._arithmetic)})"
             for name, flops in (+self.uncovered).most_common()

@@ -1,11 +1,10 @@
-"""Reads a node as the call of `tuner.ops` that would run it, or else counts its arithmetic.
+"""Reads a node as the call of `tuner.ops` that would run it.
 
 The shape comes from the function that the call itself uses, so the call finds the layer's record.
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,7 +40,7 @@ class Reading:
         return replace(self, fields={**self.fields, **fields})
 
 
-def _dims(tensor: Tensor | None) -> Dims:
+def known_dims(tensor: Tensor | None) -> Dims:
     if tensor is None or tensor.dims is None:
         raise InputError((tensor and tensor.obstacle) or "the shape of an input is unknown")
     return tensor.dims
@@ -55,7 +54,7 @@ def _like(dims: Sequence[int]) -> Any:
 
 def _window(inputs: Operands, attributes: Attributes) -> tuple[Dims, Dims, list[int], list[int]]:
     """The shapes of the images and the filters, the strides and the dilations."""
-    x, w = _dims(inputs[0]), _dims(inputs[1])
+    x, w = known_dims(inputs[0]), known_dims(inputs[1])
     if (rank := len(x) - 2) not in (1, 2):
         raise InputError(f"it is {rank}-D, and the kernels are for one or two dimensions")
     steps = [attributes.get(name, [1] * rank) for name in ("strides", "dilations")]
@@ -116,7 +115,7 @@ def _conv_transpose(inputs: Operands, attributes: Attributes) -> Reading:
 
 
 def _matmul(inputs: Operands, attributes: Attributes) -> Reading:
-    a, b = _dims(inputs[0]), _dims(inputs[1])
+    a, b = known_dims(inputs[0]), known_dims(inputs[1])
     flips = [bool(attributes.get(f"trans{n}")) and len(d) > 1 for n, d in (("A", a), ("B", b))]
     a, b = (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b
     a, b = (
@@ -153,7 +152,7 @@ def _matmul_n_bits(inputs: Operands, attributes: Attributes) -> Reading:
     if bits not in (4, 8) or block < 1 or inputs[4] is not None:
         raise InputError("gemm_quantized takes 4 or 8 bits in plain blocks, with no g_idx")
     n, blocks = attributes.get("N", 0), -(-attributes.get("K", 0) // block)
-    arrays = map(_like, (_dims(inputs[0]), (n, blocks, block * bits // 8), (n, blocks)))
+    arrays = map(_like, (known_dims(inputs[0]), (n, blocks, block * bits // 8), (n, blocks)))
     a, weights, scales = arrays
     fields = quantized_arrangement(a, weights, scales, None, None, None, bits, None).fields
     reading = Reading("gemm_quantized", fields)
@@ -181,65 +180,3 @@ def read_node(visit: Visit) -> Reading:
     """Raises InputError with why it cannot."""
     operands = [*visit.inputs, *[None] * 6]
     return READERS[operator_of(visit.node)](operands, attributes_of(visit.node))
-
-
-def _of_product(visit: Visit, inputs: Operands) -> int:
-    attributes, a = attributes_of(visit.node), _dims(inputs[0])
-    return math.prod(_dims(visit.output)) * a[-2 if attributes.get("transA") and len(a) > 1 else -1]
-
-
-def _of_convolution(visit: Visit, inputs: Operands) -> int:
-    kind = visit.node.op_type
-    pixels = _dims(inputs[0] if kind == "ConvTranspose" else visit.output)
-    return math.prod(pixels) * math.prod(_dims(inputs[3 if kind == "QLinearConv" else 1])[1:])
-
-
-def _of_recurrence(visit: Visit, inputs: Operands) -> int:
-    return math.prod(_dims(inputs[0])[:-1]) * sum(math.prod(_dims(each)) for each in inputs[1:3])
-
-
-def _of_attention(visit: Visit, inputs: Operands) -> int:
-    """Its two products over the new tokens, and the projection of ONNX Runtime's own Attention."""
-    output, second = _dims(visit.output), _dims(inputs[1] or inputs[0])
-    if len(second) == 2:
-        return math.prod(output[:-1]) * math.prod(second) + 2 * math.prod(output) * output[-2]
-    return 2 * math.prod(output) * second[-2]
-
-
-def _of_einsum(visit: Visit, inputs: Operands) -> int:
-    terms = attributes_of(visit.node)["equation"].decode().replace(" ", "").partition("->")[0]
-    sizes: dict[object, int] = {}
-    for term, tensor in zip(terms.split(","), inputs, strict=False):
-        (head, _, tail), dims = term.partition("..."), _dims(tensor)
-        unnamed = range(len(dims) - len(head + tail), 0, -1)
-        for axis, size in zip((*head, *unnamed, *tail), dims, strict=True):
-            sizes[axis] = max(size, sizes.get(axis, 1))
-    return math.prod(sizes.values()) * ("," in terms)
-
-
-_COUNTERS = (
-    (("MatMul", "Gemm"), _of_product),
-    (("Conv",), _of_convolution),
-    (("LSTM", "GRU", "RNN"), _of_recurrence),
-    (("Attention",), _of_attention),
-    (("Einsum",), _of_einsum),
-)
-
-
-def _counter(node: onnx.NodeProto) -> Callable[[Visit, Operands], int] | None:
-    """By a part of the name, which covers the many quantised and fused kinds of each."""
-    name = node.op_type.replace("Convert", "")
-    return next((count for parts, count in _COUNTERS if any(p in name for p in parts)), None)
-
-
-def multiplies(node: onnx.NodeProto) -> bool:
-    """Whether it is a product or holds some. Other nodes do too little arithmetic to count."""
-    return _counter(node) is not None
-
-
-def arithmetic(visit: Visit) -> int | None:
-    """Its operations; None where its shapes are unknown."""
-    count = _counter(visit.node)
-    with suppress(ValueError, LookupError):
-        return 2 * count(visit, [*visit.inputs, *[None] * 4]) if count else 0
-    return None

@@ -10,12 +10,13 @@ import onnx
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Range
 from tuner.errors import InputError, unknown
+from tuner.onnx.arithmetic import arithmetic, is_countable, multiplies
 from tuner.onnx.file import Inputs, bind_inputs, nested, open_model, subgraphs
 from tuner.onnx.folding import Folder
 from tuner.onnx.inference import OF_ONNX_RUNTIME, Visit, infer, name_of, operator_of
 from tuner.onnx.input_shapes import Matching
 from tuner.onnx.network import Layer, Network
-from tuner.onnx.nodes import READERS, arithmetic, multiplies, read_node
+from tuner.onnx.nodes import READERS, read_node
 from tuner.onnx.runs import Run, made_up_sample, read_profile, read_sample, run_model
 
 MAX_LAYERS = 1000
@@ -25,6 +26,7 @@ _PRECISIONS: dict[int, str] = {
     onnx.TensorProto.DOUBLE: "fp64",
 }
 _EPILOGUE = ("bias", "residual", "activation", "beta_zero")
+_STRIDES = {"batch": ("stride_a", "stride_b"), "outer": ("outer_stride_a", "outer_stride_b")}
 _Key = tuple[str, ...]
 
 
@@ -57,6 +59,7 @@ class _Finding:
 class _Node:
     name: str
     operator: str
+    is_countable: bool
     findings: list[_Finding] = field(default_factory=list)
 
     @property
@@ -86,7 +89,8 @@ def read_network(path: Path, options: Options) -> Network:
         raise InputError(f"{path} is a damaged ONNX model; export it again") from error
     network = Network(batches.pop() if len(batches) == 1 else None, remarks={n: [] for n in notes})
     _gather(network, nodes)
-    if network.uncounted and not (options.samples or options.profiles):
+    lacks_shapes = any(node.is_countable and node.largest.flops is None for node in nodes.values())
+    if lacks_shapes and not (options.samples or options.profiles):
         network.remark("--sample FILE.npz takes the shapes from a real run")
     if not network.layers:
         found = ", ".join(f"{count} {name}" for name, count in network.left_out.most_common(8))
@@ -136,7 +140,7 @@ def _profile_of(graph: onnx.GraphProto, path: Path) -> list[Run]:
 
 def _needs_onnx_runtime(visits: list[Visit]) -> bool:
     """Whether a layer's shape is hidden behind an operator that only ONNX Runtime knows."""
-    layers = (visit for visit in visits if multiplies(visit.node))
+    layers = (visit for visit in visits if is_countable(visit.node))
     operands = (each for visit in layers for each in (*visit.inputs, visit.output) if each)
     return any(each.obstacle.endswith(OF_ONNX_RUNTIME) for each in operands if each.dims is None)
 
@@ -150,7 +154,7 @@ def _read_nodes(
     findings = [_finding(visit, folder, constants, options) for visit in reversed(visits)]
 
     def add(node: onnx.NodeProto, finding: _Finding) -> None:
-        new = _Node(name_of(node), operator_of(node))
+        new = _Node(name_of(node), operator_of(node), is_countable(node))
         nodes.setdefault(_key(node), new).findings.append(finding)
 
     for (node, *_), finding in zip(visits, reversed(findings), strict=True):
@@ -229,17 +233,21 @@ def _report(network: Network, node: _Node) -> None:
         network.left_out[node.operator] += 1
 
 
-def _with_epilogue_of(largest: Layer, layer: Layer) -> Layer:
-    epilogue = {name: v for name, v in largest.shape.values.items() if name in _EPILOGUE}
-    values = {**layer.shape.values, **epilogue}
+def _in_form_of(largest: Layer, layer: Layer) -> Layer:
+    """Where a size is 1, a bias and a residual look alike, and a batch has no strides."""
+    values, names = dict(layer.shape.values), list(_EPILOGUE)
+    names += (
+        name for size, strides in _STRIDES.items() if values.get(size) == 1 for name in strides
+    )
+    values |= {name: value for name, value in largest.shape.values.items() if name in names}
     return Layer(layer.kernel, layer.kernel.shape(values, layer.shape.precision))
 
 
 def _merged(layers: list[Layer]) -> list[Layer]:
     """One node's layers that differ only in run-time sizes become one range."""
-    if len(layers) > 1:  # where a size is 1, a bias and a residual look alike
+    if len(layers) > 1:
         largest = max(layers, key=lambda layer: layer.flops)
-        layers = [_with_epilogue_of(largest, layer) for layer in layers]
+        layers = [_in_form_of(largest, layer) for layer in layers]
     groups: dict[tuple[object, ...], list[Layer]] = {}
     for layer in layers:
         values, sizes = layer.shape.values, layer.kernel.run_time_sizes
