@@ -205,3 +205,38 @@ def test_options_must_agree_with_a_profile(tmp_path, batch):
         for size, cause in ((4, "^--dim N is 4, but"), (Range(1, 64), "--dim's range")):
             with pytest.raises(InputError, match=cause):
                 shapes(path, profiles=profiles, dims={"N": size})
+
+
+def test_halves_stay_halves_after_an_operator_of_onnx_runtime(tmp_path):
+    nodes = [
+        node("Gelu", "x", "a", domain=MICROSOFT),
+        node("Transpose", "a", "t"),
+        node("MatMul", "a t", "b"),
+        node("Cast", "b", "c", to=TensorProto.FLOAT),
+        node("Gelu", "c", "d", domain=MICROSOFT),
+        node("MatMul", "d d", "e"),
+        node("Cast", "e", "y", to=TensorProto.FLOAT16),
+    ]
+    path = saved(tmp_path, model(nodes, {"x": ["N", 16]}, element=TensorProto.FLOAT16))
+    np.savez(tmp_path / "s.npz", x=random(4, 16))
+    for options in (Options(batch=4), Options(samples=[tmp_path / "s.npz"])):
+        assert [x.shape.precision for x in read_network(path, options).layers] == ["fp16", "fp32"]
+
+
+def test_the_fixed_batch_of_an_optimised_file_is_overridden(tmp_path):
+    found = []
+    for batch in ("N", 1):
+        _, optimised = run_optimised(saved(tmp_path, classifier(batch, flat=(0, -1))))
+        found.append(shapes(optimised, batch=5))
+    assert found[0] == found[1] and len(found[0]) == 3
+    # Here the batch becomes the columns too, which a run at the file's batch cannot show.
+    nodes = [
+        node("FusedMatMul", "x x", "a", domain=MICROSOFT, transB=1),
+        node("MatMul", "a x", "y"),
+    ]
+    network = read_network(saved(tmp_path, model(nodes, {"x": [2, 4]})), Options(batch=5))
+    assert [layer.name for layer in network.layers] == ["a"] and network.coverage is None
+    nodes = [node("Gelu", "x", "a", domain=MICROSOFT), node("Reshape", "a to", "b", name="heads")]
+    built = model([*nodes, node("MatMul", "b b", "y")], {"x": [1, 16]}, {"to": [4, 4]})
+    with pytest.raises(InputError, match="Reshape 'heads' holds the batch at 1"):
+        shapes(saved(tmp_path, built), batch=2)

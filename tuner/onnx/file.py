@@ -179,8 +179,8 @@ def bind_inputs(
     if seen is not None:
         for name, size in given.items():
             _check_against_run(f"--dim {name}", size, shown.get(name, size))
-        for size in (shown.get(name, batch) for name in batches) if batches else [first]:
-            _check_against_run("--batch", batch or size, size)
+        for ran in [shown.get(name, batch) for name in batches] or [first]:
+            _check_against_run("--batch", batch or ran, ran)
     given = {**given, **shown}
     chosen = batch or next((given[name] for name in batches if name in given), None)
     # A real run had a batch of its own, which need not be 1.

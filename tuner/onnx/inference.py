@@ -30,6 +30,7 @@ _FOLDED = {
 # The input that spells an output's shape out, batch included.
 _TARGET_INPUT = {"Reshape": 1, "Resize": 3}
 OF_ONNX_RUNTIME = ", which only ONNX Runtime defines"
+_HALF, _FLOAT = int(onnx.TensorProto.FLOAT16), int(onnx.TensorProto.FLOAT)
 _REFUSALS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 
 
@@ -93,6 +94,10 @@ class _Walk:
         self._declared = {each.name: each.type for each in model.graph.value_info}
         self.visits: list[Visit] = []
         self.tensors: dict[str, Tensor] = {}
+        self.filled: set[str] = set()
+        """The tensors whose shapes only the run gave."""
+        self._halves: set[str] = set()
+        """The results of nodes that compute in fp16."""
         shapes = inputs.rebatched() if earlier else inputs.shapes
         for each in model.graph.input:
             if each.name in shapes:
@@ -111,7 +116,9 @@ class _Walk:
         for node, event in zip(graph.node, self._run.events_of(graph, is_main), strict=True):
             if absent := [name for name in node.input if name and name not in self.tensors]:
                 raise self._refusal(node, f"nothing before it makes its input {absent[0]!r}")
-            if event:
+            if self._earlier and self._earlier.filled.isdisjoint(node.output):
+                event = None  # the run was at the file's batch, so it excuses nothing at this one
+            if event and not self._earlier:
                 self._fill_in(node.input[:1], event.inputs)
             given = [self.tensors[name] if name else None for name in node.input]
             if (branch := _taken_branch(node, given, self._run)) is not None:
@@ -122,9 +129,12 @@ class _Walk:
                 self.tensors.update(zip(node.output, made, strict=False))
             else:
                 self.tensors |= self._outputs(node, event)
-                self._fill_in(
-                    [name for name in node.output if name], event.outputs if event else ()
-                )
+                if self._computes_halves(node):
+                    self._halves.update(node.output)
+                if self._earlier:
+                    self._carry_batch(node, self._earlier)
+                elif event:
+                    self._fill_in(filter(None, node.output), event.outputs)
                 output = self.tensors.get(next(iter(node.output), ""), Tensor(onnx.TypeProto()))
                 self.visits.append(Visit(node, given, output))
 
@@ -132,7 +142,41 @@ class _Walk:
         """Only gaps: where the optimiser ran, a node may have seen its data in another layout."""
         for name, (element, dims) in zip(names, seen, strict=False):
             if name in self.tensors and self.tensors[name].dims is None:
-                self.tensors[name] = _tensor(self.tensors[name].element or element, dims)
+                # On a CPU, ONNX Runtime computes halves as floats, and its profile says so.
+                is_widened = element == _FLOAT and name in self._halves
+                known = self.tensors[name].element or (_HALF if is_widened else element)
+                self.tensors[name] = _tensor(known, dims)
+                self.filled.add(name)
+
+    def _computes_halves(self, node: onnx.NodeProto) -> bool:
+        """Going by its first operand that is a half or a float."""
+        if node.op_type == "Cast":
+            return attributes_of(node).get("to") == _HALF
+        for name in filter(None, node.input):
+            element = self.tensors[name].element or _HALF * (name in self._halves)
+            if element in (_HALF, _FLOAT):
+                return element == _HALF
+        return False
+
+    def _carry_batch(self, node: onnx.NodeProto, earlier: "_Walk") -> None:
+        """ONNX Runtime runs a file at its own batch only. Its operators leave a batch on the axis
+        where they find it, unless they transpose it."""
+        if self._is_defined(node) or earlier.filled.isdisjoint(node.output):
+            return  # where one of ONNX's own needed the run, the data decides its shape
+        resized = set()
+        for position, name in enumerate(node.input):
+            before, now = (walk.tensors[name].dims if name else () for walk in (earlier, self))
+            if before is None or now is None or len(before) != len(now):
+                return
+            for axis, (old, new) in enumerate(zip(before, now, strict=True)):
+                if old != new and _moves_axis(node, position, axis, len(now)):
+                    return
+                resized |= {(axis, old, new)} if old != new else set()
+        for name in filter(None, node.output):
+            made = earlier.tensors[name]
+            if made.dims is not None and all(made.dims[a:][:1] == (old,) for a, old, _ in resized):
+                sizes = dict(enumerate(made.dims)) | {axis: new for axis, _, new in resized}
+                self.tensors[name] = _tensor(made.element, sizes.values())
 
     def _outputs(self, node: onnx.NodeProto, event: Event | None) -> dict[str, Tensor]:
         operator, names = operator_of(node), [name for name in node.output if name]
@@ -277,6 +321,13 @@ def _taken_branch(
         return ran[0] if len(ran) == 1 else None
     wanted = "then_branch" if condition.all() else "else_branch"
     return next((each.g for each in node.attribute if each.name == wanted), None)
+
+
+def _moves_axis(node: onnx.NodeProto, operand: int, axis: int, rank: int) -> bool:
+    attributes, letter = attributes_of(node), "B" if operand else "A"
+    is_of_matrix = axis >= rank - 2
+    flipped = attributes.get(f"trans{letter}") and is_of_matrix
+    return bool(flipped or attributes.get(f"transBatch{letter}"))
 
 
 def _tensor(element: int, dims: Iterable[int]) -> Tensor:

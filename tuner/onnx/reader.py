@@ -120,10 +120,12 @@ def _readings(
             visits = infer(model, inputs, run)
             if not runs and _needs_onnx_runtime(visits):
                 try:
-                    visits = infer(model, inputs, run_model(path, made_up_sample(graph, inputs)))
-                    note = "ONNX Runtime gave the shapes for inputs of ones; --sample gives others"
+                    made_up = run_model(path, made_up_sample(graph, inputs))
                 except InputError as error:
                     note = f"some shapes are unknown, as {error}"
+                else:
+                    visits = infer(model, inputs, made_up)
+                    note = "ONNX Runtime gave the shapes for inputs of ones; --sample gives others"
                 inputs = replace(inputs, notes=[*inputs.notes, note])
             yield inputs, visits
 

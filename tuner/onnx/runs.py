@@ -125,7 +125,7 @@ def read_sample(path: Path, graph: onnx.GraphProto) -> Sample:
 
 def made_up_sample(graph: onnx.GraphProto, inputs: Inputs) -> Sample:
     types = {each.name: each.type.tensor_type.elem_type for each in model_inputs(graph)}
-    shapes = inputs.rebatched()
+    shapes = inputs.shapes  # ONNX Runtime takes no other batch than the file's
     if sum(map(math.prod, shapes.values())) > MAX_SAMPLE_BYTES // 8:
         raise InputError("its inputs are too large to make up")
     return {
