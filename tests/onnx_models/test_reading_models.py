@@ -335,6 +335,10 @@ def gelu(x, *products):
         (gelu("a", ("half p", "q"), ("q a", "y")), "activation=gelu"),
         (gelu("a", ("half a", "q"), ("q p", "y")), "activation=gelu"),
         (gelu("a", ("a p", "q"), ("q six", "y")), ""),
+        ([node("Div", "root a", "d"), *gelu("a", ("a p", "q"), ("q half", "y"))[1:]], ""),
+        ([node("Gelu", "a", "y", domain="own")], ""),
+        ([node("Add", "a bias", "y", domain="own")], ""),
+        ([node("Gelu", "a", "y", domain=MICROSOFT)], "activation=gelu"),
         ([node("BiasGelu", "a bias", "y", domain=MICROSOFT)], "bias=1,activation=gelu"),
     ],
 )
@@ -457,3 +461,10 @@ def test_foreign_operators_are_counted_or_cheap_or_leave_the_share_unknown(read,
     network = read(built)
     assert (None if network.coverage is None else network.uncovered.total()) == operations
     assert not any("--sample" in note for note in network.notes)
+
+
+def test_an_output_of_a_branch_ends_the_folding(read):
+    branch = graph([node("MatMul", "x x", "a"), node("Relu", "a", "b")])
+    branch.output.append(helper.make_empty_tensor_value_info("a"))
+    choice = node("If", "flag", "y z", then_branch=branch, else_branch=branch)
+    assert shapes(read(model([choice], {"x": [4, 4]}, {"flag": True}))) == {"m=4,n=4,k=4": 1}

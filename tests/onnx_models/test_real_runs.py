@@ -97,6 +97,7 @@ def test_bad_samples_and_profiles_are_named(speech, tmp_path):
         return tmp_path / name
 
     np.savez(tmp_path / "few.npz", x=random(1, 2, 20))
+    np.savez(tmp_path / "wraps.npz", x=random(1, 2, 20), count=np.uint64(2**63))
     event = {"op_name": "Relu", "input_type_shape": [], "output_type_shape": []}
     foreign = json.dumps([{"name": "a_kernel_time", "ts": 0, "args": event}]).encode()
     for options, cause in (
@@ -107,6 +108,8 @@ def test_bad_samples_and_profiles_are_named(speech, tmp_path):
         ({"samples": [tmp_path / "few.npz"]}, "lacks the model's input 'count'"),
         ({"samples": [sample(tmp_path, 3, x=np.ones((2, 2, 20), complex))]}, "takes float32"),
         ({"samples": [sample(tmp_path, 4, x=random(2, 9))]}, "ONNX Runtime cannot run"),
+        ({"samples": [sample(tmp_path, 6, x=np.full((2, 2, 20), 1e60))]}, r"holds 1e\+60"),
+        ({"samples": [tmp_path / "wraps.npz"]}, "does not fit the model's int64"),
         ({"samples": [sample(tmp_path)], "batch": 2}, "leave out --batch"),
         ({"profiles": [written("a.json", b'{"a": [1]}')]}, "no profile"),
         ({"profiles": [written("b.json", b'[{"name": 1}')]}, "JSON"),

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 import onnx
 
-from tuner.onnx.file import nested
-from tuner.onnx.inference import Visit, attributes_of
+from tuner.onnx.file import nested, subgraphs
+from tuner.onnx.inference import Visit, attributes_of, operator_of
 from tuner.onnx.nodes import Reading
 
 Chain = tuple[dict[str, int | str], list[Visit]]
@@ -20,7 +20,8 @@ class Folder:
         for visit in visits:
             for name in {name for each in nested([visit.node]) for name in each.input}:
                 self._readers.setdefault(name, []).append(visit)
-        self._outputs = {each.name for each in graph.output}
+        graphs = graph, *(each for node in nested(graph.node) for each in subgraphs(node))
+        self._outputs = {output.name for each in graphs for output in each.output}
         self._folded: set[int] = set()
         """The `id` of each visit that is now part of a layer."""
 
@@ -44,10 +45,10 @@ class Folder:
 
     def _next(self, visit: Visit, *operators: str) -> Visit | None:
         after = self._after(visit)
-        return after[0] if len(after) == 1 and after[0].node.op_type in operators else None
+        return after[0] if len(after) == 1 and operator_of(after[0].node) in operators else None
 
     def _addend(self, visit: Visit, axis: int) -> Chain | None:
-        add, result = self._next(visit, "Add", "BiasGelu"), visit.output.dims
+        add, result = self._next(visit, "Add", "com.microsoft.BiasGelu"), visit.output.dims
         if add is None or not result:
             return None
         pairs = zip(add.node.input, add.inputs, strict=True)
@@ -97,14 +98,14 @@ class Folder:
 
 def _single_activation(visit: Visit) -> str | None:
     attributes = attributes_of(visit.node)
-    match visit.node.op_type:
+    match operator_of(visit.node):
         case "Relu" | "Sigmoid":
             return str(visit.node.op_type).lower()
-        case "Gelu" if attributes.get("approximate", b"none") == b"none":
+        case "Gelu" | "com.microsoft.Gelu" if attributes.get("approximate", b"none") == b"none":
             return "gelu"
         case "Swish" if attributes.get("alpha", 1) == 1:
             return "silu"
-        case "QuickGelu" if attributes.get("alpha") == 1:
+        case "com.microsoft.QuickGelu" if attributes.get("alpha") == 1:
             return "silu"
         case "Clip" if (_scalars(visit)[1:] or [attributes.get(n) for n in ("min", "max")]) == [
             0,
@@ -120,10 +121,11 @@ def _scalars(visit: Visit) -> list[float | None]:
 
 
 def _holds(visit: Visit, number: float) -> bool:
-    """To the precision of a half."""
-    return any(each and math.isclose(each, number, rel_tol=1e-3) for each in _scalars(visit))
+    """To the precision of a half. Of a Div, only the divisor counts."""
+    operands = _scalars(visit)[1:] if visit.node.op_type == "Div" else _scalars(visit)
+    return any(each and math.isclose(each, number, rel_tol=1e-3) for each in operands)
 
 
 def _of(visits: Iterable[Visit], operator: str, number: float | None = None) -> list[Visit]:
-    found = (each for each in visits if each.node.op_type == operator)
+    found = (each for each in visits if operator_of(each.node) == operator)
     return [each for each in found if number is None or _holds(each, number)]

@@ -91,7 +91,7 @@ def _volume(events: Mapping[str, Event]) -> int:
 
 
 def read_sample(path: Path, graph: onnx.GraphProto) -> Sample:
-    """Arrays are converted to the model's types, unless that would drop fractions."""
+    """Arrays are converted to the model's types, unless that would change their values."""
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(each.file_size for each in archive.infolist())
@@ -119,8 +119,21 @@ def read_sample(path: Path, graph: onnx.GraphProto) -> Sample:
         dtype = helper.tensor_dtype_to_np_dtype(types[name]) if types[name] else array.dtype
         if not np.can_cast(array.dtype, dtype, "same_kind") and array.dtype.kind not in "iu":
             raise InputError(f"{name!r} in {path} is {array.dtype}; the model takes {dtype}")
-        sample[name] = array.astype(dtype)
+        with np.errstate(over="ignore"):
+            sample[name] = array.astype(dtype)
+        if (lost := array[_is_lost(array, sample[name])]).size:
+            raise InputError(
+                f"{name!r} in {path} holds {lost[0]}, which does not fit the model's {dtype}; "
+                "correct the sample"
+            )
     return sample
+
+
+def _is_lost(given: NDArray[Any], converted: NDArray[Any]) -> NDArray[np.bool_]:
+    """Integers wrap around, and floats become infinite. Rounding is no loss."""
+    if "float" in converted.dtype.name:
+        return np.asarray(np.isfinite(given) & ~np.isfinite(converted))
+    return np.asarray(given != converted)
 
 
 def made_up_sample(graph: onnx.GraphProto, inputs: Inputs) -> Sample:
