@@ -8,6 +8,7 @@ import pytest
 
 import tuner
 from tuner.definition import ColumnMajor, SameAs, from_source
+from tuner.definition.macros import code_of
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.search.searcher import Searcher
@@ -127,6 +128,38 @@ def test_headers_count_in_the_hash_however_their_folder_is_given(tmp_path, form,
         plans.append(plan_of(f"#include {include}\n{TWICE}", options=options))
     assert plans[0].hash != plans[1].hash
     assert include == "HEADER" or not plans[0].steps[0].options
+
+
+@pytest.mark.parametrize(
+    ("head", "counts"),
+    [
+        ('#define NAMED "two.def"\n#include NAMED', True),
+        ('/* a\n */ #include "two.def" /* b\n */\n#define MORE', True),
+        ('/* Use it so:\n#include "two.def"\n*/', False),
+    ],
+)
+def test_a_header_counts_whatever_its_suffix_unless_a_comment_holds_it(tmp_path, head, counts):
+    steps = []
+    for value in (2, 3):
+        (tmp_path / "two.def").write_text(f"/* its own */\n#define TWO {value}\n")
+        steps.append(plan_of(f"{head}\n{TWICE}", options=["-I", str(tmp_path)]).steps[0])
+    assert (steps[0] != steps[1]) == counts
+    assert "*/" not in code_of(steps[0].source) and TWICE in code_of(steps[0].source)
+
+
+@on_device
+def test_a_lookup_finds_a_sources_headers_where_the_tuning_did(tmp_path):
+    source = f'#include "two.h"\n{TWICE}'
+    (tmp_path / "two.h").write_text("#define TWO 2\n")
+    tuner.tune_source(source, "f", **USUAL, name="f", options=f"-I{tmp_path}", trials=1)
+    assert tuner.lookup("f", source=source).match == "exact"
+    (tmp_path / "two.h").write_text("#define TWO 3\n")
+    assert tuner.lookup("f", source=source).match == "stale"
+
+
+def test_values_that_only_c_tells_apart_are_not_merged_unseen():
+    with pytest.warns(UserWarning, match="2.0 and 2"):
+        space_of(params={"P": [2.0, 2]})
 
 
 @on_device

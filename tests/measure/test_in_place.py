@@ -72,6 +72,10 @@ def test_an_overrun_that_only_repeated_runs_show_is_caught_after_the_race():
         ("vstore4(1, *y, x);", True),
         ("x[i] = vload4(i, y).x;", True),
         ("__global float *row = &y[8]; x[0] = row[1];", True),
+        ("vstore4(sqrt(vload4(i, y)), i, y);", True),
+        ("vstore_half(step(i, y), min(i, 2), y);", True),
+        ("*(__global int *)y += 1;", True),
+        ("y[i] = FROM[i];", True),
         ("atomic_inc(y);", True),
         ("y[i] = 1; helper(y);", True),
         ("y[i] = PEEK;\n#define PEEK y[0]\n", True),
@@ -80,7 +84,8 @@ def test_an_overrun_that_only_repeated_runs_show_is_caught_after_the_race():
 def test_only_a_buffer_that_the_source_never_reads_keeps_back_to_back_timing(body, is_read):
     source = f"__kernel void f(__global float *x, __global float *restrict y) {{ {body} }}"
     source += "__kernel void other(__global float *y) { y[0]++; }"
-    plan = Plan([Step(source, "f", [Buffer("x"), Buffer("y")], [1])])
+    options = ["-DFROM=y" if "FROM" in body else "-DFROM=x"]
+    plan = Plan([Step(source, "f", [Buffer("x"), Buffer("y")], [1], None, options)])
     assert ("y" in buffers_read(plan)) == is_read
 
 

@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 from pyopencl import cltypes
 
 import tuner
-from tuner.definition import Array, Buffer, Plan, Scalar, Step, Tolerance, from_source
+from tuner.definition import (
+    Array,
+    Buffer,
+    Launch,
+    Plan,
+    SameAs,
+    Scalar,
+    Step,
+    Tolerance,
+    from_source,
+)
 from tuner.definition.problem import Problem, make_problem
 from tuner.definition.shape import PRECISIONS, precision_of
 from tuner.definition.space import Space
@@ -157,6 +167,25 @@ def test_rows_of_very_different_sizes_pass(factor):
     assert host_verdict((a @ b).ravel(), (a.astype(float) @ b).ravel(), [a, b])
 
 
+@pytest.mark.parametrize("count", [64, 1 << 20])
+@pytest.mark.parametrize("sentinel", [-1e5, 1e9, np.finfo("f4").max])
+@pytest.mark.parametrize("real", [[0.0], [1.0], [50.0, 0.0, 53.5]])
+def test_a_few_real_values_among_sentinels_are_checked(count, sentinel, real):
+    want = np.full(count, sentinel)
+    want[7 : 7 + len(real)] = real
+    assert host_verdict(want * (1 - 1e-7), want)
+    got = want.copy()
+    got[7] += 2e-3 * max(1, real[0])
+    assert not host_verdict(got, want)
+
+
+def test_exact_zeros_beside_the_peaks_of_a_long_spectrum_allow_its_noise():
+    count, rng = 1 << 20, np.random.default_rng(0)
+    tone, want = np.cos(2 * np.pi * 5 * np.arange(count) / count).astype("f4"), np.zeros(count)
+    want[[5, -5]] = count / 2
+    assert host_verdict(want + rng.normal(0, 3e-4, count), want, [tone])
+
+
 def verdicts(backend, body, declarations, args, expected, **options):
     """Whether BUG=0 and BUG=1 pass."""
     source = f"""{options.pop("types", "")}
@@ -209,11 +238,32 @@ def test_structures_are_compared_field_by_field_and_their_padding_is_not(backend
 
 
 @pytest.mark.parametrize("output", [np.zeros(64, cltypes.float3), np.zeros((64, 4), np.float32)])
-@pytest.mark.parametrize("lanes", [3, 4])
-def test_the_fourth_lane_of_a_3_vector_is_padding(backend, output, lanes):
+@pytest.mark.parametrize(("lanes", "name"), [(3, "float3"), (4, "float3"), (4, "Point")])
+def test_the_fourth_lane_of_a_3_vector_is_padding(backend, output, lanes, name):
     body = "((__global float4 *)y)[i] = (float4)(x[i], x[i], x[i] + BUG, 77);"
-    declarations, want = "__global const float *x, __global float3 *y", np.tile(X[:, None], lanes)
-    assert "64 values" in verdicts(backend, body, declarations, [X, output], {1: want})
+    declarations, want = f"__global const float *x, __global {name} *y", np.tile(X[:, None], lanes)
+    types = "typedef float3 Point;"
+    assert "64 values" in verdicts(backend, body, declarations, [X, output], {1: want}, types=types)
+
+
+def test_launches_reach_an_output_by_any_of_its_indices():
+    source = """#define U(n) U##n
+    kernel void f(global float3 *y) {
+    #if U(1)
+      *y = 2;
+    #else
+      *(global float4 *)y = (float4)(1, 1, 1, 77);
+    #endif
+    }
+    kernel void plain(global float3 *y) { *y = 1; }"""
+    result = tuner.tune_source(
+        source,
+        [Launch("f", lambda: (1, None), [0])],
+        params={"U1": [1, 0]},
+        args=[np.zeros(4, np.float32), SameAs(0)],
+        expected=Launch("plain", lambda: (1, None), [1]),
+    )
+    assert {trial.params["U1"]: trial.status for trial in result.trials} == {1: "wrong", 0: "ok"}
 
 
 def test_a_float_reference_for_integers_is_rounded_and_true_fractions_are_named(backend):

@@ -1,5 +1,6 @@
 """Dispatches a command line, and turns each failure into one line and an exit code."""
 
+import io
 import os
 import signal
 import sys
@@ -116,6 +117,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = _command_first(given)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.formatwarning = lambda message, *_, **__: f"tune: warning: {message}\n"
+    sys.stdout = sys.stdout or io.StringIO()  # Python has None where the shell has closed it
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")  # a device's name need not fit the terminal's encoding

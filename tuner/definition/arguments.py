@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tuner.definition.kernel import Array, Values, as_error
 from tuner.definition.parameters import Config
 from tuner.definition.plan import Argument, Buffer, Constant, Local, Scratch
 from tuner.definition.shape import Shape, is_floating
-from tuner.definition.structures import as_declared, components, is_whole_vector
+from tuner.definition.structures import as_three_vectors, components, is_whole_vector
 from tuner.errors import InputError
 
 NULL = Constant("uint64", [0])
@@ -144,7 +145,8 @@ class _Layout:
 class Call:
     """The arguments of every shape. Only the latest shape's data is kept.
 
-    `declarations` are those of the kernel's parameters, where its source shows them.
+    Each of `launches` has the indices of a launch's arguments, or None if it takes all, and for
+    each of its parameters whether that is declared as a 3-vector.
     """
 
     def __init__(
@@ -154,23 +156,27 @@ class Call:
         compare: Function | None,
         first: Shape,
         usual: Settings,
-        declarations: Sequence[str],
+        launches: Sequence[tuple[Sequence[int] | None, Sequence[bool]]],
     ) -> None:
         self._args = lenient(args) if callable(args) else lambda shape: args
         self._expected = lenient(expected) if callable(expected) else lambda *_: expected
         self._compare, self._is_self_checked = compare, expected is None
-        self._declarations = declarations
         self._layouts: dict[str, _Layout] = {}
         self._wanted: Mapping[int, Any] | None = None
         self._latest: tuple[str, list[Any]] | None = None
 
         given = self._given(first)
+        self._owners = [owner_of(index, given) for index in range(len(given))]
+        self._three_vectors: set[int] = set()
+        for indices, marks in launches:
+            if len(owners := self._owners_of(indices)) == len(marks):
+                self._three_vectors.update(compress(owners, marks))
         types = {}
         for index, arg in enumerate(given):
             value = lenient(arg)(usual, first) if callable(arg) else arg
             if (array := array_of(value)) is not None:
                 types[index] = components(array[:0] if array.ndim else array).dtype
-            elif owner_of(index, given) == index:
+            elif self._owners[index] == index:
                 by_value(index, value)
         named = None if expected is None else self._answers(first)
         for index in (named or {}).keys() - types.keys():
@@ -183,6 +189,17 @@ class Call:
                 f"the size of args[{sized[0]}] depends on the configuration, so it cannot be "
                 "compared element by element; pass compare="
             )
+
+    def keep_outputs(self, indices: Sequence[int] | None) -> None:
+        """Those that a reference launch takes. The others only hold intermediate results."""
+        self.outputs = {
+            at: self.outputs[at] for at in self.outputs if at in self._owners_of(indices)
+        }
+
+    def _owners_of(self, indices: Sequence[int] | None) -> list[int]:
+        if indices is None:
+            return self._owners
+        return [self._owners[at] for at in indices if at in range(len(self._owners))]
 
     def arrays(self, shape: Shape) -> dict[str, Array]:
         return self._layout(shape).arrays
@@ -238,8 +255,7 @@ class Call:
             if (array := array_of(arg)) is None or not array.size:
                 continue
             if self._compare is None and index in self.outputs and not isinstance(arg, AsImage):
-                if len(self._declarations) == len(given):
-                    array = as_declared(array, self._declarations[index])
+                array = as_three_vectors(array) if index in self._three_vectors else array
                 contents[index] = components(array) if is_whole_vector(array.dtype) else array
             else:
                 contents[index] = components(array)

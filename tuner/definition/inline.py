@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -18,7 +19,7 @@ from tuner.definition.parameters import Config, Parameter, Rule, value_key
 from tuner.definition.plan import Plan, Step
 from tuner.definition.rewriting import offset_macros, without_defines
 from tuner.definition.shape import PRECISIONS, Field, Shape, Value, precision_of
-from tuner.definition.signature import declarations
+from tuner.definition.signature import declarations, is_three_vector
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
@@ -87,10 +88,13 @@ def from_source(
         {key: next(iter(values)) for key, values in params.items()} | {**(default or {})}
     )
     reference, expected = (expected, None) if isinstance(expected, Launch) else (None, expected)
-    declared = declarations(code, entry) if isinstance(entry, str) else []
+    declared = [
+        (each.args, [is_three_vector(code, text) for text in declarations(code, each.entry)])
+        for each in launches
+    ]
     call = Call(args, expected, compare, first, usual, declared)
-    if reference and reference.args is not None:  # the others only hold intermediate results
-        call.outputs = {at: dtype for at, dtype in call.outputs.items() if at in reference.args}
+    if reference:
+        call.keep_outputs(reference.args)
 
     def plan(config: Config, shape: Shape, device: Device) -> Plan:
         return Plan([step(each, Settings({**config}), shape, device) for each in launches])
@@ -172,6 +176,10 @@ def own_parameters(
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise InputError(f"the parameter {name} has no list of values; give it at least one")
         plain = {value_key(value): value for value in (_plain(name, each) for each in values)}
+        floats, whole = ({v for v in values if isinstance(v, kind)} for kind in (float, int))
+        for both in floats & whole:
+            said = f"{name}={float(both)} and {int(both)} count as one value; give both as text"
+            warnings.warn(said, stacklevel=1)
         for value in plain.values():
             sources.split_macros({name: value}, code)
         if name in default and value_key(default[name]) not in plain:

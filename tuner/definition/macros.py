@@ -10,6 +10,7 @@ STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?:\\\n|[^\n])*|/\*.*?\
 NAME = re.compile(r"\b[A-Za-z_][A-Za-z0-9_]*")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)", re.MULTILINE)
 _DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
+_PASTED = re.compile(r"(\b\w+|\W)\s*##")
 _PLAIN_CONDITION = re.compile(r"[0-9\s()<>=!&|+-]{1,400}")
 _COMPILERS_OWN = re.compile(r"__(?!\w*_H_*$)|cl_|CL_")
 
@@ -19,8 +20,11 @@ Macros = dict[str, str]
 def may_read(source: str, name: str) -> bool:
     """False only where the macro `name` cannot change what is compiled."""
     words, pastes, includes = _vocabulary(source)
-    is_pasted = pastes and any(name[:cut] in words for cut in range(2, len(name)))
-    return bool(NAME.fullmatch(name)) and (name in words or is_pasted or includes)
+    # Most sources have every single letter as a word, so that prefix must stand at a ##.
+    is_pasted = pastes and (
+        name[:1] in pastes or any(name[:cut] in words for cut in range(2, len(name)))
+    )
+    return bool(NAME.fullmatch(name) and (name in words or is_pasted or includes))
 
 
 def defined_by(options: Sequence[str]) -> Macros:
@@ -54,11 +58,24 @@ def code_of(source: str) -> str:
     return STRING_OR_COMMENT.sub(" ", source).replace("\\\n", "")
 
 
+def collapsed(code: str, brackets: str) -> str:
+    """Each closed pair of these two brackets, with what it holds, becomes an @."""
+    opening, closing = map(re.escape, brackets)
+    while code != (shorter := re.sub(f"{opening}[^{opening}{closing}]*{closing}", "@", code)):
+        code = shorter
+    return code
+
+
 @lru_cache(maxsize=64)
-def _vocabulary(source: str) -> tuple[frozenset[str], bool, bool]:
+def _vocabulary(source: str) -> tuple[frozenset[str], frozenset[str], bool]:
+    """Its words, those that stand before a ##, and whether it includes a file."""
     code = code_of(source)
     includes = any(word == "include" for word, _ in _DIRECTIVE.findall(code))
-    return frozenset(NAME.findall(code)), "##" in code, includes
+    return (
+        frozenset(NAME.findall(code)),
+        frozenset(_PASTED.findall(code) if "##" in code else ()),
+        includes,
+    )
 
 
 @lru_cache(maxsize=256)

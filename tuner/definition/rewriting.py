@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tuner.definition.macros import NAME, code_of, defined_by
+from tuner.definition.macros import NAME, code_of, collapsed, defined_by
 
 WRAPPER = "tuned_launch"
 _GROUP_WORDS = re.compile(
@@ -73,10 +73,7 @@ def may_have_variables(source: str, options: Sequence[str]) -> bool:
 
 
 def _outside_functions(code: str) -> str:
-    """Each pair of braces and what it holds becomes an @."""
-    while code != (shorter := re.sub(r"\{[^{}]*\}", "@", code)):
-        code = shorter
-    return re.sub(r"\)\s*@", ");", code)
+    return re.sub(r"\)\s*@", ");", collapsed(code, "{}"))
 
 
 def without_defines(source: str, names: Collection[str]) -> str:

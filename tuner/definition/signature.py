@@ -1,23 +1,37 @@
 """What a kernel's source tells about its arguments: their types, and which it never reads."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
-from tuner.definition.macros import NAME, code_of
+from tuner.definition.macros import NAME, code_of, collapsed, defined_by
 from tuner.definition.plan import Buffer, Plan
 
 _OFFSET = r"(?:[-+](?:[^()=;]|\([^()=;]*\))*)?"
 _INDEX = r"\[(?:[^][;]|\[[^][;]*\])*\]"
 # What follows a pointer that is stored through: `[i].x =`, `+ i) =`, `)[i] =`, or only `=`.
 _STORE = re.compile(rf"(?:{_OFFSET}\)+)?(?:{_INDEX}|(?:\.|->)\w+)*=(?!=)")
-_STORE_FUNCTION = re.compile(r"\b(?:vstore\w*\(.*,|write_image\w+\()(?:\([\w *]*\))?\(*&?$")
+# What comes before a store function's pointer, once each closed pair of parentheses is an @.
+_STORE_FUNCTION = re.compile(r"\b(?:vstore\w*\((?:[^(),]*,){2}|write_image\w+\()@?\(*&?$")
 # What comes before a pointer from which another is made: `float *row = (float *)(`.
 _NEW_POINTER = re.compile(r"\w\*(?:const |restrict |__restrict )*(\w+)=(?:\([\w *]*\))?\(*(&?)$")
+_THREE = re.compile(r"\b(u?(char|short|int|long)|half|float|double)3\b")
 
 
 def declarations(source: str, entry: str) -> list[str]:
     """Of the kernel's parameters, as written; none where macros hide them."""
     return _kernel_text(source, entry)[0]
+
+
+def is_three_vector(source: str, declaration: str) -> bool:
+    """Also through a typedef or a macro, if every one of that name says so."""
+    code, meanings = code_of(source), dict[str, list[str]]()
+    for text, name in re.findall(r"\btypedef\b([^;{}]*?)(\w+)\s*;", code):
+        meanings.setdefault(name, []).append(text)
+    for name, text in re.findall(r"#\s*define\s+(\w+)(.*)", code):
+        meanings.setdefault(name, []).append(text)
+    words = NAME.findall(declaration)
+    return any(all(map(_THREE.search, meanings.get(word, [word]))) for word in words)
 
 
 def buffers_read(plan: Plan) -> set[str]:
@@ -28,7 +42,7 @@ def buffers_read(plan: Plan) -> set[str]:
         for index, arg in enumerate(step.args)
         if isinstance(arg, Buffer)
         if len(declarations(step.source, step.entry)) != len(step.args)
-        or not _is_only_written(step.source, step.entry, index)
+        or not _is_only_written(step.source, step.entry, index, _macro_texts(step.options))
     }
 
 
@@ -63,22 +77,28 @@ def _kernel_text(source: str, entry: str) -> tuple[list[str], str]:
     return [each.strip() for each in found[0][1].split(",")], text
 
 
+def _macro_texts(options: Sequence[str]) -> tuple[str, ...]:
+    """Those that could name an argument."""
+    return tuple(filter(NAME.search, defined_by(options).values()))
+
+
 @lru_cache(maxsize=256)
-def _is_only_written(source: str, entry: str, index: int) -> bool:
+def _is_only_written(source: str, entry: str, index: int, macros: tuple[str, ...]) -> bool:
     parameters, text = _kernel_text(source, entry)
     pointers = NAME.findall(parameters[index])[-1:]
     is_used = False
     for pointer in pointers:  # grows as others are made from it
-        for statement in re.split(r"[;{}]", text):
+        for statement in re.split(r"[;{}]", ";".join((text, *macros))):
             for use in re.finditer(rf"\b{pointer}\b", statement):
                 before, after, is_used = statement[: use.start()], statement[use.end() :], True
                 is_read = after.startswith(("[", "->")) and not before.endswith("&")
+                outer = collapsed(before, "()")
                 if (new := _NEW_POINTER.search(before)) and not is_read:
                     pointers += [new[1]] * (new[1] not in pointers)
                 elif not (
                     _STORE.match(after)
-                    or (_STORE_FUNCTION.search(before) and not is_read)
-                    or (after.startswith("+=") and not before.endswith("*"))
+                    or (_STORE_FUNCTION.search(outer) and not is_read)
+                    or (after.startswith("+=") and "*" not in outer)
                 ):
                     return False
     return is_used

@@ -69,8 +69,12 @@ def include_headers(source: str, options: Sequence[str]) -> tuple[str, tuple[str
     kept = [each for at, each in enumerate(options) if not any(at in span for span in spaced)]
     if re.search(r"#\s*include\s+\w", code_of(source)):
         # Only the compiler can tell which header a macro names, so all of them count.
+        named = set(re.findall(r"[\w.+-]+", " ".join((source, *options))))
         files = sorted(
-            f for each in folders.values() for f in each.rglob("*") if f.suffix in _HEADERS
+            file
+            for each in folders.values()
+            for file in each.rglob("*")
+            if file.is_file() and (file.suffix in _HEADERS or file.name in named)
         )
         contents = [read_bytes(file, _MAX_SOURCE_BYTES) for file in files]
         kept += [f'-I "{folder}"' for folder in spaced.values()]
@@ -184,17 +188,27 @@ def _expand(path: Path, including: tuple[Path, ...], folders: Sequence[Path] = (
 def _written_out(text: str, label: str, folders: Sequence[Path], chain: tuple[Path, ...]) -> str:
     # `#line` keeps compiler messages pointing at the file and line that the author sees.
     lines = [f'#line 1 "{label}"']
-    for number, line in enumerate(text.split("\n"), 1):
-        match = _INCLUDE.match(line)
+    code = STRING_OR_COMMENT.sub(_blanked, text) if "/*" in text else text
+    for number, (line, bare) in enumerate(zip(text.split("\n"), code.split("\n"), strict=True), 1):
+        match = _INCLUDE.match(bare)
         header = _find_header(match[1] or match[2], folders) if match else None
-        if header is None:
+        if not (match and header):
             # A missing header may sit in a dead #if: the compiler decides.
             lines.append("" if _RAW_MARKERS.fullmatch(line) else line)
-        elif header.resolve() in chain:
+            continue
+        # A block comment may end before the directive, or begin after it.
+        before, after = line[: bare.index("#")], line[match.end() :]
+        lines += [before] * ("*/" in before)
+        if header.resolve() in chain:
             lines.append("")
         else:
             lines += [_expand(header, chain, folders[1:]), f'#line {number + 1} "{label}"']
+        lines += [f'#line {number} "{label}"', after] * ("/*" in after)
     return "\n".join(lines)
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return match[1] or re.sub(".", " ", match[0])
 
 
 def _find_header(name: str, folders: Sequence[Path]) -> Path | None:

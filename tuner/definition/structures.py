@@ -23,10 +23,9 @@ def components(value: Any) -> Any:
     return data.reshape(*value.shape, value.dtype.itemsize // part.itemsize)
 
 
-def as_declared(array: Data, declaration: str) -> Data:
-    """Plain numbers that the kernel takes as 3-vectors, whose every fourth one is padding."""
-    is_three = re.search(r"\b(u?(char|short|int|long)|half|float|double)3\b", declaration)
-    if not is_three or array.dtype.kind not in "fiu" or array.size % 4:
+def as_three_vectors(array: Data) -> Data:
+    """For plain numbers that a kernel takes as such, whose every fourth one is padding."""
+    if array.dtype.kind not in "fiu" or array.size % 4:
         return array
     vector = np.dtype([(lane, array.dtype) for lane in ("s0", "s1", "s2", "padding0")])
     return np.ascontiguousarray(array).reshape(-1).view(vector)

@@ -21,7 +21,7 @@ _SAMPLE, _ENOUGH = 1 << 16, 1 << 10
 _NARROW_GAP, _WIDE_GAP = 8.0, 1e3
 _NARROW_STEPS, _STEPS_PER_OCTAVE = 16, 8
 # One value in g lies a factor g below the next by chance, so a small group needs a wider gap.
-_ODDS = 1e6
+_ODDS, _REPEATS = 1e6, 16
 # Results this far below the inputs, beside others this far above at most, are cancelled sums.
 _CANCELLED, _PLAUSIBLE = 1e-2, 1e3
 _VARIED, _NOISE = 8, 1e-6
@@ -51,8 +51,14 @@ def scales_of(expected: Floats, before: Floats | None, input_size: float) -> lis
         ):
             count += 1
         groups[:count] = [np.concatenate(groups[:count])]
-    scales = [Scale(0.0, 2 * float(groups[0][-1]), _rms(groups[0], zeros))]
-    for group in groups[1:MAX_SCALES]:
+    lowest = groups[0]
+    # Beside sentinels alone, zeros are the real values. A spectrum has too few peaks for it.
+    mean = float(lowest[0]) * (len(lowest) / (len(lowest) + zeros))
+    if zeros and lowest[0] == lowest[-1] and mean > _PLAUSIBLE * input_size:
+        scales = [Scale(0.0, 0.0, input_size)]
+    else:
+        scales = [Scale(0.0, 2 * float(lowest[-1]), _rms(groups.pop(0), zeros))]
+    for group in groups[: MAX_SCALES - 1]:
         low = float(group[0]) / (2 if _is_narrow(group) else _WIDE_GAP / 4)
         scales.append(Scale(max(low, scales[-1].high), 2 * float(group[-1]), _rms(group)))
     return scales
@@ -75,14 +81,18 @@ def input_size(inputs: Iterable[Floats]) -> float:
 def _sizes(expected: Floats, before: Floats | None) -> tuple[Floats, float]:
     """A sorted sample of the sizes above zero, and the count of zeros that goes with it."""
     values, old = _sampled(expected), None if before is None else _sampled(before)
-    if len(_usable(values if old is None else values[values != old])) < _ENOUGH:
+    sample = np.sort(_usable(values if old is None else values[values != old]))
+    # If even its least are nearly alike, they may be sentinels that hide a few real values.
+    if len(sample) < _ENOUGH or _is_narrow(sample[:_ENOUGH]):
         values, old = expected, before
     written = values if old is None else values[values != old]
     sizes = _usable(written)
     if not len(sizes):
         sizes = _usable(values)
-    sample = np.sort(_sampled(sizes))
-    return sample, np.count_nonzero(values == 0) * len(sample) / max(1, len(sizes))
+    sample = _sampled(sizes)
+    missed = _sampled(sizes[sizes < sample.min(initial=np.inf) / _NARROW_GAP])
+    zeros = np.count_nonzero(values == 0) * len(sample) / max(1, len(sizes))
+    return np.sort(np.r_[sample, missed]), zeros
 
 
 def _sampled(values: Floats) -> Floats:
@@ -105,7 +115,10 @@ def _groups(sizes: Floats) -> list[Floats]:
         gaps = logs[1:] - (np.logaddexp.accumulate(2 * logs[:-1]) - np.log(below)) / 2
         # In a wide spread, the largest values stand over the mean square with no gap at all.
         is_gap = (gaps >= math.log(_NARROW_GAP)) & (np.diff(logs) >= math.log(2))
-        for at in below[is_gap & (gaps * below >= math.log(_ODDS))].tolist():
+        # No chance is needed to lie far below one value that is repeated, as a sentinel is.
+        is_repeated = sizes[1:] == np.r_[sizes[_REPEATS:], [0] * _REPEATS][: len(below)]
+        is_sure = (gaps * below >= math.log(_ODDS)) | (is_repeated & (gaps >= math.log(_WIDE_GAP)))
+        for at in below[is_gap & is_sure].tolist():
             following = sizes[at:][logs[at:] < logs[at] + math.log(_WIDE_GAP)]
             if gaps[at - 1] >= math.log(_WIDE_GAP) or _is_narrow(following):
                 groups.append(sizes[:at])

@@ -13,7 +13,7 @@ from tuner.definition.kernel import Kernel, Values
 from tuner.definition.label import label_of
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape, parse_pairs
-from tuner.definition.sources import Source, code_hash, read_source
+from tuner.definition.sources import Source, code_hash, include_folders, read_source
 from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
@@ -47,8 +47,7 @@ def lookup(
     given = parse_pairs(shape) if isinstance(shape, str) else shape or {}
     definition, target = find_definition(kernel, path), _described(device)
     if isinstance(definition, StoredOnlyKernel):
-        code = None if source is None else code_hash(read_source(source))
-        return _without_definition(definition, given, precision, target, path, code, constraints)
+        return _without_definition(definition, given, precision, target, path, source, constraints)
     if source is not None:
         raise InputError(f"{definition.name} has a definition with its own source; drop source=")
     if shape is None and definition.fields:
@@ -85,16 +84,20 @@ def _without_definition(
     precision: str | None,
     device: Device,
     path: Path,
-    code: str | None,
+    source: Source | None,
     constraints: Constraints,
 ) -> Choice:
-    """No rule can be asked and no plan made. `code` is the hash of today's source, if known."""
+    """No rule can be asked and no plan made. `source` is today's, if it is known."""
     with Reader(path) as reader:
         records = reader.records(kernel.name, precision and precision.lower())
     # Its precision follows from its outputs, which may have changed since it was first tuned.
     records.sort(
         key=lambda each: (each.key.device.key == device.key, each.created_at), reverse=True
     )
+    code = None
+    if source is not None:
+        options = [flag for each in records[:1] for s in each.plan.steps[:1] for flag in s.options]
+        code = code_hash(read_source(source, list(include_folders(options).values())))
     precisions = dict.fromkeys(each.key.precision for each in records if given or not kernel.fields)
     for shape in (kernel.shape(given, each) for each in precisions):
         matcher = Matcher(kernel, shape, device, path, constraints, code)
