@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
@@ -79,10 +80,11 @@ def test_an_optimised_file_and_an_optimised_run_are_read(tmp_path):
     assert network.coverage == 1
 
 
-def test_the_branch_that_ran_is_read(tmp_path):
+@pytest.mark.parametrize("names", [("square", "narrow"), ("", "")])
+def test_the_branch_that_ran_is_read(tmp_path, names):
     branches = {
-        "then_branch": graph([node("MatMul", "x x", "t", name="square")]),
-        "else_branch": graph([node("MatMul", "x w", "e", name="narrow")]),
+        "then_branch": graph([node("MatMul", "x x", "t", name=names[0])]),
+        "else_branch": graph([node("MatMul", "x w", "t", name=names[1])]),
     }
     built = model([node("If", "flag", "y", **branches)], {"x": [4, 4]}, {"w": (4, 2)})
     built.graph.input.append(helper.make_tensor_value_info("flag", TensorProto.BOOL, []))
@@ -243,3 +245,19 @@ def test_the_fixed_batch_of_an_optimised_file_is_overridden(tmp_path):
     built = model([*nodes, node("MatMul", "b b", "y")], {"x": [1, 16]}, {"to": [4, 4]})
     with pytest.raises(InputError, match="Reshape 'heads' holds the batch at 1"):
         shapes(saved(tmp_path, built), batch=2)
+
+
+def test_a_sample_reaches_into_functions_beside_external_weights(tmp_path):
+    body = [
+        node("NonZero", "p", "places"),
+        node("Cast", "places", "a", to=TensorProto.FLOAT),
+        node("MatMul", "v a", "q", name="product"),
+    ]
+    function = helper.make_function(
+        "own", "F", ["p", "v"], ["q"], body, [helper.make_opsetid("", 18)]
+    )
+    call = node("F", "x w", "y", domain="own")
+    built = model([call], {"x": [3, 3]}, {"w": (600, 2)}, functions=[function])
+    onnx.save(built, tmp_path / "net.onnx", save_as_external_data=True, location="weights.bin")
+    np.savez(tmp_path / "s.npz", x=np.eye(3))
+    assert shapes(tmp_path / "net.onnx", samples=[tmp_path / "s.npz"]) == ["m=600,n=3,k=2"]

@@ -1,6 +1,7 @@
 """Opens an ONNX file and sizes its inputs. Weights are dropped, and external data is not read."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -31,12 +32,36 @@ def open_model(path: Path) -> onnx.ModelProto:
     _drop_weights(model.graph.node, model.graph.initializer)
     for function in model.functions:
         _drop_weights(function.node)
+    return _flattened(model, path)
+
+
+def runnable(path: Path) -> Path | bytes:
+    """The model with its weights, and with the nodes and names that `open_model` gives it."""
+    model = _parsed(path)
+    if not (model.functions or _nameless_inner_nodes(model.graph)):
+        return path
+    return bytes(_flattened(model, path).SerializeToString())
+
+
+def _flattened(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    """Inlines functions, and names the nodes of subgraphs so that a profile tells them apart."""
     try:
-        return onnx.inliner.inline_local_functions(model) if model.functions else model
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
     except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
         raise InputError(
             f"the functions of {path} cannot be inlined ({first_line(error)}); export it again"
         ) from error
+    uses = Counter(node.name for node in nested(model.graph.node))
+    for node in _nameless_inner_nodes(model.graph):
+        name = next(iter(node.output), "") or node.op_type
+        node.name = f"{name}#{uses[name]}" if uses[name] else name
+        uses[name] += 1
+    return model
+
+
+def _nameless_inner_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    inner = (node for outer in graph.node for each in subgraphs(outer) for node in each.node)
+    return [node for node in nested(inner) if not node.name]
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -179,7 +204,7 @@ def bind_inputs(
     if seen is not None:
         for name, size in given.items():
             _check_against_run(f"--dim {name}", size, shown.get(name, size))
-        for ran in [shown.get(name, batch) for name in batches] or [first]:
+        for ran in [shown.get(name, batch) for name in batches] if batches else (first,):
             _check_against_run("--batch", batch or ran, ran)
     given = {**given, **shown}
     chosen = batch or next((given[name] for name in batches if name in given), None)

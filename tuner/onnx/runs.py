@@ -17,11 +17,12 @@ from onnx import helper
 from tuner.errors import InputError, unknown
 from tuner.files import decode_text, read_bytes
 from tuner.formats.json_text import MAX_BYTES, parse_json
-from tuner.onnx.file import Dims, Inputs, model_inputs
+from tuner.onnx.file import Dims, Inputs, model_inputs, runnable
 
 MAX_SAMPLE_BYTES = 2 << 30
 _MOST_RUNS = 8
 _SUFFIX = "_kernel_time"
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 Seen = tuple[int, Dims]
 """A tensor's element type and shape."""
 Sample = dict[str, NDArray[Any]]
@@ -157,11 +158,14 @@ def run_model(path: Path, sample: Sample) -> Run:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_profiling, options.log_severity_level = True, 4
+    model = runnable(path)
+    if isinstance(model, bytes):
+        options.add_session_config_entry(_WEIGHTS_FOLDER, str(path.absolute().parent))
     onnxruntime.set_seed(0)  # some models draw their lengths, and a second command should resume
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
         options.profile_file_prefix = str(Path(folder) / "profile")
         try:
-            session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
             session.run(None, sample)
         except Exception as error:  # its errors have no common base
             cause = " ".join(str(error).rpartition(" : ")[2].split())[:300].rstrip(".")
