@@ -108,7 +108,7 @@ def show_lookups(
         variant = Variant.of(Constraints(**basis).for_kernel(kernel), "range")
         key = Key(kernel.name, shape.precision, shape.canonical, target, variant)
         with Reader(path) as reader:
-            found = [r.key for r in reader.records_like(key) if r.key.is_inside(key, wholly=False)]
+            found = [each.key for each in reader.parts(key, wholly=False)]
         found.sort(key=lambda each: list(each.ranges.values()))
         return [pairs(each.shape, ",") for each in found] or [text]
 

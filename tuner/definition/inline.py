@@ -19,7 +19,7 @@ from tuner.definition.parameters import Config, Parameter, Rule, value_key
 from tuner.definition.plan import Plan, Step
 from tuner.definition.rewriting import offset_macros, without_defines
 from tuner.definition.shape import PRECISIONS, Field, Shape, Value, precision_of
-from tuner.definition.signature import declarations, is_three_vector
+from tuner.definition.signature import declarations, three_vectors
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
@@ -88,10 +88,7 @@ def from_source(
         {key: next(iter(values)) for key, values in params.items()} | {**(default or {})}
     )
     reference, expected = (expected, None) if isinstance(expected, Launch) else (None, expected)
-    declared = [
-        (each.args, [is_three_vector(code, text) for text in declarations(code, each.entry)])
-        for each in launches
-    ]
+    declared = [(each.args, three_vectors(code, each.entry)) for each in launches]
     call = Call(args, expected, compare, first, usual, declared)
     if reference:
         call.keep_outputs(reference.args)

@@ -32,18 +32,7 @@ class RecordedData:
     """Every array is then bytes, which must match bit for bit."""
 
     def arrays(self, launch: Launch) -> dict[str, Array]:
-        arrays = {}
-        for arg in _memory(launch):
-            dtype, pixels = _element(arg), arg.get("region", [])[::-1]
-            dtype = np.dtype("uint8") if self.is_exact or dtype.kind != "f" else dtype
-            arrays[arg["name"]] = Array(
-                (*pixels, arg["bytes"] // dtype.itemsize // math.prod(pixels)),
-                dtype,
-                "inout" if _is_written(launch, arg["name"]) else "input",
-                image=bool(pixels),
-                image_format=tuple(arg["format"]) if pixels else None,
-            )
-        return arrays
+        return {arg["name"]: self._array(launch, arg) for arg in _memory(launch)}
 
     def outputs(self, launch: Launch) -> Values:
         written = (arg for arg in _memory(launch) if _is_written(launch, arg["name"]))
@@ -79,8 +68,19 @@ class RecordedData:
                 values[arg["name"]] = np.roll(data, turns * _ROTATION_BYTES // data.itemsize)
         return values | {n: v + 0.5 for n, v in values.items() if not v.ndim and v == 0}
 
+    def _array(self, launch: Launch, arg: Mapping[str, Any]) -> Array:
+        dtype, pixels = _element(arg), arg.get("region", [])[::-1]
+        dtype = np.dtype("uint8") if self.is_exact or dtype.kind != "f" else dtype
+        return Array(
+            (*pixels, arg["bytes"] // dtype.itemsize // math.prod(pixels)),
+            dtype,
+            "inout" if _is_written(launch, arg["name"]) else "input",
+            image=bool(pixels),
+            image_format=tuple(arg["format"]) if pixels else None,
+        )
+
     def _content(self, launch: Launch, arg: Mapping[str, Any], when: str) -> NDArray[Any]:
-        array, path = self.arrays(launch)[arg["name"]], self.folder / Path(arg[when]).name
+        array, path = self._array(launch, arg), self.folder / Path(arg[when]).name
         if not path.is_file() or path.stat().st_size != array.bytes:
             raise InputError(f"{path} is missing or damaged; run tune record again")
         return np.fromfile(path, array.dtype).reshape(array.shape)

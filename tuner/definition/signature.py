@@ -23,15 +23,21 @@ def declarations(source: str, entry: str) -> list[str]:
     return _kernel_text(source, entry)[0]
 
 
-def is_three_vector(source: str, declaration: str) -> bool:
-    """Also through a typedef or a macro, if every one of that name says so."""
+def three_vectors(source: str, entry: str) -> list[bool]:
+    """For each of the kernel's parameters, whether it is declared with a 3-vector type.
+
+    A typedef or a macro counts if every one of that name gives such a type.
+    """
     code, meanings = code_of(source), dict[str, list[str]]()
     for text, name in re.findall(r"\btypedef\b([^;{}]*?)(\w+)\s*;", code):
         meanings.setdefault(name, []).append(text)
     for name, text in re.findall(r"#\s*define\s+(\w+)(.*)", code):
         meanings.setdefault(name, []).append(text)
-    words = NAME.findall(declaration)
-    return any(all(map(_THREE.search, meanings.get(word, [word]))) for word in words)
+
+    def is_three(word: str) -> bool:
+        return all(map(_THREE.search, meanings.get(word, [word])))
+
+    return [any(map(is_three, NAME.findall(each))) for each in declarations(source, entry)]
 
 
 def buffers_read(plan: Plan) -> set[str]:

@@ -151,7 +151,7 @@ def read_contents(
 def _record_of(reader: Reader, key: Key) -> Record | None:
     if not key.ranges:
         return reader.record(key)
-    parts = [each for each in reader.records_like(key) if each.key.is_inside(key, wholly=True)]
+    parts = reader.parts(key, wholly=True)
     return largest_part(parts) if parts else None
 
 

@@ -61,10 +61,9 @@ class Database:
         """The new parts take the place of those that lie wholly inside the range."""
         with self.writer.transaction(changes_records=True) as connection:
             raw = cast(sqlite3.Connection, connection.connection.driver_connection)
-            for old in Reader(self.path, raw).records_like(whole):
-                if old.key.is_inside(whole, wholly=True):
-                    problem_id = put_problem(connection, old.key, fields, location)
-                    connection.execute(delete(RecordRow).filter_by(problem_id=problem_id))
+            for old in Reader(self.path, raw).parts(whole, wholly=True):
+                problem_id = put_problem(connection, old.key, fields, location)
+                connection.execute(delete(RecordRow).filter_by(problem_id=problem_id))
             for part in parts:
                 put_record(connection, put_problem(connection, part.key, fields, location), part)
 

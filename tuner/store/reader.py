@@ -128,6 +128,10 @@ class Reader:
         """Those of any shape."""
         return self._records(identity(key)[:-1])
 
+    def parts(self, key: Key, *, wholly: bool) -> list[Record]:
+        """The stored parts that lie in a range: with all of their sizes, or with any."""
+        return [each for each in self.records_like(key) if each.key.is_inside(key, wholly=wholly)]
+
     def record_ids(
         self, kernel: str | None = None, devices: Container[str] | None = None
     ) -> list[int]:

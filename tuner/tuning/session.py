@@ -143,8 +143,7 @@ class Session:
         if self._database is None:
             return []
         with Reader(self._database.path) as reader:
-            key = key_of(space)
-            return [r for r in reader.records_like(key) if r.key.is_inside(key, wholly=wholly)]
+            return reader.parts(key_of(space), wholly=wholly)
 
     def tune_each(
         self, spaces: Sequence[Space], efforts: Iterator[Effort], watch: Watch

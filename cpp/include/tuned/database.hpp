@@ -137,8 +137,8 @@ class Database {
           record({wanted.kernel, marked, wanted.device}, "p.id = ?4", id, arena, &sizing);
       if (!found || !*found) return found;
       sizing.fields = fields, sizing.shape = (*found)->shape;
-      if (!detail::admits(sizing, shape, fields)) continue;
-      const auto plan = detail::sized_plan((*found)->plan, sizing, shape, fields, arena);
+      if (!detail::admits(sizing, shape)) continue;
+      const auto plan = detail::sized_plan((*found)->plan, sizing, shape, arena);
       if (!plan) return file_.damaged();
       Record sized = **found;
       sized.plan = *plan;

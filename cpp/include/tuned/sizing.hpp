@@ -101,9 +101,9 @@ constexpr bool has_number(const Steps& steps, const Formula& formula) {
          (arg.kind == Kind::constant && formula.index < arg.values.size);
 }
 
-constexpr bool admits(const Sizing& sizing, Values shape, Span<Field> fields = {}) {
+constexpr bool admits(const Sizing& sizing, Values shape) {
   for (std::string_view condition : sizing.conditions)
-    if (!evaluate(condition, shape, fields).value_or(0)) return false;
+    if (!evaluate(condition, shape, sizing.fields).value_or(0)) return false;
   return true;
 }
 

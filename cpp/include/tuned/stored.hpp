@@ -114,15 +114,14 @@ inline Sizing read_sizing(const Json& json, Arena& arena) {
 }
 
 // The plan with the numbers of `shape`, or none if its formulas are damaged.
-inline std::optional<Plan> sized_plan(Plan plan, const Sizing& sizing, Values shape,
-                                      Span<Field> fields, Arena& arena) {
+inline std::optional<Plan> sized_plan(Plan plan, const Sizing& sizing, Values shape, Arena& arena) {
   const auto changed = [&](auto items, std::size_t at, auto change) {
     std::vector copy(items.begin(), items.end());
     change(copy[at]);
     return decltype(items)(arena.keep(std::move(copy)));
   };
   for (const Formula& formula : sizing.formulas) {
-    const std::optional<long long> number = evaluate(formula.expression, shape, fields);
+    const std::optional<long long> number = evaluate(formula.expression, shape, sizing.fields);
     if (!number || !has_number(plan.steps, formula)) return {};
     const auto put = [&](Argument& arg) {
       if (arg.kind == Kind::scratch)
