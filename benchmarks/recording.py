@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import tuner
 from benchmarks.harness import start_from_nothing
@@ -19,6 +20,7 @@ from tuner.devices.discovery import select_device
 
 _TUNE = (sys.executable, "-m", "tuner")
 _LARGE_GAIN = 1.2
+_KEPT = ("kernel", "default_time_ms", "time_ms", "params", "trials")
 
 
 def main() -> int:
@@ -30,7 +32,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as name:
         start_from_nothing(Path(name))
         bare, unknown, replaced = _host_microseconds(Path(name))
-        gains = _gains(arguments.program, Path(name, "kernels"), arguments.budget)
+        count, tuned = _tuned(arguments.program, Path(name, "kernels"), arguments.budget)
+    # From the tuner's final comparisons. A launch that is left as it is counts as 1.
+    gains = [round(each["default_time_ms"] / each["time_ms"], 3) for each in tuned]
+    gains += [1.0] * (count - len(gains))
     table = [
         ["Recorded program", ""],
         ["Distinct launches", len(gains)],
@@ -43,9 +48,8 @@ def main() -> int:
     ]
     device = select_device().description
     report = {"device": device_json(device), "budget": arguments.budget, "gains": gains}
-    write_result(
-        arguments.output or result_path("recording", device.name), report | {"table": table}
-    )
+    path = arguments.output or result_path("recording", device.name)
+    write_result(path, report | {"launches": tuned, "table": table})
     print(*table, sep="\n")
     return 0
 
@@ -56,13 +60,12 @@ def _printed(*words: object) -> str:
     ).stdout
 
 
-def _gains(program: Sequence[str], folder: Path, budget: str) -> list[float]:
-    """From the tuner's final comparisons. A launch that is left as it is counts as 1."""
+def _tuned(program: Sequence[str], folder: Path, budget: str) -> tuple[int, list[dict[str, Any]]]:
+    """The number of distinct launches, and the results of those that were tuned."""
     _printed(*_TUNE, "record", "-o", folder, "--", *program)
     count = sum(len(json.loads(each.read_bytes())["launches"]) for each in folder.glob("*.json"))
     results = json.loads(_printed(*_TUNE, folder, "--budget", budget, "--json"))["results"]
-    gains = [round(each["default_time_ms"] / each["time_ms"], 3) for each in results]
-    return gains + [1.0] * (count - len(gains))
+    return count, [{key: each[key] for key in _KEPT} for each in results]
 
 
 def _host_microseconds(folder: Path) -> list[float]:

@@ -42,7 +42,7 @@ ID, TIED = "{ return get_local_id(0); }", (True, False, False)
 )
 def test_only_what_the_kernel_can_reach_counts(before, body, options, allowed):
     source = f"{before}\nkernel void f1(global int* y) {{ {body} }}"
-    assert freedom_of(source, "f1", options) == allowed
+    assert freedom_of(source, "f1", options)[:3] == allowed
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,11 @@ def from_recording(
         sizes = grid_sizes(lenient(grid)(values, shape, device)) if grid else _sizes(c, launch)
         changed = {name: lenient(each)(values, shape) for name, each in (args or {}).items()}
         flags = split_options(added(values, shape, device))
-        step = recording.step(c, launch, sizes, changed, flags, is_own_grid=grid is not None)
+        # Oclgrind cannot run a kernel that states assumptions.
+        tells = bool(c.FOLD) and device.implementation != "Oclgrind"
+        step = recording.step(
+            c, launch, sizes, changed, flags, is_own_grid=grid is not None, tells_range=tells
+        )
         return Plan([step])
 
     def original(shape: Shape) -> Plan:
@@ -160,8 +164,9 @@ class _Recording:
             Parameter("GROUP_Y", sides(1, _GROUP_SIDES, regroups), 1),
             Parameter("WORK_X", sides(0, work, regroups and free.merges), 1, "items done by one"),
             Parameter("WORK_Y", sides(1, work, regroups and free.merges), 1),
-            Parameter("FOLD", (0, 1)[: 1 + folds], 0, "1 compiles the integer arguments in"),
+            Parameter("FOLD", (0, 1)[: 1 + folds], 0, "1 compiles the sizes and integers in"),
             Parameter("RESTRICT", (0, 1)[: 1 + free.regroups], 0, "1 says which buffers are apart"),
+            Parameter("WIDEN", (0, 1)[: 1 + free.widens], 0, "1 gives mad24 and mul24 32 bits"),
             Parameter("REQUIRE_GROUP", (0, 1)[: 1 + free.repeats], 0, "1 compiles its size in"),
             Parameter(
                 "MAX_REGISTERS",
@@ -194,9 +199,11 @@ class _Recording:
         added: Sequence[str],
         *,
         is_own_grid: bool = False,
+        tells_range: bool = False,
     ) -> Step:
         values = {name: c[name] for name in self.params}
         lines, macros = sources.split_macros(values, self.source, [*self._options, *added])
+        lines = sources.load_source("recording/wide_products.h") * c.WIDEN + lines
         options = [*self._options, *macros]
         options += [f"-cl-nv-maxrregcount={c.MAX_REGISTERS}"] * bool(c.MAX_REGISTERS)
         slots, declared, passed, samplers = [], [], [], ""
@@ -225,7 +232,8 @@ class _Recording:
             size=seen,
             offset=offset,
             required=group if c.REQUIRE_GROUP else None,
-            work=work,
+            work=work if c.GROUP_X and self._freedom.merges else None,
+            tells_range=tells_range,
         )
         is_exact = all(n * each == m for n, each, m in zip(whole, (*work, 1), seen, strict=False))
         options.append(f"-DTUNED_EXACT={is_exact:d}")
@@ -247,8 +255,8 @@ def _sizes(c: Config, launch: Launch) -> tuple[Sequence[int], Sequence[int] | No
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     yield {}
-    known = {"FOLD": 1, "RESTRICT": 1}
-    yield from (known | {"REQUIRE_GROUP": 1}, known, {"FOLD": 1})
+    known = {"FOLD": 1, "RESTRICT": 1, "WIDEN": 1}
+    yield from (known | {"REQUIRE_GROUP": 1}, known, {"FOLD": 1}, {"WIDEN": 1})
     groups = [(256, 1), (32, 8), (64, 2)] if shape.y > 1 else [(256, 1), (64, 1)]
     for work in ((1, 1), (1, 4), (4, 1), (2, 2), (1, 8)):
         for group in groups[: 3 if work == (1, 1) else 2]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tuner.definition.macros import NAME, code_of, collapsed, defined_by
+from tuner.definition.sources import load_source
 
 WRAPPER = "tuned_launch"
 _GROUP_WORDS = re.compile(
@@ -31,6 +32,8 @@ class Freedom(NamedTuple):
     """Its work-items know nothing of their work-group."""
     merges: bool
     """One work-item can also do the work of others."""
+    widens: bool
+    """It has 24-bit products, which can become ordinary ones."""
 
 
 @lru_cache(maxsize=64)
@@ -50,9 +53,8 @@ def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
     regroups = repeats and not is_pasted and not any(map(_GROUP_WORDS.fullmatch, reached))
     # Only the kernel's own body can be told which item's work it is doing.
     has_own_ids = "get_global_id" not in _reached(helpers, texts) and functions is not None
-    return Freedom(
-        repeats, regroups, regroups and has_own_ids and bool(_head(entry).search(source))
-    )
+    merges = regroups and has_own_ids and bool(_head(entry).search(source))
+    return Freedom(repeats, regroups, merges, repeats and bool(reached & {"mad24", "mul24"}))
 
 
 def may_have_variables(source: str, options: Sequence[str]) -> bool:
@@ -102,17 +104,20 @@ def wrapped(
     size: Sequence[int],
     offset: Sequence[int],
     required: Sequence[int] | None,
-    work: tuple[int, int],
+    work: tuple[int, int] | None,
+    tells_range: bool,
 ) -> str:
     """The source with a kernel WRAPPER, which has `parameters` and calls `entry` with `passed`.
 
-    The launch can be larger than `size`. Each of its items does `work` items' work along two axes.
+    The launch can be larger than `size`. With `work`, each of its items does that many items' work
+    along two axes. `tells_range` lets the compiler drop the kernel's own tests of its position.
     """
-    x, y, z = (*size, 1, 1)[:3]
     before = f"#define get_global_size(d) {_by_axis(size, 1)}\n"
-    if work == (1, 1):
+    macros: dict[str, object] = {"X": size[0], "Y": (*size, 1)[1], "TELLS_RANGE": int(tells_range)}
+    group = (*required, 1, 1)[:3] if required else None
+    macros["ATTRIBUTE"] = f"__attribute__((reqd_work_group_size{group}))" if group else ""
+    if work is None:
         before += offset_macros(offset)
-        loops = "  const size_t tuned_x = get_global_id(0), tuned_y = get_global_id(1);\n"
     else:
         # The constants serve the source's other kernels, which must still compile.
         before += (
@@ -123,20 +128,11 @@ def wrapped(
         )
         source = _head(entry).sub(r"\g<0>const uint tuned_x, const uint tuned_y, ", source)
         passed = ["tuned_x", "tuned_y", *passed]
-        loops = (
-            f'  _Pragma("unroll") for (uint tuned_j = 0; tuned_j < {work[1]}; tuned_j++)\n'
-            f'  _Pragma("unroll") for (uint tuned_i = 0; tuned_i < {work[0]}; tuned_i++) {{\n'
-            f"  const uint tuned_y = get_global_id(1) * {work[1]} + tuned_j, tuned_x =\n"
-            f"    (get_group_id(0) * {work[0]} + tuned_i) * get_local_size(0) + get_local_id(0);\n"
-        )
-    group = ", ".join(map(str, (*(required or ()), 1, 1)[:3]))
-    return (
-        f"{before}{source}\n#undef get_global_id\n"
-        f"__kernel {f'__attribute__((reqd_work_group_size({group})))' if required else ''}\n"
-        f"void {WRAPPER}({', '.join(parameters)}) {{\n{loops}"
-        f"  if (TUNED_EXACT || (tuned_x < {x} && tuned_y < {y} && get_global_id(2) < {z}))\n"
-        f"    {entry}({', '.join(passed)});\n{'  }' * (work != (1, 1))}\n}}\n"
-    )
+        width, height = group[:2] if group else ("get_local_size(0)", "get_local_size(1)")
+        macros |= {"ACROSS": work[0], "DOWN": work[1], "WIDTH": width, "HEIGHT": height}
+    macros |= {"PARAMETERS": ", ".join(parameters), "CALL": f"{entry}({', '.join(passed)})"}
+    lines = "".join(f"#define TUNED_{name} {text}\n" for name, text in macros.items())
+    return f"{before}{source}\n{lines}{load_source('recording/wrapper.cl')}"
 
 
 def _by_axis(values: Sequence[int], beyond: int) -> str:
