@@ -12,6 +12,7 @@ from tuner.definition.rewriting import freedom_of, may_have_variables, without_d
 
 OTHER = "kernel void other(local int* t) { barrier(0); atomic_inc(t); }\n"
 ID, TIED = "{ return get_local_id(0); }", (True, False, False)
+UNMERGED = (True, True, False)
 
 
 @pytest.mark.parametrize(
@@ -38,11 +39,36 @@ ID, TIED = "{ return get_local_id(0); }", (True, False, False)
         (f"#define INLINE(x)\nint at() INLINE(1) {ID}", "*y = at();", (), TIED),
         (f"__attribute__((noinline)) int at() {ID}", "*y = 1;", (), (True, True, True)),
         ("", "atomic_add(y, 1);", (), (False, False, False)),
+        ("", "ADD(y);", ("-DADD(p)=atomic_inc(p)",), (False, False, False)),
+        ("int at() { return I(0); }", "*y = at();", ("-DI(d)=get_global_id(d)",), UNMERGED),
+        (f"struct S NAME(at)() {ID}", "*y = NAME(at)().x;", (), TIED),
+        ("void f1(global int* y);", "*y = 1;", (), (True, True, True)),
+        ("void f1(global int* y); kernel void g(global int* y) { f1(y); }", "", (), UNMERGED),
     ],
 )
 def test_only_what_the_kernel_can_reach_counts(before, body, options, allowed):
     source = f"{before}\nkernel void f1(global int* y) {{ {body} }}"
     assert freedom_of(source, "f1", options)[:3] == allowed
+
+
+def test_a_signature_in_a_comment_is_not_the_kernels():
+    source = "// void k(y)\nkernel void __attribute__((vec_type_hint(int))) k(global int* y) {}"
+    assert freedom_of(source, "k", ())[:3] == UNMERGED
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "widens"),
+    [
+        ("#define AT(y) mad24(y, 4, 1)", (), True),
+        ("", ("-DAT(y)=mul24(y,4)",), True),
+        ("#define AT(y) y\nint unused() { return mul24(1, 2); }", (), False),
+        ("#ifndef mul24\n#define mul24(a, b) a * b\n#endif\n#define AT(y) mul24(y, 4)", (), False),
+        ("#define AT(y) mad24(y, 4, 1)", ("-Dmad24=mad_sat",), False),
+    ],
+)
+def test_only_the_built_in_24_bit_products_are_widened(before, options, widens):
+    source = f"{before}\nkernel void k(global int* y) {{ *y = AT(*y); }}"
+    assert freedom_of(source, "k", options).widens == widens
 
 
 @pytest.mark.parametrize(
@@ -86,6 +112,7 @@ def test_second_inputs_differ_where_that_is_harmless(tmp_path):
         "uint": np.zeros(2048, np.uint32),
         "long": np.arange(1024, dtype=np.int64),
         "int": np.arange(2048, dtype=np.int32) % 7,
+        "double": np.arange(-512, 512, dtype=np.float64),
     }
     args = [{"name": "gain", "kind": "f", "type": "float", "value": [0] * 4}]
     for name, array in arrays.items():
@@ -98,6 +125,9 @@ def test_second_inputs_differ_where_that_is_harmless(tmp_path):
     assert got["uchar"].any() and np.isfinite(got["uchar"].view(np.float16)).all()
     assert (got["long"] == arrays["long"]).all()
     assert (got["int"] != arrays["int"]).any() and sorted(got["int"]) == sorted(arrays["int"])
+    assert (got["double"] % 1).all() and (
+        np.sort(np.trunc(got["double"])) == arrays["double"]
+    ).all()
 
 
 @pytest.mark.device

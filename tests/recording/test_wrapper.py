@@ -7,15 +7,17 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pyopencl.array import to_device
 
-from tuner.definition.rewriting import WRAPPER, freedom_of, wrapped
+from tuner.definition.rewriting import WRAPPER, wrapped
 from tuner.definition.sources import load_source
 from tuner.execution.programs import build_program
 from tuner.runtime.queues import default_queue
 
 pytestmark = pytest.mark.device
 COUNT = """kernel void count(global int* visits, int width) {
-  visits[get_global_id(1) * width + get_global_id(0)] += get_global_size(0) + get_global_offset(1);
-}"""
+  uint axis = 0;
+  const size_t x = get_global_id(axis++), y = get_global_id(axis++);
+  visits[y * width + x] += get_global_size(0) + get_global_offset(1) + get_global_id(axis);
+} // a comment that carries on \\"""
 
 
 def pairs(*values):
@@ -65,9 +67,9 @@ def test_wide_products_of_24_bit_numbers_wrap_around_as_the_built_in_ones(name, 
       x[3] = mad24(x[0], x[1], x[2]);
       x[4] = mul24(x[0], x[1]);
     }}"""
-    assert freedom_of(source, "both", ()).widens and not freedom_of(COUNT, "count", ()).widens
     low, width = -(1 << 23) * (dtype == "i"), int(name.lstrip("uint") or 1)
     a, b, c = np.random.default_rng(0).integers(low, low + (1 << 24), (3, width))
     x = to_device(default_queue(), np.array([a, b, c, a, a], dtype))
-    built(load_source("recording/wide_products.h") + source, "both")(x.queue, (1,), None, x.data)
+    kernel = built(load_source("recording/wide_products.h") + source, "both", "-Werror")
+    kernel(x.queue, (1,), None, x.data)
     assert (x.get()[3:] == np.array([a * b + c, a * b]).astype(dtype)).all()

@@ -10,6 +10,7 @@ STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?:\\\n|[^\n])*|/\*.*?\
 NAME = re.compile(r"\b[A-Za-z_][A-Za-z0-9_]*")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)", re.MULTILINE)
 _DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
+_OPTION = re.compile(r"-D\s*(\w+)([^=]*?)\s*(?:=(.*?)\s*)?$", re.DOTALL)
 _PASTED = re.compile(r"(\b\w+|\W)\s*##")
 _PLAIN_CONDITION = re.compile(r"[0-9\s()<>=!&|+-]{1,400}")
 _COMPILERS_OWN = re.compile(r"__(?!\w*_H_*$)|cl_|CL_")
@@ -28,8 +29,9 @@ def may_read(source: str, name: str) -> bool:
 
 
 def defined_by(options: Sequence[str]) -> Macros:
-    given = (option[2:].strip().partition("=") for option in options if option.startswith("-D"))
-    return {name: value or "1" for name, _, value in given}
+    """As in a #define, the text of a macro with parameters starts with their list."""
+    given = filter(None, map(_OPTION.match, options))
+    return {each[1]: each[2] + (each[3] or "1") for each in given}
 
 
 def defined_value(source: str, options: Sequence[str], name: str) -> str | None:

@@ -151,7 +151,7 @@ class _Recording:
         def sides(axis: int, values: Sequence[int], is_free: bool) -> Callable[..., list[int]]:
             def offered(shape: Shape, device: Device) -> list[int]:
                 size = (*self.launch_of(shape)["size"], 1)[axis]
-                return [v for v in values if v == values[0] or (is_free and v < 2 * size > 2)]
+                return [v for v in values if v == values[0] or (is_free and v < 2 * size)]
 
             return offered
 

@@ -50,7 +50,8 @@ class RecordedData:
         tables, and ascending integers mostly offsets, so those stay.
 
         A program that warms up has blank arrays and factors of zero, with which a wrong kernel
-        would pass. Those get values that are harmless as indices too.
+        would pass. Those get values that are harmless as indices too. Floats that are all whole
+        get fractions, since their sums would be exact in any order.
         """
         values, memory, rng = self.inputs(launch), _memory(launch), np.random.default_rng(0)
         largest = max(arg["bytes"] for arg in memory)
@@ -64,6 +65,8 @@ class RecordedData:
                 elif is_large:  # bytes below 64 are also the parts of finite floats
                     elements[:] = rng.integers(0, 2 if is_index else 64, elements.size, np.uint8)
             elif is_large and not (is_index and (elements[1:] >= elements[:-1]).all()):
+                if elements.dtype.kind == "f" and (elements == np.trunc(elements)).all():
+                    elements += np.copysign(rng.random(elements.size) / 4, elements)
                 turns = math.ceil(data.nbytes // _ROTATION_BYTES / (2 + at))
                 values[arg["name"]] = np.roll(data, turns * _ROTATION_BYTES // data.itemsize)
         return values | {n: v + 0.5 for n, v in values.items() if not v.ndim and v == 0}

@@ -14,6 +14,7 @@ _GROUP_WORDS = re.compile(
     r"|get_global_linear_id|get_work_dim|\w*(sub|work)_group_(?!size(_hint)?$)\w+|(__)?asm(__)?"
 )
 _ORDER_WORDS = re.compile(r"atom(ic)?_\w+|printf|enqueue_kernel")
+_OWN_PRODUCT = re.compile(r"(def|defined?|-D)\W*m(ad|ul)24\b")
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _FUNCTION = re.compile(r"(\w+)\s*\((?:[^(){};]|\([^(){};]*\))*\)\s*$")
@@ -21,6 +22,13 @@ _REST = r"(?://.*|/\*(?s:.*?)\*/|\\\n|.)*"  # of a directive, which a comment ca
 _STATIC = re.compile(r"(?:\w+[ \t]+)*\bstatic\b[^;(){}=]*[;=]")
 _NO_VARIABLE = re.compile(r"|[^=]*[)@]|(struct|union|enum)\s+\w+")
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^(){};]|\([^(){};]*\))*\)\)")
+_OWN_IDS = ("get_global_id(0)", "get_global_id(1)", "get_global_id(2)")
+# A function, so that a macro evaluates its axis once.
+_BY_AXIS = """\
+size_t tuned_by_axis(uint tuned_d, size_t tuned_0, size_t tuned_1, size_t tuned_2, uint tuned_3) {
+  return tuned_d == 0 ? tuned_0 : tuned_d == 1 ? tuned_1 : tuned_d == 2 ? tuned_2 : tuned_3;
+}
+"""
 
 
 class Freedom(NamedTuple):
@@ -53,8 +61,12 @@ def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
     regroups = repeats and not is_pasted and not any(map(_GROUP_WORDS.fullmatch, reached))
     # Only the kernel's own body can be told which item's work it is doing.
     has_own_ids = "get_global_id" not in _reached(helpers, texts) and functions is not None
-    merges = regroups and has_own_ids and bool(_head(entry).search(source))
-    return Freedom(repeats, regroups, merges, repeats and bool(reached & {"mad24", "mul24"}))
+    # A kernel that others call cannot be given more parameters.
+    uses = re.findall(rf"\b{re.escape(entry)}\s*\(", f"{code} {options}")
+    merges = regroups and has_own_ids and 0 < len(_head(entry).findall(code)) == len(uses)
+    has_products = bool(reached & {"mad24", "mul24"})
+    widens = repeats and has_products and not _OWN_PRODUCT.search(f"{code} {options}")
+    return Freedom(repeats, regroups, merges, widens)
 
 
 def may_have_variables(source: str, options: Sequence[str]) -> bool:
@@ -87,12 +99,7 @@ def without_defines(source: str, names: Collection[str]) -> str:
 
 def offset_macros(offset: Sequence[int]) -> str:
     """Lines that make a launch from zero look like one with this global offset."""
-    if not any(offset):
-        return ""
-    return (
-        f"#define get_global_offset(d) {_by_axis(offset, 0)}\n"
-        "#define get_global_id(d) (get_global_id(d) + get_global_offset(d))\n"
-    )
+    return _BY_AXIS + _positions(offset, _OWN_IDS) if any(offset) else ""
 
 
 def wrapped(
@@ -112,32 +119,34 @@ def wrapped(
     The launch can be larger than `size`. With `work`, each of its items does that many items' work
     along two axes. `tells_range` lets the compiler drop the kernel's own tests of its position.
     """
-    before = f"#define get_global_size(d) {_by_axis(size, 1)}\n"
     macros: dict[str, object] = {"X": size[0], "Y": (*size, 1)[1], "TELLS_RANGE": int(tells_range)}
     group = (*required, 1, 1)[:3] if required else None
     macros["ATTRIBUTE"] = f"__attribute__((reqd_work_group_size{group}))" if group else ""
+    before = _BY_AXIS + _by_axis("get_global_size", size, 1)
     if work is None:
-        before += offset_macros(offset)
+        before += _positions(offset, _OWN_IDS) * any(offset)
     else:
         # The constants serve the source's other kernels, which must still compile.
-        before += (
-            "__constant uint tuned_x = 0, tuned_y = 0;\n"
-            f"#define get_global_offset(d) {_by_axis(offset, 0)}\n"
-            "#define get_global_id(d) (get_global_offset(d) + "
-            "((d) == 0 ? tuned_x : (d) == 1 ? tuned_y : get_global_id(d)))\n"
-        )
+        before += "__constant uint tuned_x = 0, tuned_y = 0;\n"
+        before += _positions(offset, ("tuned_x", "tuned_y", _OWN_IDS[2]))
         source = _head(entry).sub(r"\g<0>const uint tuned_x, const uint tuned_y, ", source)
         passed = ["tuned_x", "tuned_y", *passed]
         width, height = group[:2] if group else ("get_local_size(0)", "get_local_size(1)")
         macros |= {"ACROSS": work[0], "DOWN": work[1], "WIDTH": width, "HEIGHT": height}
     macros |= {"PARAMETERS": ", ".join(parameters), "CALL": f"{entry}({', '.join(passed)})"}
     lines = "".join(f"#define TUNED_{name} {text}\n" for name, text in macros.items())
-    return f"{before}{source}\n{lines}{load_source('recording/wrapper.cl')}"
+    # The source may end in a backslash.
+    return f"{before}{source}\n\n{lines}{load_source('recording/wrapper.cl')}"
 
 
-def _by_axis(values: Sequence[int], beyond: int) -> str:
-    choices = "".join(f"(d) == {axis} ? {value} : " for axis, value in enumerate(values))
-    return f"((size_t)({choices}{beyond}))"
+def _positions(offset: Sequence[int], ids: Sequence[str]) -> str:
+    moved = [f"{each} + {by}ul" for each, by in zip(ids, (*offset, 0, 0, 0), strict=False)]
+    return _by_axis("get_global_offset", offset, 0) + _by_axis("get_global_id", moved, 0)
+
+
+def _by_axis(function: str, values: Sequence[object], beyond: int) -> str:
+    given = ", ".join(map(str, (*values, beyond, beyond, beyond, beyond)[:4]))
+    return f"#define {function}(d) tuned_by_axis(d, {given})\n"
 
 
 def _head(entry: str) -> re.Pattern[str]:
@@ -156,7 +165,7 @@ def _functions(code: str, macros: Sequence[tuple[str, str]]) -> list[tuple[str, 
         if mark[0] == "}" and depth == 0:
             if head := _FUNCTION.search(code[start:opening]):
                 found.append((head[1], code[start : mark.end()]))
-            elif not re.search(r"=|\b(struct|union|enum)\b", code[start:opening]):
+            elif not re.search(r"=|\b(struct|union|enum)\b[^()]*$", code[start:opening]):
                 return None
         if depth == 0:
             outside += code[start : opening if mark[0] == "}" else mark.end()] + " "
