@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import math
 import sqlite3
 import time
 from dataclasses import replace
@@ -20,9 +21,12 @@ from tuner.measure import energy, sensors
 from tuner.measure.opencl import OpenCLBackend, WorkerBench
 from tuner.measure.recorded import RecordedBackend, Recording
 from tuner.report.charts import trade_off
+from tuner.runtime.listing import read_listing
 from tuner.store.reader import Reader
 from tuner.tuning.budget import Effort
 from tuner.tuning.loop import tune
+from tuner.tuning.objective import Objective
+from tuner.tuning.request import stale_spaces
 from tuner.tuning.simulation import RecordedSpace
 
 SOURCE = planted.source("value = 0;")
@@ -53,7 +57,7 @@ def test_no_failure_outranks_a_success(maximize, shift):
     assert sum(trial.status != "ok" for trial in result.trials) < 25
 
 
-@pytest.mark.parametrize("scale", [1e-100, -1e-31, 1e100])
+@pytest.mark.parametrize("scale", [1e-200, 1e-100, -1e-31, 1e100, -1e200])
 def test_a_metrics_scale_does_not_matter(scale):
     rows = [({"A": a}, 1.0 + abs(a - 2), "ok") for a in range(1, 5)]
     assert searched(rows, lambda p, s, m: scale * p.A, 4).params == {"A": 1 if scale > 0 else 4}
@@ -65,8 +69,49 @@ def test_a_value_that_is_not_finite_never_wins():
     assert searched(rows, Metric(lambda p, s, m: values[p.A], True), 4).params == {"A": 2}
     with pytest.raises(NoWinnerError, match="no finite value"):
         searched(rows, lambda p, s, m: 1 / m.error, 4)
-    with pytest.raises(InputError, match="metric own fails with TypeError"):
+    assert searched(rows, lambda p, s, m: math.log(p.A), 4).params == {"A": 1}
+    with pytest.raises(InputError, match=r"metric own fails with TypeError.*at A=\d"):
         searched(rows, lambda p, s, m: None, 4)
+
+
+@pytest.mark.parametrize(
+    ("metric", "needs_energy"),
+    [
+        (lambda p, s, m: p.A if m.energy_j < 0.5 else 0, True),
+        (lambda p, s, m: max(1e-9, m.energy_j), True),
+        (lambda p, s, m: round(m.energy_j * 1e6), True),
+        (lambda p, s, m: m.energy_j if m.time_ms < 0.5 else math.inf, True),
+        (lambda p, s, m: m.energy_j if p.A == 3 else math.inf, True),
+        (lambda p, s, m: m.time_ms / p.A, False),
+    ],
+)
+def test_any_metric_that_reads_the_energy_needs_a_sensor(metric, needs_energy):
+    space = RecordedSpace([{"A": a} for a in range(4)])
+    space.kernel = replace(space.kernel, metrics={"own": metric})
+    space.constraints = replace(space.constraints, objective="own")
+    assert Objective(space).uses_energy == needs_energy
+
+
+@pytest.mark.device
+def test_a_faulty_metric_harms_no_candidate_and_an_edited_one_is_computed_again():
+    def tuned(**metrics):
+        return planted.tune_text(SOURCE, (1, 3), name="edited", metrics=metrics, trials=2)
+
+    for _ in range(2):
+        with pytest.raises(InputError, match="AttributeError"):
+            tuned(own=lambda p, s, m: m.time)
+    assert [trial.status for trial in tuned(own=lambda p: 1).trials] == ["ok", "ok"]
+    assert tuned(own=lambda p: 2).record.metrics == {"own": 2}
+    assert tuned().record.metrics == {} and "metrics.own" not in tuner.trials()
+
+
+@pytest.mark.device
+def test_a_merge_keeps_the_winner_of_more_trials_and_other_caches_stand_in(db_path, tmp_path):
+    options = {"name": "far", "metrics": {"own": lambda p: -p["P"]}, "objective": "own"}
+    planted.tune_text(SOURCE, (1, 3), trials=2, cache="cold", **options)
+    planted.tune_text(SOURCE, (1, 3), trials=1, cache="cold", db=tmp_path / "later.db", **options)
+    command("merge", tmp_path / "later.db")
+    assert tuner.lookup("far", objective="own").params == {"P": 3}
 
 
 @pytest.mark.device
@@ -123,6 +168,7 @@ def test_a_file_that_was_never_migrated_has_no_metrics(db_path, tmp_path):
     [
         ({"objective": "enrgy"}, "energy"),
         ({"objective": "a,b"}, "no comma"),
+        ({"metrics": {"Time ": lambda p: 1}}, "no space at either end"),
         ({"metrics": {"Energy": lambda p: 1}}, "another name"),
         ({"metrics": {"x": 3}}, "no function"),
         ({"objective": "energy", "shared": True}, "tuned for time"),
@@ -141,7 +187,8 @@ def test_what_cannot_be_done_is_refused_first(options, cause, db_path, tmp_path,
 @pytest.fixture
 def brief(monkeypatch):
     monkeypatch.setattr(energy, "_SETTLING_SECONDS", 0.02)
-    monkeypatch.setattr(energy, "_READ_SECONDS", 0.1)
+    monkeypatch.setattr(energy, "_SHORT_SECONDS", 0.1)
+    monkeypatch.setattr(energy, "_LONG_SECONDS", 0.2)
     monkeypatch.setattr(energy, "_BATCH_MS", 10)
 
 
@@ -185,6 +232,34 @@ def test_a_counter_that_steps_rarely_gives_its_true_power(brief):
 
 def test_a_chip_that_slows_under_load_is_charged_for_its_real_time(brief):
     assert energy.joules(energy.Sensor(lambda: 700.0, False), Idle(), [(None, 1.0)]) == [1.4]
+
+
+def test_only_plans_that_can_win_get_a_long_reading(monkeypatch):
+    short, long, read = {"b": 9.0, "c": 5.0, "d": 6.05, "e": 7.0}, {"a": 8, "c": 6, "d": 5.9}, []
+
+    def reading(sensor, bench, plan, time_ms, seconds):
+        read.append(plan)
+        return (long if seconds == energy._LONG_SECONDS else short)[plan]
+
+    monkeypatch.setattr(energy, "_joules", reading)
+    assert energy.joules(None, None, [(plan, 1.0) for plan in "abcde"]) == [8, 9, 6, 5.9, 7]
+    assert "".join(read) == "bcdeacd"
+
+
+@pytest.mark.device
+def test_refresh_leaves_out_only_what_needs_a_missing_sensor(brief, monkeypatch, db_path, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr(OpenCLBackend, "sensor", lambda _: energy.Sensor(lambda: 50.0, False))
+        for objective in ("time", "energy"):
+            tuner.tune_kernel(
+                "transpose_pad", {"rows": 8, "cols": 8}, trials=1, objective=objective
+            )
+    monkeypatch.setattr(sensors, "_SYSFS", tmp_path)
+    monkeypatch.setattr(sensors, "_NVML", "absent")
+    listing = read_listing(db_path, None)
+    monkeypatch.setattr(type(listing), "judged", lambda _: ((r, True) for r in listing.records))
+    spaces, [reason] = stale_spaces(listing, select_device(), db_path)
+    assert [space.constraints.objective for space in spaces] == [None] and "sensor" in reason
 
 
 def test_rapl_sums_the_packages_and_survives_a_wrap(tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ def simulate(
         ),
     ] = None,
     noise: Annotated[
-        int, typer.Option(metavar="PERCENT", min=0, max=100, help="Disturbs each reading.")
+        float, typer.Option(metavar="PERCENT", min=0, max=100, help="Disturbs each reading.")
     ] = 0,
     builds: Annotated[
         int, typer.Option(metavar="N", min=1, max=256, help="Candidates in flight at once.")

@@ -200,7 +200,7 @@ def refresh(
 
     limits = Limits.of(read_seconds(timeout, "--timeout"))
     path, target = database_path(db), select_device(device)
-    spaces, left_out = stale_spaces(read_listing(path, kernel), target.description, path)
+    spaces, left_out = stale_spaces(read_listing(path, kernel), target, path)
     for reason in left_out:
         note(f"left out: {reason}")
     if not spaces:

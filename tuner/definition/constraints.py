@@ -49,7 +49,9 @@ class Constraints:
 
     def check_applies(self, kernel: Kernel, shape: Shape) -> None:
         if self.objective not in (None, *OBJECTIVES, *kernel.metrics):
-            raise unknown("objective", self.objective, [*OBJECTIVES, *kernel.metrics])
+            raise unknown(
+                f"{kernel.name} objective", self.objective, [*OBJECTIVES, *kernel.metrics]
+            )
         if self.max_error is not None and self.max_error > (limit := error_limit(kernel, shape)):
             raise InputError(
                 f"a largest error of {self.max_error:g} is looser than the {limit:g} that "

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import cast
 
 from tuner.definition.parameters import Config, Params
-from tuner.definition.shape import Shape
+from tuner.definition.shape import Shape, format_pairs
 from tuner.errors import InputError
 
 ENERGY = "energy_j"
@@ -55,9 +57,11 @@ def as_metrics(given: Mapping[str, Metric | Formula]) -> dict[str, Metric]:
 
 def check_name(name: object) -> None:
     is_text = isinstance(name, str) and name.isprintable() and "," not in name
+    is_text = is_text and name == str(name).strip()
     if not (is_text and 0 < len(str(name)) <= _LONGEST_NAME):
         raise InputError(
-            f"{name!r:.80} cannot name a metric; use up to {_LONGEST_NAME} characters and no comma"
+            f"{name!r:.80} cannot name a metric; use up to {_LONGEST_NAME} characters, no comma, "
+            "and no space at either end"
         )
 
 
@@ -69,11 +73,24 @@ def evaluate(
     for name, metric in as_metrics(metrics).items():
         try:
             values[name] = float(metric.function(Config(params), shape, measured))
-        except ArithmeticError:
+        except (ArithmeticError, ValueError):  # as from 1 / 0, log(0) or round(nan)
             continue
         except Exception as error:
             raise InputError(
-                f"the metric {name} fails with {type(error).__name__}: {error}; make it a function "
-                "of (p, s, m) that returns a number"
+                f"the metric {name} fails with {type(error).__name__}: {error} (at "
+                f"{format_pairs(params, ' ')}); make it a function of (p, s, m) that returns a "
+                "number"
             ) from error
     return {name: value for name, value in values.items() if math.isfinite(value)}
+
+
+def reads_energy(metric: Metric, params: Params, shape: Shape) -> bool:
+    """At any of several times, since it may ask only of those that meet a deadline."""
+    for time_ms in (1e-4, 1e-2, 1.0, 1e2, 1e4):
+        try:
+            without = cast(Measured, SimpleNamespace(time_ms=time_ms, error=1e-9))
+            metric.function(Config(params), shape, without)
+        except Exception as error:  # `evaluate` reports the others
+            if isinstance(error, AttributeError) and error.name == ENERGY:
+                return True
+    return False

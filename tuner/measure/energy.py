@@ -1,6 +1,7 @@
 """The energy that a device takes for a run of a plan."""
 
 import itertools
+import math
 import statistics
 import threading
 import time
@@ -14,9 +15,10 @@ from tuner.errors import TunerError
 from tuner.measure.backend import Bench
 
 # An NVIDIA counter steps ten times a second, and a chip's power settles after a change of work.
-_SETTLING_SECONDS, _READ_SECONDS, _POLL_SECONDS = 0.25, 0.55, 0.004
+_SETTLING_SECONDS, _POLL_SECONDS = 0.25, 0.004
+# At its power limit a chip's clock swings, so a short reading is off by about 3%.
+_SHORT_SECONDS, _LONG_SECONDS, _CONTENDER = 0.55, 2.5, 1.02
 _BATCH_MS, _MOST_RUNS = 50.0, 2000
-_CONTENDER = 1.1
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,19 @@ class Metered(Protocol):
 def joules(sensor: Sensor, bench: Bench, timed: Sequence[tuple[Plan, float]]) -> list[float]:
     """For one run of each plan, which comes with its time, as it runs back to back.
 
-    The most frugal plans run again in the opposite order, so that a warming chip favours none.
+    The first plan, and each that may be the most frugal, gets a long reading. Those come last,
+    when the chip is warm.
     """
-    found = [_joules(sensor, bench, *each) for each in timed]
-    close = [at for at, each in enumerate(found) if each <= _CONTENDER * min(found)]
-    for at in reversed(close):
-        found[at] = (found[at] + _joules(sensor, bench, *timed[at])) / 2
+    found = [0.0, *(_joules(sensor, bench, *each, _SHORT_SECONDS) for each in timed[1:])]
+    least = math.inf
+    for at in sorted(range(len(found)), key=found.__getitem__):
+        if found[at] <= _CONTENDER * least:
+            found[at] = _joules(sensor, bench, *timed[at], _LONG_SECONDS)
+            least = min(least, found[at])
     return found
 
 
-def _joules(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
+def _joules(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float, seconds: float) -> float:
     """By the time of these very runs, since a chip at its power limit slows down."""
     batch, stop = [(plan, max(1, min(_MOST_RUNS, round(_BATCH_MS / time_ms))))], threading.Event()
     times: list[float] = []
@@ -58,10 +63,11 @@ def _joules(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
         return readings
 
     with ThreadPoolExecutor(1) as pool:
-        polling, end = pool.submit(poll), time.monotonic() + _SETTLING_SECONDS + _READ_SECONDS
+        polling, settled = pool.submit(poll), time.monotonic() + _SETTLING_SECONDS
         try:
-            while time.monotonic() < end:
-                times += bench.time(batch)
+            while time.monotonic() < settled + seconds:
+                latest = bench.time(batch)
+                times += latest * (time.monotonic() > settled)
         finally:
             stop.set()
     try:
@@ -71,7 +77,7 @@ def _joules(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float) -> float:
     power = _slope(readings) if sensor.is_counter else statistics.fmean(v for v, _ in readings)
     if not power > 0:
         raise TunerError("the energy sensor does not move while the device works; tune for time")
-    return power * statistics.median(times[len(times) // 3 :]) / 1e3
+    return power * statistics.fmean(times) / 1e3
 
 
 def _slope(readings: Sequence[tuple[float, float]]) -> float:

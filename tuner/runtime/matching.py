@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
-from tuner.definition.constraints import Constraints
+from tuner.definition.constraints import CACHES, Constraints
 from tuner.definition.kernel import Kernel
 from tuner.definition.label import label_of
 from tuner.definition.parameters import Params
@@ -59,14 +59,18 @@ class Matcher:
         self._kernel, self._shape, self._device = kernel, shape, device
         self._constraints, self._code, self._run_time = constraints, code, False
         self._basis = constraints.for_kernel(kernel).basis
+        # Records of another basis never compete. They stand in where this one has none.
+        others = (Constraints(cache=c, objective=constraints.objective).basis for c in CACHES)
+        self._bases = dict.fromkeys(
+            (self._basis, *(others if constraints.objective else ()), *_TIMES)
+        )
         self._origins = record_sources(kernel, shape.precision, path)
         self._passed_over: list[str] = []
 
     def tuned(self) -> Iterator[Choice]:
         """From records of these very sizes on this device."""
         yield from self.own()
-        # Records of another basis never compete. They stand in where this one has none.
-        for basis in dict.fromkeys((self._basis, *_TIMES)):
+        for basis in self._bases:
             found = self._of_own_sizes(basis) if basis != self._basis else iter(())
             if self._kernel.any_shape:
                 found = chain(
@@ -171,7 +175,7 @@ class Matcher:
 
     def _lenders(self, origin: RecordSource, kinds: Sequence[Kind]) -> list[Variant]:
         """Those of this basis, or else of the first other that the origin has."""
-        found = (_variants(origin, kinds, basis) for basis in (self._basis, *_TIMES))
+        found = (_variants(origin, kinds, basis) for basis in self._bases)
         return next(filter(None, found), [])
 
     def _covering(

@@ -181,13 +181,14 @@ def _seat(record: Record) -> tuple[str, ...]:
 
 def _record_rank(record: Record) -> tuple[object, ...]:
     # The times of two shared records are those of different workloads. With another objective,
-    # the faster need not be the better.
-    speed = 0 if record.key.is_shared or record.key.variant.objective else -record.time_ms
+    # the faster need not be the better, and a record does not say which way its metric improves.
+    merit = record.trials_seen if record.key.variant.objective else -record.time_ms
+    merit = 0 if record.key.is_shared else merit
     content = vars(record) | {
         "key": canonical_json(record.key.shape),
         "plan": record.plan.to_json(),
     }
-    return _version(record.key.device.driver), speed, record.created_at, compact_json(content)
+    return _version(record.key.device.driver), merit, record.created_at, compact_json(content)
 
 
 def _device_rank(device: Device) -> tuple[object, ...]:

@@ -130,7 +130,10 @@ class Result:
             return None
         own = self.record.metrics.keys()
         rivals = (t for t in self.trials if t.time_ms and own <= t.metrics.keys())
-        return min(rivals, key=lambda trial: trial.time_ms or 0, default=None)
+        fastest = min(rivals, key=lambda trial: trial.time_ms or 0, default=None)
+        if fastest and fastest.plan_hash == self.record.plan_hash:  # which has been timed again
+            return replace(fastest, time_ms=self.record.time_ms, metrics=self.record.metrics)
+        return fastest
 
 
 def count_by_status(trials: Sequence[Trial]) -> dict[str, int]:

@@ -56,7 +56,7 @@ class TrialHistory:
             current = [trial for trial in current if trial.status not in ("wrong", "timeout")]
         self.by_plan = {trial.plan_hash: trial for trial in current}
         self.new_trials = 0
-        for trial in current if space.kernel.metrics else ():
+        for trial in (each for each in current if each.metrics or space.kernel.metrics):
             if self.objective.with_metrics(trial) != trial:  # the metrics were edited
                 self._add(trial)
 
@@ -69,9 +69,9 @@ class TrialHistory:
 
     def best(self, count: int) -> list[Trial]:
         """By what the search minimises, and then by time."""
-        costs = ((self.cost(trial), trial) for trial in self.fastest(len(self.by_plan)))
-        ranked = sorted((each for each in costs if each[0]), key=lambda each: each[0] or 0)
-        return [trial for _, trial in ranked[:count]]
+        losses = ((self.objective.loss(trial), trial) for trial in self.fastest(len(self.by_plan)))
+        valued = [(loss, trial) for loss, trial in losses if loss is not None]
+        return [trial for _, trial in sorted(valued, key=lambda each: each[0])[:count]]
 
     def cost(self, trial: Trial) -> float | None:
         return self.objective.cost(self.as_judged(trial))
@@ -161,9 +161,11 @@ class TrialHistory:
         )
 
     def _add(self, trial: Trial) -> Trial:
-        trial = self.objective.with_metrics(trial)
-        if self._trial_store:
-            self._trial_store.finish(trial)
+        try:
+            trial = self.objective.with_metrics(trial)
+        finally:  # a faulty metric must not leave the mark of a death on the candidate
+            if self._trial_store:
+                self._trial_store.finish(trial)
         self.new_trials += trial.plan_hash not in self.by_plan
         self.by_plan[trial.plan_hash] = trial
         return trial

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
 
+from tuner.definition.metrics import Measured
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.space import Space
@@ -211,8 +212,10 @@ class Run:
         """
         history = self._history
         record = None if history.new_trials or history.objective.name else history.current_winner()
-        is_raced = record and record.trials_seen == history.stored_count()
-        return record if record and is_raced and is_on_scale(history, record) else None
+        if not (record and record.trials_seen == history.stored_count()):
+            return None
+        metrics = history.objective.metrics(record.params, Measured(record.time_ms, record.error))
+        return record if metrics == record.metrics and is_on_scale(history, record) else None
 
     def _report(self, stage: str) -> None:
         trials = list(map(self._history.as_judged, self._history.trials))

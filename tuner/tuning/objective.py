@@ -4,7 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tuner.definition.metrics import ENERGY, OBJECTIVES, Measured, Metrics, as_metrics, evaluate
+import numpy as np
+
+from tuner.definition.metrics import (
+    ENERGY,
+    OBJECTIVES,
+    Measured,
+    Metrics,
+    as_metrics,
+    evaluate,
+    reads_energy,
+)
 from tuner.definition.parameters import Params
 from tuner.definition.space import Space
 from tuner.errors import InputError
@@ -36,11 +46,19 @@ class Objective:
         measured = Measured(trial.time_ms, trial.error or 0.0, trial.metrics.get(ENERGY, math.nan))
         return replace(trial, metrics=self.metrics(trial.params, measured))
 
-    def cost(self, trial: Trial) -> float | None:
-        """For the search: above 0, and lower is better. A failure has none."""
+    def loss(self, trial: Trial) -> float | None:
+        """Lower is better. A failure has none."""
         if self.is_timed or trial.time_ms is None:
             return trial.time_ms
-        return self._cost(trial.metrics, trial.time_ms)
+        return self._loss(trial.metrics, trial.time_ms)
+
+    def cost(self, trial: Trial) -> float | None:
+        """The loss for a sampler, which compares by ratios and so needs it above 0."""
+        loss = self.loss(trial)
+        if self.is_timed or loss is None:
+            return loss
+        # This keeps the ratios of positive values, and the order of all but the most extreme.
+        return math.exp(max(-_LARGEST_LOG, min(_LARGEST_LOG, math.asinh(loss / _NEAR_ZERO))))
 
     def check_measurable(self, backend: Backend) -> None:
         if self.uses_energy:
@@ -68,33 +86,30 @@ class Objective:
         incumbents: Sequence[Finalist | None],
     ) -> list[Finalist]:
         """Best first, without those that have no value. Noise does not unseat an incumbent."""
-        finalists, costs = list(measured), {}
+        finalists, ranks = list(measured), {}
         for each, own in measured.items():
             if each in incumbents and not each.loses_to(finalists):
                 own = replace(own, time_ms=measured[finalists[0]].time_ms)
             if each in incumbents:
                 own = replace(own, energy_j=own.energy_j / _ENERGY_NOISE)
-            if cost := self._cost(self.metrics(params[each], own), own.time_ms):
-                costs[each] = cost, own.time_ms, each not in incumbents
-        return sorted(costs, key=costs.__getitem__)
+            if (loss := self._loss(self.metrics(params[each], own), own.time_ms)) is not None:
+                ranks[each] = loss, own.time_ms, each not in incumbents
+        return sorted(ranks, key=ranks.__getitem__)
 
-    def _cost(self, metrics: Metrics, time_ms: float) -> float | None:
+    def _loss(self, metrics: Metrics, time_ms: float) -> float | None:
         if self.name in OBJECTIVES:
             return metrics[ENERGY] * (time_ms if self.name == "edp" else 1)
         if self.name not in metrics:
             return None
-        sign = -1 if self._metrics[self.name].maximize else 1
-        # Samplers compare by ratios. This keeps those of positive values, and the order of all.
-        log = math.asinh(sign * metrics[self.name] / _NEAR_ZERO)
-        return math.exp(max(-_LARGEST_LOG, min(_LARGEST_LOG, log)))
+        return -metrics[self.name] if self._metrics[self.name].maximize else metrics[self.name]
 
     def _reads_energy(self) -> bool:
-        """A metric that has a value only if the energy is known."""
         if self.name is None:
             return False
-        without, given = (Measured(1.0, 1e-7, energy) for energy in (math.nan, 1.0))
-        found = (self.name in self.metrics(self._space.default, each) for each in (without, given))
-        return list(found) == [False, True]
+        space, rng = self._space, np.random.default_rng(0)
+        others = (g.params(tuple(row)) for g in space.grids for row in g.sample(16, rng).tolist())
+        metric = self._metrics[self.name]
+        return any(reads_energy(metric, each, space.shape) for each in (space.default, *others))
 
     def _sensor(self, backend: Backend) -> Sensor:
         if self._space.constraints.cache == "cold":

@@ -158,14 +158,17 @@ class RangeTuner:
             with suppress(CandidateError):  # it shows which arrays a run changes
                 evaluator.check(top.space.plan(top.fastest(1)[0].params))
             self._setup_seconds = time.monotonic() - started
+            # A slow set-up must not leave too few sizes at which the range can be cut.
+            least_share = (self._timed - self._searched) / 2
+            end = max(self._timed, self._seconds() / (self._effort.seconds or 1) + least_share)
             for sizes in all_sizes:
-                if len(self._sizes) >= least and self._time_until(self._timed) <= 0:
+                if len(self._sizes) >= least and self._time_until(end) <= 0:
                     break
                 self._ratios.append(self._ratios_at(sizes, evaluator))
                 self._sizes.append(sizes)
             # The first sizes had no neighbours yet to show which candidates matter there.
             for row, sizes in enumerate(self._sizes[: len(self._sizes) // 2]):
-                if self._time_until(self._timed) > 0:
+                if self._time_until(end) > 0:
                     self._ratios[row] = self._ratios_at(sizes, evaluator)
             self._is_busy |= evaluator.is_busy
 

@@ -18,12 +18,14 @@ from tuner.devices.device import Device
 from tuner.devices.discovery import LocalDevice
 from tuner.errors import InputError, unknown
 from tuner.measure.remote import Target, select_target, targets
+from tuner.measure.sensors import sensor_of
 from tuner.measure.workers import Limits
 from tuner.runtime.definitions import stored_definition
 from tuner.runtime.listing import Listing
 from tuner.search.samplers import Sampler
 from tuner.tuning.budget import Effort, check_feasible, choose_effort
 from tuner.tuning.combined import CombinedSpace, Member
+from tuner.tuning.objective import Objective
 from tuner.tuning.session import LibraryKernel
 
 # Once the budget is spent, each space that is left still gets its default measured.
@@ -185,9 +187,11 @@ def shares(total: Effort, count: int) -> Iterator[Effort]:
     return map(share, range(count))
 
 
-def stale_spaces(listing: Listing, device: Device, path: Path) -> tuple[list[Space], list[str]]:
+def stale_spaces(
+    listing: Listing, target: LocalDevice, path: Path
+) -> tuple[list[Space], list[str]]:
     """Their spaces, and the reason for each that is left out."""
-    spaces, left_out = [], []
+    spaces, left_out, device = [], [], target.description
     for record, is_stale in listing.judged():
         key = record.key
         if not is_stale or key.device.key != device.key:
@@ -198,6 +202,8 @@ def stale_spaces(listing: Listing, device: Device, path: Path) -> tuple[list[Spa
             kernel = stored_definition(key.kernel, path)
             space = Space(kernel, kernel.shape(key.shape, key.precision), device).under(constraints)
             check_feasible(space)
+            if Objective(space).uses_energy:
+                sensor_of(target)
             spaces.append(space)
         except InputError as error:
             left_out.append(f"{key.kernel}: {error}")
