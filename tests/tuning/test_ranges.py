@@ -90,6 +90,17 @@ def test_noise_makes_no_part_and_a_real_change_does():
 
 
 @pytest.mark.device
+def test_searches_that_overrun_leave_time_to_find_the_cut(monkeypatch):
+    def seconds(self):  # 90% of the budget is gone once both searches have ended
+        return 900.0 * (len(self._searches) == 2 and len(self._searches[1][1].trials) == 2)
+
+    monkeypatch.setattr(RangeTuner, "_seconds", seconds)
+    kernel = twice([1, 2], starts=lambda s, d: [{"P": 1}, {"P": 2}])
+    results = tuner.tune_kernel(kernel, [{"n": "1..2048"}], trials=24, budget=1000)
+    assert table(results) == [(1, 64, 1), (65, 2048, 2)]
+
+
+@pytest.mark.device
 def test_each_part_has_its_own_right_winner(db_path):
     kernel = twice([1, 2, 3])
     parts = table(tuner.tune_kernel(kernel, [{"n": "2..1024"}], trials=96))
