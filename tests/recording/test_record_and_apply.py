@@ -34,10 +34,13 @@ kernel void tiled(global const float* x, global float* y) {
       tile[get_local_id(0)][get_local_id(1)];
 }
 kernel void tally(global const float* x, global int* y) { atomic_add(y, (int)x[AT]); }
-// With the recorded data, it looks as if LUCKY made no difference.
+// With the recorded data, it looks as if LUCKY only saved time.
 #define LUCKY 0
-kernel void lucky(global const float* x, global float* y) { y[AT] = LUCKY ? AT % 251 + 1 : x[AT]; }
-kernel void blank(global const float* x, global float* y) { y[AT] = LUCKY ? 0 : x[AT]; }
+float slow(global const volatile float* x) { for (int i = 0; i < 200; i++) *x; return *x; }
+kernel void lucky(global const float* x, global float* y) {
+  y[AT] = LUCKY ? AT % 251 + 1 : slow(x + AT);
+}
+kernel void blank(global const float* x, global float* y) { y[AT] = LUCKY ? 0 : slow(x + AT); }
 kernel void idle(global const float* x, global const float* y) {}
 constant float halves[2] = {0.5f, 1.5f};
 kernel void named(global const float* x, global float* x_offset) { x_offset[AT] = halves[AT % 2]; }
@@ -143,7 +146,7 @@ def test_a_candidate_that_is_right_only_on_the_recorded_data_cannot_win(app, ent
     fixed = {"GROUP_X": 0, "REQUIRE_GROUP": 0, "RESTRICT": 0}
     [result] = tuner.tune_kernel(str(file), trials=2, set=fixed)
     assert result.params["LUCKY"] == 0
-    assert {(t.params["LUCKY"], t.status) for t in result.trials} <= {(0, "ok"), (1, "wrong")}
+    assert {(t.params["LUCKY"], t.status) for t in result.trials} == {(0, "ok"), (1, "wrong")}
 
 
 def test_a_folder_is_tuned_without_the_kernels_that_must_stay(app, tune):
