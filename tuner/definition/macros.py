@@ -9,6 +9,7 @@ from tuner.errors import InputError
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?:\\\n|[^\n])*|/\*.*?\*/', re.DOTALL)
 NAME = re.compile(r"\b[A-Za-z_][A-Za-z0-9_]*")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)", re.MULTILINE)
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
 _DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
 _OPTION = re.compile(r"-D\s*(\w+)([^=]*?)\s*(?:=(.*?)\s*)?$", re.DOTALL)
 _PASTED = re.compile(r"(\b\w+|\W)\s*##")
@@ -32,6 +33,11 @@ def defined_by(options: Sequence[str]) -> Macros:
     """As in a #define, the text of a macro with parameters starts with their list."""
     given = filter(None, map(_OPTION.match, options))
     return {each[1]: each[2] + (each[3] or "1") for each in given}
+
+
+def all_macros(code: str, options: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """The name and text of each, in every branch of an #if."""
+    return [*_DEFINE.findall(code), *defined_by(options).items()]
 
 
 def defined_value(source: str, options: Sequence[str], name: str) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tuner.definition.macros import NAME, code_of, collapsed, defined_by
+from tuner.definition.macros import NAME, all_macros, code_of, collapsed
 from tuner.definition.sources import load_source
 
 WRAPPER = "tuned_launch"
@@ -15,7 +15,6 @@ _GROUP_WORDS = re.compile(
 )
 _ORDER_WORDS = re.compile(r"atom(ic)?_\w+|printf|enqueue_kernel")
 _OWN_PRODUCT = re.compile(r"(def|defined?|-D)\W*m(ad|ul)24\b")
-_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _FUNCTION = re.compile(r"(\w+)\s*\((?:[^(){};]|\([^(){};]*\))*\)\s*$")
 _REST = r"(?://.*|/\*(?s:.*?)\*/|\\\n|.)*"  # of a directive, which a comment can carry on
@@ -48,13 +47,14 @@ class Freedom(NamedTuple):
 def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
     """It follows macros and calls from the kernel, through all the branches of each #if."""
     code = code_of(source)
-    macros = [*_MACRO.findall(code), *defined_by(options).items()]
+    everything = f"{code} {options}"
+    macros = all_macros(code, options)
     functions = _functions(_ATTRIBUTE.sub(" ", _DIRECTIVE.sub("", code)), macros)
     texts = [*macros, *(functions or ())]
     reached = _reached({entry}, texts)
     is_hidden = any("##" in text for name, text in macros if name in reached)
     if is_hidden or entry not in dict(functions or ()):
-        reached = set(NAME.findall(f"{code} {options}"))
+        reached = set(NAME.findall(everything))
     helpers = {name for name, _ in functions or () if name in reached} - {entry}
     repeats = not any(map(_ORDER_WORDS.fullmatch, reached))
     is_pasted = is_hidden and bool(re.search(r"\b(get|sub|work)_\w*\s*##", code))
@@ -62,10 +62,10 @@ def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
     # Only the kernel's own body can be told which item's work it is doing.
     has_own_ids = "get_global_id" not in _reached(helpers, texts) and functions is not None
     # A kernel that others call cannot be given more parameters.
-    uses = re.findall(rf"\b{re.escape(entry)}\s*\(", f"{code} {options}")
+    uses = re.findall(rf"\b{re.escape(entry)}\s*\(", everything)
     merges = regroups and has_own_ids and 0 < len(_head(entry).findall(code)) == len(uses)
     has_products = bool(reached & {"mad24", "mul24"})
-    widens = repeats and has_products and not _OWN_PRODUCT.search(f"{code} {options}")
+    widens = repeats and has_products and not _OWN_PRODUCT.search(everything)
     return Freedom(repeats, regroups, merges, widens)
 
 
@@ -74,7 +74,7 @@ def may_have_variables(source: str, options: Sequence[str]) -> bool:
     if not any(re.match(r"-cl-std=(?!CL1)", each, re.IGNORECASE) for each in options):
         return False
     code = _ATTRIBUTE.sub(" ", code_of(source))
-    macros = [*_MACRO.findall(code), *defined_by(options).items()]
+    macros = all_macros(code, options)
     outside = _outside_functions(_DIRECTIVE.sub("", code))
     used = _reached(set(NAME.findall(outside)), macros)
     pasted = (_outside_functions(text) for name, text in macros if name in used and ";" in text)

@@ -17,8 +17,10 @@ from tuner.measure.backend import Bench
 # An NVIDIA counter steps ten times a second, and a chip's power settles after a change of work.
 _SETTLING_SECONDS, _POLL_SECONDS = 0.25, 0.004
 # At its power limit a chip's clock swings, so a short reading is off by about 3%.
-_SHORT_SECONDS, _LONG_SECONDS, _CONTENDER = 0.55, 2.5, 1.02
+_SHORT_SECONDS, _LONG_SECONDS = 0.55, 2.5
 _BATCH_MS, _MOST_RUNS = 50.0, 2000
+ENERGY_NOISE = 1.02
+"""A plan within this factor of the least energy can still win."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def joules(sensor: Sensor, bench: Bench, timed: Sequence[tuple[Plan, float]]) ->
     found = [0.0, *(_joules(sensor, bench, *each, _SHORT_SECONDS) for each in timed[1:])]
     least = math.inf
     for at in sorted(range(len(found)), key=found.__getitem__):
-        if found[at] <= _CONTENDER * least:
+        if found[at] <= ENERGY_NOISE * least:
             found[at] = _joules(sensor, bench, *timed[at], _LONG_SECONDS)
             least = min(least, found[at])
     return found

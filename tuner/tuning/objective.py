@@ -19,13 +19,12 @@ from tuner.definition.parameters import Params
 from tuner.definition.space import Space
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, Bench
-from tuner.measure.energy import Metered, Sensor, joules
+from tuner.measure.energy import ENERGY_NOISE, Metered, Sensor, joules
 from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
 from tuner.store.records import Trial
 
 _NEAR_ZERO, _LARGEST_LOG = 1e-150, 700.0
-_ENERGY_NOISE = 1.02
 
 
 class Objective:
@@ -91,7 +90,7 @@ class Objective:
             if each in incumbents and not each.loses_to(finalists):
                 own = replace(own, time_ms=measured[finalists[0]].time_ms)
             if each in incumbents:
-                own = replace(own, energy_j=own.energy_j / _ENERGY_NOISE)
+                own = replace(own, energy_j=own.energy_j / ENERGY_NOISE)
             if (loss := self._loss(self.metrics(params[each], own), own.time_ms)) is not None:
                 ranks[each] = loss, own.time_ms, each not in incumbents
         return sorted(ranks, key=ranks.__getitem__)
