@@ -17,6 +17,7 @@ import tuner
 from benchmarks.harness import start_from_nothing
 from benchmarks.output import device_json, exit_code, result_path, write_result
 from tuner.devices.discovery import select_device
+from tuner.errors import InputError
 
 _TUNE = (sys.executable, "-m", "tuner")
 _LARGE_GAIN = 1.2
@@ -65,6 +66,9 @@ def _tuned(program: Sequence[str], folder: Path, budget: str) -> tuple[int, list
     _printed(*_TUNE, "record", "-o", folder, "--", *program)
     count = sum(len(json.loads(each.read_bytes())["launches"]) for each in folder.glob("*.json"))
     results = json.loads(_printed(*_TUNE, folder, "--budget", budget, "--json"))["results"]
+    device = select_device().description
+    for label in {"{device} ({implementation})".format(**r) for r in results} - {device.label}:
+        raise InputError(f"the program ran on {label}, not {device.label}; set TUNER_DEVICE")
     return count, [{key: each[key] for key in _KEPT} for each in results]
 
 

@@ -6,14 +6,18 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from cpp_tools import build
 
 import tuner
+from tuner.definition.registry import find_kernel
+from tuner.definition.space import is_valid
 from tuner.devices.discovery import select_device
 from tuner.recording.layer import layer_library
+from tuner.tuning.request import spaces_of
 
 pytestmark = pytest.mark.slow
 SOURCE = """
@@ -123,6 +127,22 @@ def test_only_buffers_that_no_other_argument_shares_are_restricted(app):
     results = tuner.tune_kernel(str(definition("scale")), trials=1, set={"RESTRICT": 1})
     counts = [each.record.plan.steps[0].source.count(" restrict tuned_") for each in results]
     assert sorted(counts) == [0, 2]  # the second launch works in place
+
+
+def test_a_kernel_with_local_memory_is_wrapped_only_where_each_group_keeps_its_own(app):
+    app.record("tiled", "scale")
+    device = select_device().description
+    for entry, implementation, is_offered in (
+        ("tiled", "NVIDIA", True),
+        ("tiled", "PoCL", False),
+        ("scale", "PoCL", True),
+    ):
+        kernel = find_kernel(str(definition(entry)))
+        space = spaces_of(kernel, replace(device, implementation=implementation))[0]
+        params = space.default | {"REQUIRE_GROUP": 1, "GROUP_X": 8 * (entry == "scale")}
+        assert is_valid(kernel, params, space.shape, space.device) == is_offered
+    [result] = tuner.tune_kernel(str(definition("tiled")), trials=4)
+    assert {trial.status for trial in result.trials} == {"ok"}
 
 
 def test_two_added_lines_tune_a_programs_own_tiles(app):

@@ -51,6 +51,21 @@ def test_only_what_the_kernel_can_reach_counts(before, body, options, allowed):
     assert freedom_of(source, "f1", options)[:3] == allowed
 
 
+@pytest.mark.parametrize(
+    ("before", "body", "options", "is_callable"),
+    [
+        (OTHER, "*y = get_local_id(0); /* local */", (), True),
+        ("", "local int t[4];", (), False),
+        ("#define SHARED __local\n", "SHARED int t[4];", (), False),
+        ("typedef local int Tile[4];", "Tile t;", (), False),
+        ("", "SHARED int t[4];", ("-DSHARED=__local",), False),
+    ],
+)
+def test_local_memory_is_found_however_it_is_declared(before, body, options, is_callable):
+    source = f"{before}\nkernel void f1(global int* y) {{ {body} }}"
+    assert freedom_of(source, "f1", options).is_callable == is_callable
+
+
 def test_a_signature_in_a_comment_is_not_the_kernels():
     source = "// void k(y)\nkernel void __attribute__((vec_type_hint(int))) k(global int* y) {}"
     assert freedom_of(source, "k", ())[:3] == UNMERGED

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import planted
 import pytest
-from store_tools import command
+from store_tools import answer, command
 
 import tuner
 from tuner.definition import Metric
@@ -131,6 +131,9 @@ def test_each_objective_has_its_own_winner_and_shows_everywhere(db_path, tmp_pat
     assert [each.match for each in found] == ["exact", "exact", "nearest"]
     assert tuner.trials()["metrics.size <b>"].fillna(9).sort_values().tolist() == [-3, -1, 0, 9]
     assert "size <b>=0" in command("show")[0]
+    for objective, winners in (("size <b>", [4]), ("Time", [3]), ("energy", [])):
+        listed = answer("show", "--objective", objective)["results"]
+        assert [each["params"]["P"] for each in listed] == winners
     for form in ("csv", "t4", "json"):
         command("export", "--format", form, "-o", tmp_path / form)
     with (tmp_path / "csv").open() as file:

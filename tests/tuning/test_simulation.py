@@ -2,6 +2,7 @@ import gzip
 import random
 
 import pytest
+from foreign_samples import cache, saved
 
 from tuner.errors import InputError
 from tuner.formats.tables.spaces import read_recordings
@@ -111,3 +112,10 @@ def test_a_compressed_table_reads_like_a_plain_one(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):
             read_recordings(path, [])
+
+
+def test_a_warm_start_keeps_parameters_that_differ_only_in_case(tmp_path):
+    trials = {f"{a},{b}": {"N": a, "n": b, "time": a + b} for a in (1, 2) for b in (3, 4)}
+    path = saved(tmp_path / "cache.json", cache(tune_params_keys=["N", "n"], cache=trials))
+    space, [other] = read_recordings(path, [path])
+    assert len(space.rows) == 4 and other.rows == space.rows

@@ -57,6 +57,7 @@ def show(
             objective=objective,
         )
         return
+    from tuner.definition.constraints import Constraints
     from tuner.definition.shape import PRECISIONS
     from tuner.formats.results import imported_json, result_json
     from tuner.runtime.listing import nothing_stored, read_listing, stored_trials
@@ -64,18 +65,21 @@ def show(
 
     if precision is not None and precision.lower() not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
-    listing = read_listing(path, kernel, device)
+    listing, basis = read_listing(path, kernel, device), Constraints(False, None, cache, objective)
     own = (result_json(record, listing.trials(record), stale) for record, stale in listing.judged())
     imported = (imported_json(*each) for each in stored_trials(path, kernel, device, IMPORTED))
     results = (
         each
         for each in chain(own, imported)
         if each and (precision is None or each["precision"] == precision.lower())
+        if cache is None or each["variant"].is_cold == (basis.cache == "cold")
+        if objective is None or each["variant"].objective == basis.objective
     )
     if as_json:
         print_json_results(results)
     elif not print_results(results):
-        print(nothing_stored("record", path, kernel, device))
+        thing = "such record" if precision or cache or objective else "record"
+        print(nothing_stored(thing, path, kernel, device))
 
 
 def show_lookups(

@@ -10,6 +10,7 @@ STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?:\\\n|[^\n])*|/\*.*?\
 NAME = re.compile(r"\b[A-Za-z_][A-Za-z0-9_]*")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(.*)", re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
+_TYPEDEF = re.compile(r"\btypedef\b([^;{}\[]*?)\b(\w+)\s*(?:\[[^;]*)?;")
 _DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
 _OPTION = re.compile(r"-D\s*(\w+)([^=]*?)\s*(?:=(.*?)\s*)?$", re.DOTALL)
 _PASTED = re.compile(r"(\b\w+|\W)\s*##")
@@ -38,6 +39,11 @@ def defined_by(options: Sequence[str]) -> Macros:
 def all_macros(code: str, options: Sequence[str] = ()) -> list[tuple[str, str]]:
     """The name and text of each, in every branch of an #if."""
     return [*_DEFINE.findall(code), *defined_by(options).items()]
+
+
+def typedefs(code: str) -> list[tuple[str, str]]:
+    """The name and text of each that is no structure."""
+    return [(name, text) for text, name in _TYPEDEF.findall(code)]
 
 
 def defined_value(source: str, options: Sequence[str], name: str) -> str | None:

@@ -29,6 +29,9 @@ _ADDRESSING = ("NONE", "CLAMP_TO_EDGE", "CLAMP", "REPEAT", "MIRRORED_REPEAT")
 _FIRST_ADDRESSING, _LINEAR = 0x1130, 0x1141
 _GROUP_SIDES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_ITEMS, _MOST_WORK = 512, 8
+# These give a called kernel's local variables to each work-group. PoCL shares one copy among all,
+# which a small launch can get through the checks.
+_CALL_ANY_KERNEL = ("Intel", "NVIDIA")
 _MAX_BYTES = 1 << 31
 
 
@@ -184,7 +187,12 @@ class _Recording:
         def group_is_known(c: Config, shape: Shape, device: Device) -> bool:
             return bool(c.GROUP_X or self.launch_of(shape)["group"] or not c.REQUIRE_GROUP)
 
+        def may_call(c: Config, shape: Shape, device: Device) -> bool:
+            is_safe = self._freedom.is_callable or device.implementation in _CALL_ANY_KERNEL
+            return is_safe or not _is_wrapped(c, self.launch_of(shape))
+
         return [
+            Rule("local_memory", may_call, "this driver may share it among work-groups if wrapped"),
             Rule("work_group", group_fits, "a new work-group fits, and only such a one is merged"),
             Rule("work", lambda c, s, d: c.WORK_X * c.WORK_Y <= _MOST_WORK, "at most 8 in one"),
             Rule("required", group_is_known, "only a known work-group size can be required"),
@@ -219,7 +227,7 @@ class _Recording:
                 is_changed = arg["name"] in changed
                 slots.append(by_value(index, changed[arg["name"]]) if is_changed else _slot(arg))
         offset, (size, group) = launch["offset"] or (), sizes
-        if not (samplers or c.FOLD or c.RESTRICT or c.GROUP_X or c.REQUIRE_GROUP):
+        if not _is_wrapped(c, launch):
             source = rewriting.offset_macros(offset) + lines + self.source
             return Step(source, self._entry, slots, size, group, (*options, *added))
         whole = Step("", "", (), size, group).global_size
@@ -251,6 +259,12 @@ def _sizes(c: Config, launch: Launch) -> tuple[Sequence[int], Sequence[int] | No
         return size, launch["group"]
     work, group = (c.WORK_X, c.WORK_Y, 1), (c.GROUP_X, c.GROUP_Y, 1)[: len(size)]
     return [-(-n // each) for n, each in zip(size, work, strict=False)], group
+
+
+def _is_wrapped(c: Config, launch: Launch) -> bool:
+    """Whether another kernel must call the program's."""
+    has_samplers = any(arg["kind"] == "s" for arg in launch["args"])
+    return bool(has_samplers or c.FOLD or c.RESTRICT or c.GROUP_X or c.REQUIRE_GROUP)
 
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tuner.definition.macros import NAME, all_macros, code_of, collapsed
+from tuner.definition.macros import NAME, all_macros, code_of, collapsed, typedefs
 from tuner.definition.sources import load_source
 
 WRAPPER = "tuned_launch"
@@ -41,16 +41,18 @@ class Freedom(NamedTuple):
     """One work-item can also do the work of others."""
     widens: bool
     """It has 24-bit products, which can become ordinary ones."""
+    is_callable: bool
+    """It has no local memory. If it has, OpenCL leaves open what a call from a kernel does."""
 
 
 @lru_cache(maxsize=64)
 def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
-    """It follows macros and calls from the kernel, through all the branches of each #if."""
+    """It follows macros, types and calls from the kernel, through all the branches of each #if."""
     code = code_of(source)
     everything = f"{code} {options}"
     macros = all_macros(code, options)
     functions = _functions(_ATTRIBUTE.sub(" ", _DIRECTIVE.sub("", code)), macros)
-    texts = [*macros, *(functions or ())]
+    texts = [*macros, *typedefs(code), *(functions or ())]
     reached = _reached({entry}, texts)
     is_hidden = any("##" in text for name, text in macros if name in reached)
     if is_hidden or entry not in dict(functions or ()):
@@ -66,7 +68,8 @@ def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
     merges = regroups and has_own_ids and 0 < len(_head(entry).findall(code)) == len(uses)
     has_products = bool(reached & {"mad24", "mul24"})
     widens = repeats and has_products and not _OWN_PRODUCT.search(everything)
-    return Freedom(repeats, regroups, merges, widens)
+    is_callable = not reached & {"local", "__local"}
+    return Freedom(repeats, regroups, merges, widens, is_callable)
 
 
 def may_have_variables(source: str, options: Sequence[str]) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tuner.definition.macros import NAME, all_macros, code_of, collapsed, defined_by
+from tuner.definition.macros import NAME, all_macros, code_of, collapsed, defined_by, typedefs
 from tuner.definition.plan import Buffer, Plan
 
 _OFFSET = r"(?:[-+](?:[^()=;]|\([^()=;]*\))*)?"
@@ -29,9 +29,7 @@ def three_vectors(source: str, entry: str) -> list[bool]:
     A typedef or a macro counts if every one of that name gives such a type.
     """
     code, meanings = code_of(source), dict[str, list[str]]()
-    for text, name in re.findall(r"\btypedef\b([^;{}]*?)(\w+)\s*;", code):
-        meanings.setdefault(name, []).append(text)
-    for name, text in all_macros(code):
+    for name, text in (*typedefs(code), *all_macros(code)):
         meanings.setdefault(name, []).append(text)
 
     def is_three(word: str) -> bool:

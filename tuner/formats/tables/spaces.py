@@ -129,7 +129,7 @@ def _aligned(other: Recording, space: Recording) -> Recording:
 
     def respelt(params: Params) -> Params:
         return usual | {
-            names[name.lower()]: texts.get(str(value).lower(), value)
+            name if name in usual else names[name.lower()]: texts.get(str(value).lower(), value)
             for name, value in params.items()
             if name.lower() in names
         }
