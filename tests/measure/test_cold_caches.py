@@ -53,9 +53,8 @@ def test_cold_trials_and_records_are_kept_apart(tune, tmp_path, db_path):
     assert tuner.lookup("twice").record.key.variant == ""
     assert tuner.lookup("twice", {}, cache="cold").record.key.variant == "cold"
     for cache, variant in (("Cold", "cold"), ("warm", "")):
-        assert [each["variant"] for each in tune.json("show", "--cache", cache)["results"]] == [
-            variant
-        ]
+        [listed] = tune.json("show", "--cache", cache)["results"]
+        assert listed["variant"] == variant
     # Released C++ programs ask by precision alone.
     stored = execute(db_path, "SELECT precision, variant FROM problems ORDER BY 1")
     assert stored == [("fp32", ""), ("fp32/cold", "cold")]
