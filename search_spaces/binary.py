@@ -146,4 +146,5 @@ KERNEL = Kernel(
     awkward_shape=_awkward_shape,
     precisions=("fp32", "fp16", "fp64", "int32"),
     any_shape=True,
+    any_device=True,
 )

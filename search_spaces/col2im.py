@@ -64,4 +64,5 @@ KERNEL = Kernel(
     awkward_shape=unfolding.awkward_shape,
     precisions=("fp32", "fp16", "fp64"),
     any_shape=True,
+    any_device=True,
 )

@@ -229,6 +229,7 @@ KERNEL = Kernel(
     awkward_shape=_awkward_shape,
     precisions=gemm.KERNEL.precisions,
     any_shape=True,
+    any_device=True,
     run_time_sizes=("n", "h", "w"),
     minor_fields=epilogue.MINOR_FIELDS,
 )

@@ -48,4 +48,5 @@ KERNEL = Kernel(
     awkward_shape=lambda rng: layouts.awkward_layouts(rng, _NAMES),
     precisions=("fp32", "fp16", "fp64"),
     any_shape=True,
+    any_device=True,
 )

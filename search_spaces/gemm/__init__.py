@@ -70,6 +70,7 @@ KERNEL = Kernel(
     awkward_shape=_awkward_shape,
     precisions=("fp32", "tf32", "fp16", "fp64", "bf16", "bf16x3"),
     any_shape=True,
+    any_device=True,
     run_time_sizes=_SIZES,
     minor_fields=epilogue.MINOR_FIELDS,
 )

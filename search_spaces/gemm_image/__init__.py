@@ -37,4 +37,5 @@ KERNEL = Kernel(
     awkward_shape=lambda rng: matrices.awkward_shape(rng) | {"alpha_one": pick(rng, 0, 1)},
     precisions=("fp32", "fp16"),
     any_shape=True,
+    any_device=True,
 )

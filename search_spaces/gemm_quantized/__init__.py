@@ -113,6 +113,7 @@ KERNEL = Kernel(
     awkward_shape=_awkward_shape,
     precisions=("fp32", "tf32", "fp16", "bf16"),
     any_shape=True,
+    any_device=True,
     run_time_sizes=("m", "n", "k"),
     minor_fields=epilogue.MINOR_FIELDS,
     cache="cold",

@@ -74,4 +74,5 @@ KERNEL = Kernel(
     awkward_shape=_awkward_shape,
     precisions=("fp32", "fp16", "fp64", "complex64", "complex128"),
     any_shape=True,
+    any_device=True,
 )

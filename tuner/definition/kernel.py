@@ -161,6 +161,7 @@ class Kernel:
     any_shape: bool = False
     summary: str = ""
     _: KW_ONLY
+    any_device: bool = False
     run_time_sizes: Sequence[str] = ()
     minor_fields: Sequence[str] = ("prepared",)
     reference_plan: Callable[[Shape], Plan] | None = None
