@@ -21,6 +21,7 @@ def private_files(tmp_path, monkeypatch):
     monkeypatch.setenv("TUNER_DB", str(tmp_path / "tuning.db"))
     monkeypatch.setenv("TUNER_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("TUNER_SHIPPED", "0")
 
 

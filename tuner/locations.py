@@ -17,8 +17,11 @@ def bundled(folder: str) -> Path:
 
 def database_path(given: str | os.PathLike[str] | None = None) -> Path:
     chosen = given or os.environ.get("TUNER_DB")
-    if chosen:
-        return Path(chosen).expanduser()
+    return Path(chosen).expanduser() if chosen else own_database_path()
+
+
+def own_database_path() -> Path:
+    """The one in the user's data folder, which is used where no other is named."""
     return platformdirs.user_data_path(_APPLICATION, appauthor=False) / "tuning.db"
 
 

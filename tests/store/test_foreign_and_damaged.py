@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +18,7 @@ from tuner.definition.registry import find_kernel
 from tuner.devices import icd
 from tuner.formats import json_text
 from tuner.formats.records import reading
+from tuner.locations import own_database_path
 from tuner.store.reader import Reader
 
 SHAPE = {"m": 32, "n": 32, "k": 32}
@@ -69,9 +71,14 @@ def test_a_file_is_trusted_once_it_is_named_or_in_the_default_database(theirs, t
     change(theirs, "UPDATE kernels SET name = 'twice', fields = '[]', location = ?", str(trap))
     with pytest.raises(tuner.InputError):
         tuner.lookup("twice", {}, db=theirs)
-    with monkeypatch.context() as patch:
-        patch.setenv("TUNER_DB", str(theirs))
-        assert tuner.lookup("twice", {}).params == {"P": 1}
+    monkeypatch.setenv("TUNER_DB", str(theirs))
+    with pytest.raises(tuner.InputError):
+        tuner.lookup("twice", {})
+    assert run("show") == 0 and not trap.with_name("RAN").exists()
+    own_database_path().parent.mkdir(parents=True)
+    shutil.copy(theirs, own_database_path())
+    assert tuner.lookup("twice", {}, db=own_database_path()).params == {"P": 1}
+    own_database_path().unlink()
     find_kernel(str(trap))
     assert tuner.lookup("twice", {}, db=theirs).params == {"P": 1}
 

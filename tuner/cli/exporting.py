@@ -13,7 +13,7 @@ from tuner.cli import completion
 from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
 from tuner.cli.output import note, print_json, printable
 from tuner.errors import InputError, unknown
-from tuner.files import refuse_same_file, write_atomically
+from tuner.files import write_atomically
 from tuner.locations import bundled, database_path
 from tuner.plugins import EXPORTERS
 
@@ -73,6 +73,7 @@ def export(
         return
     from tuner.formats.cpp.header import export_cpp, resolve_shapes
     from tuner.runtime.listing import nothing_stored, read_listing
+    from tuner.runtime.overwriting import refuse_overwrite
 
     path = database_path(db)
     output = None if output == Path("-") else output
@@ -83,7 +84,8 @@ def export(
         raise InputError("--plans and --shapes are for a C++ header; add --format cpp")
     if precision and not shapes:
         raise InputError("--precision is that of --shapes; add --shapes FILE, or leave it out")
-    refuse_same_file(output, path, shapes)
+    inputs = path, shapes, _definition_file(kernel)
+    refuse_overwrite(output, *inputs)
     if chosen == "t4":
         _export_t4(path, kernel, device, output, as_json)
         return
@@ -100,7 +102,7 @@ def export(
     elif not listing.records:
         raise InputError(nothing_stored("record", path, kernel, device))
     if chosen in EXPORTERS:
-        _export_files(chosen, listing, output, path, as_json)
+        _export_files(chosen, listing, output, inputs, as_json)
         return
     if chosen == "cpp":
         plans = plans or shapes is not None
@@ -118,6 +120,10 @@ def export(
     else:
         more = f" and {len(resolved)} resolved from {shapes}" if shapes else ""
         print(f"wrote {count} record{'s' * (count != 1)}{more} to {output}", file=sys.stderr)
+
+
+def _definition_file(kernel: str | None) -> Path | None:
+    return Path(kernel) if kernel and kernel.endswith(".py") else None
 
 
 def _export_t4(
@@ -206,10 +212,16 @@ def _as_csv(listing: "Listing") -> Iterator[str]:
 
 
 def _export_files(
-    chosen: str, listing: "Listing", output: Path | None, database: Path, as_json: bool
+    chosen: str,
+    listing: "Listing",
+    output: Path | None,
+    inputs: Iterable[Path | None],
+    as_json: bool,
 ) -> None:
     """`output` is a folder, unless its name has a suffix."""
     import zipfile
+
+    from tuner.runtime.overwriting import refuse_overwrite
 
     is_zip = output is not None and output.suffix.lower() == ".zip" and not output.is_dir()
     flags = list(listing.judged())
@@ -234,8 +246,9 @@ def _export_files(
             for name, content in export.files.items():
                 archive.writestr(name, content)
         files = {output: buffer.getvalue()}
+    for path in files:
+        refuse_overwrite(path, *inputs)
     for path, text in files.items():
-        refuse_same_file(path, database)
         write_atomically(path, text)
     if as_json:
         summary = {"format": chosen, "path": str(output), "records": len(export.records)}
@@ -259,9 +272,10 @@ def report(
     """Write an offline page of winners, searches and checks."""
     from tuner.report.contents import read_contents
     from tuner.report.page import render, summary
+    from tuner.runtime.overwriting import refuse_overwrite
 
     path = database_path(db)
-    refuse_same_file(output, path, Path(kernel) if kernel and kernel.endswith(".py") else None)
+    refuse_overwrite(output, path, _definition_file(kernel))
     contents = read_contents(path, kernel, device, remeasure=remeasure, say=_say)
     write_atomically(output, render(contents))
     if as_json:

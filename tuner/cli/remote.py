@@ -50,7 +50,9 @@ def build_worker(
 ) -> None:
     """Build tune-worker, for devices that have no Python."""
     from tuner.measure import remote
+    from tuner.runtime.overwriting import refuse_overwrite
 
+    refuse_overwrite(output / "tune-worker" if output.is_dir() else output, toolchain, db)
     path = remote.build_worker(output, toolchain, settings or ())
     if as_json:
         print_json({"path": str(path)})

@@ -19,7 +19,7 @@ from tuner.definition.sizes import FixedSizeError
 from tuner.definition.space import is_valid
 from tuner.devices.device import Device
 from tuner.errors import InputError, TunerError
-from tuner.locations import database_path
+from tuner.locations import own_database_path
 from tuner.store.reader import Reader, StoredKernel
 from tuner.store.records import Record, Trial
 
@@ -71,7 +71,7 @@ def is_trusted(stored: StoredKernel) -> bool:
     """Whether it has a definition file that may be run. Anyone could have written a database."""
     if not stored.location or stored.location in trusted_files():
         return bool(stored.location)
-    with suppress(TunerError), Reader(database_path()) as own:
+    with suppress(TunerError), Reader(own_database_path()) as own:
         if stored.location in (each.location for each in own.kernels().values()):
             return True
     return False

@@ -1,5 +1,6 @@
 """The database as a file: how it is opened and recognised, and what its failures mean."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ REVISION = "0003"
 """The newest migration."""
 LOCK_WAIT_SECONDS = 30.0
 _OLDEST_SQLITE = (3, 25)  # for window functions; upserts need 3.24
+# How a database, a rollback journal and a write-ahead log begin.
+_SIGNATURES = (b"SQLite format 3\0", bytes.fromhex("d9d505f920a163d7"), bytes.fromhex("377f06"))
 _changes = 0
 
 
@@ -50,6 +53,17 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
     connection.create_function("by_sizes", 1, _by_sizes)
     connection.execute("PRAGMA foreign_keys = ON")
     return connection
+
+
+def belongs_to_database(path: Path) -> bool:
+    """Whether it is an SQLite file of any program, or has the name of one's journal."""
+    target = os.path.realpath(path)
+    for file in map(Path, {target, re.sub("-(journal|wal|shm)$", "", target)}):
+        if file.is_file():
+            with file.open("rb") as opened:
+                if opened.read(16).startswith(_SIGNATURES):
+                    return True
+    return False
 
 
 def schema_version(connection: sqlite3.Connection, path: Path) -> int:
