@@ -162,6 +162,7 @@ class Kernel:
     summary: str = ""
     _: KW_ONLY
     any_device: bool = False
+    extreme_values: bool = False
     run_time_sizes: Sequence[str] = ()
     minor_fields: Sequence[str] = ("prepared",)
     reference_plan: Callable[[Shape], Plan] | None = None

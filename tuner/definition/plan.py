@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from tuner.definition.sizes import Size, evaluate
 from tuner.definition.sources import code_hash, include_headers, text_hash
-from tuner.devices.device import Device
+from tuner.devices.device import PTX_TARGET_DRIVER, Device
 from tuner.errors import InputError
 
 PLAN_VERSION = 2
 """Version 2 adds `sizing`. A plan that has none is written as version 1, and so keeps its hash."""
 IMAGE_TYPES = ("float16", "float32", "int32", "uint32")
+_PTX_TARGET = "-DPTX_TARGET="
 
 
 @dataclass(frozen=True)
@@ -194,10 +195,22 @@ class Plan:
     def largest_group(self) -> int:
         return max((math.prod(step.local_size or ()) for step in self.steps), default=1)
 
+    def driver_obstacle(self, device: Device) -> str | None:
+        """Why the device's driver would build this plan, and then compute wrong results."""
+        is_too_old = device.has("ptx") and not device.has("ptx_target")
+        if is_too_old and any(ptx_target(step.options) for step in self.steps):
+            return (
+                f"the plan needs NVIDIA driver {PTX_TARGET_DRIVER} or later, not {device.driver}; "
+                "update the driver, or tune again with this one"
+            )
+        return None
+
     def obstacle(self, device: Device) -> str | None:
         """Why the device cannot launch this plan, if that is plain before building it."""
         if lacking := [need for need in self.needs if not device.has(need)]:
             return f"the device lacks {', '.join(lacking)}"
+        if obstacle := self.driver_obstacle(device):
+            return obstacle
         if self.steps and all(step.once for step in self.steps):
             return "every step is marked once, so a repeated call would do nothing"
         for step in self.steps:
@@ -266,6 +279,11 @@ class Plan:
         formulas = [each._asdict() for each in self.sizing.formulas]
         sizing = {"formulas": formulas, "conditions": list(self.sizing.conditions)}
         return document | {"version": PLAN_VERSION, "sizing": sizing}
+
+
+def ptx_target(options: Sequence[str]) -> str | None:
+    given = (each.removeprefix(_PTX_TARGET) for each in options if each.startswith(_PTX_TARGET))
+    return next(given, None)
 
 
 def with_number(arg: Argument, index: int, number: int) -> Argument:

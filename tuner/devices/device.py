@@ -1,11 +1,15 @@
 """A device as plain data, so that plans can be made for one that is not here."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 IDENTITY = ("vendor", "name", "architecture", "implementation", "compute_units")
+PTX_TARGET_DRIVER = 555
+"""The first NVIDIA driver that can run edited PTX. Older ones accept Hopper's tensor maps, but
+read their strides in other units."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Device:
         return self.type == "cpu"
 
     def has(self, ability: str) -> bool:
+        """One of `abilities`, or `ptx_target`: PTX, and no driver before `PTX_TARGET_DRIVER`."""
+        if ability == "ptx_target":  # it is worked out, because stored devices do not list it
+            major = re.match(r"[0-9]+", self.driver)
+            return self.has("ptx") and (major is None or int(major[0]) >= PTX_TARGET_DRIVER)
         return ability in self.abilities
 
     def fits_group(self, *local_size: int) -> bool:

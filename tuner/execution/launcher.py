@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from tuner.definition.plan import Constant, Image, Local, Plan, Scalar, Scratch, Step
+from tuner.definition.plan import Constant, Image, Local, Plan, Scalar, Scratch, Step, ptx_target
 from tuner.devices.discovery import describe
 from tuner.errors import TunerError
-from tuner.execution.programs import ptx_target
 
 Programs = Mapping[tuple[str, tuple[str, ...]], cl.Program]
 Launches = list[tuple[cl.Kernel, Any, Any]]
@@ -53,6 +52,8 @@ class Launcher:
     def __init__(
         self, plan: Plan, programs: Programs, device: cl.Device, kernels: Sequence[cl.Kernel] = ()
     ) -> None:
+        if obstacle := plan.driver_obstacle(describe(device)):
+            raise LaunchError(obstacle)
         self.plan = plan
         self.kernels = kernels or [_kernel(programs[step.program], step) for step in plan.steps]
         self._launches: Launches = []

@@ -9,10 +9,11 @@ from contextlib import suppress
 
 import pyopencl as cl
 
+from tuner.definition.plan import ptx_target
 from tuner.errors import TunerError, all_errors
 
 _FORCED_OPTIONS = "PYOPENCL_BUILD_OPTIONS"
-_PTX_TARGET, _EDIT_MARK = "-DPTX_TARGET=", b"//edit "
+_EDIT_MARK = b"//edit "
 _build_lock = threading.RLock()
 
 
@@ -41,11 +42,6 @@ def edit_ptx(ptx: bytes, target: str) -> bytes:
     if not count:
         raise BuildError("error: PTX_TARGET needs a driver whose binaries are PTX")
     return ptx.replace(_EDIT_MARK, b"")
-
-
-def ptx_target(options: Sequence[str]) -> str | None:
-    given = (each.removeprefix(_PTX_TARGET) for each in options if each.startswith(_PTX_TARGET))
-    return next(given, None)
 
 
 def load_program(

@@ -1,0 +1,53 @@
+"""NVIDIA's drivers before 555 build Hopper's plans, and then compute wrong results."""
+
+from dataclasses import replace
+
+import pytest
+from stored_samples import make_record, store
+
+from tuner import InputError, lookup
+from tuner.definition import Plan
+from tuner.definition.plan import ptx_target
+from tuner.execution import launcher
+from tuner.runtime.queues import default_queue
+from tuner.runtime.record_sources import shipped_folder, shipped_records
+
+
+def is_edited(plan):
+    return any(ptx_target(step.options) for step in plan.steps)
+
+
+@pytest.fixture(scope="module")
+def hopper():
+    return next(r for r in shipped_records(shipped_folder() / "gemm.json") if is_edited(r.plan))
+
+
+@pytest.mark.parametrize(
+    ("driver", "is_new"), [("99.1", False), ("552.22", False), ("555.42", True), ("1000.1", True)]
+)
+def test_an_old_driver_gets_another_algorithm(hopper, driver, is_new, monkeypatch):
+    monkeypatch.delenv("TUNER_SHIPPED")
+    key, device = hopper.key, replace(hopper.key.device, driver=driver)
+    choice = lookup("gemm", key.shape, precision=key.precision, device=device)
+    assert is_edited(choice.plan) == (choice.params["ALGORITHM"] == "hopper") == is_new
+    assert is_new or "driver 555 or later" in choice.reasons[0]
+    assert is_new or not is_edited(lookup("gemm", precision=key.precision, device=device).plan)
+
+
+def test_a_stored_plan_is_not_served_without_its_definition(hopper, db_path):
+    old = replace(hopper.key.device, driver="550.54")
+    record = make_record(device=old)
+    plan = Plan([replace(s, options=("-DPTX_TARGET=sm_90a",)) for s in record.plan.steps])
+    store(db_path, replace(record, plan=plan, plan_hash=plan.hash))
+    assert lookup("mirror", "n=8", device=hopper.key.device).match == "stale"
+    with pytest.raises(InputError, match="tune it"):
+        lookup("mirror", "n=8", device=old)
+
+
+@pytest.mark.device
+def test_it_is_never_launched(hopper, monkeypatch):
+    old = replace(hopper.key.device, driver="550.54")
+    assert "driver 555 or later, not 550.54" in hopper.plan.obstacle(old)  # a search asks this
+    monkeypatch.setattr(launcher, "describe", lambda handle: old)
+    with pytest.raises(launcher.LaunchError, match="update the driver"):
+        launcher.Launcher(hopper.plan, {}, default_queue().device)
