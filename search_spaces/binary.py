@@ -147,4 +147,5 @@ KERNEL = Kernel(
     precisions=("fp32", "fp16", "fp64", "int32"),
     any_shape=True,
     any_device=True,
+    extreme_values=True,
 )

@@ -9,10 +9,8 @@ import numpy as np
 
 from tuner.definition import (
     Algorithm,
-    Argument,
     Array,
     Config,
-    Constant,
     Device,
     Field,
     InputError,
@@ -132,7 +130,7 @@ def _awkward_shape(rng: np.random.Generator) -> Values:
     return values | epilogue.awkward(rng)
 
 
-def _gather(shape: Shape, sources: Sequence[Argument], direct: bool, run: int, group: int) -> Step:
+def _gather(shape: Shape, direct: bool, run: int, group: int) -> Step:
     values = {"DIRECT": direct, "RUN": run, "BATCH": shape.n, "GROUPS": shape.groups}
     values |= {"CHANNELS": shape.c // shape.groups, "FILTERS": shape.k // shape.groups}
     down, across = _axes(shape)
@@ -143,7 +141,8 @@ def _gather(shape: Shape, sources: Sequence[Argument], direct: bool, run: int, g
             for each in ("taps", "stride", "pad", "dilation")
         }
     options = defines(values | precision_define(shape) | epilogue.macros(shape))
-    args = (*sources, *with_offset("y"), *epilogue.args(shape))
+    columns = [] if direct else [_columns(shape)]
+    args = (*with_offset("x"), *with_offset("w"), *columns, *with_offset("y"), *epilogue.args(shape))
     items = shape.n * shape.k * down.size * ceil_div(across.size, run)
     return Step(load_source("conv_transpose.cl"), "conv_transpose", args, [items], [group], options)
 
@@ -155,7 +154,7 @@ def _launch(device: Device) -> dict[str, int]:
 
 
 def _direct_plan(c: Config, shape: Shape, device: Device) -> Plan:
-    return Plan([_gather(shape, (*with_offset("x"), *with_offset("w")), True, c.RUN, c.GROUP)])
+    return Plan([_gather(shape, True, c.RUN, c.GROUP)])
 
 
 def _is_shallow(shape: Shape) -> bool:
@@ -189,8 +188,7 @@ def _as_gemm(shape: Shape) -> Shape:
 
 
 def _gathered_last(product: Sequence[Step], shape: Shape, device: Device) -> list[Step]:
-    columns = _columns(shape), Constant("int32", [0])
-    return [*product, _gather(shape, columns, False, *_launch(device).values())]
+    return [*product, _gather(shape, False, *_launch(device).values())]
 
 
 def _by_columns(algorithm: Algorithm) -> Algorithm:
@@ -230,6 +228,7 @@ KERNEL = Kernel(
     precisions=gemm.KERNEL.precisions,
     any_shape=True,
     any_device=True,
+    extreme_values=True,
     run_time_sizes=("n", "h", "w"),
     minor_fields=epilogue.MINOR_FIELDS,
 )

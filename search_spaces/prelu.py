@@ -23,7 +23,7 @@ def _operands(shape: Shape) -> Operands:
 
 def _reference(shape: Shape, values: Any) -> dict[str, NDArray[Any]]:
     x = layouts.tensor(shape, "x").unpack(values["x"])
-    result = np.maximum(x, 0) + np.minimum(x, 0) * values["slope"]
+    result = np.where(x >= 0, x, x * values["slope"])
     return {"out": layouts.tensor(shape, "out").pack(result)}
 
 
@@ -49,4 +49,5 @@ KERNEL = Kernel(
     precisions=("fp32", "fp16", "fp64"),
     any_shape=True,
     any_device=True,
+    extreme_values=True,
 )

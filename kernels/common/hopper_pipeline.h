@@ -70,6 +70,20 @@ INLINE void fill_ring(Sizes sizes, const Map *maps, const __global uint *publish
   }
 }
 
+// The units ignore a float's 13 lowest bits, so an ordinary one serves as its own high part. This
+// is the rest, raised so that the same cut rounds it.
+INLINE uint low_part(uint bits) {
+  return as_uint(as_float(bits) - cut(as_float(bits), TF32_BITS)) + 0x1000u;
+}
+
+// For a line that may hold a number which is huge or not finite.
+INLINE void split_carefully(__local uint *high, __local uint *low) {
+  NO_UNROLL for (int k = 0; k < 32; k++) {
+    const uint2 parts = split_tf32(as_float(high[k]));
+    high[k] = parts.x, low[k] = parts.y;
+  }
+}
+
 // A warp takes 32 lines, one for each item. Lines that lie across are transposed where they are.
 INLINE void convert_lines(__local uint4 *lines, int side, uint first) {
   const uint lane = get_local_id(0) % 32;
@@ -87,6 +101,13 @@ INLINE void convert_lines(__local uint4 *lines, int side, uint first) {
     if (PARTS == 2)
       line[8 * COPY_LINES(side) + (i ^ lane % 8)] = (uint4)(
           low_part(runs[i].x), low_part(runs[i].y), low_part(runs[i].z), low_part(runs[i].w));
+  }
+  if (PARTS == 1) return;
+  float4 squares = 0;
+  UNROLL for (int i = 0; i < 8; i++) squares += as_float4(runs[i]) * as_float4(runs[i]);
+  if (!isfinite(squares.x + squares.y + squares.z + squares.w)) {
+    ASM("" ::: "memory");  // the line was written as vectors
+    split_carefully((__local uint *)line, (__local uint *)(line + 8 * COPY_LINES(side)));
   }
 }
 

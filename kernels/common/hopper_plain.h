@@ -16,8 +16,9 @@ INLINE int index_of(Map map, int4 at) {
   return all(at >= 0 && at < map.extents) ? steps.x + steps.y + steps.z + steps.w : -1;
 }
 
-// What a round would hold of one of the tile's lines: `count` elements, and then zeros.
-typedef struct { const __global operand *start; int step, count, is_low; } Line;
+// What a round would hold of one of the tile's lines: `count` elements, and then zeros. `part` is
+// -1 if they need no splitting.
+typedef struct { const __global operand *start; int step, count, part; } Line;
 
 INLINE Line copied(Map map, int side, int4 corner, int line, int part) {
   const int4 at = IS_ACROSS(side) ? corner + (int4)(line, 0, 0, 0)
@@ -27,7 +28,7 @@ INLINE Line copied(Map map, int side, int4 corner, int line, int part) {
   const Line found = {(const __global operand *)map.start + max(0, index),
                       IS_ACROSS(side) ? map.pitches.y : map.pitches.x,
                       index < 0 ? 0 : min(ROUND_K, IS_ACROSS(side) ? left.y : left.x),
-                      part && IS_CONVERTED(side)};
+                      IS_CONVERTED(side) ? part : -1};
   return found;
 }
 
@@ -37,7 +38,8 @@ INLINE float value_of(Line line, int k) {
 #if FORMAT_IS(tf32)
   return as_float(to_tf32(as_float(bits)));
 #elif FORMAT_IS(tf32x3)
-  return as_float((line.is_low ? low_part(bits) : bits) & 0xffffe000u);
+  const uint2 parts = split_tf32(as_float(bits));
+  return as_float(line.part < 0 ? bits : line.part ? parts.y : parts.x);
 #elif FORMAT_IS(fp16)
   return vload_half(0, (const __private half *)&bits);
 #else

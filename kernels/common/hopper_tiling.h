@@ -94,12 +94,6 @@ INLINE int boxes_of(int side) {
 }
 INLINE int4 next_box(int4 corner, int box) { return corner + (int4)(box * ROUND_K, 0, 0, 0); }
 
-// The units ignore a float's 13 lowest bits, so it serves as its own high part. This is the rest,
-// raised so that the same cut rounds it.
-INLINE uint low_part(uint bits) {
-  return as_uint(as_float(bits) - as_float(bits & 0xffffe000u)) + 0x1000u;
-}
-
 // What a strip holds for two neighbouring sums. It has no residual, and may reach past the result.
 INLINE float2 finish_pair(Sizes sizes, Result result, int column, float2 sums) {
   const int at = min(column, result_map(sizes, result).extents.x - 2);

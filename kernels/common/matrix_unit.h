@@ -133,21 +133,53 @@ INLINE float2 from_bf16_pair(uint bits) {
   return (float2)(as_float(bits << 16), as_float(bits & 0xffff0000u));
 }
 
+// Split products give the infinities and NaNs of plain ones, by three rules:
+// - An infinity or NaN becomes the low part, beside a high part of 1 with its sign. As a high part
+//   it would meet the other number's low part, which may be zero.
+// - A high part is cut, not rounded, where the rest could reach 1. Both parts then have one sign,
+//   so their products overflow in one direction.
+// - In the top octave the low part is cut too, or the parts could add up to infinity.
+#define TF32_BITS 0xffffe000u
+#define BF16_BITS 0xffff0000u
+#define IS_BELOW_TOP(value) (fabs(value) < 0x1p127f)
+
+INLINE float cut(float value, uint kept) { return as_float(as_uint(value) & kept); }
+
+INLINE float cut_high(float value, uint kept) {
+  return isfinite(value) ? cut(value, kept) : copysign(1.0f, value);
+}
+
+// The high and the low part.
+INLINE uint2 split_tf32(float value) {
+  const float high = cut_high(value, TF32_BITS);
+  const uint low = as_uint(value - high) + (IS_BELOW_TOP(value) ? 0x1000u : 0);
+  return (uint2)(as_uint(high), low & TF32_BITS);
+}
+
+// These two leave the rounding to to_bf16_pair.
+INLINE float bf16_high(float value) { return fabs(value) < 256 ? value : cut_high(value, BF16_BITS); }
+
+INLINE float bf16_low(float value, float high) {
+  return IS_BELOW_TOP(value) ? value - high : cut(value - high, BF16_BITS);
+}
+
+// The pair of high parts, and the pair of low ones.
+INLINE uint2 split_bf16(float2 values) {
+  const uint highs = to_bf16_pair((float2)(bf16_high(values.x), bf16_high(values.y)));
+  const float2 high = from_bf16_pair(highs);
+  const float2 low = (float2)(bf16_low(values.x, high.x), bf16_low(values.y, high.y));
+  return (uint2)(highs, to_bf16_pair(low));
+}
+
 INLINE Words encode(Unit unit) {
 #if PRECISION == 16
   return as_uint2(unit);
-#elif FORMAT_IS(bf16x3)
-  const uint2 high = (uint2)(to_bf16_pair(unit.lo), to_bf16_pair(unit.hi));
-  const float4 rest = unit - (float4)(from_bf16_pair(high.x), from_bf16_pair(high.y));
-  return (uint4)(high, to_bf16_pair(rest.lo), to_bf16_pair(rest.hi));
+#elif FORMAT_IS(tf32)
+  return (uint2)(to_tf32(unit.x), to_tf32(unit.y));
+#elif FORMAT_IS(tf32x3)
+  return ((uint4)(split_tf32(unit.x), split_tf32(unit.y))).xzyw;
 #else
-  const uint2 high = (uint2)(to_tf32(unit.x), to_tf32(unit.y));
-#if FORMAT_IS(tf32)
-  return high;
-#else
-  const float2 rest = unit - as_float2(high);
-  return (uint4)(high, to_tf32(rest.x), to_tf32(rest.y));
-#endif
+  return ((uint4)(split_bf16(unit.lo), split_bf16(unit.hi))).xzyw;
 #endif
 }
 

@@ -38,7 +38,11 @@ INLINE Lanes sum_by_vectors(Sizes sizes, const __global storage *plane,
   const JOIN(int, VWND) columns = JOIN(vload, VWND)(0, LANE_NUMBERS) * STRIDE_W + left;
   Lanes sums = 0;
   EACH_TAP for (int r = 0; r < TAPS_H; r++) {
-    if (HAS_PAD_H && (uint)(top + TAP_DOWN(r)) >= IN_H) continue;
+    if (HAS_PAD_H && (uint)(top + TAP_DOWN(r)) >= IN_H) {
+      // The padding is zeros, which an infinite weight turns into NaN.
+      EACH_TAP for (int s = 0; s < TAPS_W; s++) sums += LOAD(filter + r * TAPS_W + s) * (real)0;
+      continue;
+    }
     EACH_TAP for (int s = 0; s < TAPS_W; s++) {
       Lanes pixels = load_strided(plane + ((top + TAP_DOWN(r)) * IN_W + left + TAP_RIGHT(s)));
       if (HAS_PAD_W)
@@ -56,8 +60,8 @@ INLINE real one_sum(Sizes sizes, const __global storage *plane, const __global s
   NO_UNROLL for (int r = 0; r < TAPS_H; r++)
     NO_UNROLL for (int s = 0; s < TAPS_W; s++) {
       const uint row = top + TAP_DOWN(r), column = left + TAP_RIGHT(s);
-      if (row < IN_H && column < IN_W)
-        sum += LOAD(filter + r * TAPS_W + s) * LOAD(plane + row * IN_W + column);
+      const real pixel = row < IN_H && column < IN_W ? LOAD(plane + row * IN_W + column) : 0;
+      sum += LOAD(filter + r * TAPS_W + s) * pixel;
     }
   return sum;
 }

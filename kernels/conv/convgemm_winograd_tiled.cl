@@ -23,7 +23,11 @@ typedef const __global real *LineA;
 typedef const __global real *LineB;
 
 #include "tile_product.h"
-#include "winograd.h"
+
+#define FILTERS_COMPARED (TRANSFORM_ITEMS / 32)
+#define VALUE_OF(type) type
+#define ANY(test) (test)
+#include "winograd_guard.h"
 
 #define BLOCKS CEIL_DIV(TILES, WGD_N)
 #define PANELS (BLOCKS * POINTS)
@@ -158,41 +162,64 @@ void winograd_product(const __global real *restrict windows, const __global real
   tile_product(sizes, &operands, tiles, sums);
 }
 
-// The tile of a filter that an item of the last launch transforms.
+// The tile of a filter that an item of the last launch transforms. A work-group has 32 tiles of
+// FILTERS_COMPARED filters.
 typedef struct { uint filter, tile; } Task;
+#define EXISTS(task) \
+  ((task).tile < TILES && (FILTERS % FILTERS_COMPARED == 0 || (task).filter < FILTERS))
 
-INLINE Task task_of(uint own_item) {
-  const uint item = (uint)get_group_id(0) * TRANSFORM_ITEMS + own_item;
-  const Task task = {item / WGD_N % FILTERS, item / (WGD_N * FILTERS) * WGD_N + item % WGD_N};
+INLINE Task task_of(uint item) {
+  const uint group = get_group_id(0), runs = WGD_N / 32, sets = CEIL_DIV(FILTERS, FILTERS_COMPARED);
+  const Task task = {group / runs % sets * FILTERS_COMPARED + item / 32,
+                     group / (runs * sets) * WGD_N + group % runs * 32 + item % 32};
   return task;
 }
 
-INLINE void finish_tile(Sizes sizes, const __global real *sums, Task task, real *values) {
+INLINE real weights_of(Inputs inputs, int at) { return LOAD(inputs.w + at); }
+
+INLINE void load_sums(Sizes sizes, const __global real *sums, Task task, real *values) {
   sums += task.filter * SIZE_N + FIRST_PANEL(task.tile / WGD_N) * WGD_N + task.tile % WGD_N;
   UNROLL for (int p = 0; p < POINTS; p++) values[p] = sums[p * (PANELS_APART * WGD_N)];
   NO_UNROLL for (int part = 1; part < SPLIT; part++) {
     sums += FILTERS * SIZE_N;
     UNROLL for (int p = 0; p < POINTS; p++) values[p] += sums[p * (PANELS_APART * WGD_N)];
   }
-  transform_sums(values);
+}
+
+// The marks that all the work-group's filters set for this item's tile. Every item must call it.
+INLINE ulong common_marks(const real *values, Bits peak, __local Bits *peaks, __local ulong *marks) {
+  const uint lane = OWN_ITEM % 32;
+  peaks[OWN_ITEM] = peak;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  UNROLL for (int f = 0; f < FILTERS_COMPARED; f++) peak = max(peak, peaks[32 * f + lane]);
+  Bits own[2];
+  mark_small(values, peak, own);
+  ulong common = marks[OWN_ITEM] = JOIN_MARKS(own[0], own[1]);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  UNROLL for (int f = 0; f < FILTERS_COMPARED; f++) common &= marks[32 * f + lane];
+  return common;
 }
 
 TRANSFORM_KERNEL
-void winograd_output(const __global real *restrict sums, OUTPUT_ARGUMENTS SIZES_ARGUMENT) {
+void winograd_output(const __global real *restrict sums, INPUT_ARGUMENTS,
+                     OUTPUT_ARGUMENTS SIZES_ARGUMENT) {
+  __local Bits peaks[TRANSFORM_ITEMS];
+  __local ulong all_marks[TRANSFORM_ITEMS];
   const Task own = task_of(OWN_ITEM);
   real values[POINTS];
+  UNROLL for (int p = 0; p < POINTS; p++) values[p] = 0;
+  if (EXISTS(own)) load_sums(sizes, sums, own, values);
+  const Bits peak = transform_to_tile(values);
+  const ulong marks = common_marks(values, peak, peaks, all_marks);
+  if (EXISTS(own)) {
+    const Inputs inputs = INPUTS(own.filter);
+    const Corner corner = corner_of(sizes, own.tile);
+    if (is_spoilt(sizes, inputs, corner, peak, marks)) sum_directly(sizes, inputs, corner, values);
+  }
 #if STAGE_OUTPUT
   __local real staged[TILE_H][TRANSFORM_ITEMS * TILE_W];
-  if (own.tile < TILES) {
-    finish_tile(sizes, sums, own, values);
-    UNROLL for (int i = 0; i < TILE_H; i++)
-      UNROLL for (int j = 0; j < TILE_W; j++)
-        staged[i][OWN_ITEM * TILE_W + j] = values[i * PATCH_W + j];
-  }
+  EACH_OUTPUT(i, j) staged[i][OWN_ITEM * TILE_W + j] = values[i * PATCH_W + j];
   barrier(CLK_LOCAL_MEM_FENCE);
-#else
-  if (own.tile >= TILES) return;
-  finish_tile(sizes, sums, own, values);
 #endif
 
   UNROLL for (int step = 0; step < TILE_W; step += Y_WIDTH) {
@@ -200,7 +227,7 @@ void winograd_output(const __global real *restrict sums, OUTPUT_ARGUMENTS SIZES_
     const uint column = step * TRANSFORM_ITEMS + OWN_ITEM * Y_WIDTH;
     const Task task = STAGE_OUTPUT ? task_of(column / TILE_W) : own;
     const int j = STAGE_OUTPUT ? column % TILE_W : step;
-    if (task.tile >= TILES) continue;
+    if (!EXISTS(task)) continue;
     const Corner corner = corner_of(sizes, task.tile);
     const Output output = OUTPUT(task.filter, OUTPUT_START(corner, task.filter));
     UNROLL for (int i = 0; i < TILE_H; i++) {

@@ -15,8 +15,11 @@
 #include "register_block.h"
 
 typedef Lanes Value;
+#define FILTERS_COMPARED VWND
+#define VALUE_OF(type) JOIN(type, VWND)
+#define ANY(test) any(test)
 
-#include "winograd.h"
+#include "winograd_guard.h"
 
 #define CHANNEL_VECTORS CEIL_DIV(CHANNELS, VWND)
 #define FILTER_BLOCKS CEIL_DIV(FILTERS, COLUMNS)
@@ -117,17 +120,42 @@ INLINE void multiply(const __global real *patches, const __global Lanes *windows
   }
 }
 
+INLINE Lanes weights_of(Inputs inputs, int at) {
+  return gather(inputs.w + at, DEPTH, LAST_LANE(FILTERS, inputs.filter));
+}
+
+// Combines all lanes into one, by halves.
+#define DEFINE_FOLD(name, combine)                                                            \
+  INLINE INTEGER name##2(JOIN(INTEGER, 2) v) { return combine(v.lo, v.hi); }                  \
+  INLINE INTEGER name##4(JOIN(INTEGER, 4) v) { return name##2(combine(v.lo, v.hi)); }         \
+  INLINE INTEGER name##8(JOIN(INTEGER, 8) v) { return name##4(combine(v.lo, v.hi)); }         \
+  INLINE INTEGER name##16(JOIN(INTEGER, 16) v) { return name##8(combine(v.lo, v.hi)); }
+#define BOTH(a, b) ((a) & (b))
+DEFINE_FOLD(greatest, max)
+DEFINE_FOLD(common, BOTH)
+
+INLINE void spill(const Lanes *values, real outputs[TILE_H][TILE_W][VWND]) {
+  EACH_OUTPUT(i, j) JOIN(vstore, VWND)(values[i * PATCH_W + j], 0, outputs[i][j]);
+}
+
 // One tile of VWND filters.
-INLINE void store_tile(Sizes sizes, const Lanes *sums, Output output, int tile, int filter) {
+INLINE void store_tile(Sizes sizes, const Lanes *sums, Inputs inputs, Output output, int tile) {
   Lanes values[POINTS];
   UNROLL for (int p = 0; p < POINTS; p++) values[p] = sums[p];
-  transform_sums(values);
+  const Bits peak = transform_to_tile(values);
   real outputs[TILE_H][TILE_W][VWND];
-  UNROLL for (int i = 0; i < TILE_H; i++)
-    UNROLL for (int j = 0; j < TILE_W; j++)
-      JOIN(vstore, VWND)(values[i * PATCH_W + j], 0, outputs[i][j]);
+  spill(values, outputs);
 
   const Corner corner = corner_of(sizes, tile);
+  Bits marks[2];
+  mark_small(values, JOIN(greatest, VWND)(peak), marks);
+  if (is_spoilt(sizes, inputs, corner, peak,
+                JOIN_MARKS(JOIN(common, VWND)(marks[0]), JOIN(common, VWND)(marks[1])))) {
+    sum_directly(sizes, inputs, corner, values);
+    spill(values, outputs);
+  }
+
+  const int filter = inputs.filter;
   const int start = OUTPUT_START(corner, filter), last = LAST_LANE(FILTERS, filter);
 #if CHANNELS_LAST || FUSED
   NO_UNROLL for (int i = 0; i < TILE_H; i++) NO_UNROLL for (int j = 0; j < TILE_W; j++) {
@@ -150,7 +178,7 @@ INLINE void store_tile(Sizes sizes, const Lanes *sums, Output output, int tile, 
 
 BLOCK_KERNEL GROUP_SIZE(GROUP, 1, 1)
 void winograd_product(const __global real *restrict windows, const __global real *restrict patches,
-                      OUTPUT_ARGUMENTS SIZES_ARGUMENT) {
+                      INPUT_ARGUMENTS, OUTPUT_ARGUMENTS SIZES_ARGUMENT) {
   const int item = get_global_id(0);
   if (item >= FILTER_BLOCKS * TILE_RUNS) return;
   const int filter_block = FILTERS_FIRST ? item % FILTER_BLOCKS : item / TILE_RUNS;
@@ -172,7 +200,9 @@ void winograd_product(const __global real *restrict windows, const __global real
   const Output output = OUTPUT(0, 0);
   NO_UNROLL for (int j = 0; j < VECTORS; j++) {
     const int filter = filter_block * COLUMNS + j * VWND;
-    NO_UNROLL for (int i = 0; i < min(BLOCKS * ROWS, TILES - first * ROWS) && filter < FILTERS; i++)
-      store_tile(sizes, kept[i][j], output, first * ROWS + i, filter);
+    if (filter >= FILTERS) break;
+    const Inputs inputs = INPUTS(filter);
+    NO_UNROLL for (int i = 0; i < min(BLOCKS * ROWS, TILES - first * ROWS); i++)
+      store_tile(sizes, kept[i][j], inputs, output, first * ROWS + i);
   }
 }

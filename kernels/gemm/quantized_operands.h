@@ -82,6 +82,20 @@ INLINE real4 four_weights(Column column, uint k) {
   return CENTRED(float4, codes, 0, zero_of(column, k / BLOCK)) * LOAD(column.scales + k / BLOCK);
 }
 
+// Scaling a block's sum, and not each weight, can overflow too soon or lose a NaN. So a sum that
+// is not finite is done again plainly. `row` is that of A.
+INLINE real checked_sum(Sizes sizes, real sum, const __global storage *row, Column column) {
+  if (isfinite(sum)) return sum;
+  sum = 0;
+  NO_UNROLL for (int k = 0; k < SIZE_K && !isnan(sum); k += 4) {
+    real weights[4];
+    unpack4(four_weights(column, k), weights);
+    UNROLL for (int e = 0; e < 4; e++)
+      if (k + e < SIZE_K) sum += weights[e] * LOAD(row + k + e);
+  }
+  return sum;
+}
+
 INLINE void store_result(Sizes sizes, __global storage *c, Epilogue epilogue, int m, int n, real sum) {
   const int at = m * SIZE_N + n;
   STORE(FINISH(1, sum, LOAD(epilogue.bias + n), LOAD(epilogue.residual + at)), c + at);

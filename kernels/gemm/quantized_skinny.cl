@@ -100,6 +100,8 @@ void quantized_skinny(const __global storage *restrict a, int a_offset, WEIGHT_A
     const int row = m + at / TILE_N, column = tile_n + at % TILE_N;
     real sum = 0;
     EACH(e, CEIL_DIV(LANES, 8)) sum += parts[8 * e][at];
-    if (row < SIZE_M && column < SIZE_N) store_result(sizes, c + c_offset, epilogue, row, column, sum);
+    if (row >= SIZE_M || column >= SIZE_N) continue;
+    sum = checked_sum(sizes, sum, a + row * SIZE_K, column_at(sizes, first, column));
+    store_result(sizes, c + c_offset, epilogue, row, column, sum);
   }
 }

@@ -27,10 +27,11 @@ INLINE VECTOR(A_WIDTH) load_a(Sizes sizes, LineA line, uint k, uint ahead) {
   return value;
 }
 
-// Those that lie past SIZE_K are the last block's padding, and meet zeros of A.
+// Those that lie past SIZE_K become zero, as an infinite one would make NaN of A's zeros.
 INLINE real4 load_b(Sizes sizes, LineB line, uint k, uint ahead) {
   real4 value = 0;
   if (WHOLE_K || k + ahead < SIZE_K) value = four_weights(line, k + ahead);
+  if (SIZE_K % 4) value = (int4)(k + ahead) + (int4)(0, 1, 2, 3) < SIZE_K ? value : 0;
   return value;
 }
 

@@ -126,6 +126,7 @@ KERNEL = Kernel(
     precisions=("fp32", "tf32", "fp16", "fp64", "bf16", "bf16x3"),
     any_shape=True,
     any_device=True,
+    extreme_values=True,
     run_time_sizes=("n", "h", "w"),
     minor_fields=epilogue.MINOR_FIELDS,
 )

@@ -22,10 +22,12 @@ from ..shared.tile_starts import adapted_tiles, ranked_tiles
 from ..shared.tiles import Loads, Product
 from ..shared.windows import axes, out_plane
 from . import winograd_tiling as winograd
-from .layout import is_nhwc, output_args
+from .layout import is_nhwc
 from .winograd_tiling import SMALLEST, Tiling, Transformed
 
 _STAGED_FILTERS = 32
+_WARP = 32
+_GUARD_BYTES = 16  # of local memory, for each item
 # Moving one transformed value to memory and back takes as long as this many multiply-adds.
 _TRAFFIC_COST = 50
 # With fewer channels or filters, or fewer outputs for each filter, the transforms eat the gain.
@@ -54,7 +56,8 @@ def _fits(c: Config, shape: Shape, device: Device) -> bool:
 
 def _stage_fits(c: Config, shape: Shape, device: Device) -> bool:
     outputs = c.STAGE_OUTPUT * c.TRANSFORM_ITEMS * c.TILE_H * c.TILE_W
-    return bool(outputs * real_bytes(shape) < device.local_mem_bytes)
+    guard = c.TRANSFORM_ITEMS * _GUARD_BYTES
+    return bool(outputs * real_bytes(shape) + guard < device.local_mem_bytes)
 
 
 def _width(tiling: Tiling, shape: Shape, row: int) -> int:
@@ -85,12 +88,13 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
         Transformed(windows, window_groups),
         Transformed(patches, ceil_div(depth * columns, items)),
     )
-    grid, output = tiles.product_grid(c, panels), (sums, *output_args(shape))
+    grid, output = tiles.product_grid(c, panels), (sums, *winograd.last_args(shape))
+    output_items = round_up(shape.k, items // _WARP) * columns
     return Plan(
         [
             *winograd.input_steps(shape, source, options, items, *inputs),
             Step(source, "winograd_product", (windows, patches, sums), *grid, options),
-            Step(source, "winograd_output", output, [shape.k * columns], [items], options),
+            Step(source, "winograd_output", output, [output_items], [items], options),
         ]
     )
 

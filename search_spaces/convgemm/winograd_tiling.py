@@ -5,11 +5,11 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from tuner.definition import Config, Parameter, Rule, Scratch, Shape, Step
+from tuner.definition import Argument, Config, Parameter, Rule, Scratch, Shape, Step
 
 from ..shared.common import MAX_ELEMENTS, ceil_div, with_offset
 from ..shared.windows import Axis, axes
-from .layout import macros
+from .layout import macros, output_args
 
 # Rounding grows with the tile and with the root of the channels. Past these counts, a tile's worst
 # output comes too near fp32's limit.
@@ -97,6 +97,11 @@ def constants(tiling: Tiling, shape: Shape) -> dict[str, int]:
         "TILES_W": across,
         "PREPARED": shape.prepared,
     }
+
+
+def last_args(shape: Shape) -> tuple[Argument, ...]:
+    """The last launch reads the inputs too, where it must sum a tile directly."""
+    return (*with_offset("w"), *with_offset("x"), *output_args(shape))
 
 
 class Transformed(NamedTuple):

@@ -25,7 +25,6 @@ from ..shared.common import (
 )
 from ..shared.windows import out_plane
 from . import winograd_tiling as winograd
-from .layout import output_args
 from .winograd_tiling import SMALLEST, Tiling, Transformed
 
 _POINT_GAP = 16
@@ -81,7 +80,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
             ("windows", "patches"), _elements(c, shape), counts, strict=True
         )
     )
-    args = (windows.scratch, patches.scratch, *output_args(shape))
+    args = (windows.scratch, patches.scratch, *winograd.last_args(shape))
     items = filter_blocks * ceil_div(tile_blocks, c.BLOCKS)
     return Plan(
         [

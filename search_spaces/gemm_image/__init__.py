@@ -38,4 +38,5 @@ KERNEL = Kernel(
     precisions=("fp32", "fp16"),
     any_shape=True,
     any_device=True,
+    extreme_values=True,
 )

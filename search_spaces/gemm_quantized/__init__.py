@@ -114,6 +114,7 @@ KERNEL = Kernel(
     precisions=("fp32", "tf32", "fp16", "bf16"),
     any_shape=True,
     any_device=True,
+    extreme_values=True,
     run_time_sizes=("m", "n", "k"),
     minor_fields=epilogue.MINOR_FIELDS,
     cache="cold",

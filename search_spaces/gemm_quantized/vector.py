@@ -32,7 +32,7 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     source = load_source("quantized_vector.cl")
     reordered = Scratch("reordered", 4 * rows * round_up(shape.k, step))
     items = ceil_div(shape.m, c.ROWS) * ceil_div(shape.n, c.COLUMNS * c.RUN)
-    args = (reordered, *weight_args(shape), *result_args(shape))
+    args = (reordered, *with_offset("a"), *weight_args(shape), *result_args(shape))
     return Plan(
         [
             Step(source, "quantized_reorder", (*with_offset("a"), reordered), [rows], [1], options),

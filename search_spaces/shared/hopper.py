@@ -54,7 +54,7 @@ def hopper_algorithm(family: Family) -> Algorithm:
         starts=starts,
         adapt=lambda c, shape, device: ranked(family, c.FORMAT, shape, device),
         offered=lambda shape, device: family.takes(shape) and offered(shape, device),
-        suits=lambda shape, device: is_hopper(device) and family.suits(shape),
+        suits=lambda s, device: is_hopper(device) and device.has("ptx_target") and family.suits(s),
         portable=False,
     )
 

@@ -75,4 +75,5 @@ KERNEL = Kernel(
     precisions=("fp32", "fp16", "fp64", "complex64", "complex128"),
     any_shape=True,
     any_device=True,
+    extreme_values=True,
 )

@@ -1,6 +1,6 @@
-import convolving
 import numpy as np
 import pytest
+import running
 from test_every_family import under_oclgrind
 
 from search_spaces.convgemm.winograd import awkward_winograd
@@ -46,7 +46,7 @@ def check(trials, seed, algorithms, device=None):
 
 def convolver(algorithm, tile, channels):
     narrowing = {"ALGORITHM": [algorithm], "TILE_H": [tile], "TILE_W": [tile]}
-    return convolving.convolver(narrowing, channels)
+    return running.convolver(narrowing, channels)
 
 
 def searched(given, device):
@@ -98,44 +98,12 @@ def test_awkward_shapes():
     check(4, 0, ALGORITHMS)
 
 
+@pytest.mark.slow
 @pytest.mark.device
-@pytest.mark.parametrize(
-    ("algorithm", "tile"),
-    [
-        ("winograd", 4),
-        pytest.param("winograd", 2, marks=pytest.mark.slow),
-        pytest.param("winograd_vector", 6, marks=pytest.mark.slow),
-    ],
-)
-def test_what_extreme_values_spoil(algorithm, tile):
-    convolve, x, w = convolver(algorithm, tile, channels=8)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_channels_of_very_different_scales_do_no_harm(algorithm):
+    convolve, x, w = convolver(algorithm, 4, channels=8)
     clean, _ = convolve(x, w)
-    # Input (5, 5) is read by outputs 4 to 6 of each axis; these tiles hold them.
-    span = slice(4 // tile * tile, (6 // tile + 1) * tile)
-    tiles = np.zeros(clean.shape, bool)
-    tiles[:, span, span] = True
-    bystanders = tiles.copy()
-    bystanders[:, 4:7, 4:7] = False
-    for value in (np.inf, np.nan, 1e8):
-        changed = x.copy()
-        changed[0, 3, 5, 5] = value
-        y, exact = convolve(changed, w)
-        assert np.array_equal(y[~tiles], clean[~tiles])
-        errors = np.abs(y[bystanders] - exact[bystanders])
-        if np.isfinite(value):
-            assert errors.max() < 1e-5 * value
-            assert (errors.max() > 1e-8 * value) == (tile > 2)
-        else:
-            assert not np.isfinite(y[:, 4:7, 4:7]).any()
-            assert np.isnan(errors).any() == (tile > 2)
-
-    changed = w.copy()
-    changed[2, 3, 1, 1] = np.inf
-    y, _ = convolve(x, changed)
-    assert not np.isfinite(y[2]).any()
-    assert np.array_equal(np.delete(y, 2, 0), np.delete(clean, 2, 0))
-
-    # A channel's scale does no harm: channels meet only in the sum, as they do without Winograd.
     scales = np.exp2(np.arange(-40, 40, 10), dtype=np.float32)[:, None, None]
     assert np.array_equal(convolve(x * scales, w / scales)[0], clean)
 

@@ -11,7 +11,7 @@ from tuner.definition.constraints import Constraints
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.problem import make_problem
+from tuner.definition.problem import Problem, make_problem
 from tuner.definition.shape import PRECISIONS, Shape
 from tuner.definition.sizes import FixedSizeError
 from tuner.definition.space import Narrowing, Space
@@ -24,9 +24,11 @@ from tuner.measure.remote import Target
 from tuner.measure.workers import Limits
 from tuner.store.records import Status
 from tuner.tuning.budget import check_feasible
+from tuner.tuning.extremes import with_extremes
 from tuner.tuning.session import backend_on
 
 _DRAWS_PER_CASE = 200
+_EXTREME_PROBLEMS = 4  # far cheaper than the build that they share
 
 
 @dataclass(frozen=True)
@@ -152,12 +154,27 @@ def _run_time_case(space: Space, params: Params, rng: np.random.Generator) -> _C
 
 
 def _check(backend: Backend, case: _Case, seed: int) -> CandidateError | None:
+    kernel, shape = case.space.kernel, case.sizes or case.space.shape
+    ordinary = make_problem(kernel, shape, seed)
+    try:
+        if failure := _check_on(ordinary, backend, case):
+            return failure
+        rng = np.random.default_rng([seed, int(case.plan.hash, 16)])
+        for _ in range(_EXTREME_PROBLEMS if kernel.extreme_values else 0):
+            if failure := _check_on(with_extremes(ordinary, kernel, shape, rng), backend, case):
+                return CandidateError(failure.status, f"on extreme values, {failure.message}")
+        return None
+    finally:
+        backend.keep_only([])
+
+
+def _check_on(problem: Problem, backend: Backend, case: _Case) -> CandidateError | None:
     space = case.space
     shape = case.sizes or space.shape
     # Only a kernel with no reference runs the default.
     there = Space(space.kernel, shape, space.device) if case.sizes else space
     default = case.plan if space.kernel.reference else there.plan(there.default)
-    bench = backend.open(make_problem(space.kernel, shape, seed), default)
+    bench = backend.open(problem, default)
     try:
         bench.check(case.plan)
     except CandidateError as failure:
@@ -166,5 +183,4 @@ def _check(backend: Backend, case: _Case, seed: int) -> CandidateError | None:
         return failure
     finally:
         bench.close()
-        backend.keep_only([])
     return None
