@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,6 +19,11 @@ _SLOW_MS = 100.0
 MOST_DRIFT = 1.5
 """No reading is corrected by more than this factor, so one stalled sample cannot fake a gain."""
 _BUSY_DRIFTS, _BUSY_STALLS, _LEAST_READINGS = 1 / 4, 1 / 3, 16
+# A random fault in one run of 16 escapes this many runs once in 30,000 times.
+_WINNER_RUNS = 160
+# A slow kernel gets fewer, but enough to meet a fault with a period of 16 twice.
+_LEAST_WINNER_RUNS = 32
+_WINNER_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Evaluator:
         self._known_good: Plan | None = None
         self._best_ms = math.inf
         self._drifts: list[float] = []
+        self._reliable: set[str] = set()
+        self._has_met_rare_fault = False
 
     @property
     def is_busy(self) -> bool:
@@ -46,8 +54,36 @@ class Evaluator:
     def check(self, plan: Plan) -> float:
         """The error of a correct candidate; raises CandidateError for any other."""
         error = self._fairly(lambda: self.bench.check(plan))
+        # Rivals often share a rare fault, and finding it in one winner at a time takes a race each.
+        if self._has_met_rare_fault:
+            self.check_winner(plan)
         self._known_good = self._known_good or plan
         return error
+
+    def check_winner(self, plan: Plan) -> None:
+        """Checks many runs in a row, and raises CandidateError if any of them fails."""
+
+        def run() -> None:
+            deadline = time.monotonic() + _WINNER_SECONDS
+            for count in range(1, _WINNER_RUNS + 1):
+                try:
+                    self.bench.check(plan)
+                except CandidateError as failure:
+                    message = f"{failure.message} (in repeated run {count})"
+                    raise CandidateError(failure.status, message, failure.error) from None
+                if count >= _LEAST_WINNER_RUNS and time.monotonic() > deadline:
+                    return
+
+        if plan.hash in self._reliable:
+            return
+        try:
+            self._fairly(run)
+        except CandidateError:
+            self._has_met_rare_fault = True
+            if self._known_good and self._known_good.hash == plan.hash:
+                self._known_good = None
+            raise
+        self._reliable.add(plan.hash)
 
     def evaluate(self, plan: Plan) -> tuple[float, float]:
         """The time and error of a correct candidate; raises CandidateError for any other."""
@@ -160,7 +196,8 @@ class Evaluator:
 
     def _replace_worker(self) -> None:
         self._backend.restart()
-        if self._known_good is None:
+        # One failure is no proof against the device, since the plan may have a rare fault.
+        if self._known_good is None or self._known_good_passes():
             return
         try:
             self.bench.check(self._known_good)
