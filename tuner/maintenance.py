@@ -53,7 +53,7 @@ def find_removals(
     """It only reads. Stale means what it does in `tune show`."""
     if not path.exists():
         raise InputError(f"{path} does not exist; name the database with --db")
-    with Reader(path) as reader:
+    with Reader(path, verify=not unwanted.everything) as reader:
         kernels, devices = reader.kernels(), reader.devices()
         problems = list(stored_problems(reader))
     name, keys = chosen_kernel(kernel, kernels), chosen_devices(device, devices)

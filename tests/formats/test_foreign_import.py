@@ -183,3 +183,22 @@ def test_every_public_file_gives_its_best_row(shared_data):
         if "best_parameters" in file:
             chosen = file["best_parameters"].split()
             assert all(f"{name}={value}" in chosen for name, value in best["params"].items())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"0;XgemmBatched;64;25; -DKWG=16 -DMWG=32;OpenCL: Some GPU\n",
+        b'{"input": ["conv2d"], "result": [0.1]}\n{"input": ["conv2d"], "result": [0.2]}\n',
+        b'// settings\n{"tile": 8}',
+        b"{'tile': 8, 'fast': True}",
+        b'<?xml version="1.0"?><Results/>',
+        b"[gemm]\ntile = 8\n",
+        b"SQLite format 3\0" + bytes(100),
+        bytes(range(256)),
+    ],
+)
+def test_a_file_of_another_program_is_not_called_damaged(tmp_path, content):
+    (tmp_path / "tuning").write_bytes(content)
+    [unread] = read_results(tmp_path / "tuning")
+    assert "is in no format that can be imported; give JSON from" in unread.reason

@@ -4,6 +4,7 @@ import pytest
 from store_tools import add_trials, answer, command, execute, refusal
 from stored_samples import DEVICE, SOURCE, make_record, mirror_kernel, store
 
+from tuner.definition.registry import find_kernel
 from tuner.store.records import Trial
 
 EVERY_TRIAL = {"winner", "fastest", "slow", "failed", "old driver", "old plan", "other device"}
@@ -14,6 +15,7 @@ def filled(tmp_path, db_path):
     """Trials are named by their messages. The record of n=9 is stale."""
     location = str(tmp_path / "mirror.py")
     (tmp_path / "mirror.py").write_text("from stored_samples import KERNEL\n")
+    find_kernel(location)  # which trusts it
     winner, other = make_record(), make_record(device=replace(DEVICE, name="Comet"))
     stale = make_record(n=9, kernel=mirror_kernel(SOURCE.replace("2 * x", "2.0f * x")))
     store(db_path, winner, other, stale, location=location)

@@ -83,3 +83,14 @@ def test_only_markers_of_dead_tuners_count_as_deaths(database):
     trial_store.finish(Trial({}, "dead", DEVICE.driver, "crash"))
     assert trial_store.deaths("dead") == 0
     assert rows(database, "SELECT count(*) FROM attempts") == [(4,)]
+
+
+def test_a_winner_that_gives_a_wrong_answer_is_withdrawn(db_path):
+    record = make_record()
+    with Database(db_path) as database:
+        trial_store = database.trial_store(record.key, KERNEL.fields)
+        trial_store.save(record, None)
+        trial_store.finish(Trial({"MARK": 2}, make_record(2).plan_hash, "1.0", "wrong"))
+        assert trial_store.record() is not None
+        trial_store.finish(Trial(record.params, record.plan_hash, "1.0", "wrong"))
+        assert trial_store.record() is None

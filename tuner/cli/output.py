@@ -113,6 +113,8 @@ def _figures(metrics: Mapping[str, float]) -> str:
 
 def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
     notes = [result["variant"], "stale" * result["stale"]]
+    if result["busy"]:
+        notes.append("busy")
     notes.append("self-checked" * (result["reference"] == "self"))
     notes.append("unverified" * (result["reference"] == "none"))
     marks = ", ".join(filter(None, notes))

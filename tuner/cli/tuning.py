@@ -191,7 +191,7 @@ def refresh(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Race stale winners against old rivals and the default."""
+    """Time stale winners again, and those from a busy machine."""
     from tuner.devices.discovery import select_device
     from tuner.measure.workers import Limits
     from tuner.runtime.listing import read_listing
@@ -305,7 +305,6 @@ def _result_json(result: "Result") -> dict[str, Any]:
         "is_default": result.is_default,
         "stored": result.stored,
         "ending": result.ending,
-        "busy": result.busy,
         **({"fastest": _trial_json(result.fastest)} if result.fastest else {}),
         **({"shapes": losses} if losses else {}),
     }

@@ -1,10 +1,11 @@
 """Figures that users derive from a measurement, any of which can be the objective."""
 
+import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import cast
+from typing import Any, cast
 
 from tuner.definition.parameters import Config, Params
 from tuner.definition.shape import Shape, format_pairs
@@ -39,6 +40,56 @@ class Metric:
 
     function: Formula
     maximize: bool = False
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a metric gave for one trial. None stands for no finite number."""
+
+    params: Params
+    time_ms: float
+    error: float
+    energy_j: float | None
+    value: float | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The scores that a winner was chosen by. A metric that no longer gives them was edited."""
+
+    maximize: bool
+    scores: Sequence[Score]
+
+    @classmethod
+    def of(
+        cls, name: str, metric: Metric, shape: Shape, trials: Iterable[tuple[Params, Measured]]
+    ) -> "Ranking":
+        scores = []
+        for given, measured in trials:
+            params = json.loads(json.dumps(given, default=lambda number: number.item()))
+            values = evaluate({name: metric}, params, shape, measured)
+            scores.append(
+                Score(
+                    params, measured.time_ms, measured.error, values.get(ENERGY), values.get(name)
+                )
+            )
+        return cls(metric.maximize, scores)
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Ranking":
+        return cls(document["maximize"], [Score(**each) for each in document["scores"]])
+
+    def fits(self, name: str, metric: Metric, shape: Shape) -> bool:
+        for score in self.scores:
+            energy_j = math.nan if score.energy_j is None else score.energy_j
+            measured = Measured(score.time_ms, score.error, energy_j)
+            value = evaluate({name: metric}, score.params, shape, measured).get(name)
+            if value is None or score.value is None:
+                if value != score.value:
+                    return False
+            elif not math.isclose(value, score.value):  # libraries round differently
+                return False
+        return metric.maximize == self.maximize
 
 
 def as_metrics(given: Mapping[str, Metric | Formula]) -> dict[str, Metric]:

@@ -10,12 +10,13 @@ from tuner.errors import InputError
 from tuner.files import decode_text
 from tuner.formats.archives import files_in, is_packed, unpack
 from tuner.formats.foreign import MisfitError, Search, device_named
-from tuner.formats.json_text import parse_json, too_deep
+from tuner.formats.json_text import InvalidJsonError, parse_json, too_deep
 from tuner.formats.kernel_tuner import finished, is_cache, read_cache
 from tuner.formats.records import reading
 from tuner.formats.records.writing import FORMAT
 from tuner.formats.t4 import is_t4, read_t4
 from tuner.plugins import IMPORTERS
+from tuner.store.file import is_tuning_database
 from tuner.store.records import Record
 
 _OWN = "tune export"
@@ -25,6 +26,11 @@ _FOREIGN = {
     "T4": (is_t4, read_t4),
 }
 _KNOWN = f"JSON from {', '.join(_FOREIGN)} or {_OWN}"
+_OBJECT = re.compile(r"\s*{")
+# Text that cannot be parsed is taken for a damaged file only if it has a mark of a known format.
+_KNOWN_MEMBER = re.compile(
+    rf'"({FORMAT}|plan_hash|kernel_family|tune_params_keys|invalidity|schema_version)"'
+)
 
 
 @dataclass(frozen=True)
@@ -89,14 +95,22 @@ def _read_file(path: Path, given: str) -> Iterator[Imported | Unread]:
 
 
 def _read(data: bytes, name: str) -> Imported:
-    if data.startswith(b"SQLite format 3\0"):
+    if is_tuning_database(data):
         raise InputError(f"{name} is a database; use tune merge for it")
     if is_packed(data):
         raise InputError(f"{name} is an archive in an archive; unpack the outer one first")
     text = finished(decode_text(data))
     # Others write NaN for a failure, and Kernel Tuner appends its entries as text.
     is_ours, is_log = f'"{FORMAT}"' in text, '"tune_params_keys"' in text
-    document = parse_json(text, name, allow_nan=not is_ours, repeats=is_log)
+    try:
+        document = parse_json(text, name, allow_nan=not is_ours, repeats=is_log)
+    except InvalidJsonError:
+        if _KNOWN_MEMBER.search(text) and _OBJECT.match(text):
+            raise
+        # It may be a sound file of another program, or one of ours that was cut very short.
+        is_cut = _OBJECT.match(text) and not text.rstrip().endswith("}")
+        kind = InputError if is_cut or not text.strip() else _NoFormatError
+        raise kind(f"{name} is in no format that can be imported; give {_KNOWN}") from None
     if reading.is_export(document):
         return Imported(name, _OWN, *reading.read_document(document, name))
     for format_name, (recognises, read) in _FOREIGN.items():

@@ -17,6 +17,10 @@ _NO_SPACE = re.compile(r"[^ \t\r\n]")
 _CHUNK = 1 << 20
 
 
+class InvalidJsonError(InputError):
+    pass
+
+
 class Repeated(dict[str, Any]):
     """An object that has some name twice. `pairs` has them all."""
 
@@ -116,7 +120,7 @@ def too_deep(name: str) -> InputError:
 
 
 def _invalid(name: str, cause: str) -> InputError:
-    return InputError(f"{name} is not valid JSON ({cause}); restore or correct it")
+    return InvalidJsonError(f"{name} is not valid JSON ({cause}); restore or correct it")
 
 
 def _members(pairs: list[tuple[str, Any]], repeats: bool = False) -> dict[str, Any]:

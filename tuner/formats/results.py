@@ -36,6 +36,7 @@ def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[
         "stale": stale,
         "trials": counts_json(trials),
         "created_at": record.created_at,
+        "busy": record.busy,
     }
 
 
@@ -76,4 +77,5 @@ def imported_json(key: Key, trials: Sequence[Trial]) -> dict[str, Any] | None:
         "reference": "none",
         "stale": False,
         "trials": counts_json(Counter(trial.status for trial in trials)),
+        "busy": False,
     }

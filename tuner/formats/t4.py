@@ -95,6 +95,7 @@ def _result(trial: Trial, key: Key, problem: int) -> dict[str, Any]:
         "status": trial.status,
         "driver": trial.driver,
         "verified": passed and key.variant != IMPORTED,
+        **({"busy": True} if trial.busy else {}),
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from tuner.definition.paths import without_paths
 from tuner.definition.shape import format_pairs
 from tuner.formats.results import result_json
 from tuner.report.charts import check_strip
@@ -41,6 +42,7 @@ def render(contents: Contents) -> str:
         "rate": _rate,
         "strip": check_strip,
         "times": lambda ratio: f"{ratio:,.{2 if ratio < 10 else 0}f}\N{MULTIPLICATION SIGN}",
+        "without_paths": without_paths,
     }
     environment.globals |= {"COPY": COPY, "FEWEST_TRIALS": FEWEST_TRIALS}
     anchors = {identity(search.key): f"search-{n}" for n, search in enumerate(contents.searches)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tuner.definition.metrics import ENERGY
 from tuner.definition.parameters import ALGORITHM, Params, as_scalars
+from tuner.definition.paths import without_paths
 from tuner.errors import first_error
 from tuner.report.charts import Curve, TradeOff, best_so_far, trade_off
 from tuner.report.influence import HeatMap, heat_map, influences, varied
@@ -102,7 +103,9 @@ def read_failures(reader: Reader, keys: Mapping[int, Key], status: str, count: i
     """`keys` has the problems to look at, by id. Messages alike but for numbers are one cause."""
     causes: dict[tuple[str, ...], Cause] = {}
     rows = reader.latest_trials(keys, status, _MOST_READ)
-    for problem_id, params, message, length in rows:
+    for problem_id, params, stored, length in rows:
+        message = without_paths(stored)
+        length -= len(stored) - len(message)
         key, headline = keys[problem_id], first_error(message)[:_MOST_HEADLINE]
         likeness = key.kernel, key.device.key, re.sub(r"[0-9][0-9.e+-]*", "", headline)
         if likeness not in causes:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from tuner.definition.kernel import Algorithm, Kernel
+from tuner.definition.metrics import ENERGY, OBJECTIVES, Ranking, Score, as_metrics
+from tuner.definition.paths import differs_only_in_paths
 from tuner.definition.plan import Plan
 from tuner.definition.registry import (
     builtin_kernel,
@@ -93,17 +95,46 @@ def as_tuned(record: Record, plan: Plan, kernel: Kernel, shape: Shape, device: D
     if plan.hash == record.plan_hash or plan.largest_group <= record.plan.largest_group:
         return plan
     smaller = kernel.plan(record.params, shape, device.limited_to(record.plan.largest_group))
-    return smaller if smaller.hash == record.plan_hash else plan
+    return smaller if _has_plan(record, smaller) else plan
 
 
-def why_stale(stored: Record | Trial, plan: Plan | None, device: Device) -> str | None:
-    """The one rule. `plan` is what the stored parameters give today, if they still give one."""
+def why_stale(
+    stored: Record | Trial, plan: Plan | None, device: Device, kernel: Kernel | None = None
+) -> str | None:
+    """The one rule. `plan` is what the stored parameters give today, if they still give one.
+
+    Only with today's `kernel` can it tell that a winner's metric was edited.
+    """
     driver = stored.driver if isinstance(stored, Trial) else stored.key.device.driver
     if driver != device.driver:
         return f"under driver {driver}, not {device.driver}"
-    if plan is None or plan.hash != stored.plan_hash:
+    if plan is None or not _has_plan(stored, plan):
         return "its parameters now give another plan"
+    if kernel is not None and isinstance(stored, Record) and _is_metric_edited(stored, kernel):
+        return f"its metric {stored.key.variant.objective} has changed"
     return None
+
+
+def _has_plan(stored: Record | Trial, plan: Plan) -> bool:
+    if plan.hash == stored.plan_hash:
+        return True
+    return isinstance(stored, Record) and differs_only_in_paths(stored.plan, plan)
+
+
+def _is_metric_edited(record: Record, kernel: Kernel) -> bool:
+    name = record.key.variant.objective
+    if name is None or name in OBJECTIVES or isinstance(kernel, StoredOnlyKernel):
+        return False
+    if (metric := as_metrics(kernel.metrics).get(name)) is None:
+        return True
+    # A record that was stored with no ranking has only its own score to go by.
+    values = record.metrics.get(ENERGY), record.metrics.get(name)
+    own = Ranking(metric.maximize, [Score(record.params, record.time_ms, record.error, *values)])
+    try:
+        shape = kernel.shape(record.key.shape, record.key.precision)
+        return not (record.ranking or own).fits(name, metric, shape)
+    except InputError:
+        return True
 
 
 def is_stale(record: Record, kernel: Kernel | None, device: Device) -> bool:
@@ -115,7 +146,7 @@ def is_stale(record: Record, kernel: Kernel | None, device: Device) -> bool:
             plan = usable_plan(record, kernel, shape, device)
     except InputError:  # the definition no longer takes its shape
         plan = None
-    return why_stale(record, plan, device) is not None
+    return why_stale(record, plan, device, kernel) is not None
 
 
 def definition_at_hand(name: str, stored: StoredKernel) -> Kernel | None:

@@ -4,13 +4,16 @@ import os
 import sqlite3
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, cast
 
-from sqlalchemy import Connection, delete
+from sqlalchemy import Connection, delete, update
 
 from tuner.definition.shape import Field
+from tuner.errors import InputError
 from tuner.locations import bundled
+from tuner.store.checksums import checksum
 from tuner.store.file import (
     APPLICATION_ID,
     REVISION,
@@ -41,6 +44,7 @@ class Database:
                 raw = cast(sqlite3.Connection, connection.connection.driver_connection)
                 if schema_version(raw, self.path) < SCHEMA_VERSION or _revision(raw) < REVISION:
                     _migrate(connection)
+                    _add_checksums(connection, Reader(self.path, raw))
         except BaseException:
             self.close()
             raise
@@ -107,6 +111,16 @@ def _require_writable(path: Path) -> None:
 
 def _revision(connection: sqlite3.Connection) -> str:
     return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
+
+
+def _add_checksums(connection: Connection, reader: Reader) -> None:
+    """A record that is already damaged gets none, so that it goes on being refused."""
+    rows = reader.query("SELECT problem_id, params, plan FROM records WHERE checksum IS NULL")
+    for problem_id, params, plan in rows:
+        with suppress(InputError):
+            reader.records_by_id([problem_id])
+            row = update(RecordRow).filter_by(problem_id=problem_id)
+            connection.execute(row.values(checksum=checksum(params, plan)))
 
 
 def _migrate(connection: Connection) -> None:

@@ -12,7 +12,7 @@ from tuner.errors import InputError, TunerError
 APPLICATION_ID = 0x4F434C54  # "OCLT"
 SCHEMA_VERSION = 1
 """Kept in `PRAGMA user_version`. It rises only with a migration that shuts older programs out."""
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration."""
 LOCK_WAIT_SECONDS = 30.0
 _OLDEST_SQLITE = (3, 25)  # for window functions; upserts need 3.24
@@ -64,6 +64,10 @@ def belongs_to_database(path: Path) -> bool:
                 if opened.read(16).startswith(_SIGNATURES):
                     return True
     return False
+
+
+def is_tuning_database(content: bytes) -> bool:
+    return content.startswith(_SIGNATURES[0]) and content[68:72] == APPLICATION_ID.to_bytes(4)
 
 
 def schema_version(connection: sqlite3.Connection, path: Path) -> int:

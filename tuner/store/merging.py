@@ -15,14 +15,14 @@ from typing import cast
 
 from sqlalchemy import Connection
 
-from tuner.definition.shape import Field, canonical_json
+from tuner.definition.shape import Field
 from tuner.devices.device import Device
 from tuner.store.database import Database
 from tuner.store.file import decoding
 from tuner.store.measurements import put_checks, put_peaks, read_checks, read_peaks
 from tuner.store.networks import put_models, read_models
 from tuner.store.reader import Reader, StoredRecords, identity
-from tuner.store.records import Key, Record, Trial
+from tuner.store.records import Key, Record, Trial, encode_record, shareable_record
 from tuner.store.writer import (
     compact_json,
     drop_unused_sources,
@@ -36,19 +36,21 @@ Fits = Callable[[Record], bool]
 """Whether a record's parameters still give its plan."""
 
 _TRIAL_RANK = """(
-    CASE {0}.status WHEN 'wrong' THEN 2 WHEN 'ok' THEN 1 ELSE 0 END, -ifnull({0}.time_ms, 1e308),
-    {0}.status, ifnull({0}.error, -1), {0}.params, {0}.message, ifnull({0}.metrics, ''))"""
+    CASE {0}.status WHEN 'wrong' THEN 2 WHEN 'ok' THEN 1 ELSE 0 END, -{0}.busy,
+    -ifnull({0}.time_ms, 1e308), {0}.status, ifnull({0}.error, -1), {0}.params, {0}.message,
+    ifnull({0}.metrics, ''))"""
 _PUT_TRIAL = f"""
     INSERT INTO trials
-        (problem_id, driver, plan_hash, params, status, time_ms, error, message, metrics)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+        (problem_id, driver, plan_hash, params, status, time_ms, error, message, metrics, busy)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (problem_id, driver, plan_hash) DO UPDATE SET
         params = excluded.params, status = excluded.status, time_ms = excluded.time_ms,
-        error = excluded.error, message = excluded.message, metrics = excluded.metrics
+        error = excluded.error, message = excluded.message, metrics = excluded.metrics,
+        busy = excluded.busy
     WHERE {_TRIAL_RANK.format("excluded")} > {_TRIAL_RANK.format("trials")}
 """
 _TRIALS = """
-    SELECT ?, driver, plan_hash, params, status, time_ms, error, message, {metrics}
+    SELECT ?, driver, plan_hash, params, status, time_ms, error, message, {metrics}, {busy}
     FROM trials WHERE problem_id = ? ORDER BY id
 """
 
@@ -111,6 +113,7 @@ class Merger:
                 None,
                 "",
                 None,
+                False,
             )
             for t in trials
         ]
@@ -121,7 +124,9 @@ class Merger:
         self._describe(fields, source.devices().values())
         for record in StoredRecords(source.path, source.record_ids()):
             self._offer(record)
-        trials = _TRIALS.format(metrics=source.metrics_column())
+        trials = _TRIALS.format(
+            metrics=source.trial_column("metrics"), busy=source.trial_column("busy", "0")
+        )
         for theirs, key in source.problems(tried=True).items():
             rows = source.query(trials, (self._problem_id(*identity(key)), theirs))
             with decoding(source.path):  # damage must not spread
@@ -184,11 +189,11 @@ def _record_rank(record: Record) -> tuple[object, ...]:
     # the faster need not be the better, and a record does not say which way its metric improves.
     merit = record.trials_seen if record.key.variant.objective else -record.time_ms
     merit = 0 if record.key.is_shared else merit
-    content = vars(record) | {
-        "key": canonical_json(record.key.shape),
-        "plan": record.plan.to_json(),
-    }
-    return _version(record.key.device.driver), merit, record.created_at, compact_json(content)
+    # A record does not give way to its own export, which only lacks this machine's paths.
+    exported = shareable_record(record)
+    content = encode_record(exported), exported is not record, encode_record(record)
+    driver = _version(record.key.device.driver)
+    return driver, not record.busy, merit, record.created_at, compact_json(content)
 
 
 def _device_rank(device: Device) -> tuple[object, ...]:

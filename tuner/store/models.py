@@ -81,6 +81,9 @@ class RecordRow(Base):
     trials_seen: Mapped[int]
     created_at: Mapped[str]
     metrics: Mapped[str | None]
+    busy: Mapped[bool] = mapped_column(server_default="0")
+    checksum: Mapped[str | None]
+    ranking: Mapped[str | None]
 
 
 class TrialRow(Base):
@@ -100,6 +103,7 @@ class TrialRow(Base):
     error: Mapped[float | None]
     message: Mapped[str]
     metrics: Mapped[str | None]
+    busy: Mapped[bool] = mapped_column(server_default="0")
 
 
 class AttemptRow(Base):

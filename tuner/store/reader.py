@@ -15,6 +15,7 @@ from tuner.definition.shape import Field, canonical_json, field_names
 from tuner.definition.sources import text_hash
 from tuner.devices.device import Device
 from tuner.errors import InputError
+from tuner.store.checksums import checksum, contradicts_options
 from tuner.store.file import connect, damaged, decoding, explain, schema_version
 from tuner.store.records import Key, Record, StoredPlan, Trial, Variant, decode_record
 
@@ -61,9 +62,14 @@ class StoredKernel:
 class Reader:
     """One consistent view, which holds writers up until it is closed. A missing file is empty."""
 
-    def __init__(self, path: Path, connection: sqlite3.Connection | None = None) -> None:
-        """Given a writer's `connection`, it sees that transaction, and is not entered."""
-        self.path, self._connection = path, connection
+    def __init__(
+        self, path: Path, connection: sqlite3.Connection | None = None, *, verify: bool = True
+    ) -> None:
+        """Given a writer's `connection`, it sees that transaction, and is not entered.
+
+        Without `verify`, it also gives the records whose checksums fail, so they can be removed.
+        """
+        self.path, self._connection, self._verify = path, connection, verify
         self._sources: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -90,10 +96,10 @@ class Reader:
         """For those that later migrations add, since reading a file never migrates it."""
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
 
-    def metrics_column(self) -> str:
-        """SQL for a trial's metrics, which files that were never migrated lack."""
-        found = self.query("SELECT 1 FROM pragma_table_info('trials') WHERE name = 'metrics'")
-        return "metrics" if found else "NULL"
+    def trial_column(self, name: str, absent: str = "NULL") -> str:
+        """SQL for a column of `trials` that files which were never migrated lack."""
+        found = self.query("SELECT 1 FROM pragma_table_info('trials') WHERE name = ?", [name])
+        return name if found else absent
 
     def kernels(self) -> dict[str, StoredKernel]:
         rows = self.query("SELECT name, fields, location FROM kernels ORDER BY name")
@@ -196,8 +202,9 @@ class Reader:
         JSON stays text.
         """
         where, values = _where((kernel,))
+        columns = *TRIAL_COLUMNS.values(), self.trial_column("metrics")
         rows = self.query(
-            f"SELECT {', '.join(TRIAL_COLUMNS.values())}, {self.metrics_column()} FROM {_PROBLEMS} "
+            f"SELECT {', '.join(columns)} FROM {_PROBLEMS} "
             f"JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
             values,
         )
@@ -214,16 +221,17 @@ class Reader:
 
     def trials(self, key: Key) -> list[Trial]:
         where, values = _where(identity(key))
+        added = f"{self.trial_column('metrics')}, {self.trial_column('busy', '0')}"
         rows = self.query(
-            f"SELECT t.params, {self.metrics_column()}, t.plan_hash, t.driver, t.status, "
+            f"SELECT t.params, {added}, t.plan_hash, t.driver, t.status, "
             "t.time_ms, t.error, t.message "
             f"FROM {_PROBLEMS} JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
             values,
         )
         with decoding(self.path):
             return [
-                Trial({**json.loads(params)}, *others, **_metrics(metrics))
-                for params, metrics, *others in rows
+                Trial({**json.loads(params)}, *others, **_trial_extras(metrics, busy))
+                for params, metrics, busy, *others in rows
             ]
 
     def trial_counts(self, kernel: str | None = None) -> dict[tuple[str, ...], dict[str, int]]:
@@ -265,6 +273,10 @@ class Reader:
             return [self._record(dict(row)) for row in rows]
 
     def _record(self, row: dict[str, Any]) -> Record:
+        stored = row.get("checksum")
+        if self._verify and stored not in (None, checksum(row["params"], row["plan"])):
+            raise _damaged_record(self.path, row["kernel"], "no longer matches its checksum")
+        row["ranking"] = json.loads(row.get("ranking") or "null")
         row["shape"] = _shape(row["shape"], row["fields"])
         row["time_ci_ms"] = row["time_low_ms"], row["time_high_ms"]
         row |= {name: json.loads(row[name]) for name in ("params", "samples_ms")}
@@ -282,7 +294,12 @@ class Reader:
                 self._sources,
             )
         )
-        return decode_record(row, _device(row["description"], row["driver"]), plan)
+        record = decode_record(row, _device(row["description"], row["driver"]), plan)
+        if self._verify and stored is None and contradicts_options(record):
+            raise _damaged_record(
+                self.path, row["kernel"], "has parameters that are not its plan's"
+            )
+        return record
 
 
 class StoredRecords:
@@ -322,14 +339,22 @@ def _verified_plan(
             plan = Plan.from_json(document, sources)
             if plan.hash == plan_hash:
                 return plan
-    raise InputError(
-        f"{path} is damaged: a plan or source of {kernel} no longer has its stored hash; restore "
-        "it from a copy, or prune that kernel with --all and tune it again"
+    raise _damaged_record(path, kernel, "has a plan or source that no longer has its stored hash")
+
+
+def _damaged_record(path: Path, kernel: str, fault: str) -> InputError:
+    return InputError(
+        f"{path} is damaged: a record of {kernel} {fault}; restore it from a copy, or prune that "
+        "kernel with --all and tune it again"
     )
 
 
 def _metrics(text: str | None) -> dict[str, Any]:
     return {"metrics": {name: float(v) for name, v in json.loads(text).items()} if text else {}}
+
+
+def _trial_extras(metrics: str | None, busy: int) -> dict[str, Any]:
+    return _metrics(metrics) | {"busy": bool(busy)}
 
 
 def _shape(text: str, fields: str) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 from tuner.definition.constraints import CACHES, Constraints
-from tuner.definition.metrics import Metrics
+from tuner.definition.metrics import Metrics, Ranking
 from tuner.definition.parameters import Params
+from tuner.definition.paths import shareable
 from tuner.definition.plan import Plan, Sizing, Step
 from tuner.definition.shape import Range
 from tuner.devices.device import Device
@@ -116,6 +117,8 @@ class Trial:
     message: str = ""
     metrics: Metrics = field(default_factory=dict)
     """The kernel's own, and `energy_j` if that was measured."""
+    busy: bool = False
+    """Whether other programs disturbed the run that timed it."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,16 @@ class Record:
     """UTC, as 2026-01-31T12:00:00Z."""
     metrics: Metrics = field(default_factory=dict)
     """The kernel's own, and `energy_j` if that was measured."""
+    busy: bool = False
+    """Whether other programs disturbed the timings that it was chosen by."""
+    ranking: Ranking | None = field(default=None, repr=False)
+    """Set if it is the winner by one of the kernel's metrics."""
+
+
+def shareable_record(record: Record) -> Record:
+    """With no path of this machine in its plan."""
+    plan = shareable(record.plan)
+    return record if plan is record.plan else replace(record, plan=plan, plan_hash=plan.hash)
 
 
 def largest_part(records: Sequence[Record]) -> Record:
@@ -180,7 +193,12 @@ class StoredPlan(Plan):
 
 def encode_record(record: Record) -> dict[str, Any]:
     key = record.key
-    apart = ("key", "plan") if record.metrics else ("key", "plan", "metrics")
+    optional = {
+        "metrics": record.metrics,
+        "busy": record.busy,
+        "ranking": record.ranking and asdict(record.ranking),
+    }
+    apart = ("key", "plan", *optional)
     measured = {name: value for name, value in vars(record).items() if name not in apart}
     return {
         "kernel": key.kernel,
@@ -190,6 +208,7 @@ def encode_record(record: Record) -> dict[str, Any]:
         "device": key.device.key,
         "driver": key.device.driver,
         **measured,
+        **{name: value for name, value in optional.items() if value},
         "plan": record.plan.to_json(),
     }
 
@@ -214,5 +233,7 @@ def decode_record(item: Mapping[str, Any], device: Device, plan: Plan) -> Record
         bytes=int(item["bytes"]),
         trials_seen=int(item["trials_seen"]),
         metrics={name: float(value) for name, value in item.get("metrics", {}).items()},
+        busy=bool(item.get("busy")),
+        ranking=Ranking.from_json(item["ranking"]) if item.get("ranking") else None,
         **{name: item[name] for name in ("plan_hash", "timing_method", "reference", "created_at")},
     )

@@ -27,6 +27,11 @@ _DROP_WINNERS = """
         WHERE this.id = ? AND other.variant NOT LIKE 'shared%'
         AND other.precision IN (this.precision, this.precision || '/objective'))
 """
+_DROP_WRONG_WINNERS = """
+    DELETE FROM records WHERE plan_hash = ? AND driver = ? AND problem_id IN (
+        SELECT other.id FROM problems this
+        JOIN problems other USING (kernel_id, device_id, shape) WHERE this.id = ?)
+"""
 
 
 class SqliteTrialStore:
@@ -61,6 +66,7 @@ class SqliteTrialStore:
         return self._deaths[plan_hash]
 
     def finish(self, trial: Trial) -> None:
+        """A plan that gave a wrong answer is no longer a winner, even if none replaces it."""
         key = self._trial_key(trial.plan_hash, trial.driver)
         values = {
             "params": compact_json(trial.params),
@@ -69,9 +75,14 @@ class SqliteTrialStore:
             "error": trial.error,
             "message": trial.message.encode(errors="replace").decode(),
             "metrics": compact_json(trial.metrics) if trial.metrics else None,
+            "busy": trial.busy,
         }
-        with self._writer.transaction() as connection:
+        is_wrong = trial.status == "wrong"
+        with self._writer.transaction(changes_records=is_wrong) as connection:
             upsert(connection, TrialRow, key, values)
+            if is_wrong:
+                winner = trial.plan_hash, trial.driver, self._problem_id
+                connection.exec_driver_sql(_DROP_WRONG_WINNERS, winner)
             connection.execute(delete(AttemptRow).filter_by(**key))
         if "_deaths" in vars(self):
             del self._deaths[trial.plan_hash]

@@ -15,6 +15,7 @@ from sqlalchemy.pool import QueuePool
 
 from tuner.definition.shape import Field, canonical_json
 from tuner.devices.device import IDENTITY, Device
+from tuner.store.checksums import checksum
 from tuner.store.file import connect, count_change, explain
 from tuner.store.models import Base, DeviceRow, KernelRow, ProblemRow, RecordRow
 from tuner.store.reader import stored_precision
@@ -110,10 +111,11 @@ def put_record(connection: Connection, problem_id: int, record: Record) -> None:
         connection.exec_driver_sql(_DROP_OTHER_SHARED, (problem_id,))
     for name, text in record.plan.sources.items():
         connection.exec_driver_sql(_PUT_SOURCE, (name, text))
+    params, plan = compact_json(record.params), compact_json(record.plan.to_json())
     values = {
         "driver": record.key.device.driver,
-        "params": compact_json(record.params),
-        "plan": compact_json(record.plan.to_json()),
+        "params": params,
+        "plan": plan,
         "plan_hash": record.plan_hash,
         "time_ms": record.time_ms,
         "time_low_ms": record.time_ci_ms[0],
@@ -128,6 +130,9 @@ def put_record(connection: Connection, problem_id: int, record: Record) -> None:
         "trials_seen": record.trials_seen,
         "created_at": record.created_at,
         "metrics": compact_json(record.metrics) if record.metrics else None,
+        "busy": record.busy,
+        "checksum": checksum(params, plan),
+        "ranking": compact_json(asdict(record.ranking)) if record.ranking else None,
     }
     upsert(connection, RecordRow, {"problem_id": problem_id}, values)
 

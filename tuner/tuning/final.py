@@ -1,8 +1,9 @@
 """Chooses the winner: the best trials, the default and the stored winner race again."""
 
 import math
+import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.definition.metrics import ENERGY, Measured, evaluate
 from tuner.definition.parameters import Params
@@ -70,6 +71,16 @@ def decide(
             record = record_of(
                 space, params[best], best, default, own.error, method, seen, own.energy_j
             )
+        try:
+            evaluator.check_winner(entrants[record.plan_hash].plan)
+        except CandidateError as failure:
+            history.failed(record.params, entrants[record.plan_hash].plan, failure)
+            continue
+        record = replace(
+            record,
+            busy=evaluator.is_busy or bool(history.busy_trials()),
+            ranking=history.objective.ranking(record, history.trials),
+        )
         if is_held and holding not in eligible:
             return record, False
         if history.save(record, replacing=holder):
@@ -119,6 +130,25 @@ def confirm_leaders(history: TrialHistory, backend: Backend, evaluator: Evaluato
                 history.passed(trial.params, plan, time_ms, trial.error or 0.0)
                 count = FINALISTS
     return count > 1
+
+
+def retime_busy_trials(
+    history: TrialHistory, backend: Backend, evaluator: Evaluator, deadline: float | None
+) -> None:
+    """The fastest first. It stops at the deadline, or if the machine is busy again."""
+    trials = history.busy_trials()
+    for start in range(0, len(trials), FINALISTS):
+        batch = trials[start : start + FINALISTS]
+        plans = [history.space.plan(trial.params) for trial in batch]
+        build_all(backend, plans)
+        for trial, plan in zip(batch, plans, strict=True):
+            try:
+                history.passed(trial.params, plan, *evaluator.evaluate(plan))
+            except CandidateError as failure:
+                history.failed(trial.params, plan, failure)
+            if evaluator.is_busy or time.monotonic() > (deadline or math.inf):
+                return
+        backend.keep_only(evaluator.plans_in_use)
 
 
 def _verified_entrants(

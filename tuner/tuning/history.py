@@ -56,6 +56,8 @@ class TrialHistory:
             current = [trial for trial in current if trial.status not in ("wrong", "timeout")]
         self.by_plan = {trial.plan_hash: trial for trial in current}
         self.new_trials = 0
+        self.timed: set[str] = set()
+        """The hashes of the plans that this run has timed."""
         for trial in (each for each in current if each.metrics or space.kernel.metrics):
             if self.objective.with_metrics(trial) != trial:  # the metrics were edited
                 self._add(trial)
@@ -72,6 +74,16 @@ class TrialHistory:
         losses = ((self.objective.loss(trial), trial) for trial in self.fastest(len(self.by_plan)))
         valued = [(loss, trial) for loss, trial in losses if loss is not None]
         return [trial for _, trial in sorted(valued, key=lambda each: each[0])[:count]]
+
+    def busy_trials(self) -> list[Trial]:
+        """Those whose times come from a busy machine, the fastest first."""
+        return _by_time(trial for trial in self.trials if trial.busy)
+
+    def mark_busy(self) -> None:
+        """Marks the times that this run took, so that the next one takes them again."""
+        for trial in _by_time(self.trials):
+            if trial.plan_hash in self.timed and not trial.busy:
+                self._add(replace(trial, busy=True))
 
     def cost(self, trial: Trial) -> float | None:
         return self.objective.cost(self.as_judged(trial))
@@ -91,10 +103,10 @@ class TrialHistory:
         return self._trial_store.record() if self._trial_store else None
 
     def current_winner(self) -> Record | None:
-        """The stored winner, if its trial still counts."""
+        """The stored winner, if its trial still counts and the machine was not busy."""
         record = self.winner()
         trial = record and self.by_plan.get(record.plan_hash)
-        if not (record and trial and self.as_judged(trial).time_ms):
+        if not (record and trial and self.as_judged(trial).time_ms) or record.busy:
             return None
         return (
             None if why_stale(record, self.space.plan(trial.params), self.space.device) else record
@@ -134,6 +146,7 @@ class TrialHistory:
         metrics: Metrics | None = None,
     ) -> Trial:
         driver = self.space.device.driver
+        self.timed.add(plan.hash)
         return self._add(Trial(params, plan.hash, driver, "ok", time_ms, error, "", metrics or {}))
 
     def failed(self, params: Params, plan: Plan, why: CandidateError) -> Trial:

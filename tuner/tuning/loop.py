@@ -14,7 +14,7 @@ from tuner.search.priors import Prior
 from tuner.search.searcher import Searcher
 from tuner.store.records import Record, Trial
 from tuner.tuning.budget import Budget, Effort, Ending, Observer, Progress, Result
-from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale
+from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale, retime_busy_trials
 from tuner.tuning.history import TrialHistory, TrialStore
 from tuner.tuning.recheck import doubted_verdicts
 
@@ -102,7 +102,10 @@ class Run:
     def search(self, searcher: Searcher) -> Ending:
         history, budget = self._history, self._budget
         self._observe(Progress("preparing", 0.0, []))
-        if self._settled_winner() is None:
+        if history.busy_trials():
+            retime_busy_trials(history, self._backend, self._evaluator, budget.deadline)
+            confirm_leaders(history, self._backend, self._evaluator)
+        elif self._settled_winner() is None:
             self._confirm_stored_times()  # before the sampler learns them
         for trial in history.trials:
             searcher.remember(trial.params, history.cost(trial))
@@ -110,7 +113,8 @@ class Run:
         while (ending := budget.ending()) is None:
             self._submit_more(searcher)
             if not self._building:
-                return budget.ending() or "exhausted"
+                ending = budget.ending() or "exhausted"
+                break
             evaluator = self._evaluator  # the reference is computed while the first builds run
             built = self._backend.next_built(budget.deadline if history.by_plan else None)
             if built is None:
@@ -125,6 +129,8 @@ class Run:
                 searcher.tell(params, cost)
             self._report("searching")
         self._backend.withdraw()
+        if history.timed and self._evaluator.is_busy:
+            history.mark_busy()
         return ending
 
     def finish(self, ending: Ending) -> Result:
@@ -133,8 +139,9 @@ class Run:
         if record is None:
             self._report("racing")
             record, stored = decide(history, self._backend, self._evaluator, budget.race_seconds)
+            if self._evaluator.is_busy:
+                history.mark_busy()
         is_default = record.plan_hash == self._default.hash
-        busy = "_evaluator" in vars(self) and self._evaluator.is_busy
         return Result(
             record,
             history.trials,
@@ -143,7 +150,7 @@ class Run:
             is_default,
             stored,
             ending,
-            busy,
+            record.busy,
         )
 
     def close(self) -> None:
@@ -211,7 +218,9 @@ class Run:
         One for another objective races again, since its metric may have been edited.
         """
         history = self._history
-        record = None if history.new_trials or history.objective.name else history.current_winner()
+        if history.new_trials or history.timed or history.objective.name:
+            return None
+        record = history.current_winner()
         if not (record and record.trials_seen == history.stored_count()):
             return None
         metrics = history.objective.metrics(record.params, Measured(record.time_ms, record.error))

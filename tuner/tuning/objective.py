@@ -11,6 +11,7 @@ from tuner.definition.metrics import (
     OBJECTIVES,
     Measured,
     Metrics,
+    Ranking,
     as_metrics,
     evaluate,
     reads_energy,
@@ -22,9 +23,10 @@ from tuner.measure.backend import Backend, Bench
 from tuner.measure.energy import ENERGY_NOISE, Metered, Sensor, joules
 from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
-from tuner.store.records import Trial
+from tuner.store.records import Record, Trial
 
 _NEAR_ZERO, _LARGEST_LOG = 1e-150, 700.0
+_MOST_SCORES = 1000
 
 
 class Objective:
@@ -42,8 +44,16 @@ class Objective:
         """By today's definition."""
         if trial.time_ms is None:
             return trial
-        measured = Measured(trial.time_ms, trial.error or 0.0, trial.metrics.get(ENERGY, math.nan))
-        return replace(trial, metrics=self.metrics(trial.params, measured))
+        return replace(trial, metrics=self.metrics(trial.params, _measured(trial)))
+
+    def ranking(self, winner: Record, trials: Sequence[Trial]) -> Ranking | None:
+        """For a winner by one of the kernel's metrics: its score, and those of its rivals."""
+        if self.name not in self._metrics:
+            return None
+        passed = [trial for trial in trials if trial.time_ms is not None]
+        rivals = passed[:: math.ceil(len(passed) / _MOST_SCORES) or 1]
+        scored = [(winner.params, _measured(winner)), *((t.params, _measured(t)) for t in rivals)]
+        return Ranking.of(self.name, self._metrics[self.name], self._space.shape, scored)
 
     def loss(self, trial: Trial) -> float | None:
         """Lower is better. A failure has none."""
@@ -118,3 +128,8 @@ class Objective:
         if not isinstance(backend, Metered):
             raise InputError("a recording holds no energy; tune for time")
         return backend.sensor()
+
+
+def _measured(stored: Record | Trial) -> Measured:
+    energy_j = stored.metrics.get(ENERGY, math.nan)
+    return Measured(stored.time_ms or 0.0, stored.error or 0.0, energy_j)

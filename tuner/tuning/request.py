@@ -194,7 +194,7 @@ def stale_spaces(
     spaces, left_out, device = [], [], target.description
     for record, is_stale in listing.judged():
         key = record.key
-        if not is_stale or key.device.key != device.key:
+        if not (is_stale or record.busy) or key.device.key != device.key:
             continue
         try:
             if (constraints := key.variant.constraints) is None or key.is_shared:

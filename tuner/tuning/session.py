@@ -174,8 +174,10 @@ class Session:
         return history
 
     def has_shared_winner(self, space: CombinedSpace) -> bool:
-        record = (store := self._shared_store(space)) and store.record()
-        return bool(record and not is_stale(record, space.largest.kernel, space.device))
+        record = store.record() if (store := self._shared_store(space)) else None
+        if record is None or record.busy:
+            return False
+        return not is_stale(record, space.largest.kernel, space.device)
 
     def withdraw(self, record: Record) -> None:
         if self._database is not None:

@@ -22,6 +22,7 @@ from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.formats.json_text import JsonStream
 from tuner.formats.records.writing import FORMAT, SCHEMA, VERSION
+from tuner.store.checksums import contradicts_options, export_checksum
 from tuner.store.reader import identity
 from tuner.store.records import Record, decode_record, timestamp
 
@@ -147,6 +148,11 @@ class _Records:
                 _require(
                     record.plan.hash == record.plan_hash, "has a plan that is not its plan_hash's"
                 )
+                if "checksum" in item:
+                    is_sound = item["checksum"] == export_checksum(record)
+                else:
+                    is_sound = not contradicts_options(record)
+                _require(is_sound, "is damaged: its parameters do not belong to its plan")
                 _require(identity(record.key) not in seen, "has the same key as an earlier record")
                 seen.add(identity(record.key))
             except fastjsonschema.JsonSchemaValueException as error:

@@ -9,8 +9,9 @@ from typing import Any
 from tuner.definition.shape import Field
 from tuner.devices.device import Device
 from tuner.files import strict_json
+from tuner.store.checksums import export_checksum
 from tuner.store.reader import identity
-from tuner.store.records import Record, encode_record
+from tuner.store.records import Record, encode_record, shareable_record
 
 FORMAT = "opencl-tuner-records"
 VERSION = 1
@@ -35,7 +36,7 @@ def export_json(
     devices: dict[str, Device] = {}
     sources: dict[str, str] = {}
     parameters: dict[str, set[tuple[str, ...]]] = {}
-    for record in records:
+    for record in map(shareable_record, records):
         devices[record.key.device.key] = record.key.device
         sources |= record.plan.sources
         parameters.setdefault(record.key.kernel, set()).add(tuple(sorted(record.params)))
@@ -48,10 +49,14 @@ def export_json(
             {"name": name, "fields": map(asdict, fields[name]), "parameters": sorted(sets)}
             for name, sets in parameters.items()
         ],
-        "records": map(encode_record, records),
+        "records": map(_record, map(shareable_record, records)),
         "sources": [{"hash": name, "lines": sources[name].split("\n")} for name in sorted(sources)],
     }
     return chain(_spread(document, ""), "\n")
+
+
+def _record(record: Record) -> dict[str, Any]:
+    return encode_record(record) | {"checksum": export_checksum(record)}
 
 
 def _device(device: Device) -> dict[str, Any]:

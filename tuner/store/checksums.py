@@ -1,0 +1,44 @@
+"""Ties a record's parameters to its plan, so that damage shows with no definition at hand."""
+
+import hashlib
+import json
+
+from tuner.definition.label import label_of
+from tuner.definition.macros import may_read
+from tuner.files import strict_json
+from tuner.store.records import Record
+
+
+def checksum(params: str, plan: str) -> str:
+    """Of two cells of `records`, as they are stored. The C++ reader computes it too."""
+    return hashlib.sha256(f"{params}\n{plan}".encode()).hexdigest()[:32]
+
+
+def export_checksum(record: Record) -> str:
+    """It survives a tool that saves the file with its members sorted, or writes 2.0 as 2."""
+    params = json.loads(strict_json(record.params), parse_float=_plain_number)
+    return checksum(json.dumps(params, sort_keys=True, separators=(",", ":")), record.plan_hash)
+
+
+def contradicts_options(record: Record) -> bool:
+    """For a record with no checksum: whether its plan defines a parameter as another number.
+
+    Only `from_source` is known to pass each parameter on as it is. A recorded launch has a label
+    too, but its program's own macros may be named like its parameters.
+    """
+    if label_of(record.plan) is None or "launch" in record.key.shape:
+        return False
+    numbers = {name: v for name, v in record.params.items() if isinstance(v, int | float)}
+    for step in record.plan.steps:
+        for name, value in numbers.items():
+            given = [each for each in step.options if each.startswith(f"-D{name}=")]
+            spellings = {f"-D{name}={each}" for each in (float(value), _plain_number(value))}
+            if given and spellings.isdisjoint(given) and may_read(step.source, name):
+                return True
+    return False
+
+
+def _plain_number(given: str | float) -> float:
+    if isinstance(given, int):
+        return int(given)
+    return int(number) if (number := float(given)).is_integer() else number
