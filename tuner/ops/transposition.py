@@ -12,6 +12,7 @@ from pyopencl.array import to_device
 from tuner.definition.kernel import Values
 from tuner.definition.shape import Field
 from tuner.errors import InputError
+from tuner.runtime.bound import Recording
 from tuner.runtime.operation import (
     ALIGNMENT,
     NO_QUEUE,
@@ -82,6 +83,10 @@ def transpose(
         offsets = np.array([source.starts, target.starts], np.int32).T.copy()
         operation, inputs = _LISTED, [source.buffer, to_device(queue, offsets)]
     result = operation(tuple(inputs), fields, target.buffer, (queue, wait_for, db, USUAL), scalars)
+    if isinstance(wait_for, Recording):  # a view that spans the matrices only copies their events
+        wait_for.inputs += src if is_listed else [src]
+        if out is not None:
+            wait_for.outputs += dst if is_listed else [dst]
     if out is None:
         fresh: ArrayT = result if result.shape == sizes else result.reshape(sizes)
         return fresh

@@ -23,25 +23,25 @@ class Recording(list[cl.Event]):
     def __init__(self) -> None:
         self.queue: cl.CommandQueue | None = None
         self.launches: Launches = []
-        self.arrays: list[DeviceArray] = []
+        self.inputs: list[DeviceArray] = []
+        self.outputs: list[DeviceArray] = []
         self.memory: list[object] = []
 
     def add(
         self,
         queue: cl.CommandQueue,
         call: PreparedCall,
-        arrays: Sequence[DeviceArray | None],
+        inputs: Sequence[DeviceArray | None],
+        out: DeviceArray,
         weights: object,
         waits: Sequence[cl.Event],
     ) -> None:
         if self.queue is not None:
             raise InputError("bind takes one call of tuner.ops; bind each by itself")
-        self.queue, self.launches, self.arrays = (
-            queue,
-            call.launcher.repeated,
-            [a for a in arrays if a is not None],
-        )
-        self.memory = [weights, call.owned]
+        self.queue, self.launches = queue, call.launcher.repeated
+        self.inputs += (array for array in inputs if array is not None)
+        self.outputs.append(out)
+        self.memory = [weights, call.owned, inputs, out]
         self += waits
 
 
@@ -51,23 +51,31 @@ class BoundCall(Generic[Out]):
     def __init__(self, recording: Recording, out: Out) -> None:
         assert recording.queue is not None
         self.out, self._queue, self._state = out, recording.queue, state_of(recording.queue)
-        self._launches, self._arrays = recording.launches, recording.arrays
-        self._events = (out if isinstance(out, DeviceArray) else recording.arrays[-1]).events
+        self._launches = recording.launches
         self._memory = recording.memory  # OpenCL does not keep a kernel's arguments alive
         self._waits: list[cl.Event] = list(recording)
+        # Each array's list of events, and a copy from the last call. Views share one list.
+        lists = {id(each.events): each.events for each in recording.inputs + recording.outputs}
+        copies: dict[int, list[cl.Event]] = {key: [] for key in lists}
+        written = {id(each.events) for each in recording.outputs}
+        self._events, self._seen = list(lists.values()), list(copies.values())
+        self._written = [each[key] for key in written for each in (lists, copies)]
 
     def __call__(self, wait_for: Sequence[cl.Event] | None = None) -> Out:
         refuse_forked()
         queue, state = self._queue, self._state
         with state.lock:
+            if self._events != self._seen:
+                self._add_new_waits()
             if wait_for or self._waits or state.out_of_order:
-                waits = [*self._waits, *(wait_for or ())]
-                waits += (event for array in self._arrays for event in array.events)
-                event, self._waits = state.enqueue(queue, self._launches, waits), []
+                event = state.enqueue(queue, self._launches, [*self._waits, *(wait_for or ())])
+                self._waits = []
             else:
                 for kernel, size, group in self._launches:
                     event = _enqueue(queue, kernel, size, group)
-            self._events[:] = (event,)
+                state.passed = [event]
+            for events in self._written:
+                events[:] = (event,)
         return self.out
 
     def enqueue(self) -> Out:
@@ -75,14 +83,26 @@ class BoundCall(Generic[Out]):
 
         Only later commands of the same queue, and its `finish`, are sure to see the result.
         """
-        if self._waits or self._state.out_of_order or not self._eventless:
-            return self()
         refuse_forked()
         with self._state.lock:
-            for launch in self._eventless:
-                if status := launch():
-                    raise LaunchError(f"a launch failed with OpenCL error {status}")
-        return self.out
+            if self._events != self._seen:
+                self._add_new_waits()
+            if self._eventless and not (self._waits or self._state.out_of_order):
+                for launch in self._eventless:
+                    if status := launch():
+                        raise LaunchError(f"a launch failed with OpenCL error {status}")
+                return self.out
+        return self()
+
+    def _add_new_waits(self) -> None:
+        """The events that the arrays have gained, unless the queue has already waited for them."""
+        for events, seen in zip(self._events, self._seen, strict=True):
+            if events != seen:
+                current = events.copy()  # another thread may add one
+                for event in current:
+                    if event not in self._state.passed and event not in seen:
+                        self._waits.append(event)
+                seen[:] = current
 
     @cached_property
     def _eventless(self) -> list[Callable[[], int]]:

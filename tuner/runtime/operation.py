@@ -193,7 +193,7 @@ class Operation:
             if held is not None:
                 waits.append(held.bind_packed(call, queue, waits))
             if is_bound:
-                cast(Recording, wait_for).add(queue, call, [*map(_plain, inputs), out], held, waits)
+                cast(Recording, wait_for).add(queue, call, [*map(_plain, inputs)], out, held, waits)
             else:  # it follows the earlier events; `add_event` would block at times
                 out.events[:] = (state.enqueue(queue, call.launcher.repeated, waits),)
         return out
