@@ -18,6 +18,8 @@ from tuner.devices.discovery import describe, local_devices
 from tuner.errors import InputError
 from tuner.store.file import count_change
 
+SETTING_COLUMNS = ("precision", *vars(UNCONSTRAINED))
+"""What a row of the log, or of any shapes file, can ask for besides its shape."""
 _SETTING = re.compile(r"ignore|tune(=(?=[0.]*[1-9])[0-9]*\.?[0-9]+[sm]?)?|log=.+", re.IGNORECASE)
 _lock = threading.Lock()
 _chosen: str | None = None
@@ -47,7 +49,7 @@ def handle_miss(
     with _lock:
         if action == "log":
             file = Path(value).expanduser() / f"{kernel.name}-{shape.precision}.csv"
-            failure = _log(shape, file)
+            failure = _log(shape, constraints, file)
         else:
             failure = _tune(kernel, shape, device, path, value, constraints)
     if failure:
@@ -65,18 +67,22 @@ def _parsed(setting: str) -> tuple[str, str]:
     return action.lower(), value
 
 
-def _log(shape: Shape, file: Path) -> str | None:
+def _log(shape: Shape, constraints: Constraints, file: Path) -> str | None:
     """One appending write, so that processes can share the file; its reader skips repeats."""
+    asked = {name: value for name, value in vars(constraints).items() if value is not None}
+    if not constraints.portable:
+        del asked["portable"]
+    cells = {**asked, "precision": shape.precision, **shape.values}
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("a+b", buffering=0) as log:
             log.seek(0)
             text = log.read().decode(errors="replace")
-            names = text.splitlines()[0].split(",") if text else list(shape.values)
-            lacking = [name for name in shape.canonical if name in shape.values.keys() - names]
-            if lacking:  # the file was begun before the kernel had the field
+            names = text.splitlines()[0].split(",") if text else [*shape.values, *SETTING_COLUMNS]
+            lacking = [name for name in (*shape.canonical, *asked) if name in cells.keys() - names]
+            if lacking:  # an earlier version began the file
                 return f"{file} has no column {lacking[0]}; log to another folder"
-            row = ",".join(str(shape.values.get(name, "")) for name in names)
+            row = ",".join(str(cells.get(name, "")) for name in names)
             if row not in text.splitlines():
                 start = f"{','.join(names)}\n" if not text else "\n" * (not text.endswith("\n"))
                 log.write(f"{start}{row}\n".encode())

@@ -109,18 +109,19 @@ def resolve_shapes(
     """For each device and precision of the listing; with no record, for a local device."""
     known = as_of_today(listing.devices)
     stored = sorted({(r.key.device.key, r.key.precision) for r in listing.records})
-    targets = [(known[key], precision or own) for key, own in stored] or [
-        (select_device(device).description, precision or kernel.precisions[0])
+    targets = [(known[key], own) for key, own in stored] or [
+        (select_device(device).description, kernel.precisions[0])
     ]
     seen = {identity(record.key) for record in listing.records}
     resolved = []
-    for target, wanted in targets:
-        for entry in read_shapes(file, kernel, wanted):
+    for target, tuned in targets:
+        for entry in read_shapes(file, kernel, precision, fallback=tuned):
             key = Key(kernel.name, entry.shape.precision, entry.shape.canonical, target)
             if identity(key) not in seen and not entry.shape.ranges:  # a range has to be tuned
                 seen.add(identity(key))
                 kernel.check_fits(entry.shape, target)
-                resolved.append(Resolved(key, next(choices(kernel, entry.shape, target, database))))
+                found = choices(kernel, entry.shape, target, database, entry.constraints)
+                resolved.append(Resolved(key, next(found)))
     return resolved
 
 
