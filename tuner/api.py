@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack, overload
@@ -29,6 +29,8 @@ from tuner.tuning.request import Request
 from tuner.tuning.session import Session, Watch, use_library
 
 _NAME = re.compile(r"[\w.+-]{1,100}(?<!\.py)")
+Shapes = Iterable[Values | str] | Values | str
+"""One shape or several. Each is a mapping, or text such as `m=8,n=8,k=8`."""
 
 
 class SearchOptions(TypedDict, total=False):
@@ -98,7 +100,7 @@ def tune_library(
 
 def tune_kernel(
     kernel: str | Kernel,
-    shapes: Sequence[Values] | None = None,
+    shapes: Shapes | None = None,
     *,
     precision: str | None = None,
     portable: bool = False,
@@ -162,6 +164,7 @@ def tune_source(  # type: ignore[misc]  # the overloads say only what is returne
     offset: int | Sequence[int] | Function | None = None,
     name: str | None = None,
     metrics: Mapping[str, Metric | Formula] | None = None,
+    any_device: bool = False,
     db: str | os.PathLike[str] | None = None,
     device: int | str | cl.Device | None = None,
     budget: float | None = None,
@@ -197,6 +200,7 @@ def tune_source(  # type: ignore[misc]  # the overloads say only what is returne
         offset=offset,
         name=name,
         metrics=metrics,
+        any_device=any_device,
     )
     path = None if name is None else database_path(db)
     request = Request(
@@ -208,14 +212,14 @@ def tune_source(  # type: ignore[misc]  # the overloads say only what is returne
 
 def _results(
     request: Request,
-    shapes: Sequence[Values] | None,
+    shapes: Shapes | None,
     timeout: float,
     build_timeout: float | None,
     search: SearchOptions,
 ) -> list[Result]:
     for keyword in search.keys() - SearchOptions.__annotations__.keys():
         raise TypeError(str(unknown("keyword", keyword, SearchOptions.__annotations__)))
-    kernel, given = request.kernel, [shapes] if isinstance(shapes, Mapping) else shapes or []
+    kernel, given = request.kernel, _listed(shapes)
     weights = search.get("weights", [1.0] * len(given))
     if len(weights) != len(given) or not all(weight > 0 for weight in weights):
         raise InputError("weights needs one number above 0 for each shape")
@@ -252,6 +256,13 @@ def _results(
     if any(result.busy for result in results):
         warnings.warn(BUSY, RuntimeWarning, stacklevel=3)
     return results
+
+
+def _listed(shapes: Shapes | None) -> list[Any]:
+    if shapes is None:
+        return []
+    is_one = isinstance(shapes, str | Mapping) or not isinstance(shapes, Iterable)
+    return [shapes] if is_one else list(shapes)
 
 
 def _check_name(kernel: Kernel) -> None:

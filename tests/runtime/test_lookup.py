@@ -3,10 +3,12 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import stored_samples
 from stored_samples import DEVICE, KERNEL, SOURCE, make_record, mirror_kernel, store
 
+import tuner
 from tuner import InputError, lookup
 from tuner.definition.registry import find_kernel, location_of
 from tuner.runtime.listing import read_listing
@@ -39,8 +41,10 @@ def test_a_changed_source_or_driver_is_stale_but_a_comment_is_not(db):
 def test_a_users_kernel_lends_only_to_the_shape_that_it_passed_on(db):
     smaller = replace(DEVICE, compute_units=4)
     assert answer(db, shape="n=9") == answer(db, shape="n=9", device=smaller) == ("default", 0)
-    assert answer(db, device=smaller) == ("similar_device", 1)
-    assert answer(db, device=replace(DEVICE, name="Other", type="cpu")) == ("default", 0)
+    lending = mirror_kernel(any_device=True)
+    assert answer(db, lending, "n=9", smaller) == ("default", 0)
+    assert answer(db, lending, device=smaller) == ("similar_device", 1)
+    assert answer(db, lending, device=replace(DEVICE, name="Other", type="cpu")) == ("default", 0)
 
 
 def test_parameters_that_the_rules_now_reject_are_not_offered(db):
@@ -91,3 +95,22 @@ def test_the_runtime_imports_none_of_the_tuning_stack(db):
         [sys.executable, "-c", script], env={**os.environ, "TUNER_DB": str(db)}, text=True
     )
     assert output == "[]\n"
+
+
+@pytest.mark.parametrize("shape", [8, [8], ("n", 8), b"n=8", np.arange(3), {8: 8}, "n", [None]])
+def test_what_is_no_shape_is_refused_by_every_function(shape):
+    with pytest.raises(InputError, match="shape"):
+        lookup(KERNEL, shape, device=DEVICE)
+    with pytest.raises(InputError, match="shape"):
+        tuner.tune_kernel(KERNEL, shape)
+    with pytest.raises(InputError, match="shape"):
+        tuner.tune_source("", "f", params={}, args=[], grid=lambda: (1, 1), shapes=shape)
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize("shapes", ["n=8", ["n=8"], iter([{"n": 8}])])
+def test_tune_kernel_takes_shapes_as_a_lookup_does(shapes):
+    kernel = mirror_kernel(inputs=lambda shape, rng: {"x_offset": 0, "y_offset": 0})
+    [result] = tuner.tune_kernel(kernel, shapes, trials=1)
+    assert result.record.key.shape == {"n": 8}

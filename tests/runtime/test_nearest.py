@@ -17,7 +17,7 @@ from tuner.runtime.lookup import choices
 from tuner.store.database import Database
 from tuner.store.records import Key
 
-ANY = mirror_kernel(any_shape=True)
+ANY = mirror_kernel(any_shape=True, any_device=True)
 GPU = replace(DEVICE, compute_units=128, local_mem_bytes=49152, max_alloc_bytes=1 << 32)
 LAYER = {"n": 32, "c": 512, "h": 7, "w": 7, "k": 512, "r": 3, "s": 3, "pad": 1}
 
@@ -117,7 +117,8 @@ def test_whatever_is_borrowed_passes_the_rules(kernel, db_path):
         matches.add(choice.match)
     assert ("nearest" in matches) == kernel.any_shape
     kin = replace(lender, name="Kin")
-    assert lookup(kernel, kernel.default_shapes(lender)[0], device=kin).match == "similar_device"
+    match = lookup(kernel, kernel.default_shapes(lender)[0], device=kin).match
+    assert match == ("default" if kernel.name.startswith("clblast:") else "similar_device")
 
 
 def test_the_users_records_lie_over_the_shipped_ones(db_path, tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ class _InlineKernel(Kernel):
         first, *others = plan.steps
         declared = declarations(first.source, first.entry)
         names = [(NAME.findall(each) or ["?"])[-1] for each in declared]
-        head = Label(Space(self, shape, device).default, self.code).line()
+        head = Label(Space(self, shape, device).default, self.code, self.any_device).line()
         if not self.is_one_launch:
             head += "// arguments: -\n"
         elif len(names) == len(first.args):
@@ -71,6 +71,7 @@ def from_source(
     offset: int | Sequence[int] | Function | None = None,
     name: str | None = None,
     metrics: Mapping[str, Metric | Formula] | None = None,
+    any_device: bool = False,
 ) -> Kernel:
     """The definition of a launch of `entry`; docs/reference/tune-source.md has the arguments."""
     # pyopencl adds these to the user's own builds, so they belong in the plan, for all to see.
@@ -121,6 +122,7 @@ def from_source(
         reference_plan=(lambda s: Plan([step(reference, usual, s, None)])) if reference else None,
         compare=None if compare is None else call.compare,
         fields=fields,
+        any_device=any_device,
         default_shapes=lambda device: shapes or [{}],
         precisions=[_loosest_precision(list(call.outputs.values()))],
         tolerance=lambda s: tolerance if isinstance(tolerance, Tolerance) else Tolerance(tolerance),
@@ -215,7 +217,8 @@ def own_rules(rules: Sequence[Function | Rule]) -> list[Rule]:
 def _fields(shapes: Sequence[Mapping[str, int]] | None) -> list[Field]:
     if shapes is None:
         return []
-    if not shapes or not all(isinstance(shape, Mapping) for shape in shapes):
+    is_list = isinstance(shapes, Sequence) and all(isinstance(each, Mapping) for each in shapes)
+    if not is_list or not shapes or not all(isinstance(name, str) for name in shapes[0]):
         raise InputError('shapes must be a list of dictionaries; write shapes=[{"n": 1024}]')
     return [Field(name, minimum=0) for name in shapes[0]]
 

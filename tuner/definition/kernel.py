@@ -170,9 +170,9 @@ class Kernel:
     cache: Literal["warm", "cold"] = "warm"
     metrics: Mapping[str, Metric | Formula] = field(default_factory=dict)
 
-    def shape(self, given: Values, precision: str | None = None) -> Shape:
+    def shape(self, given: Values | str, precision: str | None = None) -> Shape:
         """Reads a shape, and refuses one that no device could run."""
-        precision = self.precisions[0] if precision is None else precision.lower()
+        precision = self.precisions[0] if precision is None else str(precision).lower()
         if precision not in self.precisions:
             if precision not in PRECISIONS:
                 raise unknown("precision", precision, self.precisions)

@@ -17,6 +17,7 @@ class Label:
     default: Params
     code: str
     """The hash of the user's source alone."""
+    any_device: bool = False
 
     def line(self) -> str:
         return f"{_START}{json.dumps(asdict(self))}\n"

@@ -4,6 +4,7 @@ import copy
 import json
 import operator
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -132,8 +133,8 @@ class Shape:
     A field that is given as a range, `1..512`, reads as the range's top.
     """
 
-    def __init__(self, fields: Sequence[Field], given: Mapping[str, object], precision: str):
-        self.values, self.ranges = _read_all(fields, given)
+    def __init__(self, fields: Sequence[Field], given: Mapping[str, object] | str, precision: str):
+        self.values, self.ranges = _read_all(fields, as_pairs(given))
         self.precision = precision
         self.dtype = dtype_of(precision)
         self.written = self.values | {name: str(each) for name, each in self.ranges.items()}
@@ -179,6 +180,17 @@ def parse_pairs(text: str) -> dict[str, str]:
     return pairs
 
 
+def as_pairs(shape: object) -> Mapping[str, object]:
+    """A shape as a caller may give it: a mapping, or text."""
+    if isinstance(shape, str):
+        return parse_pairs(shape)
+    if not isinstance(shape, Mapping):
+        raise InputError(
+            f'cannot read {reprlib.repr(shape)} as a shape; write {{"n": 1, "c": 64}} or "n=1,c=64"'
+        )
+    return shape
+
+
 def field_names(fields: Sequence[Field]) -> list[str]:
     return list(dict.fromkeys(name for f in fields for name in (f.group, f.name) if name))
 
@@ -195,7 +207,7 @@ def _whole_number(given: Any, text: str) -> int | None:
 def _read_all(
     fields: Sequence[Field], given: Mapping[str, object]
 ) -> tuple[dict[str, int | str], dict[str, Range]]:
-    lowered = {name.lower(): value for name, value in given.items()}
+    lowered = {str(name).lower(): value for name, value in given.items()}
     names = {name for field in fields for name in (field.name.lower(), field.group)}
     for name in lowered:
         if not name or name not in names:

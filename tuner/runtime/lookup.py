@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tuner.definition.constraints import UNCONSTRAINED, Constraints
 from tuner.definition.kernel import Kernel, Values
 from tuner.definition.label import label_of
 from tuner.definition.plan import Plan
-from tuner.definition.shape import Shape, parse_pairs
+from tuner.definition.shape import Shape, as_pairs
 from tuner.definition.sources import Source, code_hash, include_folders, read_source
 from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
@@ -21,6 +22,7 @@ from tuner.locations import database_path
 from tuner.runtime.definitions import StoredOnlyKernel, find_definition
 from tuner.runtime.matching import Choice, Matcher
 from tuner.store.reader import Reader
+from tuner.store.records import Record
 
 
 def lookup(
@@ -44,7 +46,7 @@ def lookup(
     `objective` asks for the winner by `energy`, `edp` or a metric; the fastest stands in for it.
     """
     path, constraints = database_path(db), Constraints(portable, max_error, cache, objective)
-    given = parse_pairs(shape) if isinstance(shape, str) else shape or {}
+    given = {} if shape is None else as_pairs(shape)
     definition, target = find_definition(kernel, path), _described(device)
     if isinstance(definition, StoredOnlyKernel):
         return _without_definition(definition, given, precision, target, path, source, constraints)
@@ -71,9 +73,14 @@ def choices(
     device: Device,
     path: Path,
     constraints: Constraints = UNCONSTRAINED,
+    *,
+    will_check: bool = False,
 ) -> Iterator[Choice]:
-    """Usable answers, best first. A later kind of match is only sought when asked for."""
-    matcher = Matcher(kernel, shape, device, path, constraints)
+    """Usable answers, best first. A later kind of match is only sought when asked for.
+
+    A caller that `will_check` them gets other devices' winners of any kernel.
+    """
+    matcher = Matcher(kernel, shape, device, path, constraints, will_check=will_check)
     yield from matcher.tuned()
     yield from matcher.untuned()
 
@@ -90,6 +97,7 @@ def _without_definition(
     """No rule can be asked and no plan made. `source` is today's, if it is known."""
     with Reader(path) as reader:
         records = reader.records(kernel.name, precision and precision.lower())
+    kernel = replace(kernel, any_device=_was_for_any_device(records))
     # Its precision follows from its outputs, which may have changed since it was first tuned.
     records.sort(
         key=lambda each: (each.key.device.key == device.key, each.created_at), reverse=True
@@ -110,6 +118,13 @@ def _without_definition(
         f"{path} has no record of {kernel.name} for this shape and device, and no default; tune "
         "it, or pass its definition instead of its name"
     )
+
+
+def _was_for_any_device(records: Sequence[Record]) -> bool:
+    """What the definition said when it was last tuned."""
+    newest = max((each.created_at for each in records), default="")
+    labels = [label_of(each.plan) for each in records if each.created_at == newest]
+    return all(label is not None and label.any_device for label in labels)
 
 
 def _described(device: int | str | cl.Device | Device | None) -> Device:

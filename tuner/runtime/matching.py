@@ -53,11 +53,14 @@ class Matcher:
         path: Path,
         constraints: Constraints,
         code: str | None = None,
+        *,
+        will_check: bool = False,
     ) -> None:
         if not isinstance(kernel, StoredOnlyKernel):
             constraints.check_applies(kernel, shape)
         self._kernel, self._shape, self._device = kernel, shape, device
         self._constraints, self._code, self._run_time = constraints, code, False
+        self._any_device = kernel.any_device or will_check
         self._basis = constraints.for_kernel(kernel).basis
         # Records of another basis never compete. They stand in where this one has none.
         others = (Constraints(cache=c, objective=constraints.objective).basis for c in CACHES)
@@ -130,6 +133,12 @@ class Matcher:
         """Those of the same architecture, then vendor, then class; in each, the likest first."""
         others = {each.key: each for origin in self._origins for each in origin.devices()}
         others.pop(self._device.key, None)
+        if others and not self._any_device:
+            self._passed_over.append(
+                f"passed over other devices' records: {self._kernel.name} is not defined with "
+                "any_device=True"
+            )
+            return
         ranked = sorted(others.values(), key=lambda other: likeness_order(self._device, other))
         for level in range(len(SIMILARITIES)):
             yield [other for other in ranked if similarity(self._device, other) == level]
@@ -153,7 +162,7 @@ class Matcher:
                 params = space.under(Constraints(portable=True)).default
         found = self._run_time_default(space, params) if self._run_time else None
         params, plan = found or (params, self._kernel.plan(params, self._shape, self._device))
-        reason = f"no record for this or a similar device fits: the default of {self._kernel.name}"
+        reason = f"no record fits this shape and device: the default of {self._kernel.name}"
         return Choice(params, "default", plan, None, (*self._passed_over, reason))
 
     def _run_time_default(self, space: Space, default: Params) -> tuple[Params, Plan] | None:

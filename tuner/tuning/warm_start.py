@@ -10,6 +10,7 @@ from tuner.definition.parameters import ALGORITHM, Params
 from tuner.definition.shape import PRECISIONS
 from tuner.definition.space import Space
 from tuner.runtime.lookup import choices
+from tuner.runtime.matching import Choice
 from tuner.runtime.similarity import ShapeIndex
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.reader import Reader
@@ -35,15 +36,19 @@ def shared_start(
     members = [member.space.under(space.constraints) for member in space.members]
     if database is None:
         return [], [each.default for each in members]
-    answers = (choices(m.kernel, m.shape, m.device, database, m.constraints) for m in members)
+    answers = (_answers(member, database) for member in members)
     priors = related_trials(space.largest, database) if effort.warm else []
     return priors, [next(each).params for each in answers]
 
 
 def borrowed_winners(space: Space, database: Path) -> list[Params]:
-    """What lookups would answer, shipped records included."""
-    answers = choices(space.kernel, space.shape, space.device, database, space.constraints)
-    return [choice.params for choice in islice(answers, _HINTS)]
+    return [choice.params for choice in islice(_answers(space, database), _HINTS)]
+
+
+def _answers(space: Space, database: Path) -> Iterator[Choice]:
+    """What lookups would answer, with shipped records and those of other devices."""
+    kernel, shape, device = space.kernel, space.shape, space.device
+    return choices(kernel, shape, device, database, space.constraints, will_check=True)
 
 
 def related_trials(space: Space, database: Path) -> list[Prior]:
