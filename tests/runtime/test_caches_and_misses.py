@@ -13,11 +13,15 @@ from test_nearest import GPU, LAYER, builtin_record, store_builtin
 
 import tuner
 from tuner.definition import Plan
-from tuner.formats.tables.shapes import read_shapes
+from tuner.definition.constraints import Constraints
+from tuner.definition.registry import builtin_kernel
+from tuner.formats.tables.shapes import by_settings, read_shapes
 from tuner.runtime import binaries, listing, queues, staleness
 from tuner.runtime.listing import read_listing
+from tuner.runtime.misses import SETTING_COLUMNS
 from tuner.runtime.operation import USUAL, Operation
 from tuner.runtime.queues import default_queue, state_of
+from tuner.store.file import count_change
 
 MIRROR = Operation(KERNEL, ("x", "y"), lambda x: {"n": x.size})
 
@@ -84,6 +88,48 @@ def test_a_log_from_before_the_kernel_gained_fields_keeps_its_columns(tmp_path, 
     (tmp_path / "mirror-fp32.csv").write_text("n\n7\n")
     run_as_new_process(8)
     assert (tmp_path / "mirror-fp32.csv").read_text() == "n\n7\n8\n"
+
+
+@pytest.mark.slow
+@pytest.mark.device
+def test_tuning_the_log_helps_every_call_in_it(tune, tmp_path, monkeypatch):
+    calls = [{}, {"cache": "cold"}, {"portable": True, "max_error": 1e-5}, {"precision": "tf32"}]
+
+    def missed(folder):
+        monkeypatch.setenv("TUNER_ON_MISS", f"log={folder}")
+        queue, a = cl.CommandQueue(default_queue().context), np.ones((8, 8), np.float32)
+        for settings in calls:
+            tuner.ops.gemm(a, a, queue=queue, **settings)
+        return list(folder.glob("*.csv"))
+
+    with pytest.warns(UserWarning, match="no record shows"):
+        logs = missed(tmp_path / "first")
+    results = [tune.json("gemm", "--shapes", log, "--trials", 1)["results"] for log in logs]
+    assert sum(map(len, results)) == len(calls)
+    count_change()
+    assert not missed(tmp_path / "second")
+
+
+def test_a_rows_settings_hold_unless_an_option_is_given(tmp_path):
+    gemm, file = builtin_kernel("gemm"), tmp_path / "log.csv"
+    file.write_text(
+        "m;n;k;precision;cache;portable;max_error;objective\n"
+        "8;8;8;;;;;\n8;8;8;fp16;Cold;TRUE;1,0E-03;energy\n8;8;8;fp32;warm;0;;time\n"
+    )
+    assert list(by_settings(read_shapes(file, gemm), Constraints())) == [
+        ("fp32", Constraints()),
+        ("fp16", Constraints(True, 1e-3, "cold", "energy")),
+        ("fp32", Constraints(cache="warm")),
+    ]
+    groups = by_settings(read_shapes(file, gemm, "bf16"), Constraints(cache="warm"))
+    assert {settings: list(shapes.values()) for settings, shapes in groups.items()} == {
+        ("bf16", Constraints(cache="warm")): [2.0],
+        ("bf16", Constraints(True, 1e-3, "warm", "energy")): [1.0],
+    }
+    for column in SETTING_COLUMNS:
+        file.write_text(f"m,n,k,{column}\n8,8,8,soon\n")
+        with pytest.raises(tuner.InputError, match=r"line 2: .*soon"):
+            read_shapes(file, gemm)
 
 
 @pytest.mark.slow
