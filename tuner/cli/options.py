@@ -13,6 +13,7 @@ from tuner.errors import InputError
 if TYPE_CHECKING:
     from tuner.definition.kernel import Kernel
     from tuner.definition.shape import Shape
+    from tuner.formats.tables.shapes import ShapeEntry
 
 KernelArgument = Annotated[
     str,
@@ -171,18 +172,19 @@ def read_kernel(name: str) -> "Kernel":
         raise
 
 
+def read_shape_entries(
+    kernel: "Kernel", texts: list[str] | None, file: Path | None, precision: str | None
+) -> list["ShapeEntry"]:
+    """Those of `--shape`, then those of `--shapes`."""
+    from tuner.formats.tables.shapes import ShapeEntry, read_shapes
+
+    entries = [ShapeEntry("", kernel.shape(text, precision)) for text in texts or []]
+    return entries + ([] if file is None else read_shapes(file, kernel, precision))
+
+
 def read_given_shapes(
     kernel: "Kernel", texts: list[str] | None, file: Path | None, precision: str | None
 ) -> dict["Shape", float]:
-    """The shapes of `--shape` and `--shapes`, each once, with the sum of its weights."""
-    from tuner.definition.shape import parse_pairs
-    from tuner.formats.tables.shapes import ShapeEntry, read_shapes
+    from tuner.formats.tables.shapes import with_weights
 
-    entries = [ShapeEntry("", kernel.shape(parse_pairs(text), precision)) for text in texts or []]
-    entries += [] if file is None else read_shapes(file, kernel, precision)
-    first: dict[str, Shape] = {}
-    weights: dict[Shape, float] = {}
-    for entry in entries:
-        shape = first.setdefault(str(entry.shape), entry.shape)
-        weights[shape] = weights.get(shape, 0.0) + entry.weight
-    return weights
+    return with_weights(read_shape_entries(kernel, texts, file, precision))

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,10 +28,10 @@ from tuner.cli.options import (
     ShapeOption,
     ShapesOption,
     TimeoutOption,
-    read_given_shapes,
     read_kernel,
     read_narrowing,
     read_seconds,
+    read_shape_entries,
 )
 from tuner.cli.output import (
     milliseconds,
@@ -121,6 +122,7 @@ def run(
     from tuner.api import tune, tune_library
     from tuner.definition.constraints import Constraints
     from tuner.definition.registry import is_library_kernel, library_kernels
+    from tuner.formats.tables.shapes import by_settings
     from tuner.recording.definitions import recorded_device
     from tuner.tuning.request import Request
     from tuner.tuning.session import use_library
@@ -139,7 +141,6 @@ def run(
     request = Request(
         kernel=definition,
         folder=folder,
-        shapes=read_given_shapes(definition, shape, shapes, precision) if definition else {},
         precision=precision,
         narrowing=read_narrowing(settings),
         constraints=Constraints(portable, max_error, cache, objective),
@@ -160,7 +161,12 @@ def run(
     if is_library:
         _print_library(tune_library(kernel.lower(), request, watch_search, note), as_json)
         return
-    outcomes = list(tune(request, watch_search, note))
+    entries = read_shape_entries(definition, shape, shapes, precision) if definition else []
+    requests = [
+        replace(request, shapes=group, precision=own, constraints=constraints)
+        for (own, constraints), group in by_settings(entries, request.constraints).items()
+    ]
+    outcomes = [found for each in requests or [request] for found in tune(each, watch_search, note)]
     if folder and not all(isinstance(each, TunerError) for each in outcomes):
         for each in [each for each in outcomes if isinstance(each, TunerError)]:
             note(f"left as it is: {each}")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Protocol
 
+from tuner.definition.label import label_of
 from tuner.definition.metrics import Metrics
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -108,9 +109,17 @@ class TrialHistory:
         trial = record and self.by_plan.get(record.plan_hash)
         if not (record and trial and self.as_judged(trial).time_ms) or record.busy:
             return None
+        if self._has_outdated_label():
+            return None
         return (
             None if why_stale(record, self.space.plan(trial.params), self.space.device) else record
         )
+
+    def _has_outdated_label(self) -> bool:
+        """Lookups by name read `any_device` from the stored winner, so an edit must reach it."""
+        stored = self._trial_store.record() if self._trial_store else None
+        label = label_of(stored.plan) if stored else None
+        return label is not None and label.any_device != self.space.kernel.any_device
 
     def stored_count(self) -> int:
         return len(self._trial_store.trials() if self._trial_store else self.by_plan)
