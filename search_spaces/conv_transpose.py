@@ -142,7 +142,13 @@ def _gather(shape: Shape, direct: bool, run: int, group: int) -> Step:
         }
     options = defines(values | precision_define(shape) | epilogue.macros(shape))
     columns = [] if direct else [_columns(shape)]
-    args = (*with_offset("x"), *with_offset("w"), *columns, *with_offset("y"), *epilogue.args(shape))
+    args = (
+        *with_offset("x"),
+        *with_offset("w"),
+        *columns,
+        *with_offset("y"),
+        *epilogue.args(shape),
+    )
     items = shape.n * shape.k * down.size * ceil_div(across.size, run)
     return Step(load_source("conv_transpose.cl"), "conv_transpose", args, [items], [group], options)
 

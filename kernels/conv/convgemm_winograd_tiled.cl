@@ -27,6 +27,7 @@ typedef const __global real *LineB;
 #define FILTERS_COMPARED (TRANSFORM_ITEMS / 32)
 #define VALUE_OF(type) type
 #define ANY(test) (test)
+#define OWN_UNROLL UNROLL
 #include "winograd_guard.h"
 
 #define BLOCKS CEIL_DIV(TILES, WGD_N)
@@ -192,9 +193,8 @@ INLINE ulong common_marks(const real *values, Bits peak, __local Bits *peaks, __
   peaks[OWN_ITEM] = peak;
   barrier(CLK_LOCAL_MEM_FENCE);
   UNROLL for (int f = 0; f < FILTERS_COMPARED; f++) peak = max(peak, peaks[32 * f + lane]);
-  Bits own[2];
-  mark_small(values, peak, own);
-  ulong common = marks[OWN_ITEM] = JOIN_MARKS(own[0], own[1]);
+  ulong common = marks[OWN_ITEM] = JOIN_MARKS(mark_small(values, PATCH_W, peak),
+                                              mark_small(values + HALF_H * PATCH_W, PATCH_W, peak));
   barrier(CLK_LOCAL_MEM_FENCE);
   UNROLL for (int f = 0; f < FILTERS_COMPARED; f++) common &= marks[32 * f + lane];
   return common;
@@ -209,12 +209,15 @@ void winograd_output(const __global real *restrict sums, INPUT_ARGUMENTS,
   real values[POINTS];
   UNROLL for (int p = 0; p < POINTS; p++) values[p] = 0;
   if (EXISTS(own)) load_sums(sizes, sums, own, values);
-  const Bits peak = transform_to_tile(values);
+  Bits peak = peak_of_sums(values);
+  transform_sums(values);
+  peak = max(peak, peak_of(values, TILE_H, TILE_W, PATCH_W));
   const ulong marks = common_marks(values, peak, peaks, all_marks);
   if (EXISTS(own)) {
     const Inputs inputs = INPUTS(own.filter);
     const Corner corner = corner_of(sizes, own.tile);
-    if (is_spoilt(sizes, inputs, corner, peak, marks)) sum_directly(sizes, inputs, corner, values);
+    if (is_spoilt(sizes, inputs, corner, peak, marks))
+      sum_directly(sizes, inputs, corner, values, PATCH_W);
   }
 #if STAGE_OUTPUT
   __local real staged[TILE_H][TRANSFORM_ITEMS * TILE_W];

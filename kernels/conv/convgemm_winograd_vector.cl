@@ -18,6 +18,7 @@ typedef Lanes Value;
 #define FILTERS_COMPARED VWND
 #define VALUE_OF(type) JOIN(type, VWND)
 #define ANY(test) any(test)
+#define OWN_UNROLL NO_UNROLL
 
 #include "winograd_guard.h"
 
@@ -29,6 +30,9 @@ typedef Lanes Value;
 #define PATCH_PITCH (CHANNEL_VECTORS * ROWS * VWND + POINT_GAP)
 #define WINDOW_ITEMS (FILTER_BLOCKS * CHANNEL_VECTORS)
 #define LAST_LANE(count, first) ((count) % VWND ? min(VWND, (count) - (first)) - 1 : VWND - 1)
+
+// Intel's compiler takes a quarter longer if the large functions are inlined.
+#define CALLED __attribute__((noinline))
 
 #define GATHER_1(lane) LOAD(from + (long)min(lane, last) * step)
 #define GATHER_2(lane) GATHER_1(lane), GATHER_1(lane + 1)
@@ -42,7 +46,7 @@ INLINE Lanes gather(const __global storage *from, int step, int last) {
 }
 
 // An item has one block of filters, and VWND channels.
-INLINE void fill_windows(const __global storage *w, __global real *windows, int item) {
+CALLED void fill_windows(const __global storage *w, __global real *windows, int item) {
   const int block = item / CHANNEL_VECTORS, begin = item % CHANNEL_VECTORS * VWND;
   windows += block * POINTS * WINDOW_PITCH;
   NO_UNROLL for (int channel = begin; channel < min(begin + VWND, CHANNELS); channel++) {
@@ -60,7 +64,7 @@ INLINE void fill_windows(const __global storage *w, __global real *windows, int 
 }
 
 // An item has one block of tiles, and VWND channels.
-INLINE void fill_patches(Sizes sizes, const __global storage *x, __global real *patches, int item) {
+CALLED void fill_patches(Sizes sizes, const __global storage *x, __global real *patches, int item) {
   const int block = item / CHANNEL_VECTORS, channel = item % CHANNEL_VECTORS * VWND;
   patches += block * POINTS * PATCH_PITCH + channel * ROWS;
   NO_UNROLL for (int row = 0; row < ROWS; row++) {
@@ -121,7 +125,10 @@ INLINE void multiply(const __global real *patches, const __global Lanes *windows
 }
 
 INLINE Lanes weights_of(Inputs inputs, int at) {
-  return gather(inputs.w + at, DEPTH, LAST_LANE(FILTERS, inputs.filter));
+  union { Lanes all; real each[VWND]; } weights;
+  NO_UNROLL for (int lane = 0; lane < VWND; lane++)
+    weights.each[lane] = LOAD(inputs.w + at + min(lane, LAST_LANE(FILTERS, inputs.filter)) * DEPTH);
+  return weights.all;
 }
 
 // Combines all lanes into one, by halves.
@@ -134,26 +141,21 @@ INLINE Lanes weights_of(Inputs inputs, int at) {
 DEFINE_FOLD(greatest, max)
 DEFINE_FOLD(common, BOTH)
 
-INLINE void spill(const Lanes *values, real outputs[TILE_H][TILE_W][VWND]) {
-  EACH_OUTPUT(i, j) JOIN(vstore, VWND)(values[i * PATCH_W + j], 0, outputs[i][j]);
-}
-
 // One tile of VWND filters.
-INLINE void store_tile(Sizes sizes, const Lanes *sums, Inputs inputs, Output output, int tile) {
+CALLED void store_tile(Sizes sizes, const Lanes *sums, Inputs inputs, Output output, int tile) {
   Lanes values[POINTS];
   UNROLL for (int p = 0; p < POINTS; p++) values[p] = sums[p];
-  const Bits peak = transform_to_tile(values);
-  real outputs[TILE_H][TILE_W][VWND];
-  spill(values, outputs);
+  transform_sums(values);
+  union { Lanes all[TILE_H * TILE_W]; real each[TILE_H][TILE_W][VWND]; } kept;
+  EACH_OUTPUT(i, j) kept.all[i * TILE_W + j] = values[i * PATCH_W + j];
 
   const Corner corner = corner_of(sizes, tile);
-  Bits marks[2];
-  mark_small(values, JOIN(greatest, VWND)(peak), marks);
-  if (is_spoilt(sizes, inputs, corner, peak,
-                JOIN_MARKS(JOIN(common, VWND)(marks[0]), JOIN(common, VWND)(marks[1])))) {
-    sum_directly(sizes, inputs, corner, values);
-    spill(values, outputs);
-  }
+  const Bits peak = max(peak_of_sums(sums), peak_of(kept.all, TILE_H, TILE_W, TILE_W));
+  const Bits highest = JOIN(greatest, VWND)(peak);
+  const INTEGER upper = JOIN(common, VWND)(mark_small(kept.all, TILE_W, highest));
+  const INTEGER lower = JOIN(common, VWND)(mark_small(kept.all + HALF_H * TILE_W, TILE_W, highest));
+  if (is_spoilt(sizes, inputs, corner, peak, JOIN_MARKS(upper, lower)))
+    sum_directly(sizes, inputs, corner, kept.all, TILE_W);
 
   const int filter = inputs.filter;
   const int start = OUTPUT_START(corner, filter), last = LAST_LANE(FILTERS, filter);
@@ -161,11 +163,11 @@ INLINE void store_tile(Sizes sizes, const Lanes *sums, Inputs inputs, Output out
   NO_UNROLL for (int i = 0; i < TILE_H; i++) NO_UNROLL for (int j = 0; j < TILE_W; j++) {
     if (!HAS_OUTPUT(corner, i, j)) continue;
     const int at = start + OUTPUT_AT(i, j);
-    const Lanes results = FINISH(VWND, JOIN(vload, VWND)(0, outputs[i][j]),
+    const Lanes results = FINISH(VWND, kept.all[i * TILE_W + j],
                                  gather(output.epilogue.bias + filter, 1, last),
                                  gather(output.epilogue.residual + at, Y_FILTER_STEP, last));
     if (CHANNELS_LAST && last == VWND - 1) STORE_UNALIGNED(VWND, results, output.y + at);
-    else JOIN(vstore, VWND)(results, 0, outputs[i][j]);
+    else kept.all[i * TILE_W + j] = results;
   }
   if (CHANNELS_LAST && last == VWND - 1) return;
 #endif
@@ -173,7 +175,7 @@ INLINE void store_tile(Sizes sizes, const Lanes *sums, Inputs inputs, Output out
   NO_UNROLL for (int lane = 0; lane <= last; lane++, y += Y_FILTER_STEP)
     UNROLL for (int i = 0; i < TILE_H; i++)
       UNROLL for (int j = 0; j < TILE_W; j++)
-        if (HAS_OUTPUT(corner, i, j)) STORE(outputs[i][j][lane], y + OUTPUT_AT(i, j));
+        if (HAS_OUTPUT(corner, i, j)) STORE(kept.each[i][j][lane], y + OUTPUT_AT(i, j));
 }
 
 BLOCK_KERNEL GROUP_SIZE(GROUP, 1, 1)

@@ -5,8 +5,11 @@
 // finite, or if one output lies far below the peak and its own terms do too. Sums often cancel by
 // chance, so the terms are read only for an output that is small in FILTERS_COMPARED filters at once.
 //
-// Before including, define FILTERS_COMPARED, VALUE_OF(type), which is `type` with the lanes of a
-// `Value`, and ANY(test) for those lanes. Afterwards, define `weights_of`.
+// Before including, define these, and afterwards `weights_of`:
+// FILTERS_COMPARED
+// VALUE_OF(type)  `type` with the lanes of a `Value`
+// ANY(test)       whether the test holds in any lane
+// OWN_UNROLL      UNROLL if the tile is in registers, else NO_UNROLL, which builds sooner
 #include "winograd.h"
 
 // Compared as integers, magnitudes keep their order, and NaN is the greatest.
@@ -24,6 +27,8 @@ typedef VALUE_OF(INTEGER) Bits;
 #define HUGE_PEAK 0x1p50f
 #define EACH_OUTPUT(i, j) \
   UNROLL for (int i = 0; i < TILE_H; i++) UNROLL for (int j = 0; j < TILE_W; j++)
+#define EACH_OWN(i, j) \
+  OWN_UNROLL for (int i = 0; i < TILE_H; i++) OWN_UNROLL for (int j = 0; j < TILE_W; j++)
 
 // The whole image, and the weights from the first filter of a `Value` on.
 typedef struct { const __global storage *x, *w; int filter; } Inputs;
@@ -34,27 +39,37 @@ typedef struct { const __global storage *x, *w; int filter; } Inputs;
 // Element `at` of each lane's filter.
 INLINE Value weights_of(Inputs inputs, int at);
 
-// Turns the points' sums into the tile, and returns its peak. The sums count too, because a huge
-// value that meets only zeros cancels out of every output. Ordinary ones are up to 32 times larger.
-INLINE Bits transform_to_tile(Value *values) {
+// Here and below, the rows of a tile lie `pitch` apart.
+INLINE Bits peak_of(const Value *values, int rows, int columns, int pitch) {
   Bits peak = 0;
-  UNROLL for (int p = 0; p < POINTS; p++) peak = max(peak, AS_BITS(fabs(values[p])));
-  peak = AS_BITS(fabs(AS_VALUE(peak) * 0x1p-5f));
-  transform_sums(values);
-  EACH_OUTPUT(i, j) peak = max(peak, AS_BITS(fabs(values[i * PATCH_W + j])));
+  OWN_UNROLL for (int i = 0; i < rows; i++) {
+    Bits row = 0;
+    UNROLL for (int j = 0; j < columns; j++) row = max(row, AS_BITS(fabs(values[i * pitch + j])));
+    peak = max(peak, row);
+  }
   return peak;
 }
 
-// Marks the outputs that are small beside `peak`. Joined, the words have bit i * TILE_W + j for (i, j).
-INLINE void mark_small(const Value *tile, Bits peak, Bits marks[2]) {
-  const Value limit = SMALL * AS_VALUE(peak);
-  marks[0] = marks[1] = 0;
-  EACH_OUTPUT(i, j) {
-    const int at = i * TILE_W + j;
-    marks[at / 24] |= fabs(tile[i * PATCH_W + j]) < limit ? (Bits)(1 << at % 24) : (Bits)0;
-  }
+// The points' sums count towards a tile's peak, because a huge value that meets only zeros cancels
+// out of every output. Ordinary sums are up to 32 times larger than the outputs.
+INLINE Bits peak_of_sums(const Value *sums) {
+  return AS_BITS(fabs(AS_VALUE(peak_of(sums, PATCH_H, PATCH_W, PATCH_W)) * 0x1p-5f));
 }
-#define JOIN_MARKS(first, second) ((ulong)(first) | (ulong)(second) << 24)
+
+// Bit i * TILE_W + j marks output (i, j) as small beside `peak`. A word holds half of a tile.
+#define HALF_H (TILE_H / 2)
+#define JOIN_MARKS(upper, lower) ((ulong)(upper) | (ulong)(lower) << HALF_H * TILE_W)
+
+INLINE Bits mark_small(const Value *rows, int pitch, Bits peak) {
+  const Value limit = SMALL * AS_VALUE(peak);
+  Bits marks = 0;
+  OWN_UNROLL for (int i = HALF_H - 1; i >= 0; i--) {
+    marks <<= TILE_W;
+    UNROLL for (int j = 0; j < TILE_W; j++)
+      marks |= fabs(rows[i * pitch + j]) < limit ? (Bits)(1 << j) : (Bits)0;
+  }
+  return marks;
+}
 
 // The bits of the outputs that lie inside y.
 INLINE ulong outputs_inside(Sizes sizes, Corner corner) {
@@ -79,7 +94,7 @@ INLINE real pixel_of(Sizes sizes, Inputs inputs, Corner corner, int channel, int
 INLINE bool has_small_terms(Sizes sizes, Inputs inputs, Corner corner, int output, Value limit) {
   Value missing = limit * limit;
   NO_UNROLL for (int channel = 0; channel < CHANNELS && ANY(missing > 0); channel++) {
-    UNROLL for (int tap = 0; tap < TAPS; tap++) {
+    OWN_UNROLL for (int tap = 0; tap < TAPS; tap++) {
       const Value term = WEIGHTS(channel, tap) * pixel_of(sizes, inputs, corner, channel, tap,
                                                           output / TILE_W, output % TILE_W);
       missing -= term * term;
@@ -99,12 +114,12 @@ INLINE bool is_spoilt(Sizes sizes, Inputs inputs, Corner corner, Bits peak, ulon
   return false;
 }
 
-INLINE void sum_directly(Sizes sizes, Inputs inputs, Corner corner, Value *tile) {
-  EACH_OUTPUT(i, j) tile[i * PATCH_W + j] = 0;
+INLINE void sum_directly(Sizes sizes, Inputs inputs, Corner corner, Value *tile, int pitch) {
+  EACH_OWN(i, j) tile[i * pitch + j] = 0;
   NO_UNROLL for (int term = 0; term < DEPTH; term++) {
     const int channel = term / TAPS, tap = term % TAPS;
     const Value weights = WEIGHTS(channel, tap);
-    EACH_OUTPUT(i, j)
-      tile[i * PATCH_W + j] += weights * pixel_of(sizes, inputs, corner, channel, tap, i, j);
+    EACH_OWN(i, j)
+      tile[i * pitch + j] += weights * pixel_of(sizes, inputs, corner, channel, tap, i, j);
   }
 }

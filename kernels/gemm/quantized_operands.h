@@ -83,10 +83,9 @@ INLINE real4 four_weights(Column column, uint k) {
 }
 
 // Scaling a block's sum, and not each weight, can overflow too soon or lose a NaN. So a sum that
-// is not finite is done again plainly. `row` is that of A.
-INLINE real checked_sum(Sizes sizes, real sum, const __global storage *row, Column column) {
-  if (isfinite(sum)) return sum;
-  sum = 0;
+// is not finite is done again by this. `row` is that of A.
+INLINE real plain_sum(Sizes sizes, const __global storage *row, Column column) {
+  real sum = 0;
   NO_UNROLL for (int k = 0; k < SIZE_K && !isnan(sum); k += 4) {
     real weights[4];
     unpack4(four_weights(column, k), weights);

@@ -101,7 +101,7 @@ void quantized_skinny(const __global storage *restrict a, int a_offset, WEIGHT_A
     real sum = 0;
     EACH(e, CEIL_DIV(LANES, 8)) sum += parts[8 * e][at];
     if (row >= SIZE_M || column >= SIZE_N) continue;
-    sum = checked_sum(sizes, sum, a + row * SIZE_K, column_at(sizes, first, column));
+    if (!isfinite(sum)) sum = plain_sum(sizes, a + row * SIZE_K, column_at(sizes, first, column));
     store_result(sizes, c + c_offset, epilogue, row, column, sum);
   }
 }

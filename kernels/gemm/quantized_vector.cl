@@ -94,6 +94,12 @@ INLINE real total4(real4 sum) { return (sum.x + sum.z) + (sum.y + sum.w); }
 INLINE real total8(real8 sum) { return total4(sum.lo + sum.hi); }
 INLINE real total16(real16 sum) { return total8(sum.lo + sum.hi); }
 
+// Inlined, it would slow the main loop down.
+__attribute__((noinline))
+real summed_again(Sizes sizes, const __global storage *row, Column first, int n) {
+  return plain_sum(sizes, row, column_at(sizes, first, n));
+}
+
 KERNEL quantized_vector(const __global real *restrict a, const __global storage *restrict plain_a,
                         int a_offset, WEIGHT_ARGUMENTS, RESULT_ARGUMENTS SIZES_ARGUMENT) {
   const int item = get_global_id(0), m = item % ROW_BLOCKS * ROWS;
@@ -122,8 +128,9 @@ KERNEL quantized_vector(const __global real *restrict a, const __global storage 
     EACH(i, ROWS) EACH(j, COLUMNS) totals[i][j] = JOIN(total, VWND)(sums[i][j]);
     NO_UNROLL for (int i = 0; i < min(ROWS, SIZE_M - m); i++)
       NO_UNROLL for (int j = 0; j < COLUMNS && n + j * RUN < SIZE_N; j++) {
-        const real sum = checked_sum(sizes, totals[i][j], plain_a + a_offset + (m + i) * SIZE_K,
-                                     column_at(sizes, first, n + j * RUN));
+        real sum = totals[i][j];
+        if (!isfinite(sum))
+          sum = summed_again(sizes, plain_a + a_offset + (m + i) * SIZE_K, first, n + j * RUN);
         store_result(sizes, c + c_offset, epilogue, m + i, n + j * RUN, sum);
       }
   }

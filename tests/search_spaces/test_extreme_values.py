@@ -27,10 +27,12 @@ WINOGRAD += [
     for tile in (2, 6)
 ]
 SPLIT_PRODUCTS = [
-    ("matrix", "fp32"),
-    ("hopper", "fp32"),
-    pytest.param("matrix", "bf16x3", marks=pytest.mark.slow),
-    pytest.param("hopper", "bf16x3", marks=pytest.mark.slow),
+    ("matrix", "fp32", 0, 0),
+    ("hopper", "fp32", 0, 0),
+    pytest.param("hopper", "fp32", 0, 1, marks=pytest.mark.slow),
+    pytest.param("hopper", "fp32", 1, 0, marks=pytest.mark.slow),
+    pytest.param("matrix", "bf16x3", 1, 0, marks=pytest.mark.slow),
+    pytest.param("hopper", "bf16x3", 0, 0, marks=pytest.mark.slow),
 ]
 ALGORITHMS = [
     pytest.param(kernel.name, each.name, id=f"{kernel.name}-{each.name}")
@@ -65,7 +67,9 @@ def drawn_runner(kernel, algorithm, rng):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["intel", "pocl"])
 @pytest.mark.parametrize(("family", "algorithm"), ALGORITHMS)
-def test_planted_values_reach_only_the_outputs_that_read_them(family, algorithm, device, monkeypatch):
+def test_planted_values_reach_only_the_outputs_that_read_them(
+    family, algorithm, device, monkeypatch
+):
     if not any(names_device(device, each.description) for each in local_devices()):
         pytest.skip(f"no {device} device")
     monkeypatch.setenv("TUNER_DEVICE", device)
@@ -120,18 +124,20 @@ def test_winograd_keeps_markers_of_any_size_and_extent_to_themselves(algorithm, 
         assert_direct(y[bystanders], exact[bystanders], typical=3)
 
 
-@pytest.mark.parametrize(("algorithm", "precision"), SPLIT_PRODUCTS)
-def test_split_products_agree_with_plain_ones_for_every_pair(algorithm, precision):
+@pytest.mark.parametrize(("algorithm", "precision", "packed", "across"), SPLIT_PRODUCTS)
+def test_split_products_agree_with_plain_ones_for_every_pair(algorithm, precision, packed, across):
     """Parts may be zero or of opposite signs, and may overflow by themselves."""
     sizes = [0, 1, 0.3, 1.9999, 255.9, 5000.3, 4097 - 2**-10, 1e-20, 3e30, LARGEST, np.inf]
     numbers = np.array([*sizes, *np.negative(sizes), np.nan, 2], np.float32)
     # Its payload lies in the bits that the matrix units ignore.
     numbers[-1:] = np.array([0x7F800001], np.uint32).view(np.float32)
     gemm, count = find_kernel("gemm"), len(numbers)
-    shape = gemm.shape({"m": count, "n": count, "k": 4, "trans_b": 1}, precision)
-    run, _ = runner(gemm, shape, {"ALGORITHM": [algorithm]})
+    given = {"m": count, "n": count, "k": 4, "trans_a": across, "trans_b": 1 - across}
+    narrowing = {"ALGORITHM": [algorithm], "PACK_A": [packed], "PACK_B": [packed]}
+    run, _ = runner(gemm, gemm.shape(given, precision), narrowing)
     lines = np.zeros((count, 4), np.float32)
     lines[:, 2] = numbers
+    lines = lines.T.copy() if across else lines
     assert_direct(*run(a=lines, b=lines, alpha=np.float32(1)), typical=1e-30, limit=1e-4)
 
 

@@ -11,9 +11,9 @@ from test_matrix_units import AMPERE, CONVGEMM, GEMM, LAYER, names, nvidia
 
 from tuner.definition import Config, Plan
 from tuner.definition.constraints import Constraints
+from tuner.definition.plan import ptx_target
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.definition.plan import ptx_target
 from tuner.execution.programs import edit_ptx
 from tuner.runtime.fitting import borrow
 from tuner.runtime.operation import Operation
