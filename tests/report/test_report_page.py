@@ -115,6 +115,10 @@ def test_sparse_databases_say_what_they_lack(db_path, page):
     assert "1 of 1 passed" in report(page)[1]
     add_trials(db_path, RECORD.key, *grid_trials(driver="2.0")[:3])
     assert "3 of 3 passed · 1 more under other drivers" in report(page)[1]
+    edited = [replace(t, plan_hash=f"new {t.plan_hash}") for t in grid_trials(driver="2.0")[:2]]
+    add_trials(db_path, RECORD.key, *edited)
+    text = report(page)[1]
+    assert "2 of 2 passed" in text and "3 more from before an edit" in text
 
 
 def test_limits_are_stated_and_no_device_is_crowded_out(db_path, page, monkeypatch):

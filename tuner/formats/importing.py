@@ -26,11 +26,8 @@ _FOREIGN = {
     "T4": (is_t4, read_t4),
 }
 _KNOWN = f"JSON from {', '.join(_FOREIGN)} or {_OWN}"
-_OBJECT = re.compile(r"\s*{")
 # Text that cannot be parsed is taken for a damaged file only if it has a mark of a known format.
-_KNOWN_MEMBER = re.compile(
-    rf'"({FORMAT}|plan_hash|kernel_family|tune_params_keys|invalidity|schema_version)"'
-)
+_KNOWN_MEMBER = re.compile(rf'"({FORMAT}|plan_hash|kernel_family|tune_params_keys|invalidity)"')
 
 
 @dataclass(frozen=True)
@@ -105,11 +102,11 @@ def _read(data: bytes, name: str) -> Imported:
     try:
         document = parse_json(text, name, allow_nan=not is_ours, repeats=is_log)
     except InvalidJsonError:
-        if _KNOWN_MEMBER.search(text) and _OBJECT.match(text):
+        if _KNOWN_MEMBER.search(text) or not text.strip():
             raise
-        # It may be a sound file of another program, or one of ours that was cut very short.
-        is_cut = _OBJECT.match(text) and not text.rstrip().endswith("}")
-        kind = InputError if is_cut or not text.strip() else _NoFormatError
+        # It may be a sound file of another program, or a known one that was cut before its marks.
+        is_cut = text.lstrip().startswith("{") and not text.rstrip().endswith("}")
+        kind = InputError if is_cut else _NoFormatError
         raise kind(f"{name} is in no format that can be imported; give {_KNOWN}") from None
     if reading.is_export(document):
         return Imported(name, _OWN, *reading.read_document(document, name))

@@ -3,11 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tuner.definition.metrics import ENERGY
-from tuner.definition.parameters import ALGORITHM, Params, as_scalars
+from tuner.definition.parameters import ALGORITHM, Params, as_scalars, value_key
 from tuner.definition.paths import without_paths
 from tuner.errors import first_error
 from tuner.report.charts import Curve, TradeOff, best_so_far, trade_off
@@ -27,6 +27,7 @@ class Search:
     trials: int
     passed: int
     of_other_drivers: int
+    before_edit: int
     curve: Curve | None = None
     algorithms: dict[str, float] = field(default_factory=dict)
     """Each algorithm's best time over the best of all, fastest first."""
@@ -37,11 +38,13 @@ class Search:
 
 
 def read_search(reader: Reader, key: Key, record: Record | None) -> Search:
-    """Of the trials under the driver that was used last; others are on another scale."""
+    """Of the trials of the latest driver and source; others are on another scale."""
     stored = reader.trials(key)
-    rows = [trial for trial in stored if trial.driver == stored[-1].driver]
+    same_driver = [trial for trial in stored if trial.driver == stored[-1].driver]
+    rows = _since_last_edit(same_driver)
     passed = sorted(((t.time_ms, t.params) for t in rows if t.time_ms), key=lambda row: row[0])
-    search = Search(key, record, len(rows), len(passed), len(stored) - len(rows))
+    left_out = len(stored) - len(same_driver), len(same_driver) - len(rows)
+    search = Search(key, record, len(rows), len(passed), *left_out)
     if not passed:
         return search
     search.curve = best_so_far([trial.time_ms for trial in rows], _default_ms(rows, record))
@@ -66,6 +69,17 @@ def read_search(reader: Reader, key: Key, record: Record | None) -> Search:
     if search.influences and len(names) > 1:
         search.heat_map = heat_map(timed, names[0], names[1])
     return search
+
+
+def _since_last_edit(trials: list[Trial]) -> list[Trial]:
+    """Parameters are stored twice only if their plan has changed, and a search after an edit
+    begins with old favourites."""
+    start, seen = 0, set[Hashable]()
+    for index, trial in enumerate(trials):
+        if (params := value_key(trial.params)) in seen:
+            start, seen = index, set()
+        seen.add(params)
+    return trials[start:]
 
 
 def _default_ms(trials: Sequence[Trial], record: Record | None) -> float | None:
