@@ -70,12 +70,6 @@ INLINE void fill_ring(Sizes sizes, const Map *maps, const __global uint *publish
   }
 }
 
-// The units ignore a float's 13 lowest bits, so an ordinary one serves as its own high part. This
-// is the rest, raised so that the same cut rounds it.
-INLINE uint low_part(uint bits) {
-  return as_uint(as_float(bits) - cut(as_float(bits), TF32_BITS)) + 0x1000u;
-}
-
 // For a line that may hold a number which is huge or not finite.
 INLINE void split_carefully(__local uint *high, __local uint *low) {
   NO_UNROLL for (int k = 0; k < 32; k++) {

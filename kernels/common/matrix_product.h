@@ -23,15 +23,16 @@ INLINE void multiply(const Stage *stage, float4 sums[FRAGMENTS_M][FRAGMENTS_N],
 #if PACK_B
   EACH(j, FRAGMENTS_N) b[j] = stage->b[j];
 #else
-  EACH(j, FRAGMENTS_N) b[j] = encode(stage->b[j]);
+  encode_all(stage->b, FRAGMENTS_N, b);
 #endif
   EACH(i, FRAGMENTS_M) {
     uint4 a[PARTS];
 #if PACK_A
     EACH(part, PARTS) a[part] = stage->a[i][part];
 #else
-    const Words upper = encode(stage->a[i][0]), lower = encode(stage->a[i][1]);
-    EACH(part, PARTS) a[part] = pair_rows(PART(upper, part), PART(lower, part));
+    Words rows[2];
+    encode_all(stage->a[i], 2, rows);
+    EACH(part, PARTS) a[part] = pair_rows(PART(rows[0], part), PART(rows[1], part));
 #endif
     // The unit rounds its sums towards zero, and over a long K that bias is the largest error.
     float4 row[FRAGMENTS_N];

@@ -31,6 +31,10 @@
 #define UNIT 4
 #endif
 
+// What the formats keep of a float.
+#define TF32_BITS 0xffffe000u
+#define BF16_BITS 0xffff0000u
+
 // Values of 16 bits are only moved, so they travel as bits.
 #if PRECISION == 16
 #define ELEMENT ushort
@@ -88,7 +92,7 @@ INLINE float4 multiply_add(uint4 a, uint2 b, float4 sums, __local Exchange *exch
 
 // Ties go away from zero.
 INLINE uint to_tf32(float value) {
-  return isnan(value) ? 0x7fffe000u : (as_uint(value) + 0x1000u) & 0xffffe000u;
+  return isnan(value) ? 0x7fffe000u : (as_uint(value) + 0x1000u) & TF32_BITS;
 }
 
 // Ties go to even.
@@ -101,11 +105,11 @@ INLINE uint to_bf16_pair(float2 values) { return to_bf16(values.x) | to_bf16(val
 
 INLINE float4 decode(uint2 words) {
 #if UNIT == 2
-  return (float4)(as_float2(words), 0, 0);
+  return (float4)(as_float2(words & TF32_BITS), 0, 0);
 #elif FORMAT_IS(fp16)
   return vload_half4(0, (const __private half *)&words);
 #else
-  return as_float4((uint4)(words << 16, words & 0xffff0000u));
+  return as_float4((uint4)(words << 16, words & BF16_BITS));
 #endif
 }
 
@@ -129,60 +133,6 @@ INLINE float4 multiply_add(uint4 a, uint2 b, float4 sums, __local Exchange *exch
 }
 #endif
 
-INLINE float2 from_bf16_pair(uint bits) {
-  return (float2)(as_float(bits << 16), as_float(bits & 0xffff0000u));
-}
-
-// Split products give the infinities and NaNs of plain ones, by three rules:
-// - An infinity or NaN becomes the low part, beside a high part of 1 with its sign. As a high part
-//   it would meet the other number's low part, which may be zero.
-// - A high part is cut, not rounded, where the rest could reach 1. Both parts then have one sign,
-//   so their products overflow in one direction.
-// - In the top octave the low part is cut too, or the parts could add up to infinity.
-#define TF32_BITS 0xffffe000u
-#define BF16_BITS 0xffff0000u
-#define IS_BELOW_TOP(value) (fabs(value) < 0x1p127f)
-
-INLINE float cut(float value, uint kept) { return as_float(as_uint(value) & kept); }
-
-INLINE float cut_high(float value, uint kept) {
-  return isfinite(value) ? cut(value, kept) : copysign(1.0f, value);
-}
-
-// The high and the low part.
-INLINE uint2 split_tf32(float value) {
-  const float high = cut_high(value, TF32_BITS);
-  const uint low = as_uint(value - high) + (IS_BELOW_TOP(value) ? 0x1000u : 0);
-  return (uint2)(as_uint(high), low & TF32_BITS);
-}
-
-// These two leave the rounding to to_bf16_pair.
-INLINE float bf16_high(float value) { return fabs(value) < 256 ? value : cut_high(value, BF16_BITS); }
-
-INLINE float bf16_low(float value, float high) {
-  return IS_BELOW_TOP(value) ? value - high : cut(value - high, BF16_BITS);
-}
-
-// The pair of high parts, and the pair of low ones.
-INLINE uint2 split_bf16(float2 values) {
-  const uint highs = to_bf16_pair((float2)(bf16_high(values.x), bf16_high(values.y)));
-  const float2 high = from_bf16_pair(highs);
-  const float2 low = (float2)(bf16_low(values.x, high.x), bf16_low(values.y, high.y));
-  return (uint2)(highs, to_bf16_pair(low));
-}
-
-INLINE Words encode(Unit unit) {
-#if PRECISION == 16
-  return as_uint2(unit);
-#elif FORMAT_IS(tf32)
-  return (uint2)(to_tf32(unit.x), to_tf32(unit.y));
-#elif FORMAT_IS(tf32x3)
-  return ((uint4)(split_tf32(unit.x), split_tf32(unit.y))).xzyw;
-#else
-  return ((uint4)(split_bf16(unit.lo), split_bf16(unit.hi))).xzyw;
-#endif
-}
-
 // The `a` of multiply_add, from one part of a unit of rows g and g + 8.
 INLINE uint4 pair_rows(uint2 upper, uint2 lower) {
   return (uint4)(upper.x, lower.x, upper.y, lower.y);
@@ -199,5 +149,7 @@ INLINE Unit gather_unit(const __global element *from, uint stride, int count) {
   return (Unit)(values[0], values[1], values[2], values[3]);
 #endif
 }
+
+#include "matrix_encoding.h"
 
 #endif

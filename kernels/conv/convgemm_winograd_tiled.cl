@@ -216,8 +216,11 @@ void winograd_output(const __global real *restrict sums, INPUT_ARGUMENTS,
   if (EXISTS(own)) {
     const Inputs inputs = INPUTS(own.filter);
     const Corner corner = corner_of(sizes, own.tile);
-    if (is_spoilt(sizes, inputs, corner, peak, marks))
-      sum_directly(sizes, inputs, corner, values, PATCH_W);
+    if (is_spoilt(sizes, inputs, corner, peak, marks)) {
+      real tile[TILE_H * TILE_W];
+      sum_directly(sizes, inputs, corner, tile);
+      EACH_OUTPUT(i, j) values[i * PATCH_W + j] = tile[i * TILE_W + j];
+    }
   }
 #if STAGE_OUTPUT
   __local real staged[TILE_H][TRANSFORM_ITEMS * TILE_W];

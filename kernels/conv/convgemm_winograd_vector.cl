@@ -155,7 +155,7 @@ CALLED void store_tile(Sizes sizes, const Lanes *sums, Inputs inputs, Output out
   const INTEGER upper = JOIN(common, VWND)(mark_small(kept.all, TILE_W, highest));
   const INTEGER lower = JOIN(common, VWND)(mark_small(kept.all + HALF_H * TILE_W, TILE_W, highest));
   if (is_spoilt(sizes, inputs, corner, peak, JOIN_MARKS(upper, lower)))
-    sum_directly(sizes, inputs, corner, kept.all, TILE_W);
+    sum_directly(sizes, inputs, corner, kept.all);
 
   const int filter = inputs.filter;
   const int start = OUTPUT_START(corner, filter), last = LAST_LANE(FILTERS, filter);

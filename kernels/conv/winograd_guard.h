@@ -27,8 +27,6 @@ typedef VALUE_OF(INTEGER) Bits;
 #define HUGE_PEAK 0x1p50f
 #define EACH_OUTPUT(i, j) \
   UNROLL for (int i = 0; i < TILE_H; i++) UNROLL for (int j = 0; j < TILE_W; j++)
-#define EACH_OWN(i, j) \
-  OWN_UNROLL for (int i = 0; i < TILE_H; i++) OWN_UNROLL for (int j = 0; j < TILE_W; j++)
 
 // The whole image, and the weights from the first filter of a `Value` on.
 typedef struct { const __global storage *x, *w; int filter; } Inputs;
@@ -94,7 +92,7 @@ INLINE real pixel_of(Sizes sizes, Inputs inputs, Corner corner, int channel, int
 INLINE bool has_small_terms(Sizes sizes, Inputs inputs, Corner corner, int output, Value limit) {
   Value missing = limit * limit;
   NO_UNROLL for (int channel = 0; channel < CHANNELS && ANY(missing > 0); channel++) {
-    OWN_UNROLL for (int tap = 0; tap < TAPS; tap++) {
+    NO_UNROLL for (int tap = 0; tap < TAPS; tap++) {
       const Value term = WEIGHTS(channel, tap) * pixel_of(sizes, inputs, corner, channel, tap,
                                                           output / TILE_W, output % TILE_W);
       missing -= term * term;
@@ -114,12 +112,13 @@ INLINE bool is_spoilt(Sizes sizes, Inputs inputs, Corner corner, Bits peak, ulon
   return false;
 }
 
-INLINE void sum_directly(Sizes sizes, Inputs inputs, Corner corner, Value *tile, int pitch) {
-  EACH_OWN(i, j) tile[i * pitch + j] = 0;
+// `tile` must lie in memory. Unrolled for registers, this would take seconds to build.
+INLINE void sum_directly(Sizes sizes, Inputs inputs, Corner corner, Value tile[TILE_H * TILE_W]) {
+  NO_UNROLL for (int at = 0; at < TILE_H * TILE_W; at++) tile[at] = 0;
   NO_UNROLL for (int term = 0; term < DEPTH; term++) {
     const int channel = term / TAPS, tap = term % TAPS;
     const Value weights = WEIGHTS(channel, tap);
-    EACH_OWN(i, j)
-      tile[i * pitch + j] += weights * pixel_of(sizes, inputs, corner, channel, tap, i, j);
+    NO_UNROLL for (int i = 0; i < TILE_H; i++) UNROLL for (int j = 0; j < TILE_W; j++)
+      tile[i * TILE_W + j] += weights * pixel_of(sizes, inputs, corner, channel, tap, i, j);
   }
 }

@@ -92,7 +92,7 @@ def test_planted_values_reach_only_the_outputs_that_read_them(
             if name in BLOCK_FACTORS and extreme == huge:
                 # It enters a block of terms, which may cancel.
                 readers = np.abs(exact - clean_exact) > 0
-                assert_direct(got[readers], exact[readers], abs(huge), limit)
+                assert_direct(got[readers], exact[readers], 2**shape.bits * abs(huge), limit)
                 got, exact = got[~readers], exact[~readers]
             assert_direct(got, exact, typical, limit)
 

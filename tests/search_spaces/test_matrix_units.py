@@ -98,7 +98,13 @@ def test_errors_of_each_format(form, precision, least, most):
     assert least < np.linalg.norm(clean - exact) / np.linalg.norm(exact) < most
 
     scales = np.exp2(np.arange(-40, 40, 10), dtype=np.float32)[:, None, None]
-    assert np.array_equal(convolve(x * scales, w / scales)[0], clean)
+    if form != "bf16x3":
+        assert np.array_equal(convolve(x * scales, w / scales)[0], clean)
+        return
+    # From 256 up, its high parts are cut and not rounded.
+    for large in ((x * scales, w / scales), (x * 2**20, w * 2**20)):
+        y, exact = convolve(*large)
+        assert np.linalg.norm(y - exact) / np.linalg.norm(exact) < 1.5e-5
 
 
 @pytest.mark.slow
