@@ -94,6 +94,7 @@ class Applier : public Entry {
   bool run(tuned::Executor& executor, const Launch& launch, const std::vector<Argument>& args) {
     for (std::size_t index = 0; index < parameters.size(); ++index) {
       const auto& [kind, own] = parameters[index];
+      if (!executor.takes(own)) continue;  // a null pointer, or a second name for a buffer
       const Argument& arg = args[index];
       const double number = arg.size == sizeof(float) ? arg.as<float>() : arg.as<double>();
       if (kind == real && !executor.bind({{own, number}})) return false;

@@ -14,6 +14,7 @@ from store_tools import NEEDING_A_WRITE, read_only_copy
 from stored_samples import DEVICE, make_record, mirror_kernel, store
 
 from tuner import lookup
+from tuner.definition import Plan
 from tuner.devices import identity
 from tuner.devices.identity import Reported, identify
 from tuner.formats.cpp.header import export_cpp
@@ -83,6 +84,14 @@ def variant(name, mark, reported, time_ms):
     return replace(record, key=replace(record.key, variant=name))
 
 
+HOPPER = Reported("NVIDIA", "H200", "NVIDIA CUDA", compute_capability="9.0")
+
+
+def with_ptx_target(record):
+    plan = Plan([replace(step, options=("-DPTX_TARGET=sm_90a",)) for step in record.plan.steps])
+    return replace(record, plan=plan, plan_hash=plan.hash)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     need("g++")
@@ -109,6 +118,9 @@ def folder(tmp_path_factory):
         variant("cold", 0, DEMANDING, 0.1),
         variant("cold", 1, COLD, 0.5),
         variant("cold,portable", 2, COLD, 0.1),
+        with_ptx_target(variant("", 1, HOPPER, 0.1)),
+        with_ptx_target(make_record(1, device_of(HOPPER), n=64)),
+        variant("portable", 2, HOPPER, 0.7),
         *(make_record(index % 3, device_of(each)) for index, each in enumerate(AWKWARD)),
     )
     with Reader(folder / "t.db") as reader:
@@ -137,6 +149,20 @@ def test_python_and_both_cpp_lookups_agree(folder):
         assert (choice.match, choice.params) == (match, {"MARK": mark}), case
         expected = f"{match} {mark} {' '.join(choice.plan.steps[0].options) if shape else '-'}"
         assert answers == [device.key, expected, expected], case
+
+
+@pytest.mark.parametrize(
+    ("driver", "shape", "expected"),
+    [
+        ("555.42.02", {"n": 8}, "stale 1 -DPTX_TARGET=sm_90a"),
+        ("550.54.15", {"n": 8}, "stale 2 -DMARK=2 -DN=8"),
+        ("550.54.15", {"n": 64}, "unchecked 2 -"),
+        ("550.54.15", None, "stale 2 -"),
+    ],
+)
+def test_an_old_nvidia_driver_gets_the_next_record(folder, driver, shape, expected):
+    [(_, header, database)] = ask(folder, (HOPPER, driver, shape))
+    assert header == database == expected
 
 
 def test_a_cold_record_answers_only_where_no_warm_one_does(folder):
@@ -206,7 +232,12 @@ def test_an_unusable_file_is_refused_in_one_line_and_left_alone(folder, db_path,
     [
         ("DELETE FROM sources", "damaged"),
         ("UPDATE records SET plan = substr(plan, 1, 40)", "damaged"),
-        ("UPDATE records SET plan = json_set(plan, '$.version', 3)", "newer opencl-tuner"),
+        ("UPDATE records SET params = replace(params, '1', '2')", "damaged"),
+        ("UPDATE records SET plan = replace(plan, '-DN=8', '-DN=9')", "damaged"),
+        (
+            "UPDATE records SET plan = json_set(plan, '$.version', 3), checksum = NULL",
+            "newer opencl-tuner",
+        ),
     ],
 )
 def test_an_unusable_record_is_an_error(folder, db_path, sql, words):

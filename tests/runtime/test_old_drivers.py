@@ -7,19 +7,14 @@ from stored_samples import make_record, store
 
 from tuner import InputError, lookup
 from tuner.definition import Plan
-from tuner.definition.plan import ptx_target
 from tuner.execution import launcher
 from tuner.runtime.queues import default_queue
 from tuner.runtime.record_sources import shipped_folder, shipped_records
 
 
-def is_edited(plan):
-    return any(ptx_target(step.options) for step in plan.steps)
-
-
 @pytest.fixture(scope="module")
 def hopper():
-    return next(r for r in shipped_records(shipped_folder() / "gemm.json") if is_edited(r.plan))
+    return next(r for r in shipped_records(shipped_folder() / "gemm.json") if r.plan.has_ptx_target)
 
 
 @pytest.mark.parametrize(
@@ -29,9 +24,9 @@ def test_an_old_driver_gets_another_algorithm(hopper, driver, is_new, monkeypatc
     monkeypatch.delenv("TUNER_SHIPPED")
     key, device = hopper.key, replace(hopper.key.device, driver=driver)
     choice = lookup("gemm", key.shape, precision=key.precision, device=device)
-    assert is_edited(choice.plan) == (choice.params["ALGORITHM"] == "hopper") == is_new
+    assert choice.plan.has_ptx_target == (choice.params["ALGORITHM"] == "hopper") == is_new
     assert is_new or "driver 555 or later" in choice.reasons[0]
-    assert is_new or not is_edited(lookup("gemm", precision=key.precision, device=device).plan)
+    assert is_new or not lookup("gemm", precision=key.precision, device=device).plan.has_ptx_target
 
 
 def test_a_stored_plan_is_not_served_without_its_definition(hopper, db_path):

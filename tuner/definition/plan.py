@@ -195,10 +195,13 @@ class Plan:
     def largest_group(self) -> int:
         return max((math.prod(step.local_size or ()) for step in self.steps), default=1)
 
+    @property
+    def has_ptx_target(self) -> bool:
+        return any(ptx_target(step.options) for step in self.steps)
+
     def driver_obstacle(self, device: Device) -> str | None:
         """Why the device's driver would build this plan, and then compute wrong results."""
-        is_too_old = device.has("ptx") and not device.has("ptx_target")
-        if is_too_old and any(ptx_target(step.options) for step in self.steps):
+        if device.has("ptx") and not device.has("ptx_target") and self.has_ptx_target:
             return (
                 f"the plan needs NVIDIA driver {PTX_TARGET_DRIVER} or later, not {device.driver}; "
                 "update the driver, or tune again with this one"

@@ -255,7 +255,7 @@ class Matcher:
             why += f", on a device of the same {SIMILARITIES[similarity(device, other) or 0]}"
         elif repair or (not no_shape and match == "nearest"):
             why += ", on this device"
-        elif cause := why_stale(record, plan, device) or self._other_source(plan):
+        elif cause := why_stale(record, plan, device, self._kernel) or self._other_source(plan):
             match, why = "stale", f"{why}, but {cause}"
         else:
             why += ", with today's plan and driver"

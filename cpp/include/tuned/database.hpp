@@ -51,10 +51,16 @@ class Database {
     const Identity& device;
   };
 
-  static constexpr std::string_view records_of =
-      "problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id "
-      "JOIN records r ON r.problem_id = p.id WHERE k.name = ?1 AND p.precision = ?2 AND d.key = ?3 "
-      "AND ";
+  // The tables, and the start of a condition: the records that the device's driver can run.
+  static std::string records_of(const Identity& device) {
+    std::string text =
+        "problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id "
+        "JOIN records r ON r.problem_id = p.id WHERE k.name = ?1 AND p.precision = ?2 AND "
+        "d.key = ?3 AND ";
+    if (detail::is_too_old_for_ptx_target(device.implementation, device.driver))
+      text += "NOT instr(r.plan, '" + std::string(detail::ptx_target_option) + "') AND ";
+    return text;
+  }
 
   detail::SqliteFile file_;
 
@@ -97,7 +103,7 @@ class Database {
         auto own = record({wanted.kernel, marked, wanted.device},
                           "p.variant NOT LIKE 'shared%' AND p.shape = ?4 "
                           "ORDER BY p.variant NOT IN ('', 'cold'), r.time_ms",
-                          key, arena);
+                          key, fields, arena);
         if (own && !*own) own = part_of_range(wanted, mark, fields, given, arena);
         if (!own) return own.error();
         if (*own) return StoredChoice(detail::for_own_shape(**own, wanted.device.driver), arena);
@@ -106,7 +112,7 @@ class Database {
     const auto best = record(wanted,
                              "1 ORDER BY p.variant = ?4 DESC, p.variant LIKE 'shared%' DESC, "
                              "r.flops DESC, r.bytes DESC, p.variant, p.shape",
-                             "shared", arena);
+                             "shared", fields, arena);
     if (!best) return best.error();
     if (!*best) return StoredChoice();
     return StoredChoice(
@@ -123,7 +129,7 @@ class Database {
     const auto listed = file_.row(
         "SELECT '[' || ifnull(group_concat('[' || id || ',' || shape || ']'), '') || ']' AS parts "
         "FROM (SELECT p.id, p.shape FROM " +
-            std::string(records_of) + "1 ORDER BY length(p.variant), r.created_at DESC)",
+            records_of(wanted.device) + "1 ORDER BY length(p.variant), r.created_at DESC)",
         {wanted.kernel, marked, key});
     if (!listed) return listed.error();
     const Json* parts = parse((*listed)["parts"], arena);
@@ -134,10 +140,9 @@ class Database {
       const std::string id = std::to_string(part.items[0].number.integer());
       Sizing sizing;
       const auto found =
-          record({wanted.kernel, marked, wanted.device}, "p.id = ?4", id, arena, &sizing);
+          record({wanted.kernel, marked, wanted.device}, "p.id = ?4", id, fields, arena, &sizing);
       if (!found || !*found) return found;
-      sizing.fields = fields, sizing.shape = (*found)->shape;
-      if (!detail::admits(sizing, shape)) continue;
+      if (!detail::admits(sizing, fields, shape)) continue;
       const auto plan = detail::sized_plan((*found)->plan, sizing, shape, arena);
       if (!plan) return file_.damaged();
       Record sized = **found;
@@ -149,18 +154,22 @@ class Database {
 
   // The first record that meets `condition`, in which ?4 is `value`; or nullptr.
   Result<const Record*> record(const Wanted& wanted, const std::string& condition,
-                               std::string_view value, detail::Arena& arena,
+                               std::string_view value, Span<Field> fields, detail::Arena& arena,
                                Sizing* sizing = nullptr) {
     const std::string key = wanted.device.key();
     Result<Json> found = file_.row(
         "SELECT k.name AS kernel, p.precision, p.variant, p.shape, d.vendor, d.name, "
-        "d.architecture, d.implementation, r.driver, r.params, r.plan, r.time_ms, r.flops, r.bytes "
-        "FROM " +
-            std::string(records_of) + condition + " LIMIT 1",
+        "d.architecture, d.implementation, r.* FROM " +
+            records_of(wanted.device) + condition + " LIMIT 1",
         {wanted.kernel, wanted.precision, key, value});
     if (!found) return found.error();
     if (found->items.empty()) return nullptr;
     const Json& row = arena.keep(std::move(*found));
+    // Files that were last written before there were checksums have none.
+    const std::string& checksum = row["checksum"].text;
+    const std::string checked = row["params"].text + '\n' + row["plan"].text;
+    if (!checksum.empty() && detail::sha256(checked).substr(0, 32) != checksum)
+      return file_.damaged();
     const Json *shape = parse(row["shape"], arena), *params = parse(row["params"], arena),
                *steps = parse(row["plan"], arena);
     if (!shape || !params || !steps) return file_.damaged();
@@ -181,7 +190,9 @@ class Database {
     made.time_ms = row["time_ms"].number.number;
     made.flops = static_cast<unsigned long long>(row["flops"].number.integer());
     made.bytes = static_cast<unsigned long long>(row["bytes"].number.integer());
-    made.plan = *plan;
+    made.plan = {plan->steps, plan->needs, nullptr, fields, made.shape, made.precision};
+    made.has_ptx_target =
+        std::any_of(plan->steps.begin(), plan->steps.end(), detail::has_ptx_target);
     return &arena.keep(made);
   }
 

@@ -2,10 +2,11 @@
 #ifndef TUNED_EXECUTOR_HPP
 #define TUNED_EXECUTOR_HPP
 
-#include <complex>
 #include <map>
+#include <set>
 #include <sstream>
 
+#include "binding.hpp"
 #include "numbers.hpp"
 #include "resources.hpp"
 #include "sizing.hpp"
@@ -14,21 +15,6 @@
 #endif
 
 namespace tuned {
-
-// One of a plan's named arguments: a buffer, or a number, which takes the plan's type.
-struct Binding {
-  Binding(std::string_view key, cl_mem buffer) : value(key, 0), is_memory(true), memory(buffer) {}
-  template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
-  Binding(std::string_view key, Number number) : value(key, number) {}
-  template <class Real>
-  Binding(std::string_view key, std::complex<Real> number)
-      : value(key, number.real()), imaginary(number.imag()) {}
-
-  Value value;
-  double imaginary = 0;
-  bool is_memory = false;
-  cl_mem memory = nullptr;
-};
 
 // Keeps no pointer into its plan. One thread at a time may use it.
 class Executor {
@@ -41,6 +27,7 @@ class Executor {
     for (std::string_view need : plan.needs)
       if (!has_ability(device, need))
         return detail::launch_error("the device lacks " + std::string(need));
+    if (Status runs = detail::check_driver(device, plan); !runs) return runs.error();
     std::map<std::pair<std::string, std::string>, Owned<cl_program>> built;
     std::vector<cl_program> programs;
     for (const Step& step : plan.steps) {
@@ -65,14 +52,14 @@ class Executor {
                                         Span<cl_program> programs) {
     if (!plan.steps.size) return input_error("the plan has no steps; export it with --plans");
     if (programs.size != plan.steps.size) return input_error("give one program for each step");
+    if (Status runs = detail::check_driver(device, plan); !runs) return runs.error();
     Executor executor;
+    executor.shape_ = detail::CompiledShape(plan);
     for (std::size_t at = 0; at < programs.size; ++at)
       if (Status added = executor.add(context, device, plan.steps[at], programs[at]); !added)
         return added.error();
-#ifdef TUNED_PLAN_HAS_SIZING
     if (plan.sizing && !executor.keep_sizing(context, plan, *plan.sizing))
       return input_error("the plan has a formula for a number that it lacks; export it again");
-#endif
     return Result<Executor>(std::move(executor));
   }
 
@@ -82,10 +69,11 @@ class Executor {
     if (!context_) return input_error("the plan has fixed sizes; tune a range to vary them");
     is_sized_ = false;
     const Error outside = input_error("the plan does not take this shape; look the shape up");
-    for (const Fixed& fixed : fixed_)
-      if (const std::size_t at = detail::position(shape, fixed.name); at < shape.size)
-        if (!detail::same_word(shape[at].text, fixed.text) || shape[at].integer() != fixed.number)
-          return outside;
+    for (const Value& given : shape) {
+      if (!shape_.has_field(given.name))
+        return input_error("the shape has no field " + std::string(given.name) + "; correct it");
+      if (shape_.contradicts(given)) return outside;
+    }
     for (const std::string& condition : conditions_)
       if (!detail::evaluate(condition, shape).value_or(0)) return outside;
     for (auto& [name, packed] : packed_sizes_) {
@@ -101,18 +89,18 @@ class Executor {
     return Done{};
   }
 
-  // Arguments keep their last values, and each NAME_offset starts as 0. Names that the plan lacks
-  // are ignored, as plans of one kernel may differ in what they use. Buffers must stay alive.
+  // Arguments keep their last values, and each NAME_offset starts as 0. A name or a value that the
+  // plan cannot honour is an error. Buffers must stay alive.
   Status bind(Span<Binding> bindings) {
-    for (const Binding& binding : bindings) {
-      const auto alias = aliases_.find(binding.value.name);
-      const std::string_view name = alias == aliases_.end() ? binding.value.name : alias->second;
-      for (Slot& slot : slots_) {
-        if (slot.name != name || (slot.is_optional && binding.is_memory)) continue;
-        if (Status done = set(slot, binding); !done) return done;
-      }
-    }
+    for (const Binding& binding : bindings)
+      if (Status done = bind_one(binding); !done) return done;
     return Done{};
+  }
+
+  // Whether the plan has this argument. The plans of a user's kernel may differ in what they use.
+  bool takes(std::string_view name) const {
+    const auto is_named = [&](const Slot& slot) { return slot.name == name; };
+    return aliases_.count(name) || std::any_of(slots_.begin(), slots_.end(), is_named);
   }
 
   // Does not wait. There is one event for each step, and the last completes the plan.
@@ -120,8 +108,8 @@ class Executor {
     return run(queue, wait_for, false);
   }
 
-  // As `enqueue`, but leaves out the steps marked `once` if they have run. After the weights
-  // change, call `enqueue` one time.
+  // As `enqueue`, but leaves out the steps marked `once` if they have run with the arguments that
+  // are bound now. After you write into the weights' buffer, call `enqueue` one time.
   Result<Events> enqueue_prepared(cl_command_queue queue, Span<cl_event> wait_for = {}) {
     return run(queue, wait_for, has_run_);
   }
@@ -141,21 +129,23 @@ class Executor {
     std::string expression;
     std::string scratch, dtype;  // of the argument: its name, or else a constant's type
   };
-  struct Fixed {
-    std::string name, text;  // of a field or its group, and the value that is compiled in
-    long long number;
-  };
   struct Slot {
     std::string name, dtype;  // no dtype for memory
     cl_kernel kernel;
     cl_uint index;
     bool is_set;
+    bool once = false;         // its step is marked so
     bool is_optional = false;  // it starts as the number that the plan was tuned with
+    detail::Limit limit{};
+    std::string bytes{};     // its last value
+    Owned<cl_mem> packed{};  // with `once`: kept, so that no new buffer can get the same handle
+    cl_mem asked = nullptr;  // what was bound by one of this position's own names
+    std::string title{};     // the one of those names that messages use
   };
 
   std::vector<Launch> launches_;
   std::vector<Slot> slots_;
-  std::map<std::string, std::string, std::less<>> aliases_;
+  std::map<std::string, std::size_t, std::less<>> aliases_;  // positions in `slots_`
   std::map<std::string, Owned<cl_mem>> owned_;
   std::map<std::string, unsigned long long> scratch_bytes_;
   Owned<cl_event> last_use_;
@@ -163,30 +153,32 @@ class Executor {
   cl_context context_ = nullptr;  // only with run-time sizes; the kernels keep it alive
   std::vector<std::string> conditions_;
   std::vector<Variable> variables_;
-  std::vector<Fixed> fixed_;
-  // The fields that size the steps marked `once`, and their values when those last ran.
+  detail::CompiledShape shape_;
+  // The fields that the steps marked `once` depend on, and their values when those last ran.
   std::map<std::string, std::optional<long long>> packed_sizes_;
+
+  static constexpr auto input_error = detail::input_error;
 
   Executor() = default;
 
   bool keep_sizing(cl_context context, const Plan& plan, const Sizing& sizing) {
     context_ = context, is_sized_ = sizing.is_applied;
     conditions_ = {sizing.conditions.begin(), sizing.conditions.end()};
-    for (const Field& field : sizing.fields) {
-      const Value own = detail::value_of(field, sizing.shape);
-      for (std::string_view name : {field.name, field.group})
-        if (!name.empty() && !detail::is_range(field, own))
-          fixed_.push_back({std::string(name), std::string(own.text), own.integer()});
-    }
+    std::set<std::string> sizes, maybe_packed;
     for (const Formula& formula : sizing.formulas) {
       if (!detail::has_number(plan.steps, formula)) return false;
       const Step& step = plan.steps[formula.step];
-      // Each step's constants hold all of the sizes, even those that it does not read.
       const auto at = static_cast<std::size_t>(formula.argument);
-      if (step.once && (formula.argument < 0 || step.args[at].kind == Kind::scratch)) {
-        std::istringstream words{std::string(formula.expression)};
-        for (std::string word; words >> word;)
-          if (sizing.fields.find(word)) packed_sizes_[word];
+      const bool is_size = formula.argument < 0 || step.args[at].kind == Kind::scratch;
+      // This argument holds all of the shape's sizes, even those that the step does not read.
+      const bool holds_all = !is_size && at + 1 == step.args.size &&
+                             step.options.find("-DRUN_TIME_SIZES=1") != detail::npos;
+      std::istringstream words{std::string(formula.expression)};
+      for (std::string word; words >> word;) {
+        if (!plan.fields.find(word)) continue;
+        if (is_size) sizes.insert(word);
+        if (step.once && holds_all) maybe_packed.insert(word);
+        if (step.once && !holds_all) packed_sizes_[word];
       }
       Variable& variable = variables_.emplace_back(Variable{
           formula.step, formula.argument, formula.index, std::string(formula.expression), "", ""});
@@ -195,6 +187,9 @@ class Executor {
       variable.scratch = arg.name, variable.dtype = arg.dtype;
       launches_[formula.step].constants[formula.argument] = encoded(arg);
     }
+    // A field that sizes nothing is a stride, and it may be that of the weights.
+    for (const std::string& field : maybe_packed)
+      if (!sizes.count(field)) packed_sizes_[field];
     return true;
   }
 
@@ -239,8 +234,12 @@ class Executor {
 
   Result<Events> run(cl_command_queue queue, Span<cl_event> wait_for, bool again) {
     if (!is_sized_) return input_error("the plan has run-time sizes; call resize with the shape");
-    for (const Slot& slot : slots_)
+    for (const Slot& slot : slots_) {
       if (!slot.is_set) return input_error("the plan needs " + slot.name + "; bind it first");
+      if (slot.asked && slot.bytes != detail::bytes_of(slot.asked))
+        return input_error("the plan was tuned with one buffer for " + slot.title +
+                           " and another argument; bind the same to both, or tune without SameAs");
+    }
     std::vector<cl_event> waits(wait_for.begin(), wait_for.end());
     // Runs share the scratch memory, and the queue may be another one or out of order.
     if (last_use_) waits.push_back(last_use_.get());
@@ -262,7 +261,31 @@ class Executor {
     return Result<Events>(std::move(events));
   }
 
-  static Error input_error(std::string message) { return {Error::Kind::input, std::move(message)}; }
+  Status bind_one(const Binding& binding) {
+    std::string_view name = binding.value.name;
+    if (const auto alias = aliases_.find(name); alias != aliases_.end()) {
+      slots_[alias->second].asked = binding.memory;
+      name = slots_[alias->second].name;
+    }
+    bool is_taken = false;
+    for (Slot& slot : slots_) {
+      if (slot.name != name || (slot.is_optional && binding.is_memory)) continue;
+      if (Status done = set(slot, binding); !done) return done;
+      is_taken = true;
+    }
+    return is_taken ? Done{} : shape_.check_absent(binding, names(binding.is_memory));
+  }
+
+  // Of the caller's buffers, or of the numbers.
+  std::string names(bool of_memory) const {
+    std::set<std::string> found;
+    for (const Slot& slot : slots_)
+      if (slot.dtype.empty() == of_memory && !owned_.count(slot.name))
+        found.insert(slot.title.empty() ? slot.name : slot.title);
+    std::string listed;
+    for (const std::string& name : found) listed += (listed.empty() ? "" : ", ") + name;
+    return listed;
+  }
 
   static Status set_bytes(Slot& slot, std::size_t size, const void* data) {
     const cl_int code = TUNED_CL(clSetKernelArg)(slot.kernel, slot.index, size, data);
@@ -271,36 +294,47 @@ class Executor {
     return Done{};
   }
 
-  static Status set(Slot& slot, const Binding& binding) {
+  Status set(Slot& slot, const Binding& binding) {
     slot.is_set = false;
+    Result<std::string> bytes = bytes_for(slot, binding);
+    if (!bytes) return bytes.error();
+    if (Status done = set_bytes(slot, bytes->size(), bytes->data()); !done) return done;
+    if (slot.once && *bytes != slot.bytes) {
+      has_run_ = false;
+      if (binding.is_memory && TUNED_CL(clRetainMemObject)(binding.memory) == CL_SUCCESS)
+        slot.packed.reset(binding.memory);
+    }
+    slot.bytes = std::move(*bytes);
+    return Done{};
+  }
+
+  static Result<std::string> bytes_for(const Slot& slot, const Binding& binding) {
     if (slot.dtype.empty()) {
       if (!binding.is_memory || !binding.memory) return input_error(slot.name + " takes a cl_mem");
-      return set_bytes(slot, sizeof(cl_mem), &binding.memory);
+      return detail::bytes_of(binding.memory);
     }
     std::string bytes = detail::encode(binding.value, slot.dtype);
     const bool is_complex = detail::starts(slot.dtype, "complex");
     if (binding.is_memory || bytes.empty() || (binding.imaginary != 0 && !is_complex))
       return input_error(slot.name + " takes a number that fits " + slot.dtype);
+    if (!slot.limit.allows(binding)) return input_error(slot.limit.message);
     if (const std::size_t half = bytes.size() / 2; is_complex)
       bytes.replace(half, half, detail::encode({"", binding.imaginary}, slot.dtype), 0, half);
-    return set_bytes(slot, bytes.size(), bytes.data());
+    return bytes;
   }
 
   Status add(cl_context context, cl_device_id device, const Step& step, cl_program program) {
     auto kernel = detail::create_kernel(program, step);
     if (!kernel) return kernel.error();
     for (cl_uint index = 0; index < step.args.size; ++index)
-      if (Status added = add_argument(context, kernel->get(), index, step.args[index]); !added)
-        return added;
+      if (Status added = add_argument(context, kernel->get(), step, index); !added) return added;
     add_declared_names(kernel->get(), step);
     if (Status fits = detail::check_fits(kernel->get(), device, step); !fits) return fits;
     launches_.push_back({std::move(*kernel),
                          std::string(step.entry),
                          {step.global_size.begin(), step.global_size.end()},
-                         {step.local_size.begin(), step.local_size.end()}});
-#ifdef TUNED_STEP_HAS_ONCE
-    launches_.back().once = step.once;
-#endif
+                         {step.local_size.begin(), step.local_size.end()},
+                         step.once});
     return Done{};
   }
 
@@ -309,19 +343,26 @@ class Executor {
     std::istringstream names(detail::comment_of(step, "arguments"));
     // With several launches, marked by "-", an argument's position is not its number.
     if (detail::comment_of(step, "opencl-tuner").empty() || names.str() == "-") return;
+    const bool is_recorded = !detail::comment_of(step, "recorded").empty();
     for (cl_uint index = 0; index < step.args.size; ++index) {
       const Argument& arg = step.args[index];
+      const std::string numbered = "arg" + std::to_string(index);
       std::string name;
       names >> name;
-      if (arg.kind == Kind::buffer && !name.empty()) aliases_[name] = arg.name;
-      if (arg.kind != Kind::constant || arg.values.size != 1) continue;
-      const std::string numbered = "arg" + std::to_string(index);
-      slots_.push_back({numbered, std::string(arg.dtype), kernel, index, true, true});
-      if (!name.empty()) aliases_[name] = numbered;
+      if (arg.kind == Kind::constant && arg.values.size == 1)
+        slots_.push_back({numbered, std::string(arg.dtype), kernel, index, true, false, true});
+      // A recorded plan already has the program's names, which may look like the numbered ones.
+      for (std::size_t at = 0; at < slots_.size() && !is_recorded; ++at) {
+        if (slots_[at].index != index) continue;
+        slots_[at].title = name.empty() ? numbered : name;
+        aliases_.try_emplace(numbered, at);
+        aliases_[slots_[at].title] = at;
+      }
     }
   }
 
-  Status add_argument(cl_context context, cl_kernel kernel, cl_uint index, const Argument& arg) {
+  Status add_argument(cl_context context, cl_kernel kernel, const Step& step, cl_uint index) {
+    const Argument& arg = step.args[index];
     Slot fixed{"argument " + std::to_string(index), "", kernel, index, false};
     if (arg.kind == Kind::local)
       return set_bytes(fixed, static_cast<std::size_t>(arg.bytes), nullptr);
@@ -331,10 +372,10 @@ class Executor {
       return set_bytes(fixed, bytes.size(), bytes.data());
     }
     const std::string name(arg.name), dtype(arg.kind == Kind::scalar ? arg.dtype : "");
-    Slot& slot = slots_.emplace_back(Slot{name, dtype, kernel, index, false});
+    Slot& slot = slots_.emplace_back(Slot{name, dtype, kernel, index, false, step.once});
     if (arg.kind == Kind::scalar) {
-      const std::size_t mark = name.rfind('_');
-      if (mark != detail::npos && name.substr(mark) == "_offset") return set(slot, {name, 0});
+      slot.limit = shape_.limit_of(name);
+      if (!detail::array_of_offset(name).empty()) return set(slot, {name, 0});
     } else if (arg.kind != Kind::buffer) {
       Owned<cl_mem>& memory = owned_[name];
       if (!memory) {

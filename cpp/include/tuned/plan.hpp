@@ -26,16 +26,33 @@ struct Step {
   Span<Argument> args;
   bool once = false;  // it only fills scratch memory from weights that the caller holds constant
 };
-// Exported headers carry a copy of this file, and the copy in an older one has no Step::once.
-#define TUNED_STEP_HAS_ONCE
 
 struct Plan {
   Span<Step> steps;
-  Span<std::string_view> needs;  // OpenCL extensions, `images` and `ptx`
+  Span<std::string_view> needs;    // OpenCL extensions, `images` and `ptx`
   const Sizing* sizing = nullptr;  // for a plan that takes its sizes at launch
+  Span<Field> fields{};
+  Values shape{};  // the record's, whose fields that are no range are compiled in
+  std::string_view precision{};
 };
-#define TUNED_PLAN_HAS_SIZING
 
+namespace detail {
+
+inline constexpr std::string_view ptx_target_option = "-DPTX_TARGET=";
+// NVIDIA's older drivers accept Hopper's tensor maps, but read their strides in other units.
+inline constexpr int ptx_target_driver = 555;
+
+constexpr bool has_ptx_target(const Step& step) {
+  return step.options.find(ptx_target_option) != step.options.npos;
+}
+
+// False for an empty `driver`: the executor asks the real device.
+constexpr bool is_too_old_for_ptx_target(std::string_view implementation, std::string_view driver) {
+  const auto major = whole_number(driver.substr(0, driver.find_first_not_of("0123456789")));
+  return implementation == "NVIDIA" && major && *major < ptx_target_driver;
+}
+
+}  // namespace detail
 }  // namespace tuned
 
 #endif

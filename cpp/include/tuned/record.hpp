@@ -30,7 +30,8 @@ struct Record {
   bool stale = false;     // when exported: a good first guess, but the kernel or driver had changed
   bool resolved = false;  // not tuned here, but chosen by `tune export --shapes`; it has no time
   Match match = Match::exact;
-  Plan plan;  // for `shape` alone; no steps in a header exported without plans
+  Plan plan;                    // for `shape` alone; no steps in a header exported without plans
+  bool has_ptx_target = false;  // lookups pass it over on a driver that is too old for its plan
 };
 
 struct Choice {

@@ -13,6 +13,16 @@ inline Error launch_error(std::string message, cl_int code = CL_SUCCESS) {
   return {Error::Kind::launch, std::move(message)};
 }
 
+// An old driver would build a plan with -DPTX_TARGET, and then compute wrong results.
+inline Status check_driver(cl_device_id device, const Plan& plan) {
+  if (std::none_of(plan.steps.begin(), plan.steps.end(), has_ptx_target)) return Done{};
+  const Identity identity = identify(device);
+  if (!is_too_old_for_ptx_target(identity.implementation, identity.driver)) return Done{};
+  return launch_error("the plan needs NVIDIA driver " + std::to_string(ptx_target_driver) +
+                      " or later, not " + identity.driver +
+                      "; update the driver, or tune again with this one");
+}
+
 inline std::string source_text(const Step& step) {
   std::string text;
   for (std::string_view piece : step.source) text += piece;
@@ -108,7 +118,7 @@ inline std::string edit_ptx(std::string ptx, const std::string& target) {
 inline Result<Owned<cl_program>> build_program(cl_context context, cl_device_id device,
                                                const std::string& source,
                                                const std::string& options) {
-  const std::string option = " -DPTX_TARGET=", words = ' ' + options + ' ';
+  const std::string option = ' ' + std::string(ptx_target_option), words = ' ' + options + ' ';
   if (words.find(option) == npos) return compile_source(context, device, source, options);
   const auto draft = compile_source(context, device, source, options + " -DPTX_EDITED=1");
   if (!draft) return draft.error();
@@ -155,7 +165,7 @@ inline Status check_fits(cl_kernel kernel, cl_device_id device, const Step& step
   // NVIDIA counts a few bytes of its own on top of a kernel that fills the memory exactly.
   // It also reports less than the chip has, which a kernel for that very chip may use.
   const auto present = device_value<std::uint64_t>(device, CL_DEVICE_LOCAL_MEM_SIZE);
-  if (used > present + 16 && step.options.find("-DPTX_TARGET=") == npos)
+  if (used > present + 16 && !has_ptx_target(step))
     return launch_error(entry + " needs " + std::to_string(used) +
                         " bytes of local memory; the device has " + std::to_string(present));
   return Done{};

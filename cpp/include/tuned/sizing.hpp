@@ -21,8 +21,6 @@ struct Sizing {
   Span<Formula> formulas;
   Span<std::string_view> conditions;  // a shape that the plan can take makes none of them 0
   bool is_applied = false;            // whether the steps' numbers are those of the caller's shape
-  Span<Field> fields{};
-  Values shape{};  // the record's, whose fields that are no range are compiled in
 };
 
 namespace detail {
@@ -101,9 +99,9 @@ constexpr bool has_number(const Steps& steps, const Formula& formula) {
          (arg.kind == Kind::constant && formula.index < arg.values.size);
 }
 
-constexpr bool admits(const Sizing& sizing, Values shape) {
+constexpr bool admits(const Sizing& sizing, Span<Field> fields, Values shape) {
   for (std::string_view condition : sizing.conditions)
-    if (!evaluate(condition, shape, sizing.fields).value_or(0)) return false;
+    if (!evaluate(condition, shape, fields).value_or(0)) return false;
   return true;
 }
 

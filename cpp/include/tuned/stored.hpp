@@ -53,7 +53,7 @@ inline Span<Field> read_fields(const Json& json, Arena& arena) {
 // `source_of` takes a source's hash, and returns its text as a Result<std::string>.
 template <class SourceOf>
 Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
-  if (json["version"].number.integer() > 2)  // an older export's copy of plan_version says 1
+  if (json["version"].number.integer() > plan_version)
     return Error{Error::Kind::input,
                  "this plan was written by a newer opencl-tuner; upgrade the C++ headers"};
   std::optional<Error> fault;
@@ -84,16 +84,13 @@ Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
     std::string options;
     for (const Json& option : step["options"].items)
       options.append(!options.empty(), ' ').append(option.text);
-    Step made{{&arena.keep(std::string_view(arena.keep(std::move(*source)))), 1},
-              step["entry"].text,
-              arena.keep(std::move(options)),
-              arena.each<std::size_t>(step["global_size"], size),
-              arena.each<std::size_t>(step["local_size"], size),
-              arena.each<Argument>(step["args"], argument)};
-#ifdef TUNED_STEP_HAS_ONCE
-    made.once = step["once"].number.integer() != 0;
-#endif
-    return made;
+    return Step{{&arena.keep(std::string_view(arena.keep(std::move(*source)))), 1},
+                step["entry"].text,
+                arena.keep(std::move(options)),
+                arena.each<std::size_t>(step["global_size"], size),
+                arena.each<std::size_t>(step["local_size"], size),
+                arena.each<Argument>(step["args"], argument),
+                step["once"].number.integer() != 0};
   });
   if (fault) return *fault;
   if (!steps.size) return Error{Error::Kind::input, "the plan has no steps"};
@@ -121,7 +118,7 @@ inline std::optional<Plan> sized_plan(Plan plan, const Sizing& sizing, Values sh
     return decltype(items)(arena.keep(std::move(copy)));
   };
   for (const Formula& formula : sizing.formulas) {
-    const std::optional<long long> number = evaluate(formula.expression, shape, sizing.fields);
+    const std::optional<long long> number = evaluate(formula.expression, shape, plan.fields);
     if (!number || !has_number(plan.steps, formula)) return {};
     const auto put = [&](Argument& arg) {
       if (arg.kind == Kind::scratch)
@@ -138,9 +135,7 @@ inline std::optional<Plan> sized_plan(Plan plan, const Sizing& sizing, Values sh
         });
     });
   }
-#ifdef TUNED_PLAN_HAS_SIZING
   plan.sizing = &arena.keep(sizing);
-#endif
   return plan;
 }
 

@@ -9,6 +9,7 @@ import jinja2
 
 from tuner.definition.kernel import Kernel
 from tuner.definition.label import label_of
+from tuner.definition.paths import shareable
 from tuner.definition.shape import Field
 from tuner.devices.device import IDENTITY, Device
 from tuner.devices.discovery import select_device
@@ -61,7 +62,10 @@ def export_cpp(
             tables.values(source.params),
             *map(literal, (*measured, match == "stale", not tuned)),
             f"Match::{'default_' if match == 'default' else match}",
-            tables.plan(source.plan, fields[key.kernel], key.shape) if plans else "{}",
+            tables.plan(shareable(source.plan), fields[key.kernel], key.shape, key.precision)
+            if plans
+            else "{}",
+            literal(source.plan.has_ptx_target),
         )
 
     rows, parts = [], []

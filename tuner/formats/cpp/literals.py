@@ -42,23 +42,27 @@ class Tables:
     def fields(self, fields: Iterable[Field]) -> str:
         return self.rows("Field", map(self._field, fields))
 
-    def plan(self, plan: Plan, fields: Iterable[Field], shape: Mapping[str, object]) -> str:
-        needs = self.span("std::string_view", map(literal, sorted(set(plan.needs))))
-        if plan.sizing is None:
-            return braces(self.rows("Step", map(self._step, plan.steps)), needs)
-        formulas, conditions = plan.sizing.formulas, plan.sizing.conditions
-        sizing = braces(
-            self.rows("Formula", (literals(*formula) for formula in formulas)),
-            self.rows("std::string_view", map(literal, conditions)),
-            literal(False),
+    def plan(
+        self, plan: Plan, fields: Iterable[Field], shape: Mapping[str, object], precision: str
+    ) -> str:
+        steps, sizing = plan.steps, "nullptr"
+        if plan.sizing is not None:
+            formulas, conditions = plan.sizing.formulas, plan.sizing.conditions
+            members = braces(
+                self.rows("Formula", (literals(*formula) for formula in formulas)),
+                self.rows("std::string_view", map(literal, conditions)),
+            )
+            sizing = self._array("Sizing", members)
+            # Zeros, so that a program that launches the steps by itself cannot run another size's.
+            blank = Sizing([formula._replace(expression="0") for formula in formulas], ())
+            steps = Plan(plan.steps, sizing=blank).sized({}).steps
+        return braces(
+            self.rows("Step", map(self._step, steps)),
+            self.span("std::string_view", map(literal, sorted(set(plan.needs)))),
+            sizing,
             self.fields(fields),
             self.values(shape),
-        )
-        # Zeros, so that a program that launches the steps by itself cannot run another size's.
-        blank = Sizing([formula._replace(expression="0") for formula in formulas], ())
-        steps = Plan(plan.steps, sizing=blank).sized({}).steps
-        return braces(
-            self.rows("Step", map(self._step, steps)), needs, self._array("Sizing", sizing)
+            literal(precision),
         )
 
     def _array(self, item_type: str, items: str) -> str:

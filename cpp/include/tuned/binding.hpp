@@ -1,0 +1,156 @@
+// A caller's arguments, and the limits that the shape of a plan puts on them.
+#ifndef TUNED_BINDING_HPP
+#define TUNED_BINDING_HPP
+
+#include <complex>
+
+#include "identity.hpp"
+#include "opencl.hpp"
+#include "plan.hpp"
+#include "result.hpp"
+
+namespace tuned {
+
+// One of a plan's named arguments: a buffer, or a number, which takes the plan's type.
+struct Binding {
+  Binding(std::string_view key, cl_mem buffer) : value(key, 0), is_memory(true), memory(buffer) {}
+  template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
+  Binding(std::string_view key, Number number) : value(key, number) {}
+  template <class Real>
+  Binding(std::string_view key, std::complex<Real> number)
+      : value(key, number.real()), imaginary(number.imag()) {}
+
+  Value value;
+  double imaginary = 0;
+  bool is_memory = false;
+  cl_mem memory = nullptr;
+};
+
+namespace detail {
+
+inline Error input_error(std::string message) { return {Error::Kind::input, std::move(message)}; }
+
+// The NAME of NAME_offset; empty for any other name.
+inline std::string_view array_of_offset(std::string_view name) {
+  const std::size_t mark = name.rfind('_');
+  return mark != npos && name.substr(mark) == "_offset" ? name.substr(0, mark) : "";
+}
+
+// The values that a kernel computes with correctly, for one of its numbers.
+struct Limit {
+  std::optional<double> only{};
+  long long multiple_of = 0;  // for an offset, which is never negative; else 0
+  std::string message{};
+
+  bool allows(const Binding& binding) const {
+    const long long whole = binding.value.integer();
+    if (only) return binding.value.number == *only && binding.imaginary == 0;
+    return !multiple_of || (whole >= 0 && whole % multiple_of == 0);
+  }
+};
+
+// The shape that a plan was made for. Keeps no pointer into the plan.
+class CompiledShape {
+ public:
+  CompiledShape() = default;
+  explicit CompiledShape(const Plan& plan) : precision_(plan.precision) {
+    for (const Field& field : plan.fields) {
+      const Value own = value_of(field, plan.shape);
+      for (std::string_view name : {field.name, field.group})
+        if (!name.empty())
+          fields_.push_back(
+              {std::string(name), std::string(own.text), own.integer(), is_range(field, own)});
+    }
+  }
+
+  bool has_field(std::string_view name) const { return find(name) != nullptr; }
+
+  // Whether `given` names a field that is compiled in with another value.
+  bool contradicts(const Value& given) const {
+    for (const Own& own : fields_)
+      if (same_word(own.name, given.name) && !own.is_range &&
+          (!same_word(own.text, given.text) || static_cast<double>(own.number) != given.number))
+        return true;
+    return false;
+  }
+
+  // The fields NAME_zero and NAME_one fix the number NAME, and `aligned` limits the offsets.
+  Limit limit_of(const std::string& name) const {
+    for (const auto& [suffix, number] : {std::pair("_zero", 0), std::pair("_one", 1)})
+      if (const Own* field = find(name + suffix); field && field->number == 1)
+        return {number, 0,
+                "this plan takes only " + name + "=" + std::to_string(number) +
+                    "; tune and look up the shape with " + field->name + "=0"};
+    const std::string_view array = array_of_offset(name);
+    const Own* aligned = find("aligned");
+    if (array.empty() || !aligned) return {};
+    // gemm_quantized loads its weights 16 bytes at a time, whatever `aligned` says.
+    const bool is_quantized = array == "weights" && find("bits");
+    if (!aligned->number && !is_quantized) return {{}, 1, name + " must not be negative"};
+    const long long multiple = is_quantized ? 16 : 16 / element_bytes(array);
+    return {{},
+            multiple,
+            name + " must be a multiple of " + std::to_string(multiple) +
+                " (16 bytes) from 0 up; " +
+                (is_quantized ? "move the weights" : "tune and look up the shape with aligned=0")};
+  }
+
+  // For a name that is no argument of the plan. It passes only if it asks for nothing new.
+  // `others` lists the plan's arguments of its kind.
+  Status check_absent(const Binding& binding, const std::string& others) const {
+    const std::string name(binding.value.name);
+    const Own* field = find(name);
+    if (binding.is_memory) {
+      if (!binding.memory) return Done{};
+      if (field && field->text.empty() && !field->number)
+        return input_error("this plan has no " + name + "; tune and look up the shape with " +
+                           name + "=1");
+    } else if (field) {
+      if (field->is_range) return input_error(name + " is a size of the shape; give it to resize");
+      if (!contradicts(binding.value)) return Done{};
+      return input_error("this plan has another " + name +
+                         " compiled in; tune and look up the shape with " + name + "=" +
+                         std::to_string(binding.value.integer()));
+    } else if (!array_of_offset(name).empty() && binding.value.number == 0) {
+      return Done{};
+    }
+    return input_error("this plan has no " + std::string(binding.is_memory ? "buffer" : "number") +
+                       " named " + name + " (it has " + (others.empty() ? "none" : others) +
+                       "); correct the name, or tune a shape that has this argument");
+  }
+
+ private:
+  struct Own {
+    std::string name, text;  // of a field or its group, and its value
+    long long number;
+    bool is_range;
+  };
+
+  std::vector<Own> fields_;
+  std::string precision_;
+
+  const Own* find(std::string_view name) const {
+    for (const Own& own : fields_)
+      if (same_word(own.name, name)) return &own;
+    return nullptr;
+  }
+
+  bool is_one_of(std::string_view name, Span<std::string_view> texts) const {
+    const Own* field = find(name);
+    return field && std::find(texts.begin(), texts.end(), field->text) != texts.end();
+  }
+
+  // A plan does not store its arrays' types. All but these two have that of the precision.
+  long long element_bytes(std::string_view array) const {
+    if (array == "zero_points" && is_one_of("zeros", {"packed"})) return 1;
+    if (array == "out" && is_one_of("op", {"lt", "le", "gt", "ge", "eq", "ne"})) return 4;
+    if (precision_ == "fp16" || precision_ == "bf16") return 2;
+    if (precision_ == "fp64" || precision_ == "complex64") return 8;
+    return precision_ == "complex128" ? 16 : 4;
+  }
+};
+
+}  // namespace detail
+}  // namespace tuned
+
+#endif
