@@ -20,12 +20,14 @@ from tuner.tuning.budget import key_of
 pytestmark = [pytest.mark.slow, pytest.mark.device]
 
 OWN = from_source(
-    """kernel void add(global const float* x, global float* y, global const float* bias, int n) {
-        y[get_global_id(0)] = x[get_global_id(0)] + n;
+    """kernel void add(global const float* x, global float* y, global const float* bias, int by,
+                       int n) {
+        if (get_global_id(0) < n) y[get_global_id(0)] = x[get_global_id(0)] + by;
     }""",
     "add",
     params={"P": [0]},
-    args=[np.zeros(8, np.float32), SameAs(0), None, np.int32(1)],
+    args=[np.zeros(8, np.float32), SameAs(0), None, np.int32(1), np.int32(8)],
+    shapes=[{"n": 8}],
     grid=lambda: (8, None),
 )
 PACKING = {"PACK_A": [0], "PACK_B": [1]}
@@ -38,7 +40,7 @@ PLANS = {
     "image": ("gemm_image", "m=8,n=8,k=8", "fp32", {}),
     "quantized": ("gemm_quantized", "m=1,n=8,k=32,aligned=0", "fp32", {}),
     "comparison": ("binary", "n=1,c=1,h=1,w=64,op=lt", "fp16", {}),
-    "own": (OWN, {}, "fp32", {}),
+    "own": (OWN, "n=8", "fp32", {}),
     "hopper": ("gemm", "m=9,n=9,k=9", "fp32", {}),
     "strided": ("gemm", "m=8,n=64,k=64,ldb=64..128,prepared=1", "fp32", PACKING),
 }
@@ -125,7 +127,10 @@ CASES = {
         ("run x", "1 6"),
         ("again arg1 x", "ok"),
         ("null bias", "ok"),
-        ("set n 2", "ok"),
+        ("set by 2", "ok"),
+        ("set n 9", "covers only n=8"),
+        ("set arg4 9", "covers only n=8"),
+        ("set n 4", "ok"),
         ("run x", "1 8"),
         ("fill bias 1", "no buffer named bias (it has x, y)"),
         ("fill y 0", "ok"),

@@ -41,10 +41,12 @@ struct Limit {
   std::optional<double> only{};
   long long multiple_of = 0;  // for an offset, which is never negative; else 0
   std::string message{};
+  std::optional<double> most{};
 
   bool allows(const Binding& binding) const {
     const long long whole = binding.value.integer();
     if (only) return binding.value.number == *only && binding.imaginary == 0;
+    if (most) return binding.value.number <= *most;
     return !multiple_of || (whole >= 0 && whole % multiple_of == 0);
   }
 };
@@ -93,6 +95,18 @@ class CompiledShape {
             name + " must be a multiple of " + std::to_string(multiple) +
                 " (16 bytes) from 0 up; " +
                 (is_quantized ? "move the weights" : "tune and look up the shape with aligned=0")};
+  }
+
+  // For a number that a kernel from a source was tuned with. If it is one of the shape's sizes,
+  // the launch covers no more than that.
+  Limit limit_of_tuned(const std::string& name, const Value& tuned) const {
+    const Own* field = find(name);
+    if (!field || static_cast<double>(field->number) != tuned.number) return {};
+    return {{},
+            0,
+            "this plan's launch covers only " + name + "=" + std::to_string(field->number) +
+                "; tune and look up the larger shape",
+            tuned.number};
   }
 
   // For a name that is no argument of the plan. It passes only if it asks for nothing new.

@@ -350,7 +350,8 @@ class Executor {
       std::string name;
       names >> name;
       if (arg.kind == Kind::constant && arg.values.size == 1)
-        slots_.push_back({numbered, std::string(arg.dtype), kernel, index, true, false, true});
+        slots_.push_back({numbered, std::string(arg.dtype), kernel, index, true, false, true,
+                          shape_.limit_of_tuned(name, arg.values[0])});
       // A recorded plan already has the program's names, which may look like the numbered ones.
       for (std::size_t at = 0; at < slots_.size() && !is_recorded; ++at) {
         if (slots_[at].index != index) continue;
