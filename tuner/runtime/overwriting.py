@@ -78,7 +78,7 @@ def _definition_files(inputs: list[Path]) -> set[Path]:
 def _plan_stored_kernels(database: Path) -> None:
     if not database.is_file():
         return
-    with Reader(database) as reader:
+    with Reader(database, verify=False) as reader:
         kernels = reader.kernels()
         records = {name: reader.records(name) for name, each in kernels.items() if is_trusted(each)}
     for name, own in records.items():
