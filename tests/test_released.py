@@ -1,5 +1,6 @@
 """What the first release stored, shipped and built keeps working with today's code."""
 
+import json
 import os
 import subprocess
 import sys
@@ -42,7 +43,8 @@ def test_its_database_export_and_baseline_open_and_run(release, tune, db_path):
     [blur] = tune.json("show", "blur")["results"]
     assert not blur["stale"]
     tune("export", "-o", release / "new.json")
-    assert (release / "new.json").read_bytes() == (release / "old.json").read_bytes()
+    old, new = (json.loads((release / name).read_bytes()) for name in ("old.json", "new.json"))
+    assert all(record.pop("checksum") for record in new["records"]) and new == old
     assert tune.json("import", release / "old.json")["records_kept"] == 2
     [again] = tune.json(release / "blur.py", "--shape", "n=20000", "--trials", 2)["results"]
     assert again["new_trials"] == 0
