@@ -64,22 +64,13 @@ INLINE Words encode_as(Unit unit, bool is_ordinary) {
 
 INLINE Words encode(Unit unit) { return encode_as(unit, false); }
 
-// At least the largest magnitude so far. Only tf32x3 must notice a NaN too, which a sum does.
-INLINE float with_size_of(Unit unit, float size) {
-#if FORMAT_IS(tf32x3)
-  return size + fabs(unit.x) + fabs(unit.y);
-#elif FORMAT_IS(bf16x3)
-  return fmax(fmax(size, fmax(fabs(unit.x), fabs(unit.y))), fmax(fabs(unit.z), fabs(unit.w)));
-#else
-  return 0;
-#endif
-}
-
 // For main loops, where one test for all the units is cheaper than the rules.
 INLINE void encode_all(const Unit *units, int count, Words *words) {
-  float size = 0;
-  UNROLL for (int i = 0; i < count; i++)
-    words[i] = encode_as(units[i], true), size = with_size_of(units[i], size);
-  if (size < (FORMAT_IS(bf16x3) ? BF16_ROUNDED : TOP_OCTAVE)) return;
+  UNROLL for (int i = 0; i < count; i++) words[i] = encode_as(units[i], true);
+#if PARTS == 2
+  Unit squares = 0;
+  UNROLL for (int i = 0; i < count; i++) squares += units[i] * units[i];
+  if (dot(squares, (Unit)1) < (FORMAT_IS(bf16x3) ? BF16_ROUNDED * BF16_ROUNDED : INFINITY)) return;
   UNROLL for (int i = 0; i < count; i++) words[i] = encode(units[i]);
+#endif
 }

@@ -81,9 +81,10 @@ INLINE ulong outputs_inside(Sizes sizes, Corner corner) {
 INLINE real pixel_of(Sizes sizes, Inputs inputs, Corner corner, int channel, int tap, int i, int j) {
   const int top = corner.top + i * DILATION_H + TAP_DOWN(tap / 3) - PAD_H;
   const int left = corner.left + j * DILATION_W + TAP_RIGHT(tap % 3) - PAD_W;
-  if ((uint)top >= IN_H || (uint)left >= IN_W) return 0;
-  return LOAD(inputs.x + (corner.image * X_IMAGE + channel * X_CHANNEL_STEP +
-                          (top * IN_W + left) * X_PIXEL_STEP));
+  const bool inside = ((uint)top < IN_H) & ((uint)left < IN_W);
+  const int at = channel * X_CHANNEL_STEP + (inside ? top * IN_W + left : 0) * X_PIXEL_STEP;
+  const real pixel = LOAD(inputs.x + (corner.image * X_IMAGE + at));
+  return inside ? pixel : 0;
 }
 
 #define WEIGHTS(channel, tap) weights_of(inputs, (channel) * W_CHANNEL_STEP + (tap) * W_TAP_STEP)
@@ -92,7 +93,7 @@ INLINE real pixel_of(Sizes sizes, Inputs inputs, Corner corner, int channel, int
 INLINE bool has_small_terms(Sizes sizes, Inputs inputs, Corner corner, int output, Value limit) {
   Value missing = limit * limit;
   NO_UNROLL for (int channel = 0; channel < CHANNELS && ANY(missing > 0); channel++) {
-    NO_UNROLL for (int tap = 0; tap < TAPS; tap++) {
+    OWN_UNROLL for (int tap = 0; tap < TAPS; tap++) {
       const Value term = WEIGHTS(channel, tap) * pixel_of(sizes, inputs, corner, channel, tap,
                                                           output / TILE_W, output % TILE_W);
       missing -= term * term;
