@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +21,10 @@ from tuner.formats.records.writing import export_json
 from tuner.runtime.definitions import is_trusted, not_named
 from tuner.store.reader import Reader, StoredKernel
 from tuner.store.records import Record
+
+
+class VanishedError(InputError):
+    """The definition works, and no longer has a record's shape or parameters."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,25 @@ def snapshot_of(
     return replace(baseline, records=kept), list(reasons.values())
 
 
+def refuse_losses(path: Path, records: Sequence[Record], kept: Baseline) -> None:
+    """That a kernel which was left out of `kept` is not thereby erased from the file."""
+    left_out = {each.key.kernel for each in records} - {each.key.kernel for each in kept.records}
+    try:
+        held = read_baseline(path).records if left_out and path.is_file() else []
+    except InputError:  # it is no baseline
+        return
+    if lost := sorted(left_out.intersection(each.key.kernel for each in held)):
+        raise InputError(
+            f"{path} would lose its records of {lost[0]}, whose definition does not load; mend "
+            "the definition, or name the kernels to keep"
+        )
+
+
 def write_baseline(path: Path, baseline: Baseline) -> None:
     # Relative, so that the file works in any clone of the repository that holds both.
-    folder, names = path.resolve().parent, {record.key.kernel for record in baseline.records}
+    is_stream = path.exists() and not path.is_file()
+    folder = Path.cwd() if is_stream else path.resolve().parent
+    names = {record.key.kernel for record in baseline.records}
     files = {
         name: Path(os.path.relpath(file, folder)).as_posix()
         for name, file in sorted(baseline.files.items())
@@ -85,6 +106,8 @@ class Today:
     shape: Shape
     params: Params
     plan: Plan
+    device: Device
+    """The one that the plan is for."""
 
 
 def records_for(baseline: Baseline, device: Device) -> Sequence[Record]:
@@ -96,14 +119,35 @@ def records_for(baseline: Baseline, device: Device) -> Sequence[Record]:
 
 def today_of(record: Record, baseline: Baseline, device: Device, database: Path | None) -> Today:
     """Raises InputError where the record has no counterpart any more."""
-    kernel = baseline.kernel(record.key.kernel)
-    shape = kernel.shape(record.key.shape, record.key.precision)
+    kernel, key = baseline.kernel(record.key.kernel), record.key
+    if key.precision not in kernel.precisions:
+        raise VanishedError(f"{kernel.name} has no {key.precision} form")
+    try:
+        Shape(kernel.fields, key.shape, key.precision)
+    except InputError as error:
+        raise VanishedError(str(error)) from error
+    shape = kernel.shape(key.shape, key.precision)
     # Planned for the device that the parameters were tuned on, or an unchanged kernel would give
     # another plan on another runner.
     source = record if database is None else _stored(record, device, database)
-    if not is_valid(kernel, source.params, shape, source.key.device):
-        raise InputError("its parameters are no longer a valid configuration")
-    return Today(kernel, shape, source.params, kernel.plan(source.params, shape, source.key.device))
+    params, tuned_on = source.params, source.key.device
+    if is_valid(kernel, params, shape, tuned_on):
+        return Today(kernel, shape, params, kernel.plan(params, shape, tuned_on), tuned_on)
+    if is_valid(kernel, record.params, shape, key.device):
+        raise InputError(f"its parameters in {database} are no valid configuration")
+    raise VanishedError("its parameters are no longer a valid configuration")
+
+
+def refuse_broken(baseline: Baseline, device: Device, database: Path | None) -> None:
+    """Before an update, which must not take a definition that fails for one that has changed."""
+    try:
+        for name in dict.fromkeys(record.key.kernel for record in baseline.records):
+            baseline.kernel(name)
+        for record in records_for(baseline, device):
+            with suppress(VanishedError):
+                today_of(record, baseline, device, database)
+    except InputError as error:
+        raise InputError(f"the baseline was not updated: {error}") from error
 
 
 def _stored(record: Record, device: Device, database: Path) -> Record:

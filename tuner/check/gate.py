@@ -1,16 +1,19 @@
 """Checks a baseline's records: both sides verified, then timed in turns on the same buffers."""
 
+import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuner.check.baseline import Baseline, Today, records_for, today_of
+from tuner.check.baseline import Baseline, Today, VanishedError, records_for, today_of
 from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, Evidence, Sampler, decide
 from tuner.check.outcome import Outcome
 from tuner.definition.plan import Plan
 from tuner.definition.problem import make_problem
+from tuner.definition.shape import Shape, format_pairs
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, all_errors
@@ -18,10 +21,14 @@ from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.statistics import estimate, significant
 from tuner.store.records import Record, timestamp
+from tuner.tuning.range_check import RangeCheck, run_checks
 from tuner.tuning.session import LibraryKernel
 from tuner.tuning.shared import validate
 
 _KEPT_SAMPLES = 48
+_FOLDERS_OF_A_PATH = re.compile(
+    r"""(?:(?<![^\s"'(<=\[])|(?<=-I))(?:[A-Z]:)?[/\\](?:[^\s"'/\\]+[/\\])+"""
+)
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,15 @@ def check(
 ) -> Iterator[Outcome]:
     device = backend.device
     records = records_for(baseline, device)
+    files = [*baseline.files.values(), *filter(None, [database])]
     for record in records:
         started, tuned_on = time.monotonic(), record.key.device
         try:
             today = today_of(record, baseline, device, database)
-        except InputError as error:
+        except VanishedError as error:
             outcome = Outcome(record, "wrong", f"it has vanished: {error}", can_accept=True)
+        except InputError as error:
+            outcome = Outcome(record, "wrong", f"it cannot be checked: {error}")
         else:
             outcome = _out_of_reach(record, today, device) or compare(
                 record, today, backend, terms, len(records)
@@ -51,10 +61,19 @@ def check(
         own = tuned_on.key == device.key
         yield replace(
             outcome,
+            reason=_without_folders(outcome.reason, files),
             own_device=own,
             driver_changed=own and tuned_on.driver != device.driver,
             seconds=time.monotonic() - started,
         )
+
+
+def _without_folders(text: str, files: Iterable[Path]) -> str:
+    """Reports are published, so they name files alone. Known folders may have spaces in them."""
+    folders = {str(folder) for file in files for folder in file.resolve().parents[:-1]}
+    for folder in sorted(folders, key=len, reverse=True):
+        text = re.sub(rf"(?<![\w.]){re.escape(folder + os.sep)}", "", text)
+    return _FOLDERS_OF_A_PATH.sub("", text)
 
 
 def _out_of_reach(record: Record, today: Today, device: Device) -> Outcome | None:
@@ -131,6 +150,8 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
     is_library = isinstance(today.kernel, LibraryKernel)
     if today.plan.hash != record.plan_hash and (failure := _fails_elsewhere(today, backend)):
         return Outcome(record, "wrong", f"today's setting ended as {_describe(failure)}")
+    if today.shape.ranges and (fault := _fault_in_range(record, today, backend)):
+        return Outcome(record, "wrong", fault)
     plan = today.kernel.as_stored(today.plan, today.shape, record.key.device)
     accepted = replace(record, params=today.params, plan=plan, plan_hash=plan.hash)
     accepted = replace(accepted, error=significant(new))
@@ -163,6 +184,24 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
     if same and (not own or record.key.device.driver == backend.device.driver):
         return replace(outcome, accepted=record, can_accept=True)  # no diff for mere noise
     return replace(outcome, accepted=_retimed(accepted, evidence, backend, own), can_accept=True)
+
+
+def _fault_in_range(record: Record, today: Today, backend: Backend) -> str | None:
+    """At the sizes at which tuning checks a winner."""
+    before = record.plan.sizing
+
+    def snapshot(shape: Shape) -> Plan:
+        is_held = before is not None and before.admits(shape.values)
+        return (record.plan if is_held else today.plan).sized(shape.values)
+
+    check = RangeCheck(today.kernel, today.params, today.shape, today.device, snapshot)
+    for sizes in check.refused:
+        if before is not None and before.admits(today.shape.values | sizes):
+            return f"today's plan no longer takes {format_pairs(sizes)}"
+    run_checks(backend, [check])
+    if check.failure is None:
+        return None
+    return f"at {format_pairs(check.failed_at)}, today's kernel ended as {_describe(check.failure)}"
 
 
 def _fails_elsewhere(today: Today, backend: Backend) -> CandidateError | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tuner.check.baseline import Baseline
 from tuner.check.outcome import Outcome, outcome_json
 from tuner.devices.device import Device
+from tuner.errors import InputError
 from tuner.store.database import Database
 from tuner.store.measurements import Check
 from tuner.store.records import timestamp
@@ -44,4 +45,9 @@ def updated(baseline: Baseline, outcomes: Sequence[Outcome]) -> Baseline:
     """Records that were not checked, or that today's kernel fails, stay as they are."""
     successors = {id(each.record): each.accepted for each in outcomes if each.can_accept}
     records = (successors.get(id(record), record) for record in baseline.records)
-    return replace(baseline, records=[record for record in records if record is not None])
+    if not (kept := [record for record in records if record is not None]):
+        raise InputError(
+            "the baseline was not updated, as no record would be left; tune again, and write a "
+            "new one with tune baseline"
+        )
+    return replace(baseline, records=kept)

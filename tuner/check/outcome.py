@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
+from tuner.check.coverage import Unchecked
 from tuner.check.judge import Verdict
 from tuner.definition.shape import format_pairs
 from tuner.devices.device import Device
@@ -14,6 +15,7 @@ from tuner.measure.statistics import Estimate
 from tuner.store.records import Record
 
 HEADERS = ("record", "verdict", "change", "interval", "control", "ms today", "ms stored")
+_UNCHECKED = "the definition lists this shape, and the baseline has no record for it"
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -87,8 +89,11 @@ def row(outcome: Outcome) -> tuple[str, ...]:
     )
 
 
-def remarks(outcomes: Sequence[Outcome], device: Device) -> list[str]:
+def remarks(
+    outcomes: Sequence[Outcome], device: Device, unchecked: Sequence[Unchecked] = ()
+) -> list[str]:
     lines = [f"{each.name}: {each.reason}" for each in outcomes if each.reason]
+    lines += [f"{each.name}: unchecked, as {_UNCHECKED}" for each in unchecked]
     for old in sorted({each.record.key.device.driver for each in outcomes if each.driver_changed}):
         lines.append(
             f"the driver changed from {old} to {device.driver}, which slows or speeds both sides "
@@ -97,7 +102,12 @@ def remarks(outcomes: Sequence[Outcome], device: Device) -> list[str]:
     return lines
 
 
-def markdown(outcomes: Sequence[Outcome], device: Device, threshold: float) -> str:
+def markdown(
+    outcomes: Sequence[Outcome],
+    device: Device,
+    threshold: float,
+    unchecked: Sequence[Unchecked] = (),
+) -> str:
     failed = sum(each.failed for each in outcomes)
     unclear = sum(each.verdict == "inconclusive" for each in outcomes)
     title = f"{failed} failed and {unclear} inconclusive of {len(outcomes)} kernels"
@@ -107,17 +117,17 @@ def markdown(outcomes: Sequence[Outcome], device: Device, threshold: float) -> s
         name, verdict, *numbers = row(outcome)
         cells = _escaped(name), f"**{verdict}**" if outcome.failed else verdict, *numbers
         lines.append(f"| {' | '.join(cells)} |")
-    lines += ["", *(f"- {_escaped(line)}" for line in remarks(outcomes, device))]
+    lines += ["", *(f"- {_escaped(line)}" for line in remarks(outcomes, device, unchecked))]
     return "\n".join(lines).rstrip() + "\n"
 
 
-def junit(outcomes: Sequence[Outcome], device: Device) -> str:
-    """An inconclusive record is a skipped test."""
+def junit(outcomes: Sequence[Outcome], device: Device, unchecked: Sequence[Unchecked] = ()) -> str:
+    """An inconclusive record is a skipped test, and so is a shape that has no record."""
     counts = {
-        "tests": len(outcomes),
+        "tests": len(outcomes) + len(unchecked),
         "failures": sum(each.failed for each in outcomes),
         "errors": 0,
-        "skipped": sum(each.verdict == "inconclusive" for each in outcomes),
+        "skipped": sum(each.verdict == "inconclusive" for each in outcomes) + len(unchecked),
         "time": round(sum(each.seconds for each in outcomes), 3),
     }
     totals = {name: str(count) for name, count in counts.items()}
@@ -135,6 +145,9 @@ def junit(outcomes: Sequence[Outcome], device: Device) -> str:
         ElementTree.SubElement(case, "system-out").text = "\n".join(
             [details, *remarks([each], device)]
         )
+    for shape in unchecked:
+        case = ElementTree.SubElement(suite, "testcase", classname=shape.kernel, name=shape.name)
+        ElementTree.SubElement(case, "skipped", message=f"unchecked: {_UNCHECKED}")
     ElementTree.indent(root)
     text = _NOT_IN_XML.sub("?", ElementTree.tostring(root, "unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'

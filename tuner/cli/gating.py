@@ -18,7 +18,7 @@ from tuner.cli.options import (
 from tuner.cli.output import note, print_json, print_table, printable, progress_line
 from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
 from tuner.errors import InputError
-from tuner.files import refuse_same_file, write_atomically
+from tuner.files import write_atomically
 
 OutputFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write this report.")]
 
@@ -40,12 +40,13 @@ def baseline(
     as_json: JsonOption = False,
 ) -> None:
     """Snapshot the winners and their sources, for `tune check`."""
-    from tuner.check.baseline import snapshot_of, write_baseline
+    from tuner.check.baseline import refuse_losses, snapshot_of, write_baseline
     from tuner.locations import database_path
     from tuner.runtime.listing import read_listing
+    from tuner.runtime.overwriting import refuse_overwrite
 
     path = database_path(db)
-    refuse_same_file(output, path)
+    refuse_overwrite(output, path, *(Path(each) for each in kernels or [] if each.endswith(".py")))
     listings = [read_listing(path, name, device) for name in dict.fromkeys(kernels or [])]
     listings = listings or [read_listing(path, None, device)]
     if not all(listing.records for listing in listings):
@@ -54,6 +55,7 @@ def baseline(
     snapshot, left_out = snapshot_of(records, listings[0].kernels)
     if left_out and (kernels or not snapshot.records):
         raise InputError(left_out[0])
+    refuse_losses(output, records, snapshot)
     for reason in left_out:
         note(f"left out: {reason}")
     write_baseline(output, snapshot)
@@ -92,9 +94,11 @@ def check(
     """Fail if a kernel is slower than its baseline, or wrong."""
     from tuner.check import gate, history
     from tuner.check import outcome as summaries
-    from tuner.check.baseline import read_baseline, records_for, write_baseline
+    from tuner.check.baseline import read_baseline, records_for, refuse_broken, write_baseline
+    from tuner.check.coverage import unchecked_shapes
     from tuner.definition.registry import installed_kernel, is_library_kernel
     from tuner.measure.remote import select_target
+    from tuner.runtime.overwriting import refuse_overwrite
     from tuner.store.reader import Reader
     from tuner.tuning.session import backend_on
 
@@ -103,14 +107,18 @@ def check(
         read_percent(threshold, "--threshold"), most, read_seconds(budget, "--budget")
     )
     limits = read_limits(timeout, cooldown, max_launch_ms)
-    for report in filter(None, (junit, markdown)):
-        refuse_same_file(report, file, db)
     if db is not None:
         with Reader(db) as reader:
             if not reader.kernels():
                 raise InputError(f"{db} holds no records; leave --db out to use the baseline's")
-    snapshot, target = read_baseline(file), select_target(device, via)
+    snapshot = read_baseline(file)
+    for report, other in ((junit, markdown), (markdown, junit)):
+        refuse_overwrite(report, file, db, other, *snapshot.files.values())
+    target = select_target(device, via)
     here, outcomes = target.description, []
+    if update:
+        refuse_broken(snapshot, here, db)
+    unchecked = unchecked_shapes(snapshot, here)
     names = [record.key.kernel for record in records_for(snapshot, here)]
     # A library's workers run ordinary plans too.
     library = next(map(installed_kernel, filter(is_library_kernel, names)), None)
@@ -123,20 +131,21 @@ def check(
             show(len(outcomes) / len(names), f"{outcome.name}: {outcome.verdict}")
     if as_json:
         results = list(map(summaries.outcome_json, outcomes))
-        print_json({"device": here.name, "threshold": terms.threshold, "results": results})
+        found = {"results": results, "unchecked": [vars(each) for each in unchecked]}
+        print_json({"device": here.name, "threshold": terms.threshold, **found})
     else:
         print_table(summaries.HEADERS, map(summaries.row, outcomes))
-        for line in summaries.remarks(outcomes, here):
+        for line in summaries.remarks(outcomes, here, unchecked):
             print(printable(line))
     if junit:
-        write_atomically(junit, summaries.junit(outcomes, here))
+        write_atomically(junit, summaries.junit(outcomes, here, unchecked))
     if markdown:
-        write_atomically(markdown, summaries.markdown(outcomes, here, terms.threshold))
+        write_atomically(markdown, summaries.markdown(outcomes, here, terms.threshold, unchecked))
+    if db is not None:
+        history.store(db, outcomes, here, terms.threshold)
     if update:
         write_baseline(file, history.updated(snapshot, outcomes))
         note(f"updated {file}")
-    if db is not None:
-        history.store(db, outcomes, here, terms.threshold)
     raise typer.Exit(
         summaries.exit_code([each for each in outcomes if not (update and each.can_accept)])
     )

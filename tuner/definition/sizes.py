@@ -9,7 +9,7 @@ An expression is postfix text, such as `m 31 + 32 /`. cpp/include/tuned/sizing.h
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -49,6 +49,17 @@ def evaluate(expression: str, values: Mapping[str, Any]) -> int:
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise InputError(f"the plan's size `{expression[:60]}` has no value here") from None
     return int(result)
+
+
+def operations(expression: str) -> Iterator[tuple[str, str, str]]:
+    """Each operator between the expressions of its operands, the inner ones first."""
+    stack: list[str] = []
+    for word in expression.split(" "):
+        if word in _OPERATORS:
+            right, left = stack.pop(), stack.pop()
+            yield left, word, right
+            word = f"{left} {right} {word}"
+        stack.append(word)
 
 
 @lru_cache(maxsize=4096)

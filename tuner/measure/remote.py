@@ -233,9 +233,7 @@ def build_worker(output: Path, toolchain: Path | None, settings: Sequence[str] =
             path for name in ("tune-worker", "tune-worker.exe") for path in Path(folder).rglob(name)
         )
         output = output / program.name if output.is_dir() else output
-        write_atomically(output, program.read_bytes())
-        if output.is_file():
-            shutil.copymode(program, output)
+        write_atomically(output, program.read_bytes(), executable=True)
     return output
 
 

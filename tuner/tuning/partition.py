@@ -38,15 +38,6 @@ def distance(box: Box, one: Sizes, other: Sizes) -> float:
     return max(abs(_position(box[n], one[n]) - _position(box[n], other[n])) for n in box)
 
 
-def awkward_sizes(box: Box, rng: np.random.Generator) -> list[Sizes]:
-    """The lowest corner, which is mostly just past a round size, and odd sizes inside the box."""
-    low = {name: each.low for name, each in box.items()}
-    inside = {
-        n: min(each.high, int(rng.integers(each.low, each.high + 1)) | 1) for n, each in box.items()
-    }
-    return [low] if inside == low else [low, inside]
-
-
 @dataclass(frozen=True)
 class Part:
     box: Box

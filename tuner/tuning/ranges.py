@@ -15,7 +15,7 @@ import numpy as np
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.shape import Range, format_pairs
+from tuner.definition.shape import Range, Shape, format_pairs
 from tuner.definition.space import Space, is_valid
 from tuner.errors import InputError, NoWinnerError
 from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
@@ -27,7 +27,9 @@ from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result
 from tuner.tuning.final import record_of
 from tuner.tuning.history import TrialHistory
 from tuner.tuning.loop import search_only
-from tuner.tuning.partition import Box, Part, Sizes, awkward_sizes, distance, partition, probes
+from tuner.tuning.partition import Box, Part, Sizes, distance, partition, probes
+from tuner.tuning.range_check import RangeCheck, run_checks
+from tuner.tuning.remainders import lowest_and_odd
 
 # Of the budget: when the searches end, and when the timing does. The checks have the rest. Then the
 # least parts: a GPU needs more, since its time steps up with each wave of work-groups.
@@ -40,6 +42,7 @@ _NEAR, _CONTENDER = 0.15, 1.3
 _ROUNDS = 3
 _UNTIMED, _UNUSABLE = 1.5, 100.0
 _RACE_SECONDS, _CLEAR_LOSS = 0.1, 1.1
+_REMAINDER_SECONDS = 1.0  # for a part
 
 Start = tuple[Sequence[Prior], Sequence[Params]]
 
@@ -214,46 +217,78 @@ class RangeTuner:
     def _affordable_parts(self) -> int:
         if not self._effort.search:
             return 1
-        # A part is checked on three sizes, most of which are well below the largest.
-        count = self._time_until(1.0) / (2 * self._setup_seconds + _RACE_SECONDS)
+        # A part has three costly checks, most of which are well below the largest size.
+        seconds = 2 * self._setup_seconds + _RACE_SECONDS + _REMAINDER_SECONDS
+        count = self._time_until(1.0) / seconds
         return int(max(self._least_parts, min(_MOST_PARTS, count)))
 
     def _winners(self) -> list[tuple[Record, bool]]:
         """Each part's record, and if it is the default. A candidate that fails a check is dropped,
         and the range is cut again, since the cuts were made to suit that candidate."""
         verified: dict[tuple[str, str], tuple[Record, bool]] = {}
+        checks: dict[tuple[str, str], RangeCheck] = {}
         most, cause = self._affordable_parts(), "no configuration's rules allow all of its sizes"
-        space = self._space
-        while self._candidates:
+        while self._candidates or self._nominate_reserve():
             table = np.array([[row[key] for key in self._candidates] for row in self._ratios])
             best = table.min(axis=1, keepdims=True)
-            parts, winners = partition(self._box, self._sizes, table / best, most), []
-            for number, part in enumerate(parts):
-                self._report(f"checking part {number + 1} of {len(parts)}")
+            chosen: dict[tuple[str, str], Space] = {}
+            for part in partition(self._box, self._sizes, table / best, most):
                 space = self._at(part.box)
-                sizes = awkward_sizes(part.box, np.random.default_rng(self._effort.seed))
-                key = next(self._usable(part, space, sizes), None)
-                if key is None:
+                if (key := next(self._usable(part, space), None)) is None:
                     raise _no_winner(space, cause)
-                if (str(part.box), key) not in verified:
-                    outcome = self._verified(space, self._candidates[key].params, sizes)
-                    if isinstance(outcome, str):
-                        cause = f"the last that was tried {outcome}"
-                        del self._candidates[key]
-                        break
-                    outcome = self._or_default(space, outcome, sizes)
-                    verified[str(part.box), key] = outcome, outcome.params == space.default
-                winners.append(verified[str(part.box), key])
+                chosen[str(part.box), key] = space
+            self._report("checking throughout the range")
+            new = {
+                (box, key): self._check_of(space, self._candidates[key].params)
+                for (box, key), space in chosen.items()
+                if (box, key) not in checks
+            }
+            run_checks(self._backend, list(new.values()))
+            checks |= new
+            waiting = [each for each in chosen if each not in verified]
+            # Failures come first, since the parts of the others may then change.
+            for box, key in sorted(waiting, key=lambda each: checks[each].failure is None):
+                self._report("timing the winner of each part")
+                space = chosen[box, key]
+                outcome = self._verified(space, self._candidates[key].params, checks[box, key])
+                if isinstance(outcome, str):
+                    cause = f"the last that was tried {outcome}"
+                    del self._candidates[key]
+                    break
+                outcome = self._or_default(space, outcome)
+                verified[box, key] = outcome, outcome.params == space.default
             else:
-                return winners
-        raise _no_winner(space, cause)
+                return [verified[each] for each in chosen]
+        raise _no_winner(self._space, cause)
 
-    def _verified(self, space: Space, params: Params, sizes: Sequence[Sizes]) -> Record | str:
-        """Its record, or how it failed."""
-        plan = space.plan(params)
+    def _nominate_reserve(self) -> bool:
+        """The fastest configurations may share one fault, so the next ones get their turn."""
+        for _, history in self._searches:
+            for trial in history.fastest(len(history.trials)):
+                if (key := _key(trial.params)) not in self._ratios[0]:
+                    self._nominate(trial.params)
+                    for row in self._ratios:
+                        row[key] = _UNTIMED
+                    return True
+        return False
+
+    def _check_of(self, space: Space, params: Params) -> RangeCheck:
+        default = space.plan(space.default)
+
+        def reference(shape: Shape) -> Plan:
+            if default.sizing and default.sizing.admits(shape.values):
+                return default.sized(shape.values)
+            there = self._at(_point({name: shape[name] for name in self._box}))
+            return there.plan(there.default)
+
+        return RangeCheck(space.kernel, params, space.shape, space.device, reference)
+
+    def _verified(self, space: Space, params: Params, check: RangeCheck) -> Record | str:
+        """Its record, or how it failed. `check` has been run."""
+        if (found := check.failure) is not None:
+            return f"ended as {found.status} at {format_pairs(check.failed_at)}: {found.summary}"
         try:
-            errors = [self._error_at(plan, each) for each in sizes]
-            record = self._raced(space, params, plan, max(errors))
+            record = self._raced(space, params, space.plan(params), check.error)
         except CandidateError as failure:
             self._backend.restart()
             return f"ended as {failure.status}: {failure.summary}"
@@ -262,9 +297,10 @@ class RangeTuner:
         is_accurate = space.constraints.allows_error(record.error)
         return record if is_accurate else f"has an error of {record.error:.3g}"
 
-    def _or_default(self, space: Space, record: Record, sizes: Sequence[Sizes]) -> Record:
+    def _or_default(self, space: Space, record: Record) -> Record:
         """The part's default, if the winner loses more to it at the part's top than it gains at
         the bottom. That default is made for the part, so it may not have been a candidate."""
+        sizes = lowest_and_odd(space.shape.ranges)
         at_top = record.time_ms / (record.default_time_ms or math.inf)
         if at_top < _CLEAR_LOSS or not _admits(space, space.default, sizes):
             return record
@@ -280,13 +316,15 @@ class RangeTuner:
             return record
         if at_top * relative_time(*(finalists[plan] for plan in plans)) < _CLEAR_LOSS:
             return record
-        default = self._verified(space, space.default, sizes)
+        check = self._check_of(space, space.default)
+        run_checks(self._backend, [check])
+        default = self._verified(space, space.default, check)
         return record if isinstance(default, str) else default
 
-    def _usable(self, part: Part, space: Space, sizes: Sequence[Sizes]) -> Iterator[str]:
+    def _usable(self, part: Part, space: Space) -> Iterator[str]:
         """The keys of the candidates that allow the part's sizes, the best first."""
         keys, shape = list(self._candidates), space.shape
-        points = [*sizes, *(self._sizes[row] for row in part.probes)]
+        points = [*lowest_and_odd(part.box), *(self._sizes[row] for row in part.probes)]
         for index in np.argsort(part.losses, kind="stable"):
             params = self._candidates[keys[index]].params
             if is_valid(space.kernel, params, shape, space.device) and _admits(
@@ -299,11 +337,6 @@ class RangeTuner:
         problem = space.problem(self._effort.seed)
         with closing(self._backend.open(problem, space.plan(space.default))) as bench:
             yield Evaluator(self._backend, bench)
-
-    def _error_at(self, plan: Plan, sizes: Sizes) -> float:
-        there = self._at(_point(sizes))
-        with self._evaluator(there) as evaluator:
-            return evaluator.check(plan.sized(there.shape.values))
 
     def _raced(self, space: Space, params: Params, plan: Plan, error: float) -> Record:
         """At the part's largest size, beside the default."""
