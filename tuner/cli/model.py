@@ -105,9 +105,10 @@ def model(
 
     def write_shapes() -> None:
         if shapes_file is not None:
+            from tuner.onnx.file import weight_files
             from tuner.onnx.network import write_shapes
 
-            inputs = file, database_path(db), *runs[0], *runs[1]
+            inputs = file, *weight_files(file), database_path(db), *runs[0], *runs[1]
             print_written(write_shapes(network.layers, shapes_file, *inputs))
 
     if only_list:

@@ -43,6 +43,15 @@ def runnable(path: Path) -> Path | bytes:
     return bytes(_flattened(model, path).SerializeToString())
 
 
+def weight_files(path: Path) -> set[Path]:
+    """Those that hold the model's external data."""
+    model = _parsed(path)
+    tensors = _tensors(model.graph.node, model.graph.initializer)
+    tensors += (tensor for function in model.functions for tensor in _tensors(function.node))
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    return {path.parent / str(entry.value) for entry in entries if entry.key == "location"}
+
+
 def _flattened(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     """Inlines functions, and names the nodes of subgraphs so that a profile tells them apart."""
     try:
@@ -127,16 +136,22 @@ def _inlined_size(model: onnx.ModelProto, path: Path) -> int:
     return sum(sizes.get(callee, 1) for callee in callees(model.graph.node))
 
 
-def _drop_weights(
+def _tensors(
     nodes: Iterable[onnx.NodeProto], initializers: Iterable[onnx.TensorProto] = ()
-) -> None:
-    """What is dropped is marked as external, with no location."""
+) -> list[onnx.TensorProto]:
     tensors = list(initializers)
     for node in nested(nodes):
         for attribute in node.attribute:
             tensors += [attribute.t] if attribute.HasField("t") else attribute.tensors
         tensors += (tensor for graph in subgraphs(node) for tensor in graph.initializer)
-    for tensor in tensors:
+    return tensors
+
+
+def _drop_weights(
+    nodes: Iterable[onnx.NodeProto], initializers: Iterable[onnx.TensorProto] = ()
+) -> None:
+    """What is dropped is marked as external, with no location."""
+    for tensor in _tensors(nodes, initializers):
         if not has_values(tensor) or len(tensor.dims) > 32 or math.prod(tensor.dims) > MAX_VALUES:
             for field in (*_CONTENT, "external_data"):
                 tensor.ClearField(field)

@@ -19,6 +19,7 @@ from onnx.reference import ReferenceEvaluator
 from tuner.errors import InputError
 from tuner.onnx.file import MAX_VALUES, Dims, Inputs, first_line, has_values, nested, subgraphs
 from tuner.onnx.runs import Event, Run, Seen
+from tuner.onnx.windows import WINDOWED, windowed_dims
 
 _FOLDED = {
     *("Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Concat", "Constant", "ConstantOfShape"),
@@ -198,6 +199,8 @@ class _Walk:
             own += OF_ONNX_RUNTIME
         obstacle = [*unshaped, *inherited, own][0]
         made = {name: Tensor(types.get(name, onnx.TypeProto())) for name in names}
+        if types and operator in WINDOWED:
+            made |= self._windowed(node, made)
         if operator == "Reshape":
             self._check_count(node, made.values())
         if operator in _FOLDED and all(_is_small(each.dims) for each in made.values()):
@@ -209,6 +212,11 @@ class _Walk:
             elif operator in _FOLDED and inherited and tensor.values is None:
                 made[name] = replace(tensor, obstacle=obstacle if _is_small(tensor.dims) else "")
         return made
+
+    def _windowed(self, node: onnx.NodeProto, made: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        inputs = [self.tensors[name].dims for name in node.input if name]
+        dims = windowed_dims(operator_of(node), attributes_of(node), inputs)
+        return {} if dims is None else {n: _tensor(t.element, dims) for n, t in made.items()}
 
     def _is_defined(self, node: onnx.NodeProto) -> bool:
         domain = "" if node.domain == "ai.onnx" else node.domain

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tuner.definition.kernel import Kernel
 from tuner.definition.shape import Shape
-from tuner.files import refuse_same_file, write_atomically
+from tuner.files import write_atomically
 from tuner.formats.tables.csv_files import export_csv
+from tuner.runtime.overwriting import refuse_overwrite
 
 _SHOWN_NAMES = 3
 
@@ -46,6 +47,8 @@ class Network:
     """The arithmetic of the nodes that are left out, by operator."""
     uncounted: Counter[str] = field(default_factory=Counter)
     """By operator, the nodes that are left out and whose arithmetic is unknown."""
+    alternatives: int = 0
+    """The arithmetic of each node's layers but its largest, since one run takes only one."""
 
     @property
     def coverage(self) -> float | None:
@@ -66,7 +69,8 @@ class Network:
 
     @property
     def _arithmetic(self) -> int:
-        return self.uncovered.total() + sum(each.repeats * each.flops for each in self.layers)
+        listed = sum(each.repeats * each.flops for each in self.layers)
+        return self.uncovered.total() + listed - self.alternatives
 
     def remark(self, text: str, *nodes: str) -> None:
         self.remarks.setdefault(text, []).extend(nodes)
@@ -116,7 +120,7 @@ def write_shapes(layers: list[Layer], path: Path, *inputs: Path) -> list[ShapeFi
         # Nothing belongs beside /dev/stdout or a pipe.
         beside = files and (path.is_file() or not path.exists())
         files.append(ShapeFile(path.with_name(name) if beside else path, kernel, precision))
-        refuse_same_file(files[-1].path, *inputs)
+        refuse_overwrite(files[-1].path, *inputs)
     for file, group in zip(files, groups.values(), strict=True):
         used = dict.fromkeys((name for layer in group for name in layer.shape.canonical), "")
         # Names come last: a row that starts with `total` is taken for a spreadsheet's sum.

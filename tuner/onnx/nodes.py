@@ -4,7 +4,7 @@ The shape comes from the function that the call itself uses, so the call finds t
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,13 +16,14 @@ from tuner.definition.kernel import Values
 from tuner.errors import InputError
 from tuner.onnx.file import Dims
 from tuner.onnx.inference import Tensor, Visit, attributes_of, operator_of
+from tuner.onnx.windows import Attributes, transposed_sizes
 from tuner.ops.convolution import convgemm_arrangement, transposed_arrangement
 from tuner.ops.matmul import gemm_arrangement
 from tuner.ops.quantized import quantized_arrangement
 
-Attributes = Mapping[str, Any]
 Operands = Sequence[Tensor | None]
 """A node's inputs, and then None for as many more as any reader asks for."""
+PADS = ("pad_h", "pad_w", "pad_bottom", "pad_right")
 _EXPANDED_FIRST = "its operands broadcast in part, so it is tuned as if they were expanded first"
 _ACTIVATIONS = {"Relu": "relu", "Sigmoid": "sigmoid"}
 
@@ -35,6 +36,8 @@ class Reading:
     """Where the shape is not the node's very own."""
     is_closed: bool = False
     """Whether the node ends with something that no epilogue can do, so nothing more is folded."""
+    padding: Callable[[int, int], Values] | None = None
+    """The pads for another height and width, where they follow from those."""
 
     def adding(self, **fields: Any) -> "Reading":
         return replace(self, fields={**self.fields, **fields})
@@ -89,22 +92,29 @@ def _with_own_epilogue(reading: Reading, attributes: Attributes, **addends: Any)
 
 def _conv(inputs: Operands, attributes: Attributes) -> Reading:
     x, w, strides, dilations = _window(inputs, attributes)
-    totals = [
-        (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size
-        for size, taps, stride, dilation in zip(x[2:], w[2:], strides, dilations, strict=True)
-    ]
-    options = strides, _pads(attributes, totals), dilations, False, attributes.get("group", 1)
-    fields = convgemm_arrangement(_like(x), _like(w), None, None, *options, "nchw", None).fields
-    reading = Reading("convgemm", fields)
+
+    def fields(sizes: Dims) -> Values:
+        totals = [
+            (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size
+            for size, taps, stride, dilation in zip(sizes, w[2:], strides, dilations, strict=True)
+        ]
+        options = strides, _pads(attributes, totals), dilations, False, attributes.get("group", 1)
+        images = _like((*x[:2], *sizes))
+        return convgemm_arrangement(images, _like(w), None, None, *options, "nchw", None).fields
+
+    def padding(height: int, width: int) -> Values:
+        found = fields((height, width)[-len(strides) :])
+        return {name: found[name] for name in PADS if name in found}
+
+    varies = attributes.get("auto_pad", b"").startswith(b"SAME") and max(strides) > 1
+    reading = Reading("convgemm", fields(x[2:]), padding=padding if varies else None)
     return _with_own_epilogue(reading, attributes, bias=inputs[2], residual=inputs[3])
 
 
 def _conv_transpose(inputs: Operands, attributes: Attributes) -> Reading:
     x, w, strides, dilations = _window(inputs, attributes)
-    sizes, extra = np.array(x[2:]), np.array(attributes.get("output_padding", [0] * len(strides)))
-    whole = (sizes - 1) * strides + (np.array(w[2:]) - 1) * dilations + 1 + extra
-    is_same = attributes.get("auto_pad", b"").startswith(b"SAME")
-    wanted = attributes.get("output_shape", sizes * strides if is_same else whole)[-len(sizes) :]
+    whole, wanted = map(np.array, transposed_sizes(x, w, attributes))
+    extra = np.array(attributes.get("output_padding", [0] * len(strides)))
     pads, extra = (
         _pads(attributes, (whole - wanted).tolist()),
         extra + np.maximum(wanted - whole, 0),

@@ -1,12 +1,15 @@
 """Reads an ONNX model, at one size or several, as the distinct layers that can be tuned."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import onnx
 
+from tuner.definition.kernel import Values
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Range
 from tuner.errors import InputError, unknown
@@ -16,7 +19,7 @@ from tuner.onnx.folding import Folder
 from tuner.onnx.inference import OF_ONNX_RUNTIME, Visit, infer, name_of, operator_of
 from tuner.onnx.input_shapes import Matching
 from tuner.onnx.network import Layer, Network
-from tuner.onnx.nodes import READERS, read_node
+from tuner.onnx.nodes import PADS, READERS, read_node
 from tuner.onnx.runs import Run, made_up_sample, read_profile, read_sample, run_model
 
 MAX_LAYERS = 1000
@@ -27,6 +30,7 @@ _PRECISIONS: dict[int, str] = {
 }
 _EPILOGUE = ("bias", "residual", "activation", "beta_zero")
 _STRIDES = {"batch": ("stride_a", "stride_b"), "outer": ("outer_stride_a", "outer_stride_b")}
+_GAPS = "no range holds the sizes that were seen, so any between them are not tuned"
 _Key = tuple[str, ...]
 
 
@@ -53,6 +57,7 @@ class _Finding:
     """With no layer, why it is left out."""
     folded: Sequence[_Key] = ()
     """The nodes that the layer's epilogue replaces."""
+    padding: Callable[[int, int], Values] | None = None
 
 
 @dataclass
@@ -205,7 +210,8 @@ def _as_layer(visit: Visit, folder: Folder, constants: set[str], options: Option
     else:
         reading, folded = folder.fold(visit, reading)
     layer = Layer(kernel, kernel.shape(reading.fields, precision))
-    return _Finding(layer.flops, layer, reading.remark, [_key(each.node) for each in folded])
+    replaced = [_key(each.node) for each in folded]
+    return _Finding(layer.flops, layer, reading.remark, replaced, reading.padding)
 
 
 def _gather(network: Network, nodes: Mapping[_Key, _Node]) -> None:
@@ -213,11 +219,50 @@ def _gather(network: Network, nodes: Mapping[_Key, _Node]) -> None:
     folded = {key for node in nodes.values() for key in node.largest.folded}
     for node in (node for key, node in nodes.items() if key not in folded):
         _report(network, node)
-        for layer in _merged([each.layer for each in node.findings if each.layer]):
+        merged = _merged(_with_every_padding(node))
+        if _has_gaps(node, merged):
+            network.remark(_GAPS, node.name)
+        by_work = sorted(each.flops for each in merged)
+        network.alternatives += sum(by_work[:-1])
+        for layer in merged:
             key = layer.kernel.name, layer.shape.precision, str(layer.shape)
             layers.setdefault(key, layer).nodes.append(node.name)
             layers[key].operators.append(node.operator)
     network.layers = list(layers.values())
+
+
+def _with_every_padding(node: _Node) -> list[Layer]:
+    """SAME padding depends on a size's remainder by the stride, so the sizes that were seen do not
+    show them all. Adds the least and the largest size between them with each remainder."""
+    layers = [each.layer for each in node.findings if each.layer]
+    padding = next((each.padding for each in node.findings if each.padding), None)
+    if padding is None:
+        return layers
+    axes = []
+    for axis in "hw":
+        seen, stride = [each.shape[axis] for each in layers], layers[0].shape[f"stride_{axis}"]
+        between = range(min(seen), max(seen) + 1)
+        axes.append((between[:stride], between[-stride:]))
+    if math.prod(len(least) for least, _ in axes) > MAX_LAYERS:
+        raise InputError(
+            f"{node.name!r} has over {MAX_LAYERS:,} paddings, each a layer; give a narrower range"
+        )
+    found = list(layers)
+    # The largest sizes go with the largest batch.
+    for end, layer in enumerate(pick(layers, key=lambda x: x.shape.n) for pick in (min, max)):
+        others = {name: value for name, value in layer.shape.values.items() if name not in PADS}
+        for h, w in itertools.product(*(ends[end] for ends in axes)):
+            with suppress(InputError):
+                values = {**others, "h": h, "w": w, **padding(h, w)}
+                found.append(Layer(layer.kernel, layer.kernel.shape(values, layer.shape.precision)))
+    return found
+
+
+def _has_gaps(node: _Node, merged: list[Layer]) -> bool:
+    """Whether its layers differ in more than a padding that is there for every size."""
+    if not any(each.padding for each in node.findings):
+        return len(merged) > 1
+    return len({tuple(each.shape[name] for name in PADS) for each in merged}) < len(merged)
 
 
 def _report(network: Network, node: _Node) -> None:

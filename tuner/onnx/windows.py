@@ -1,0 +1,72 @@
+"""The sizes after a ConvTranspose or a pooling, as ONNX Runtime computes them.
+
+ONNX's own inference differs for SAME padding, and before opset 22 for `ceil_mode`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tuner.onnx.file import Dims
+
+Attributes = Mapping[str, Any]
+WINDOWED = ("ConvTranspose", "MaxPool", "AveragePool", "LpPool")
+
+
+def windowed_dims(
+    operator: str, attributes: Attributes, inputs: Sequence[Dims | None]
+) -> Dims | None:
+    """None where the inputs are unknown or do not fit."""
+    x, w, *_ = (*inputs, None, None)
+    try:
+        if x and w and operator == "ConvTranspose":
+            channels = w[1] * attributes.get("group", 1)
+            return x[0], channels, *transposed_sizes(x, w, attributes)[1]
+        if x and operator != "ConvTranspose":
+            return *x[:2], *_pooled_sizes(x, attributes)
+    except (ArithmeticError, LookupError, ValueError):
+        pass
+    return None
+
+
+def transposed_sizes(x: Dims, w: Dims, attributes: Attributes) -> tuple[list[int], list[int]]:
+    """Those of the result before any padding is taken off, and after."""
+    rank, mode = len(x) - 2, attributes.get("auto_pad", b"")
+    extras = attributes.get("output_padding", [0] * rank)
+    whole, wanted = [], []
+    for (size, taps, stride, dilation, before, after), extra in zip(
+        _axes(x, w[2:], attributes), extras, strict=True
+    ):
+        whole.append((size - 1) * stride + (taps - 1) * dilation + 1 + extra)
+        # SAME only takes off, so a window smaller than its stride leaves less than size * stride.
+        is_same = mode.startswith(b"SAME")
+        wanted.append(min(whole[-1], size * stride) if is_same else whole[-1] - before - after)
+    return whole, list(attributes.get("output_shape", wanted)[-rank:])
+
+
+def _pooled_sizes(x: Dims, attributes: Attributes) -> list[int]:
+    mode, sizes = attributes.get("auto_pad", b""), []
+    for size, taps, stride, dilation, before, after in _axes(
+        x, attributes["kernel_shape"], attributes
+    ):
+        padding = before + after
+        if mode.startswith(b"SAME"):  # it ignores the dilation here
+            padding = (size - 1) // stride * stride + taps - size
+            before = int((padding + (mode == b"SAME_LOWER")) / 2)
+        room = size + padding - (taps - 1) * dilation - 1
+        if attributes.get("ceil_mode"):
+            steps = -(-room // stride)
+            starts_in_padding = steps * stride >= size + before
+            sizes.append(steps if starts_in_padding else steps + 1)
+        else:
+            sizes.append(int(room / stride) + 1)
+    return sizes
+
+
+def _axes(x: Dims, window: Sequence[int], attributes: Attributes) -> list[tuple[int, ...]]:
+    """For each: its size, taps, stride, dilation, and the explicit padding before and after."""
+    rank = len(x) - 2
+    is_explicit = attributes.get("auto_pad", b"") in (b"", b"NOTSET")
+    pads = attributes.get("pads") if is_explicit else None
+    pads = pads or [0] * 2 * rank
+    steps = (attributes.get(name) or [1] * rank for name in ("strides", "dilations"))
+    return list(zip(x[2:], window, *steps, pads[:rank], pads[rank:], strict=True))
