@@ -2,6 +2,7 @@
 #ifndef WORKER_DEVICES_HPP
 #define WORKER_DEVICES_HPP
 
+#include <map>
 #include <set>
 
 #include "frames.hpp"
@@ -27,25 +28,6 @@ std::vector<Handle> listed(Query query) {
   return handles;
 }
 
-inline std::vector<cl_device_id> usable_devices() {
-  std::vector<cl_device_id> usable;
-  std::set<std::string> seen;  // a driver that is registered twice shows up as two platforms
-  for (cl_platform_id platform : listed<cl_platform_id>(TUNED_CL(clGetPlatformIDs))) {
-    const auto text = [&](cl_platform_info name) { return platform_text(platform, name) + '\n'; };
-    const auto words =
-        text(CL_PLATFORM_NAME) + text(CL_PLATFORM_VENDOR) + text(CL_PLATFORM_VERSION);
-    if (!seen.insert(words).second) continue;
-    const auto query = [&](auto... rest) {
-      return TUNED_CL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, rest...);
-    };
-    for (cl_device_id device : listed<cl_device_id>(query))
-      if (device_value<unsigned>(device, CL_DEVICE_AVAILABLE) &&
-          device_value<unsigned>(device, CL_DEVICE_COMPILER_AVAILABLE))
-        usable.push_back(device);
-  }
-  return usable;
-}
-
 template <class T>
 std::string json_numbers(cl_device_id device, cl_device_info name) {
   std::size_t bytes = 0;
@@ -55,6 +37,41 @@ std::string json_numbers(cl_device_id device, cl_device_info name) {
   if (TUNED_CL(clGetDeviceInfo)(device, name, bytes, values.data(), nullptr) == CL_SUCCESS)
     for (const T value : values) items.push_back(json_number(value));
   return json_array(items);
+}
+
+// What stays the same if a driver is registered twice. The platform's words alone do not tell,
+// since Intel's driver has a platform for each kind of GPU. tuner/devices/discovery.py agrees.
+inline std::string marks_of(cl_platform_id platform, cl_device_id device) {
+  constexpr cl_device_info pci_bus_info = 0x410F, uuid = 0x106A;
+  std::string marks;
+  for (const auto name : {CL_PLATFORM_NAME, CL_PLATFORM_VENDOR, CL_PLATFORM_VERSION})
+    marks += platform_text(platform, static_cast<cl_platform_info>(name)) + '\n';
+  marks += device_text(device, CL_DEVICE_NAME) + '\n';
+  marks += json_numbers<unsigned>(device, CL_DEVICE_MAX_COMPUTE_UNITS);
+  if (tuned::has_ability(device, "cl_khr_pci_bus_info"))
+    marks += json_numbers<unsigned>(device, pci_bus_info);
+  if (tuned::has_ability(device, "cl_khr_device_uuid"))
+    marks += json_numbers<unsigned>(device, uuid);
+  return marks;
+}
+
+inline std::vector<cl_device_id> usable_devices() {
+  std::vector<cl_device_id> usable;
+  std::set<std::pair<std::string, int>> seen;
+  for (cl_platform_id platform : listed<cl_platform_id>(TUNED_CL(clGetPlatformIDs))) {
+    const auto query = [&](auto... rest) {
+      return TUNED_CL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, rest...);
+    };
+    std::map<std::string, int> alike;
+    for (cl_device_id device : listed<cl_device_id>(query)) {
+      if (!device_value<unsigned>(device, CL_DEVICE_AVAILABLE) ||
+          !device_value<unsigned>(device, CL_DEVICE_COMPILER_AVAILABLE))
+        continue;
+      const std::string marks = marks_of(platform, device);
+      if (seen.emplace(marks, ++alike[marks]).second) usable.push_back(device);
+    }
+  }
+  return usable;
 }
 
 inline std::string subgroup_sizes(cl_device_id device) {

@@ -126,7 +126,7 @@ def test_todays_parameters_come_from_the_database(project, backend):
     assert (
         outcome_of(project, backend, change=of_p_3, database=project / "tuned.db").verdict == "ok"
     )
-    assert "vanished" in outcome_of(project, backend, database=project / "other.db").reason
+    assert "no such record" in outcome_of(project, backend, database=project / "other.db").reason
 
 
 @pytest.mark.slow

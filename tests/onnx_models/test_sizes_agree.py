@@ -59,8 +59,9 @@ def runner(built):
             results = session.run(names, {"x": x})
         except Exception:
             return None
-        is_empty = any(each.size == 0 for each in results)
-        return None if is_empty else stored | {"x": x} | dict(zip(names, results, strict=True))
+        # A window of padding alone gives MaxPool's least number, and later layers overflow.
+        is_void = any(each.size == 0 or not np.abs(each).max() < 1e30 for each in results)
+        return None if is_void else stored | {"x": x} | dict(zip(names, results, strict=True))
 
     return run
 

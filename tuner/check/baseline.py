@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
@@ -15,9 +16,9 @@ from tuner.definition.space import is_valid
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.files import decode_text, read_bytes, write_atomically
-from tuner.formats.json_text import MAX_BYTES, parse_json
+from tuner.formats.json_text import MAX_BYTES, InvalidJsonError, parse_json
 from tuner.formats.records.reading import is_export, large_document, read_document
-from tuner.formats.records.writing import export_json
+from tuner.formats.records.writing import FORMAT, export_json
 from tuner.runtime.definitions import is_trusted, not_named
 from tuner.store.reader import Reader, StoredKernel
 from tuner.store.records import Record
@@ -87,10 +88,7 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
 
 
 def read_baseline(path: Path) -> Baseline:
-    document = large_document(path) or parse_json(
-        decode_text(read_bytes(path, MAX_BYTES)), str(path)
-    )
-    if not is_export(document):
+    if not is_export(document := large_document(path) or _parsed(path)):
         raise InputError(f"{path} is no baseline; write one with tune baseline -o FILE")
     found, fields = read_document(document, str(path))
     if not (records := list(found)):
@@ -98,6 +96,17 @@ def read_baseline(path: Path) -> Baseline:
     folder = path.resolve().parent
     files = {name: folder / file for name, file in document.get("definitions", {}).items()}
     return Baseline(records, fields, files)
+
+
+def _parsed(path: Path) -> Any:
+    """None for a file of another kind, which is not damaged just because it is no JSON."""
+    text = decode_text(read_bytes(path, MAX_BYTES))
+    try:
+        return parse_json(text, str(path))
+    except InvalidJsonError:
+        if f'"{FORMAT}"' in text:
+            raise
+        return None
 
 
 @dataclass(frozen=True)

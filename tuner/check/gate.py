@@ -1,9 +1,7 @@
 """Checks a baseline's records: both sides verified, then timed in turns on the same buffers."""
 
-import os
-import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 from tuner.check.baseline import Baseline, Today, VanishedError, records_for, today_of
 from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, Evidence, Sampler, decide
 from tuner.check.outcome import Outcome
+from tuner.definition.paths import differs_only_in_paths, located_like, without_paths
 from tuner.definition.plan import Plan
 from tuner.definition.problem import make_problem
 from tuner.definition.shape import Shape, format_pairs
@@ -26,9 +25,6 @@ from tuner.tuning.session import LibraryKernel
 from tuner.tuning.shared import validate
 
 _KEPT_SAMPLES = 48
-_FOLDERS_OF_A_PATH = re.compile(
-    r"""(?:(?<![^\s"'(<=\[])|(?<=-I))(?:[A-Z]:)?[/\\](?:[^\s"'/\\]+[/\\])+"""
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,6 @@ def check(
 ) -> Iterator[Outcome]:
     device = backend.device
     records = records_for(baseline, device)
-    files = [*baseline.files.values(), *filter(None, [database])]
     for record in records:
         started, tuned_on = time.monotonic(), record.key.device
         try:
@@ -61,19 +56,11 @@ def check(
         own = tuned_on.key == device.key
         yield replace(
             outcome,
-            reason=_without_folders(outcome.reason, files),
+            reason=without_paths(outcome.reason),
             own_device=own,
             driver_changed=own and tuned_on.driver != device.driver,
             seconds=time.monotonic() - started,
         )
-
-
-def _without_folders(text: str, files: Iterable[Path]) -> str:
-    """Reports are published, so they name files alone. Known folders may have spaces in them."""
-    folders = {str(folder) for file in files for folder in file.resolve().parents[:-1]}
-    for folder in sorted(folders, key=len, reverse=True):
-        text = re.sub(rf"(?<![\w.]){re.escape(folder + os.sep)}", "", text)
-    return _FOLDERS_OF_A_PATH.sub("", text)
 
 
 def _out_of_reach(record: Record, today: Today, device: Device) -> Outcome | None:
@@ -89,14 +76,15 @@ def _out_of_reach(record: Record, today: Today, device: Device) -> Outcome | Non
 
 def compare(record: Record, today: Today, backend: Backend, terms: Terms, records: int) -> Outcome:
     """`records` is how many share the risk of a false verdict."""
-    plans = [record.plan, _own_build(today.plan, TODAY), _own_build(record.plan, CONTROL)]
+    snapshot = located_like(record.plan, today.plan)
+    plans = [snapshot, _own_build(today.plan, TODAY), _own_build(snapshot, CONTROL)]
     for plan in plans:
         backend.submit(plan)
     problem = replace(make_problem(today.kernel, today.shape), cold=record.key.variant.is_cold)
     while backend.next_built(None):
         pass
     # With no reference of its own, a kernel must still give what its snapshot gave.
-    with closing(backend.open(problem, record.plan)) as bench:
+    with closing(backend.open(problem, snapshot)) as bench:
         sides = _Sides(plans, Evaluator(backend, bench), backend)
         try:
             return _judged(record, today, sides, terms, records)
@@ -114,9 +102,12 @@ class _Sides:
 
     def check(self, side: int) -> float | CandidateError:
         try:
-            return self.evaluator.check(self.plans[side])
+            error = self.evaluator.check(self.plans[side])
+            if side == TODAY:
+                self.evaluator.check_winner(self.plans[side])
         except CandidateError as failure:
             return failure
+        return error
 
     def attempts(self) -> Iterator[Sampler]:
         plans, evaluator, bench = self.plans, self.evaluator, self.evaluator.bench
@@ -148,9 +139,10 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
     if isinstance(new, CandidateError):
         return Outcome(record, "wrong", f"today's kernel ended as {_describe(new)}")
     is_library = isinstance(today.kernel, LibraryKernel)
-    if today.plan.hash != record.plan_hash and (failure := _fails_elsewhere(today, backend)):
+    is_same = today.plan.hash == record.plan_hash or differs_only_in_paths(record.plan, today.plan)
+    if not is_same and (failure := _fails_elsewhere(today, backend)):
         return Outcome(record, "wrong", f"today's setting ended as {_describe(failure)}")
-    if today.shape.ranges and (fault := _fault_in_range(record, today, backend)):
+    if today.shape.ranges and (fault := _fault_in_range(sides.plans[SNAPSHOT], today, backend)):
         return Outcome(record, "wrong", fault)
     plan = today.kernel.as_stored(today.plan, today.shape, record.key.device)
     accepted = replace(record, params=today.params, plan=plan, plan_hash=plan.hash)
@@ -180,19 +172,19 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
         estimate(evidence.samples[SNAPSHOT]).median,
     )
     outcome = _against_stored_time(outcome, evidence, terms, own)
-    same = today.plan.hash == record.plan_hash and not outcome.failed
-    if same and (not own or record.key.device.driver == backend.device.driver):
+    is_same_driver = not own or record.key.device.driver == backend.device.driver
+    if is_same and is_same_driver and not outcome.failed:
         return replace(outcome, accepted=record, can_accept=True)  # no diff for mere noise
     return replace(outcome, accepted=_retimed(accepted, evidence, backend, own), can_accept=True)
 
 
-def _fault_in_range(record: Record, today: Today, backend: Backend) -> str | None:
+def _fault_in_range(old: Plan, today: Today, backend: Backend) -> str | None:
     """At the sizes at which tuning checks a winner."""
-    before = record.plan.sizing
+    before = old.sizing
 
     def snapshot(shape: Shape) -> Plan:
         is_held = before is not None and before.admits(shape.values)
-        return (record.plan if is_held else today.plan).sized(shape.values)
+        return (old if is_held else today.plan).sized(shape.values)
 
     check = RangeCheck(today.kernel, today.params, today.shape, today.device, snapshot)
     for sizes in check.refused:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import struct
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -18,6 +19,8 @@ from tuner.errors import InputError, NoDeviceError
 
 _DEVICE_ID_INTEL = 0x4251
 _SUB_GROUP_SIZES_INTEL = 0x4108
+_PCI_BUS_INFO = 0x410F
+_DEVICE_UUID = 0x106A
 # OpenCL 1.0 lacks these queries, and later versions deprecate the first two.
 _OPTIONAL = {"host_unified_memory": 0, "opencl_c_version": "", "native_vector_width_float": 0}
 
@@ -33,12 +36,17 @@ class LocalDevice:
 @cache
 def local_devices() -> tuple[LocalDevice, ...]:
     """GPUs first, in a stable order."""
-    usable: dict[cl.Device, Facts] = {}
-    for handle in _handles():
-        with suppress(cl.Error):  # one device that fails must not hide the others
-            if handle.available and handle.compiler_available:
-                usable[handle] = facts_of(handle)
-    handles, found = list(usable), ranked(list(usable.values()))
+    usable: dict[tuple[object, ...], tuple[cl.Device, Facts]] = {}
+    for listed in _handles_by_platform():
+        alike = Counter[tuple[object, ...]]()
+        for handle in listed:
+            with suppress(cl.Error):  # one device that fails must not hide the others
+                if handle.available and handle.compiler_available:
+                    facts = facts_of(handle)
+                    alike[marks := _marks_of(handle, facts)] += 1
+                    usable.setdefault((marks, alike[marks]), (handle, facts))
+    handles = [handle for handle, _ in usable.values()]
+    found = ranked([facts for _, facts in usable.values()])
     return tuple(LocalDevice(handles[index], device, twin) for index, device, twin in found)
 
 
@@ -100,18 +108,31 @@ def facts_of(handle: cl.Device) -> Facts:
     return Facts(**facts, **{name: getattr(handle, name) for name in standard})
 
 
-def _handles() -> list[cl.Device]:
+def pci_address(handle: cl.Device) -> tuple[int, ...]:
+    """Domain, bus, device and function; empty unless the driver has the standard query."""
+    tells = "cl_khr_pci_bus_info" in handle.extensions
+    return raw_query(handle, _PCI_BUS_INFO, "I") if tells else ()
+
+
+def _handles_by_platform() -> list[list[cl.Device]]:
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # the loader reports "no driver" as an error
         return []
-    # A driver that is registered twice shows up as two platforms with the same words.
-    distinct = {(p.name, p.vendor, p.version): p for p in reversed(platforms)}
-    handles: list[cl.Device] = []
-    for driver in distinct.values():
+    handles = []
+    for driver in platforms:
         with suppress(cl.Error):  # a driver whose hardware is gone
-            handles += driver.get_devices()
+            handles.append(driver.get_devices())
     return handles
+
+
+def _marks_of(handle: cl.Device, facts: Facts) -> tuple[object, ...]:
+    """What stays the same if a driver is registered twice. The platform's words alone do not tell,
+    since Intel's driver has a platform for each kind of GPU. cpp/worker/devices.hpp agrees."""
+    has_uuid = "cl_khr_device_uuid" in facts.extensions
+    uuid = raw_query(handle, _DEVICE_UUID, "B") if has_uuid else ()
+    words = facts.platform_name, facts.platform_vendor, facts.platform_version
+    return *words, facts.name, facts.max_compute_units, pci_address(handle), uuid
 
 
 def _optional(handle: cl.Device, query: str, absent: object) -> Any:

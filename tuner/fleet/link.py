@@ -14,10 +14,8 @@ from pathlib import Path
 from typing import Protocol
 
 from tuner.devices.device import Device
-from tuner.devices.discovery import LocalDevice, raw_query, require_devices
+from tuner.devices.discovery import pci_address, require_devices
 from tuner.locations import PACKAGE
-
-_PCI_BUS_INFO = 0x410F
 
 _POLL_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
@@ -54,7 +52,10 @@ class Slot:
 
 def slots_here(worker: str = "") -> list[Slot]:
     machine = _machine()
-    return [Slot(worker, machine, d.description, d.twin, _bus(d)) for d in require_devices()]
+    return [
+        Slot(worker, machine, d.description, d.twin, pci_address(d.handle))
+        for d in require_devices()
+    ]
 
 
 def _machine() -> str:
@@ -63,11 +64,6 @@ def _machine() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return socket.gethostname()
-
-
-def _bus(device: LocalDevice) -> tuple[int, ...]:
-    tells = device.description.has("cl_khr_pci_bus_info")
-    return raw_query(device.handle, _PCI_BUS_INFO, "I") if tells else ()
 
 
 class LostError(Exception):

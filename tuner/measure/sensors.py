@@ -1,16 +1,17 @@
 """Finds a device's energy sensor: NVML, RAPL or amdgpu. Nothing is set, only read."""
 
 import ctypes
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import pyopencl as cl
 
-from tuner.devices.discovery import LocalDevice, raw_query
+from tuner.devices.discovery import LocalDevice, pci_address
 from tuner.errors import InputError
 from tuner.measure.energy import Sensor
 
 _SYSFS, _NVML = Path("/sys"), "libnvidia-ml.so.1"
-_PCI_BUS_INFO = 0x410F
 
 
 def sensor_of(device: LocalDevice) -> Sensor:
@@ -29,13 +30,30 @@ def sensor_of(device: LocalDevice) -> Sensor:
     return sensor
 
 
-def _pci_address(handle: cl.Device) -> str:
-    if "cl_khr_pci_bus_info" in handle.extensions:
-        return "{:04x}:{:02x}:{:02x}.{:x}".format(*raw_query(handle, _PCI_BUS_INFO, "I"))
-    if "cl_nv_device_attribute_query" in handle.extensions:
-        return f"0000:{handle.pci_bus_id_nv:02x}:{handle.pci_slot_id_nv >> 3:02x}.0"
-    place = handle.topology_amd
-    return f"0000:{place.bus & 0xFF:02x}:{place.device:02x}.{place.function:x}"
+def _address_of(handle: cl.Device, has_sensor: Callable[[str], bool]) -> str:
+    """Where the driver does not tell the PCI domain, only one domain may have a sensor there."""
+    domain, place = _domain_and_place(handle)
+    if domain is not None:
+        return f"{domain:04x}:{place}"
+    present = sorted(path.name for path in _SYSFS.glob(f"bus/pci/devices/*:{place}"))
+    fitting = [address for address in present if has_sensor(address)]
+    if len(fitting) > 1:
+        raise OSError(f"its driver tells no PCI domain, and {' and '.join(fitting)} each fit")
+    return fitting[0] if fitting else f"0000:{place}"
+
+
+def _domain_and_place(handle: cl.Device) -> tuple[int | None, str]:
+    domain = None
+    if address := pci_address(handle):
+        domain, bus, device, function = address
+    elif "cl_nv_device_attribute_query" in handle.extensions:
+        bus, (device, function) = handle.pci_bus_id_nv, divmod(handle.pci_slot_id_nv, 8)
+        with suppress(cl.Error):  # older drivers lack this query
+            domain = handle.pci_domain_id_nv
+    else:
+        place = handle.topology_amd
+        bus, device, function = place.bus & 0xFF, place.device, place.function
+    return domain, f"{bus:02x}:{device:02x}.{function:x}"
 
 
 def _nvml(handle: cl.Device) -> Sensor:
@@ -50,8 +68,12 @@ def _nvml(handle: cl.Device) -> Sensor:
         call("nvmlDeviceGetTotalEnergyConsumption", gpu, ctypes.byref(millijoules))
         return millijoules.value / 1e3
 
+    def has_sensor(address: str) -> bool:
+        return not library.nvmlDeviceGetHandleByPciBusId_v2(address.encode(), ctypes.byref(gpu))
+
     call("nvmlInit_v2")
-    call("nvmlDeviceGetHandleByPciBusId_v2", _pci_address(handle).encode(), ctypes.byref(gpu))
+    address = _address_of(handle, has_sensor)
+    call("nvmlDeviceGetHandleByPciBusId_v2", address.encode(), ctypes.byref(gpu))
     return Sensor(joules, is_counter=True)
 
 
@@ -75,8 +97,11 @@ def _rapl(handle: cl.Device) -> Sensor:
 
 
 def _amdgpu(handle: cl.Device) -> Sensor:
-    folder = _SYSFS / "bus/pci/devices" / _pci_address(handle) / "hwmon"
-    files = [*folder.glob("*/power1_input"), *folder.glob("*/power1_average")]
-    if not files:
-        raise OSError(f"{folder} holds no power reading")
+    def readings(address: str) -> list[Path]:
+        folder = _SYSFS / "bus/pci/devices" / address / "hwmon"
+        return [*folder.glob("*/power1_input"), *folder.glob("*/power1_average")]
+
+    address = _address_of(handle, lambda each: bool(readings(each)))
+    if not (files := readings(address)):
+        raise OSError(f"Linux shows no power reading for the PCI device {address}")
     return Sensor(lambda: int(files[0].read_text()) / 1e6, is_counter=False)

@@ -142,15 +142,17 @@ class RangeCheck:
         """The ranges move down by whole tiles. If that is not cheap, other sizes shrink too."""
         own, periods = self.own, self._tiling.periods
         box = {name: _moved_down(span, periods[name]) for name, span in own.shape.ranges.items()}
+        best = self._series(box, {})
+        if best is None or not _runs_alike(best.plan, own.plan, own.shape.values):
+            box, best = own.shape.ranges, replace(own, sizes=[])  # small sizes take another branch
         fixed = {n: own.shape[n] for n in own.kernel.varying(own.shape) if n not in box}
         typical = {name: min(high, low + periods[name] // 2) for name, (low, high) in box.items()}
-        best = self._series(box, {})
         for unit in _UNITS:
-            if best and best.takes(typical) and best.cost(typical) <= _SMALL_ENOUGH:
+            if best.takes(typical) and best.cost(typical) <= _SMALL_ENOUGH:
                 break
             smaller = {name: min(size, unit + size % unit) for name, size in fixed.items()}
             best = self._series(box, smaller) or best
-        if best is None or best.shape.written == own.shape.written:
+        if best.shape.written == own.shape.written:
             return None
         best.add(self._tiling.remainders(box, best.takes))
         best.add(self._tiling.long_run(box), _ALLOWANCE - sum(map(best.cost, best.sizes)))
@@ -220,5 +222,9 @@ def _moved_down(span: Range, period: int) -> Range:
     return Range(span.low - shift, span.high - shift)
 
 
-def _entries(plan: Plan) -> list[str]:
-    return [step.entry for step in plan.steps]
+def _runs_alike(one: Plan, other: Plan, values: Values) -> bool:
+    return one.sized(values).hash == other.sized(values).hash
+
+
+def _entries(plan: Plan) -> list[tuple[str, str]]:
+    return [(step.source, step.entry) for step in plan.steps]

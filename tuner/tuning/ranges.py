@@ -76,6 +76,7 @@ class RangeTuner:
         self._ratios: list[dict[str, float]] = []
         self._setup_seconds = 0.0
         self._is_busy = False
+        self._repeated: set[str] = set()
 
     def tune(self, holders: Sequence[Record], *, may_stay: bool) -> list[Result]:
         """One result for each part. `holders` are the stored parts that overlap the range.
@@ -98,8 +99,12 @@ class RangeTuner:
         self._candidates = inside
         winners = self._winners()
         trials, new = self._trials(), sum(history.new_trials for _, history in self._searches)
+        busy = self._is_busy or any(history.busy_trials() for _, history in self._searches)
+        seconds = self._seconds()
         return [
-            Result(record, trials, new, self._seconds(), is_default, stored, ending, self._is_busy)
+            Result(
+                replace(record, busy=busy), trials, new, seconds, is_default, stored, ending, busy
+            )
             for record, is_default in winners
         ]
 
@@ -343,11 +348,16 @@ class RangeTuner:
         default, plans = space.plan(space.default), [plan]
         with self._evaluator(space) as evaluator:
             error = max(error, evaluator.check(plan))
+            # Once the budget is spent, a winner of several parts is not run over and over in each.
+            if _key(params) not in self._repeated or self._time_until(1.0) > 0:
+                evaluator.check_winner(plan)
+                self._repeated.add(_key(params))
             if default.hash != plan.hash:
                 with suppress(CandidateError):
                     evaluator.check(default)
                     plans.append(default)
             finalists = {each.plan.hash: each for each in race(evaluator, plans, _RACE_SECONDS)}
+            self._is_busy |= evaluator.is_busy
         winner, method = finalists[plan.hash], self._backend.timing_method
         seen = len(self._trials())
         return record_of(space, params, winner, finalists.get(default.hash), error, method, seen)
