@@ -163,7 +163,7 @@ class RangeCheck:
         kernel, shape = self.own.kernel, self.own.shape
         ranges = {name: str(span) for name, span in box.items()}
         try:
-            shape = kernel.shape(shape.values | fixed | ranges, shape.precision)
+            shape = kernel.shape({**shape.values, **fixed, **ranges}, shape.precision)
             plan = kernel.plan(self._params, shape, self._device)
         except InputError:
             return None
