@@ -61,12 +61,6 @@ def _copy_permissions(old: Path, new: Path, added: int) -> None:
     new.chmod(mode)
 
 
-def refuse_same_file(output: Path | None, *inputs: Path | None) -> None:
-    for path in inputs:
-        if output and path and output.exists() and path.exists() and output.samefile(path):
-            raise InputError(f"{output} is read by this command itself; write to another file")
-
-
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:

@@ -24,6 +24,8 @@ WRITERS = {
     "cpp": ["export", "--format", "cpp", "-o"],
     "t4": ["export", "--format", "t4", "-o"],
     "report": ["report", "-o"],
+    "baseline": ["baseline", "-o"],
+    "junit": ["check", "baseline.json", "--junit"],
     "worker": ["build-worker", "-o"],
 }
 
