@@ -6,7 +6,7 @@ import pytest
 from stored_samples import make_record, store
 
 from tuner import InputError, lookup
-from tuner.definition import Plan
+from tuner.definition.plan import Plan, Sizing
 from tuner.execution import launcher
 from tuner.runtime.queues import default_queue
 from tuner.runtime.record_sources import shipped_folder, shipped_records
@@ -29,11 +29,14 @@ def test_an_old_driver_gets_another_algorithm(hopper, driver, is_new, monkeypatc
     assert is_new or not lookup("gemm", precision=key.precision, device=device).plan.has_ptx_target
 
 
-def test_a_stored_plan_is_not_served_without_its_definition(hopper, db_path):
+@pytest.mark.parametrize("is_range", [False, True])
+def test_a_stored_plan_is_not_served_without_its_definition(hopper, db_path, is_range):
     old = replace(hopper.key.device, driver="550.54")
     record = make_record(device=old)
-    plan = Plan([replace(s, options=("-DPTX_TARGET=sm_90a",)) for s in record.plan.steps])
-    store(db_path, replace(record, plan=plan, plan_hash=plan.hash))
+    steps = [replace(step, options=("-DPTX_TARGET=sm_90a",)) for step in record.plan.steps]
+    plan = Plan(steps, sizing=Sizing([], []) if is_range else None)
+    key = replace(record.key, shape={"n": "1..9"}, variant="range") if is_range else record.key
+    store(db_path, replace(record, key=key, plan=plan, plan_hash=plan.hash))
     assert lookup("mirror", "n=8", device=hopper.key.device).match == "stale"
     with pytest.raises(InputError, match="tune it"):
         lookup("mirror", "n=8", device=old)

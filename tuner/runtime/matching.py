@@ -272,6 +272,8 @@ class Matcher:
             shape = self._shape.canonical | {n: str(span) for n, span in record.key.ranges.items()}
             precision = self._shape.precision
             params, plan = part_plan(self._kernel, params, shape, precision, self._device)
+        elif obstacle := plan.obstacle(self._device):
+            raise UnfitError(obstacle)
         if plan.sizing is None or not plan.sizing.admits(self._shape.values):
             raise UnfitError("its plan does not take these sizes")
         return params, plan
