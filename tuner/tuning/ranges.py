@@ -42,7 +42,7 @@ _NEAR, _CONTENDER = 0.15, 1.3
 _ROUNDS = 3
 _UNTIMED, _UNUSABLE = 1.5, 100.0
 _RACE_SECONDS, _CLEAR_LOSS = 0.1, 1.1
-_REMAINDER_SECONDS = 1.0  # for a part
+_REMAINDER_SECONDS = 0.5  # for a part
 
 Start = tuple[Sequence[Prior], Sequence[Params]]
 
@@ -348,8 +348,9 @@ class RangeTuner:
         default, plans = space.plan(space.default), [plan]
         with self._evaluator(space) as evaluator:
             error = max(error, evaluator.check(plan))
-            # Once the budget is spent, a winner of several parts is not run over and over in each.
-            if _key(params) not in self._repeated or self._time_until(1.0) > 0:
+            # A winner of several parts is repeated in each only in the first half of the checks.
+            has_time = self._time_until((self._timed + 1) / 2) > 0
+            if _key(params) not in self._repeated or has_time:
                 evaluator.check_winner(plan)
                 self._repeated.add(_key(params))
             if default.hash != plan.hash:
