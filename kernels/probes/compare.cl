@@ -5,14 +5,18 @@
 // An element is bad if it is further than bound * max(|expected|, its scale) from its value.
 // NaN and infinity must be where `expected` has them. A NaN with every bit set marks an element
 // that must keep the bits that it had in `before`.
-// After its `count` values, `expected` holds SCALES rows of (low, high, scale): an element whose
-// size lies between low and high has that scale, and any other its own size, at least `least`.
-// One last value is 1 if the output is bfloat16, which compare_float16 then reads in place of half.
+// After its `count` values, `expected` holds three settings:
+//   HIGH         sizes up to this have the scale `low`, and larger ones are their own scale
+//   HAS_SCALES   1 if, in place of that rule, each element's scale follows the settings
+//   IS_BFLOAT16  1 if the output is bfloat16, which compare_float16 then reads in place of half
 //
 // Workers that users have already built launch the compare_ kernels, so their arguments are fixed.
 // NaN is recognised by its bits, since a driver's own settings may turn fast math on.
 
-#define SCALES 4
+#define HIGH expected[count]
+#define HAS_SCALES (expected[count + 1] != 0)
+#define IS_BFLOAT16 (expected[count + 2] != 0)
+#define SCALE(i) expected[count + 3 + (i)]
 
 #define ELEMENTS(i)                                                                \
   for (ulong n = 0, i = get_global_id(0) * item_stride; n < per_item && i < count; \
@@ -25,10 +29,11 @@
 
 // `bits` is an element's unsigned type, and `top` its infinity; the same for the reference's type.
 #define COMPARE(name, stored, bits, top, wide, wide_bits, wide_top, READ)                      \
-  __kernel void name(PARAMETERS(stored, wide), const wide least, const wide bound) {           \
+  __kernel void name(PARAMETERS(stored, wide), const wide low, const wide bound) {             \
     const bits no_sign = (bits)-1 >> 1;                                                        \
     const wide_bits wide_no_sign = (wide_bits)-1 >> 1;                                         \
-    const wide usual_high = expected[count + 1], usual_scale = expected[count + 2];            \
+    const wide high = HIGH;                                                                    \
+    const bool has_scales = HAS_SCALES;                                                        \
     float squares = 0, bad = 0;                                                                \
     ELEMENTS(i) {                                                                              \
       const bits got = ((__global const bits *)actual)[offset + i];                            \
@@ -44,12 +49,7 @@
       } else {                                                                                 \
         const wide size = fabs(expected[i]);                                                   \
         const wide distance = fabs(READ(offset + i, actual) - expected[i]);                    \
-        wide scale = usual_scale;                                                              \
-        if (size > usual_high) {                                                               \
-          scale = fmax(size, least);                                                           \
-          for (ulong row = count + 3; row < count + 3 * SCALES; row += 3)                      \
-            if (size >= expected[row] && size <= expected[row + 1]) scale = expected[row + 2]; \
-        }                                                                                      \
+        const wide scale = has_scales ? SCALE(i) : size > high ? size : low;                   \
         const float error = distance / scale;                                                  \
         squares += error * error;                                                              \
         bad += distance > bound * fmax(size, scale);                                           \
@@ -59,7 +59,6 @@
   }
 
 #define READ_PLAIN(index, array) (array)[index]
-#define IS_BFLOAT16 (expected[count + 3 * SCALES] != 0)
 #define TOP_16 (IS_BFLOAT16 ? 0x7f80 : 0x7c00)
 #define READ_16(index, array) (IS_BFLOAT16 ? as_float((uint)got << 16) : vload_half(index, array))
 

@@ -132,7 +132,7 @@ def test_no_planted_bug_passes_and_no_right_kernel_fails(
             assert not verdict(at, 2)
 
 
-def host_verdict(got, want, inputs=()):
+def host_verdict(got, want):
     """As a structure's field, which is compared on the host."""
     kind = np.dtype([("value", np.float32), ("tag", np.int8)])
     output, expected = (
@@ -140,31 +140,12 @@ def host_verdict(got, want, inputs=()):
         np.zeros(len(got), [("value", "f8"), ("tag", "i1")]),
     )
     output["value"], expected["value"] = got, want
-    values = {f"x{index}": each for index, each in enumerate(inputs)}
-    arrays = {name: Array(each.shape, each.dtype) for name, each in values.items()}
-    arrays["y"] = Array(output.shape, kind, "output")
-    expectation = Expectation(Problem(arrays, values, {"y": expected}, "fp32", Tolerance()))
+    arrays = {"y": Array(output.shape, kind, "output")}
+    expectation = Expectation(Problem(arrays, {}, {"y": expected}, "fp32", Tolerance()))
     try:
         return expectation.judge({"outputs": {}}, {"y": output}) >= 0
     except CandidateError:
         return False
-
-
-def test_rounding_noise_beside_true_peaks_sets_no_scale():
-    tone = np.sin(2 * np.pi * 5 * np.arange(512) / 512).astype(np.float32)
-    waves = np.sin(2 * np.pi * np.outer(np.arange(512), np.arange(512)) / 512)
-    assert host_verdict(waves.astype(np.float32) @ tone, waves @ tone, [tone])
-    ramp = np.linspace(1, 2, 1000, dtype=np.float32)
-    exact = np.convolve(ramp.astype(float), [0.3, -0.6, 0.3], "same")
-    rounded = np.convolve(ramp, np.float32([0.3, -0.6, 0.3]), "same")
-    assert host_verdict(rounded, exact, [ramp]) and not host_verdict(rounded + 1e-4, exact, [ramp])
-
-
-@pytest.mark.parametrize("factor", [30, 1e3, 1e5, 1e12])
-def test_rows_of_very_different_sizes_pass(factor):
-    a, b = np.random.default_rng(1).standard_normal((2, 96, 96)).astype(np.float32)
-    a[::2] *= factor
-    assert host_verdict((a @ b).ravel(), (a.astype(float) @ b).ravel(), [a, b])
 
 
 @pytest.mark.parametrize("count", [64, 1 << 20])
@@ -177,13 +158,6 @@ def test_a_few_real_values_among_sentinels_are_checked(count, sentinel, real):
     got = want.copy()
     got[7] += 2e-3 * max(1, real[0])
     assert not host_verdict(got, want)
-
-
-def test_exact_zeros_beside_the_peaks_of_a_long_spectrum_allow_its_noise():
-    count, rng = 1 << 20, np.random.default_rng(0)
-    tone, want = np.cos(2 * np.pi * 5 * np.arange(count) / count).astype("f4"), np.zeros(count)
-    want[[5, -5]] = count / 2
-    assert host_verdict(want + rng.normal(0, 3e-4, count), want, [tone])
 
 
 def verdicts(backend, body, declarations, args, expected, **options):

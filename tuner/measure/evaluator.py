@@ -69,7 +69,7 @@ class Evaluator:
                 try:
                     self.bench.check(plan)
                 except CandidateError as failure:
-                    message = f"{failure.message} (in repeated run {count})"
+                    message = f"in one of many runs, {failure.message}"
                     raise CandidateError(failure.status, message, failure.error) from None
                 if count >= _LEAST_WINNER_RUNS and time.monotonic() > deadline:
                     return

@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tuner.definition.kernel import Values
 from tuner.definition.plan import Plan, Scratch
 from tuner.definition.problem import Problem
 from tuner.definition.signature import buffers_read, buffers_writable
@@ -16,6 +18,7 @@ from tuner.measure.backend import CandidateError, Schedule
 from tuner.measure.clock import Reading, eviction, probe
 from tuner.measure.energy import Sensor
 from tuner.measure.protocol import Frame, Header
+from tuner.measure.sensitivity import sensitivities
 from tuner.measure.sensors import sensor_of
 from tuner.measure.verdict import Expectation, check_guards, poisoned
 from tuner.measure.workers import Workers
@@ -49,11 +52,11 @@ class WorkerBench:
         self._read: set[str] = set()
         self._worker_restores = True
         self._stalls: list[bool] = []
+        self._passed: set[str] = set()
+        self._witness: Plan | None = None  # the first plan that passed
         if problem.expected is None:
-            self._expectation = Expectation(
-                problem.expecting(self._outputs_of(problem.reference_plan or default))
-            )
-            self.close()
+            outputs = self._outputs_of(problem.reference_plan or default)
+            self._expect(Expectation(problem.expecting(outputs)))
 
     @property
     def stalled_share(self) -> float:
@@ -61,13 +64,19 @@ class WorkerBench:
 
     def check(self, plan: Plan) -> float:
         reply, outputs = self._run(plan, read_all=self._expectation.problem.compare is not None)
+        check_guards(reply)
+        if self._expectation.needs_sensitivities(reply, outputs):
+            return self._check_with_sensitivities(plan)
         error = self._expectation.judge(reply, outputs)
         self._worker_restores = "changed" in reply
         if self._worker_restores:
             self._changed.update(reply["changed"])
         else:  # it cannot tell, so the declarations must
             self._changed.update(self._expectation.problem.outputs, buffers_writable(plan))
-        self._read |= buffers_read(plan).intersection(self._watched)
+        if plan.hash not in self._passed:
+            self._read |= buffers_read(plan).intersection(self._watched)
+            self._passed.add(plan.hash)
+        self._witness = self._witness or plan
         return error
 
     def time(self, schedule: Schedule) -> list[float]:
@@ -98,6 +107,40 @@ class WorkerBench:
     def close(self) -> None:
         self._backend.drop(problems={self._number})
 
+    def _expect(self, expectation: Expectation) -> None:
+        self.close()
+        self._expectation = expectation
+
+    def _check_with_sensitivities(self, plan: Plan) -> float:
+        """They come from a plan that has passed, or else from this one, if it then passes."""
+        plain = self._expectation
+        self._expect(Expectation(plain.problem, self._sensitivities(self._witness or plan)))
+        try:
+            return self.check(plan)
+        finally:
+            if self._witness is None:
+                self._expect(plain)
+
+    def _sensitivities(self, plan: Plan) -> dict[str, NDArray[Any]]:
+        plain, problem = self._expectation, self._expectation.problem
+
+        def distances(changed: Values) -> dict[str, NDArray[Any]]:
+            values = {**problem.values, **changed}
+            self._expect(Expectation(replace(problem, values=values, expected=None)))
+            reply, blobs = self._request_check(plan, problem.outputs, is_first=False)
+            check_guards(reply)
+            return plain.distances(self._as_arrays(problem.outputs, blobs))
+
+        read = sorted(buffers_read(plan).intersection(problem.arrays, problem.values))
+        limit = max(each.limit for each in plain.inexact.values())
+        try:
+            return sensitivities({name: problem.values[name] for name in read}, limit, distances)
+        except CandidateError:  # the kernel cannot take other data, and may have harmed the worker
+            self._backend.restart()
+            return {}
+        finally:
+            self._expect(plain)
+
     def _load(self) -> None:
         expectation, device = self._expectation, self._backend.device
         try:
@@ -116,10 +159,12 @@ class WorkerBench:
         self._request_check(probe(0), [])
         return self._backend.read(self._number, [(plan, 1)])[0]
 
-    def _request_check(self, plan: Plan, read: list[str]) -> Frame:
+    def _request_check(self, plan: Plan, read: list[str], *, is_first: bool = True) -> Frame:
+        """Only a plan's first runs show what they print and which arrays they change."""
         self._load()
-        request = {"op": "check", "problem": self._number, "plan": plan.hash, "read": read}
-        return self._backend.run(request | {"watch": self._watched}, [plan])
+        request: Header = {"op": "check", "problem": self._number, "plan": plan.hash, "read": read}
+        request["watch"] = self._watched if is_first else []
+        return self._backend.run(request, [plan], shows_output=is_first)
 
     def _check_launch_limit(self, plan: Plan, reply: Header, most_ms: float) -> None:
         longest = reply["longest_ms"]
@@ -138,15 +183,19 @@ class WorkerBench:
         problem = self._expectation.problem
         scratch = [name for name, owned in plan.owned.items() if isinstance(owned, Scratch)]
         names = [*problem.outputs, *scratch] if read_all else self._expectation.structures
-        reply, blobs = self._request_check(plan, names)
-        if most_ms := self._backend.limits.launch_ms:
+        is_first = plan.hash not in self._passed
+        reply, blobs = self._request_check(plan, names, is_first=is_first)
+        if is_first and (most_ms := self._backend.limits.launch_ms):
             self._check_launch_limit(plan, reply, most_ms)
+        return reply, self._as_arrays(names, blobs)
+
+    def _as_arrays(self, names: list[str], blobs: list[bytes]) -> dict[str, NDArray[Any]]:
         outputs: dict[str, NDArray[Any]] = {}
         for name, blob in zip(names, blobs, strict=True):
             outputs[name] = np.frombuffer(blob, np.uint8)
-            if array := problem.arrays.get(name):
+            if array := self._expectation.problem.arrays.get(name):
                 outputs[name] = outputs[name].view(array.dtype).reshape(array.shape)
-        return reply, outputs
+        return outputs
 
     def _outputs_of(self, default: Plan) -> dict[str, NDArray[Any]]:
         problem = self._expectation.problem

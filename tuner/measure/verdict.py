@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,18 @@ from tuner.definition.shape import is_floating
 from tuner.definition.structures import expected_fields, fields_of
 from tuner.measure.backend import CandidateError
 from tuner.measure.protocol import GUARD_BYTES, Blob, Header
-from tuner.measure.scales import MAX_SCALES, input_size, scales_of
+from tuner.measure.scales import ORDINARY, ordinary_scale, scales_of
+from tuner.measure.sensitivity import rounding_step
 
 # One element may be this many times further off than the limit on the whole output.
 ELEMENT_SLACK = 10
 _FLOAT_POISON, _INTEGER_POISON = 0xFF, 0xA5
+_SETTINGS = 3  # the values that follow a reference, as compare.cl lists them
+_WIDE_RANGE = 1e-3
+_SMALL_VALUES_NOTE = (
+    "; small values are checked relative to themselves, so if theirs need not be accurate, give "
+    "the tolerance as Tolerance(typical=SIZE)"
+)
 
 Data = NDArray[Any]
 
@@ -28,18 +34,24 @@ class _Floats:
     """A reference in the form that compare.cl reads; `compare` is that kernel, on the host."""
 
     def __init__(
-        self, expected: Data, before: Data | None, dtype: np.dtype[Any], owner: "Expectation"
+        self,
+        expected: Data,
+        before: Data | None,
+        dtype: np.dtype[Any],
+        problem: Problem,
+        sensitivities: Data | None,
     ) -> None:
         is_bfloat = dtype.name == "bfloat16"  # which has float32's range
         part, wide = (
             dtype if is_bfloat else np.finfo(dtype).dtype,
             np.promote_types(dtype, np.float32),
         )
-        self.part, self.limit, self.note = part, owner.problem.limit_of(dtype), ""
+        self.part, self.limit, self.note = part, problem.limit_of(dtype), ""
+        self._is_complex = dtype.kind == "c"
         count = expected.size * (dtype.itemsize // part.itemsize)
-        self.stored = np.empty(count + 3 * MAX_SCALES + 1, np.finfo(wide).dtype)
-        self._values, self._table, _ = np.split(self.stored, [count, -1])
-        self.stored[-1] = is_bfloat
+        length = count + _SETTINGS + (0 if sensitivities is None else count)
+        self.stored = np.empty(length, np.finfo(wide).dtype)
+        self._values, settings, self._scales = np.split(self.stored, [count, count + _SETTINGS])
         with np.errstate(over="ignore", invalid="ignore"):
             data = np.ma.filled(expected, 0)
             # An exact result is the reference rounded to the output's type.
@@ -52,18 +64,49 @@ class _Floats:
             self._values.view(np.uint8).reshape(expected.size, -1)[np.ma.getmask(expected)] = (
                 _FLOAT_POISON
             )
-        self.count = max(1, np.count_nonzero(np.isfinite(self._values)))
-
         self._before = None if before is None else np.ascontiguousarray(before).view(part)
-        scales = scales_of(self._values, self._before, owner.input_size)
-        floor = max(
-            owner.problem.tolerance.typical, float(np.finfo(wide if is_bfloat else part).tiny)
-        )
-        rows = [(low, high, max(size, floor)) for low, high, size in scales]
-        rows += rows[:1] * (MAX_SCALES - len(rows))
-        self._table[:] = np.minimum(np.ravel(rows), np.finfo(wide).max)
-        least, bound = float(self._table[2]), ELEMENT_SLACK * self.limit
-        self.comparison = {"kind": f"float{8 * part.itemsize}", "scale": least, "bound": bound}
+
+        self._choose_scales(problem.tolerance.typical, sensitivities)
+        settings[:] = self._high, sensitivities is not None, is_bfloat
+        bound = ELEMENT_SLACK * self.limit
+        self.comparison = {"kind": f"float{8 * part.itemsize}", "scale": self._low, "bound": bound}
+
+    def _choose_scales(self, typical: float, sensitivities: Data | None) -> None:
+        """With no sensitivities, sizes up to `_high` get the scale `_low`, and others their own."""
+        numbers, is_finite = np.finfo(self.stored.dtype), np.isfinite(self._values)
+        # Devices may flush denormals to zero, which must not count as an error. Those of fp16 are
+        # ordinary results.
+        is_half = self.part == np.float16
+        floor = float(np.finfo(np.float16).tiny if is_half else numbers.tiny / numbers.eps)
+        floor = max(floor, typical)
+        self._low = self._high = floor
+        if sensitivities is not None:
+            values = np.where(is_finite, self._values, 0).astype(np.float64)
+            scales = scales_of(values, sensitivities, is_complex=self._is_complex)
+            self._scales[:] = np.clip(scales, floor, numbers.max)
+            has_terms = scales > 0
+            if not typical and np.any(scales[has_terms] < _WIDE_RANGE * scales.max()):
+                self.note = _SMALL_VALUES_NOTE
+        else:
+            has_terms = self._values != 0
+            if typical:
+                self._high = min(ORDINARY * floor, float(numbers.max))
+                self._low = ordinary_scale(np.abs(self._values), floor)
+        # Zeros that are sums of nothing add to neither norm of a relative L2 error.
+        self.count = max(1, np.count_nonzero(is_finite if typical else is_finite & has_terms))
+
+    def may_cancel(self, error: float, bad: float, typical: float) -> bool:
+        """Whether sums that cancel could be the cause of a failure, or of an inflated error."""
+        has_failed = bool(bad) or error > self.limit
+        if typical:  # which has already allowed for them, in all elements that are ordinary
+            return has_failed and bool(np.any(np.abs(self._values) > self._high))
+        return has_failed or error > rounding_step(self.part)
+
+    def distances(self, got: Data) -> Data:
+        """0 where either value is not finite."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances = np.abs(got.view(self.part).astype(np.float64) - self._values)
+        return np.where(np.isfinite(distances), distances, 0)
 
     def compare(self, got: Data) -> Header:
         got, want = got.view(self.part), self._values
@@ -75,9 +118,10 @@ class _Floats:
         else:
             bad |= kept & (got.view(f"u{got.itemsize}") != self._before.view(f"u{got.itemsize}"))
         size = np.abs(want[finite]).astype(np.float64)
-        scale = np.maximum(size, self._table[2])
-        for low, high, own in self._table.reshape(-1, 3):
-            scale[(size >= low) & (size <= high)] = own
+        if len(self._scales):
+            scale = self._scales[finite]
+        else:
+            scale = np.where(size > self._high, size, self._low)
         with np.errstate(over="ignore"):
             distance = np.abs(got[finite].astype(np.float64) - want[finite])
             far = distance > ELEMENT_SLACK * self.limit * np.maximum(size, scale)
@@ -122,10 +166,11 @@ class Expectation:
     """A problem as a `load_problem` request, and the judge of the `check` replies to it.
 
     The worker compares arrays of numbers. Arrays of structures are compared here, field by field.
+    `sensitivities` is None until they have been measured.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, sensitivities: Mapping[str, Data] | None = None) -> None:
+        self.problem, self._sensitivities = problem, sensitivities
         self.blobs: list[Blob] = []
         self._references: dict[str, _Floats | _Integers] = {}
         scalars = {
@@ -136,12 +181,6 @@ class Expectation:
             "arrays": [self._entry(name) for name in problem.arrays],
             "scalars": scalars,
         }
-
-    @cached_property
-    def input_size(self) -> float:
-        given = (self.problem.values.get(name) for name in self.problem.arrays)
-        parts = (part for each in given if each is not None for part in fields_of(each).values())
-        return input_size(part for part in parts if is_floating(part.dtype))
 
     @property
     def largest_buffer(self) -> int:
@@ -155,9 +194,15 @@ class Expectation:
         arrays = self.problem.arrays
         return [name for name in self.problem.outputs if np.dtype(arrays[name].dtype).names]
 
+    @property
+    def inexact(self) -> dict[str, _Floats]:
+        """The outputs and fields that may have rounding errors."""
+        references = self._references.items()
+        return {n: each for n, each in references if isinstance(each, _Floats) and each.limit}
+
     def judge(self, reply: Header, outputs: Mapping[str, Data]) -> float:
         """The largest error of any output, if each passes."""
-        problem, reports, errors = self.problem, dict(reply["outputs"]), [0.0]
+        problem, errors = self.problem, [0.0]
         check_guards(reply)
         if problem.expected is None:
             return 0.0
@@ -165,17 +210,38 @@ class Expectation:
             return _within(
                 as_error(problem.compare(outputs, problem.expected)), problem.error_limit
             )
+        for name, (error, bad) in self._findings(reply, outputs).items():
+            reference = self._references[name]
+            if bad:
+                message = f"{bad:.0f} values of {name} are wrong, NaN or unwritten"
+                raise CandidateError("wrong", message + reference.note, _finite(error))
+            errors.append(_within(error, reference.limit, reference.note))
+        return max(errors)
+
+    def needs_sensitivities(self, reply: Header, outputs: Mapping[str, Data]) -> bool:
+        inexact, typical = self.inexact, self.problem.tolerance.typical
+        if self._sensitivities is not None or not inexact:
+            return False
+        findings = self._findings(reply, outputs)
+        return any(each.may_cancel(*findings[name], typical) for name, each in inexact.items())
+
+    def distances(self, outputs: Mapping[str, Data]) -> dict[str, Data]:
+        """Of each inexact output's elements from their references."""
+        fields = {f: got for n in outputs for f, got in fields_of(outputs[n], n).items()}
+        return {name: each.distances(np.ravel(fields[name])) for name, each in self.inexact.items()}
+
+    def _findings(
+        self, reply: Header, outputs: Mapping[str, Data]
+    ) -> dict[str, tuple[float, float]]:
+        """The error of each output or field, and its count of bad elements."""
+        reports, findings = dict(reply["outputs"]), {}
         for name in self.structures:
             for field, got in fields_of(outputs[name], name).items():
                 reports[field] = self._references[field].compare(np.ravel(got))
         for name, found in reports.items():
-            reference, squares = self._references[name], found["squares"]
-            error = math.sqrt(squares / reference.count) if squares >= 0 else math.inf
-            if found["bad"]:
-                message = f"{found['bad']:.0f} values of {name} are wrong, NaN or unwritten"
-                raise CandidateError("wrong", message + reference.note, _finite(error))
-            errors.append(_within(error, reference.limit))
-        return max(errors)
+            mean = found["squares"] / self._references[name].count
+            findings[name] = math.sqrt(mean) if mean >= 0 else math.inf, found["bad"]
+        return findings
 
     def _entry(self, name: str) -> Header:
         problem, array = self.problem, self.problem.arrays[name]
@@ -185,8 +251,9 @@ class Expectation:
             got = fields_of(np.empty(0, dtype), name)
             for field, want in expected_fields(problem.expected[name], array, name).items():
                 before = np.ravel(befores[field]) if befores else None
+                sensitivities = (self._sensitivities or {}).get(field)
                 self._references[field] = (
-                    _Floats(np.ravel(want), before, got[field].dtype, self)
+                    _Floats(np.ravel(want), before, got[field].dtype, problem, sensitivities)
                     if is_floating(got[field].dtype)
                     else _Integers(field, np.ravel(want), before, got[field].dtype)
                 )
@@ -226,9 +293,9 @@ def _poison_of(dtype: np.dtype[Any]) -> int:
     return _FLOAT_POISON if is_floating(dtype) else _INTEGER_POISON
 
 
-def _within(error: float, limit: float) -> float:
+def _within(error: float, limit: float, note: str = "") -> float:
     if not error <= limit:
-        message = f"its error, {error:.2g}, is over the limit of {limit:.2g}"
+        message = f"its error, {error:.2g}, is over the limit of {limit:.2g}{note}"
         raise CandidateError("wrong", message, _finite(error))
     return error
 

@@ -39,7 +39,7 @@ class Limits:
     cooldown: float | None = None
     """Seconds to pause when the device throttles."""
     printf: bool = False
-    """Whether to show what each checked run prints."""
+    """Whether to show what each candidate prints when it is first checked."""
 
     @classmethod
     def of(
@@ -166,7 +166,9 @@ class Workers:
             except CandidateError:
                 self.restart()  # no result depends on it
 
-    def run(self, request: Header, plans: Sequence[Plan], runs: int = 1) -> Frame:
+    def run(
+        self, request: Header, plans: Sequence[Plan], runs: int = 1, *, shows_output: bool = False
+    ) -> Frame:
         """Sends a request that runs `plans`, loading them first."""
         worker = self._connect()
         for plan in plans:
@@ -178,7 +180,7 @@ class Workers:
         output = worker.new_output(_PRINTED_BYTES)
         if output and self.device.implementation == "Oclgrind":
             raise CandidateError("wrong", output[:2000])
-        if output and self.limits.printf and request["op"] == "check":
+        if output and self.limits.printf and shows_output:
             print(f"[{' '.join(plans[0].steps[-1].options)}]", output, sep="\n", file=sys.stderr)
         return reply
 

@@ -1,0 +1,136 @@
+"""Finds the sums that cancel, by running a plan on inputs that differ a little at random.
+
+An element's sensitivity is how far it moves, divided by the relative change of the inputs. For a
+sum, that is the root of the summed squares of its terms, however small the result is.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner.definition.kernel import Values
+from tuner.definition.shape import is_floating
+
+_PAIRS = 6
+# The change is many times the error limit. A plan's own errors then add far too little
+# sensitivity to excuse themselves, so even a plan that may be wrong can be measured.
+_CHANGE_PER_LIMIT = 64
+_LEAST_ROUNDING_STEPS = 32
+_LEAST_INTEGER_CHANGE = 1 / 32
+_MOST_CHANGE = 1 / 4
+_MARKER_GAP = 16
+_FEW = 16
+
+Data = NDArray[Any]
+Distances = Callable[[Values], Mapping[str, Data]]
+"""Runs the plan on these arrays, and gives each output's distances from the reference."""
+Change = Callable[[Data, Data], None]
+"""Changes real numbers in place, each by its own share."""
+
+
+def sensitivities(inputs: Values, limit: float, distances: Distances) -> dict[str, Data]:
+    """Of each output, given the arrays that the plan may read. Empty if none of them can change."""
+    parts = [part for array in inputs.values() for part in _parts(array)]
+    floats = [part for part in parts if is_floating(part.dtype) and _sizes(part).any()]
+    steps = [_LEAST_ROUNDING_STEPS * rounding_step(part.dtype) for part in floats]
+    size = min(_MOST_CHANGE, max(_CHANGE_PER_LIMIT * limit, *steps or [_LEAST_INTEGER_CHANGE]))
+    # Integers are often indices, so they change only if the results can come from nothing else.
+    if not floats:
+        has_samples = any(map(_holds_samples, parts))
+        return _measured(inputs, _change_integers, size, distances) if has_samples else {}
+    found = _measured(inputs, _change_floats, size, distances)
+    # A kernel may know a no-data marker by its exact value, and then jumps wherever it reads one.
+    if any(_markers(part).any() for part in floats):
+        others = _measured(inputs, _change_all_but_markers, size, distances)
+        found = {name: np.maximum(found[name], others[name]) for name in found}
+    return found
+
+
+def rounding_step(dtype: np.dtype[Any]) -> float:
+    """Relative to the value. Integers have none."""
+    if not is_floating(dtype):
+        return 0.0
+    return 2.0**-7 if dtype.name == "bfloat16" else float(np.finfo(dtype).eps)
+
+
+def _measured(inputs: Values, change: Change, size: float, distances: Distances) -> dict[str, Data]:
+    def moves(seed: int, shares: Callable[[Data, Data], Data]) -> dict[str, Data]:
+        """The larger of two opposite moves, as a ReLU hides one of them."""
+        found = []
+        for sign in (1, -1):
+            rng = np.random.default_rng(seed)
+            changed = {name: array.copy() for name, array in inputs.items()}
+            for part in (part for array in changed.values() for part in _parts(array)):
+                change(part, sign * shares(part, _noise(rng, part)))
+            found.append(distances(changed))
+        return {name: np.maximum(found[0][name], found[1][name]) for name in found[0]}
+
+    jumps = moves(_PAIRS, lambda part, noise: np.sign(noise) * rounding_step(part.dtype))
+    spreads = {name: np.zeros_like(each) for name, each in jumps.items()}
+    for seed in range(_PAIRS):
+        for name, each in moves(seed, lambda part, noise: noise * size).items():
+            np.hypot(spreads[name], each / _PAIRS**0.5, out=spreads[name])
+    # What one rounding step moves nearly as far is at a threshold or is wrong, and is no evidence.
+    with np.errstate(over="ignore"):
+        return {
+            name: np.where(jumps[name] < spread / 2, np.nan_to_num(spread / size), 0)
+            for name, spread in spreads.items()
+        }
+
+
+def _parts(array: Data) -> Iterator[Data]:
+    """Views of its real numbers."""
+    if array.dtype.names:
+        for name in array.dtype.names:
+            yield from _parts(array[name])
+    elif array.dtype.kind == "c":
+        yield from (array.real, array.imag)
+    else:
+        yield array
+
+
+def _noise(rng: np.random.Generator, part: Data) -> Data:
+    """Uniform, with a deviation of 1."""
+    noise: Data = (rng.random(part.shape, np.float32) - np.float32(0.5)) * np.float32(12**0.5)
+    return noise
+
+
+def _change_floats(part: Data, shares: Data) -> None:
+    if is_floating(part.dtype):
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.copyto(part, part + part * shares, "unsafe", where=np.isfinite(part))
+
+
+def _change_all_but_markers(part: Data, shares: Data) -> None:
+    if is_floating(part.dtype):
+        _change_floats(part, np.where(_markers(part), 0, shares))
+
+
+def _change_integers(part: Data, shares: Data) -> None:
+    """Small ones change enough to survive the rounding, and none grows beyond the largest."""
+    if _holds_samples(part) and shares.any():
+        sizes = np.where(part == 0, 0, np.maximum(_sizes(part), 1 / _LEAST_INTEGER_CHANGE))
+        changed = np.rint(part + sizes * shares)
+        part[...] = np.clip(changed, min(0, part.min()), max(0, part.max()))
+
+
+def _holds_samples(part: Data) -> bool:
+    """Whether it is integers other than a few settings or an array of flags."""
+    is_many = part.dtype.kind in "iu" and part.size > _FEW
+    return is_many and bool(_sizes(part).max() > _FEW)
+
+
+def _markers(part: Data) -> NDArray[np.bool_]:
+    """The elements of the largest size, if it is far above all the others."""
+    sizes = _sizes(part)
+    is_largest: NDArray[np.bool_] = sizes == sizes.max()
+    is_apart = 0 < sizes.max(where=~is_largest, initial=0) < sizes.max() / _MARKER_GAP
+    return is_largest if is_apart else np.zeros_like(is_largest)
+
+
+def _sizes(part: Data) -> Data:
+    """0 for an infinity or a NaN."""
+    sizes: Data = np.abs(part.astype(np.promote_types(part.dtype, np.float32)))
+    return np.where(np.isfinite(sizes), sizes, 0)
