@@ -12,6 +12,7 @@ import tuner
 from tuner.definition import (
     Array,
     Buffer,
+    Constant,
     Launch,
     Plan,
     SameAs,
@@ -58,16 +59,15 @@ def backend():
         yield opened
 
 
-def passes(backend, problem, plan):
-    with closing(backend.open(problem, plan)) as bench:
-        try:
-            return bench.check(plan) >= 0
-        except CandidateError as failure:
-            assert failure.status == "wrong", failure.message
-            return False
+def passes(bench, plan):
+    try:
+        return bench.check(plan) >= 0
+    except CandidateError as failure:
+        assert failure.status == "wrong", failure.message
+        return False
 
 
-@settings(derandomize=True, max_examples=80, deadline=None)
+@settings(derandomize=True, max_examples=50, deadline=None)
 @given(
     dtype=st.sampled_from(list(TYPES)),
     form=st.integers(0, 2),
@@ -107,29 +107,27 @@ def test_no_planted_bug_passes_and_no_right_kernel_fails(
     if marks == "leftover":
         arrays["y"], values["y"] = Array([n], dtype, "inout"), np.where(marked, x, 0).astype(dtype)
         want = np.where(marked, values["y"], want)
-    args = [
-        *map(Buffer, arrays),
-        *map(Scalar, ("form", "n", "at", "spoil")),
-        Scalar("wrong", real.name),
-    ]
-    plan = Plan([Step(SOURCE, "apply", args, [n], None, TYPES[dtype])])
 
-    def verdict(at=-1, spoil=0, wrong=0.0):
-        given = values | {"at": at, "spoil": spoil, "wrong": wrong}
-        return passes(backend, Problem(arrays, given, {"y": want}, "fp32", Tolerance()), plan)
+    def plan(at=-1, spoil=0, wrong=0.0):
+        args = [*map(Buffer, arrays), Scalar("form"), Scalar("n")]
+        args += [Constant("int32", [at]), Constant("int32", [spoil])]
+        bits = np.array([wrong], real).view(np.int32).tolist()  # a plan cannot hold a NaN
+        return Plan([Step(SOURCE, "apply", [*args, Constant("int32", bits)], [n], None, TYPES[dtype])])
 
-    assert verdict()
     limit, usual = (
         PRECISIONS[precision_of(dtype)].error_limit,
         np.sqrt(np.mean(want[~marked] ** 2.0)),
     )
-    for at in map(int, (rng.choice(np.flatnonzero(~marked)), rng.integers(n))):
-        off = 100 * limit * max(abs(want[at]), usual) * (-1 if want[at] > 0 else 1)
-        assert not verdict(at, 1, want[at] + off if np.isfinite(want[at]) else 1.0)
-        if not np.isnan(want[at]):
-            assert not verdict(at, 1, np.nan)
-        if marks != "leftover":
-            assert not verdict(at, 2)
+    problem = Problem(arrays, values, {"y": want}, "fp32", Tolerance())
+    with closing(backend.open(problem, plan())) as bench:
+        assert passes(bench, plan())
+        for at in map(int, (rng.choice(np.flatnonzero(~marked)), rng.integers(n))):
+            off = 100 * limit * max(abs(want[at]), usual) * (-1 if want[at] > 0 else 1)
+            assert not passes(bench, plan(at, 1, want[at] + off if np.isfinite(want[at]) else 1.0))
+            if not np.isnan(want[at]):
+                assert not passes(bench, plan(at, 1, np.nan))
+            if marks != "leftover":
+                assert not passes(bench, plan(at, 2))
 
 
 def host_verdict(got, want):

@@ -54,10 +54,10 @@ def _moduli(parts: Floats) -> Floats:
 def _rms_of_peers(sizes: Floats, terms: Floats) -> Floats:
     """Peers have terms in the same power of two, or in the next one on either side."""
     exponents = np.frexp(terms)[1]
-    bins = exponents - exponents.min() + 1
+    bins = exponents - exponents.min()
     # In units of each bin's own power of two, since plain squares could overflow.
-    squares = np.bincount(bins, np.square(np.ldexp(sizes, -exponents)))
-    counts = np.bincount(bins, terms > 0)
-    squares, counts = np.convolve(squares, [4, 1, 1 / 4]), np.convolve(counts, [1, 1, 1])
+    own_squares = np.bincount(bins, np.square(np.ldexp(sizes, -exponents)))
+    squares = np.convolve(own_squares, [4, 1, 1 / 4])
+    counts = np.convolve(np.bincount(bins, terms > 0), [1, 1, 1])
     rms: Floats = np.ldexp(np.sqrt(squares / np.maximum(1, counts))[bins + 1], exponents)
     return rms
