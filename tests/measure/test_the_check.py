@@ -112,7 +112,9 @@ def test_no_planted_bug_passes_and_no_right_kernel_fails(
         args = [*map(Buffer, arrays), Scalar("form"), Scalar("n")]
         args += [Constant("int32", [at]), Constant("int32", [spoil])]
         bits = np.array([wrong], real).view(np.int32).tolist()  # a plan cannot hold a NaN
-        return Plan([Step(SOURCE, "apply", [*args, Constant("int32", bits)], [n], None, TYPES[dtype])])
+        return Plan(
+            [Step(SOURCE, "apply", [*args, Constant("int32", bits)], [n], None, TYPES[dtype])]
+        )
 
     limit, usual = (
         PRECISIONS[precision_of(dtype)].error_limit,
