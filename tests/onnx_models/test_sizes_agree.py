@@ -13,6 +13,7 @@ from tuner.onnx.reader import Options, read_network
 
 POOLS = ("MaxPool", "AveragePool", "LpPool")
 MODES = ("SAME_UPPER", "SAME_LOWER", "SAME_UPPER", "VALID", "NOTSET")
+POLICY = "keep_aspect_ratio_policy"
 
 
 def random_chain(rng, rank, operators):
@@ -178,3 +179,45 @@ def test_shapes_are_not_written_over_external_weights(tmp_path, tune):
     onnx.save(built, tmp_path / "net.onnx", save_as_external_data=True, location="net.data")
     options = "--list", "--write-shapes", tmp_path / "net.data"
     assert "another file" in tune.refusal("model", tmp_path / "net.onnx", *options)
+
+
+@pytest.mark.parametrize("low", [1, 4, 9])
+def test_a_range_that_starts_too_low_holds_every_size_that_runs(tmp_path, low):
+    nodes = [
+        node("Conv", "x w", "a"),
+        node("Conv", "a w", "b", auto_pad="SAME_LOWER", strides=[2, 2]),
+        node("Conv", "b w", "y"),
+    ]
+    weights = np.random.default_rng(0).random((2, 2, 3, 3), np.float32)
+    built = model(nodes, {"x": [1, 2, "H", "W"]}, {"w": weights})
+    dims = {"H": Range(low, 12), "W": Range(2, 11)}
+    network, run = read_network(saved(tmp_path, built), Options(dims=dims)), runner(built)
+    for sizes in itertools.product(range(max(7, low), 13), range(7, 12)):
+        assert lost_nodes(built, network, run(sizes)) == [], sizes
+
+
+@pytest.mark.parametrize(
+    ("operator", "opset", "operands", "target", "said"),
+    [
+        ("Resize", 19, ["", "t"], np.float32([1, 1, 0.7, 2.3]), {}),
+        ("Resize", 19, ["", "t"], np.float32([0.9, 1.3]), {"axes": [3, 2]}),
+        ("Resize", 11, ["none", "t"], np.float32([1, 1, 0.9, 0.7]), {}),
+        ("Resize", 11, ["none", "none", "t"], np.int64([1, 2, 9, 7]), {}),
+        ("Resize", 10, ["t"], np.float32([1, 1, 0.7, 1.3]), {}),
+        ("Upsample", 9, ["t"], np.float32([1, 1, 2.3, 1.3]), {}),
+        ("Upsample", 7, [], np.float32([]), {"scales": [1.0, 1.0, 2.3, 1.3]}),
+        *(
+            ("Resize", 19, ["", "", "t"], np.int64([8, 29]), {"axes": [2, 3], POLICY: policy})
+            for policy in ("not_larger", "not_smaller")
+        ),
+    ],
+)
+def test_a_resize_rounds_as_in_onnx_runtime(tmp_path, operator, opset, operands, target, said):
+    nodes = [onnx.helper.make_node(operator, ["x", *operands], ["a"], **said)]
+    stored = {"w": np.ones((2, 2, 1, 1), np.float32), "t": target, "none": np.float32([])}
+    built = model([*nodes, node("Conv", "a w", "y")], {"x": [1, 2, "H", "W"]}, stored)
+    built.opset_import[0].version = opset
+    path, run = saved(tmp_path, built), runner(built)
+    for sizes in ((10, 10), (20, 30), (4, 9), (10, 23), (90, 7)):
+        network = read_network(path, Options(dims=dict(zip("HW", sizes, strict=True))))
+        assert lost_nodes(built, network, run(sizes)) == [], sizes

@@ -19,7 +19,7 @@ from onnx.reference import ReferenceEvaluator
 from tuner.errors import InputError
 from tuner.onnx.file import MAX_VALUES, Dims, Inputs, first_line, has_values, nested, subgraphs
 from tuner.onnx.runs import Event, Run, Seen
-from tuner.onnx.windows import WINDOWED, windowed_dims
+from tuner.onnx.windows import RESIZING, WINDOWED, scaled_dims, windowed_dims
 
 _FOLDED = {
     *("Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Concat", "Constant", "ConstantOfShape"),
@@ -199,8 +199,8 @@ class _Walk:
             own += OF_ONNX_RUNTIME
         obstacle = [*unshaped, *inherited, own][0]
         made = {name: Tensor(types.get(name, onnx.TypeProto())) for name in names}
-        if types and operator in WINDOWED:
-            made |= self._windowed(node, made)
+        if types and (dims := _as_onnx_runtime(node, given)) is not None:
+            made = {name: _tensor(each.element, dims) for name, each in made.items()}
         if operator == "Reshape":
             self._check_count(node, made.values())
         if operator in _FOLDED and all(_is_small(each.dims) for each in made.values()):
@@ -212,11 +212,6 @@ class _Walk:
             elif operator in _FOLDED and inherited and tensor.values is None:
                 made[name] = replace(tensor, obstacle=obstacle if _is_small(tensor.dims) else "")
         return made
-
-    def _windowed(self, node: onnx.NodeProto, made: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        inputs = [self.tensors[name].dims for name in node.input if name]
-        dims = windowed_dims(operator_of(node), attributes_of(node), inputs)
-        return {} if dims is None else {n: _tensor(t.element, dims) for n, t in made.items()}
 
     def _is_defined(self, node: onnx.NodeProto) -> bool:
         domain = "" if node.domain == "ai.onnx" else node.domain
@@ -317,6 +312,22 @@ class _Walk:
             )
         fix = "check --batch and --dim" if self._inputs.symbols else "export the model again"
         return InputError(f"{which} is not valid ({cause}); {fix}")
+
+
+def _as_onnx_runtime(node: onnx.NodeProto, given: Mapping[str, Tensor]) -> Dims | None:
+    """The sizes of a node's results, for the operators where it differs from ONNX's inference."""
+    operator, inputs = operator_of(node), [given[name] for name in node.input if name]
+    if operator in WINDOWED:
+        return windowed_dims(operator, attributes_of(node), [each.dims for each in inputs])
+    if operator in RESIZING:
+        # The last operand that is not empty holds the scales or the sizes.
+        target = next((each.values for each in inputs[:0:-1] if each.dims != (0,)), None)
+        attributes = attributes_of(node)
+        if "scales" in attributes:
+            target = np.array(attributes["scales"], np.float32)
+        if inputs[0].dims and target is not None and target.dtype.kind == "f":
+            return scaled_dims(attributes, inputs[0].dims, target)
+    return None
 
 
 def _taken_branch(

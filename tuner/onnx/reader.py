@@ -2,9 +2,11 @@
 
 import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -112,27 +114,54 @@ def read_network(path: Path, options: Options) -> Network:
 def _readings(
     path: Path, model: onnx.ModelProto, options: Options
 ) -> Iterator[tuple[Inputs, list[Visit]]]:
-    """One for each run; with no runs, one for each end of the ranges."""
+    """One for each run; with no runs, one for each end of the ranges. If the low end loses a
+    layer, there is also one for the least size of each range that keeps them all."""
     graph = model.graph
     samples = [read_sample(each, graph) for each in options.samples]
     runs = [run for each in options.profiles for run in _profile_of(graph, each)]
     runs += [run_model(path, sample) for sample in samples]
     spans = {n: s if isinstance(s, Range) else Range(s, s) for n, s in options.dims.items()}
     ends = [{name: span[end] for name, span in spans.items()} for end in (1, 0)]
-    for run in runs or [Run()]:
-        for dims in ends[: 1 + (ends[0] != ends[1])]:
-            inputs = bind_inputs(graph, options.batch, dims, run.input_shapes if runs else None)
-            visits = infer(model, inputs, run)
-            if not runs and _needs_onnx_runtime(visits):
-                try:
-                    made_up = run_model(path, made_up_sample(graph, inputs))
-                except InputError as error:
-                    note = f"some shapes are unknown, as {error}"
-                else:
-                    visits = infer(model, inputs, made_up)
-                    note = "ONNX Runtime gave the shapes for inputs of ones; --sample gives others"
-                inputs = replace(inputs, notes=[*inputs.notes, note])
-            yield inputs, visits
+    read = partial(_reading, path, model, options.batch)
+    if runs or ends[0] == ends[1]:
+        yield from (read(ends[0], run) for run in runs or [None])
+        return
+
+    def tuned(visits: list[Visit]) -> set[_Key]:
+        nodes: dict[_Key, _Node] = {}
+        _read_nodes(nodes, graph, visits, options)
+        return {key for key, node in nodes.items() if node.findings[0].layer}
+
+    def keeps_layers(name: str, size: int) -> bool:
+        try:
+            return wanted <= tuned(read(ends[0] | {name: size}, None)[1])
+        except InputError:
+            return False
+
+    top, bottom = (read(dims, None) for dims in ends)
+    yield from (top, bottom)
+    wanted = tuned(top[1])
+    if not wanted <= tuned(bottom[1]):
+        for name, (low, high) in spans.items():
+            least = low + bisect_left(range(low, high), True, key=partial(keeps_layers, name))
+            yield read(ends[0] | {name: least}, None)
+
+
+def _reading(
+    path: Path, model: onnx.ModelProto, batch: int | None, dims: Mapping[str, int], run: Run | None
+) -> tuple[Inputs, list[Visit]]:
+    inputs = bind_inputs(model.graph, batch, dims, run.input_shapes if run else None)
+    visits = infer(model, inputs, run or Run())
+    if run or not _needs_onnx_runtime(visits):
+        return inputs, visits
+    try:
+        made_up = run_model(path, made_up_sample(model.graph, inputs))
+    except InputError as error:
+        note = f"some shapes are unknown, as {error}"
+    else:
+        visits = infer(model, inputs, made_up)
+        note = "ONNX Runtime gave the shapes for inputs of ones; --sample gives others"
+    return replace(inputs, notes=[*inputs.notes, note]), visits
 
 
 def _profile_of(graph: onnx.GraphProto, path: Path) -> list[Run]:

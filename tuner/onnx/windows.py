@@ -1,15 +1,20 @@
-"""The sizes after a ConvTranspose or a pooling, as ONNX Runtime computes them.
+"""The sizes after a ConvTranspose, a pooling or a Resize, as ONNX Runtime computes them.
 
-ONNX's own inference differs for SAME padding, and before opset 22 for `ceil_mode`.
+ONNX's own inference differs for SAME padding, before opset 22 for `ceil_mode`, and in how it rounds
+a scaled size.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tuner.onnx.file import Dims
 
 Attributes = Mapping[str, Any]
 WINDOWED = ("ConvTranspose", "MaxPool", "AveragePool", "LpPool")
+RESIZING = ("Resize", "Upsample")
 
 
 def windowed_dims(
@@ -26,6 +31,13 @@ def windowed_dims(
     except (ArithmeticError, LookupError, ValueError):
         pass
     return None
+
+
+def scaled_dims(attributes: Attributes, x: Dims, scales: NDArray[Any]) -> Dims:
+    """In single precision, where 10 * 0.7 is 7."""
+    dims, axes = np.array(x), list(attributes.get("axes", range(len(x))))
+    dims[axes] = dims[axes].astype(np.float32) * scales
+    return tuple(dims.tolist())
 
 
 def transposed_sizes(x: Dims, w: Dims, attributes: Attributes) -> tuple[list[int], list[int]]:
