@@ -79,6 +79,17 @@ def test_no_changed_digit_of_the_parameters_is_imported(tmp_path, db_path):
     assert not db_path.exists()
 
 
+def test_a_winner_is_not_served_for_a_changed_shape(tmp_path, db_path):
+    document = json.loads(command("export", "--db", store(db_path, make_record(n=8)))[0])
+    document["records"][0]["shape"]["n"] = 9
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    assert "damaged" in command("import", tmp_path / "a.json", code=2)[1]
+    execute(db_path, "UPDATE problems SET shape = replace(shape, '8', '9')")
+    with pytest.raises(tuner.InputError, match="damaged"):
+        tuner.lookup("mirror", {"n": 9}, device=DEVICE)
+    assert answer("prune", "mirror", "--all", "--yes")["records"] == 1
+
+
 def many_parameters():
     rng = random.Random(1)
     for n in range(1, 5):

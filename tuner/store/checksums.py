@@ -1,4 +1,4 @@
-"""Ties a record's parameters to its plan, so that damage shows with no definition at hand."""
+"""Ties a record's shape and parameters to its plan, so that damage shows with no definition."""
 
 import hashlib
 import json
@@ -9,15 +9,14 @@ from tuner.files import strict_json
 from tuner.store.records import Record
 
 
-def checksum(params: str, plan: str) -> str:
-    """Of two cells of `records`, as they are stored. The C++ reader computes it too."""
-    return hashlib.sha256(f"{params}\n{plan}".encode()).hexdigest()[:32]
+def checksum(shape: str, params: str, plan: str) -> str:
+    """Of three cells, as they are stored. The C++ reader computes it too."""
+    return hashlib.sha256(f"{shape}\n{params}\n{plan}".encode()).hexdigest()[:32]
 
 
 def export_checksum(record: Record) -> str:
     """It survives a tool that saves the file with its members sorted, or writes 2.0 as 2."""
-    params = json.loads(strict_json(record.params), parse_float=_plain_number)
-    return checksum(json.dumps(params, sort_keys=True, separators=(",", ":")), record.plan_hash)
+    return checksum(_plain_json(record.key.shape), _plain_json(record.params), record.plan_hash)
 
 
 def contradicts_options(record: Record) -> bool:
@@ -36,6 +35,11 @@ def contradicts_options(record: Record) -> bool:
             if given and spellings.isdisjoint(given) and may_read(step.source, name):
                 return True
     return False
+
+
+def _plain_json(value: object) -> str:
+    plain = json.loads(strict_json(value), parse_float=_plain_number)
+    return json.dumps(plain, sort_keys=True, separators=(",", ":"))
 
 
 def _plain_number(given: str | float) -> float:

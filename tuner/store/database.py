@@ -115,12 +115,15 @@ def _revision(connection: sqlite3.Connection) -> str:
 
 def _add_checksums(connection: Connection, reader: Reader) -> None:
     """A record that is already damaged gets none, so that it goes on being refused."""
-    rows = reader.query("SELECT problem_id, params, plan FROM records WHERE checksum IS NULL")
-    for problem_id, params, plan in rows:
+    rows = reader.query(
+        "SELECT id, shape, params, plan FROM problems JOIN records ON problem_id = id "
+        "WHERE checksum IS NULL"
+    )
+    for problem_id, *cells in rows:
         with suppress(InputError):
             reader.records_by_id([problem_id])
             row = update(RecordRow).filter_by(problem_id=problem_id)
-            connection.execute(row.values(checksum=checksum(params, plan)))
+            connection.execute(row.values(checksum=checksum(*cells)))
 
 
 def _migrate(connection: Connection) -> None:

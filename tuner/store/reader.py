@@ -274,7 +274,7 @@ class Reader:
 
     def _record(self, row: dict[str, Any]) -> Record:
         stored = row.get("checksum")
-        if self._verify and stored not in (None, checksum(row["params"], row["plan"])):
+        if self._verify and stored and stored != checksum(row["shape"], row["params"], row["plan"]):
             raise _damaged_record(self.path, row["kernel"], "no longer matches its checksum")
         row["ranking"] = json.loads(row.get("ranking") or "null")
         row["shape"] = _shape(row["shape"], row["fields"])

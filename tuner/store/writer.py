@@ -131,7 +131,7 @@ def put_record(connection: Connection, problem_id: int, record: Record) -> None:
         "created_at": record.created_at,
         "metrics": compact_json(record.metrics) if record.metrics else None,
         "busy": record.busy,
-        "checksum": checksum(params, plan),
+        "checksum": checksum(canonical_json(record.key.shape), params, plan),
         "ranking": compact_json(asdict(record.ranking)) if record.ranking else None,
     }
     upsert(connection, RecordRow, {"problem_id": problem_id}, values)

@@ -167,7 +167,7 @@ class Database {
     const Json& row = arena.keep(std::move(*found));
     // Files that were last written before there were checksums have none.
     const std::string& checksum = row["checksum"].text;
-    const std::string checked = row["params"].text + '\n' + row["plan"].text;
+    const std::string checked = row["shape"].text + '\n' + row["params"].text + '\n' + row["plan"].text;
     if (!checksum.empty() && detail::sha256(checked).substr(0, 32) != checksum)
       return file_.damaged();
     const Json *shape = parse(row["shape"], arena), *params = parse(row["params"], arena),

@@ -152,7 +152,7 @@ class _Records:
                     is_sound = item["checksum"] == export_checksum(record)
                 else:
                     is_sound = not contradicts_options(record)
-                _require(is_sound, "is damaged: its parameters do not belong to its plan")
+                _require(is_sound, "is damaged: its parameters or shape do not belong to its plan")
                 _require(identity(record.key) not in seen, "has the same key as an earlier record")
                 seen.add(identity(record.key))
             except fastjsonschema.JsonSchemaValueException as error:
