@@ -134,7 +134,10 @@ def test_a_rows_settings_hold_unless_an_option_is_given(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.device
-def test_a_miss_is_tuned_when_asked():
+def test_a_miss_is_tuned_when_asked(tmp_path, monkeypatch):
+    (tmp_path / "typer.py").write_text("raise SystemExit('a file of the current folder ran')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [each for each in sys.path if each])
     a = np.ones((8, 8), np.float32)
     tuner.on_miss("tune=1s")
     try:

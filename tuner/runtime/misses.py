@@ -16,6 +16,7 @@ from tuner.definition.registry import location_of
 from tuner.definition.shape import Shape
 from tuner.devices.discovery import describe, local_devices
 from tuner.errors import InputError
+from tuner.locations import PACKAGE
 from tuner.store.file import count_change
 
 SETTING_COLUMNS = ("precision", *vars(UNCONSTRAINED))
@@ -111,12 +112,17 @@ def _tune(
         return "`tune devices` does not list the queue's device"
     index = next((index for index in indices if devices[index].handle == device), indices[0])
     options = {"shape": shape, "precision": shape.precision, "device": index, "db": path}
-    command = [sys.executable, "-m", "tuner", "run", location_of(kernel) or kernel.name]
+    command = [sys.executable, "-P", "-m", "tuner", "run", location_of(kernel) or kernel.name]
     command += [f"--{name}={value}" for name, value in options.items()]
     command += [f"--budget={budget}"] if budget else []
     command += ["--portable"] if constraints.portable else []
     command += [] if constraints.max_error is None else [f"--max-error={constraints.max_error}"]
     command += [f"--cache={constraints.cache}"] if constraints.cache else []
     command += [f"--objective={constraints.objective}"] if constraints.objective else []
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    # It imports what the caller would, and so nothing else from the current folder.
+    paths = [*(each or "." for each in sys.path), str(PACKAGE.parent)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    done = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=environment
+    )
     return (done.stderr.splitlines() or ["the tuner died"])[-1] if done.returncode else None
