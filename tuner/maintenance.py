@@ -43,7 +43,11 @@ def merge_databases(path: Path, sources: Sequence[Path]) -> Merged:
     with Database(path) as database, merging(database, _fits(path)) as merger:
         for source in others:
             with _source(source) as reader:
-                merger.add_database(reader)
+                merger.add_measurements(reader)
+        merger.drop_wrong_winners()
+        for source in others:
+            with _source(source) as reader:
+                merger.add_winners(reader)
     return merger.outcome()
 
 

@@ -130,3 +130,22 @@ def test_a_device_keeps_one_shared_setting(db_path):
     elsewhere = replace(elsewhere, key=replace(elsewhere.key, device=replace(DEVICE, name="Z")))
     store(db_path, elsewhere, entry(0), entry(1, variant="shared"), entry(2, variant="shared", n=9))
     assert marks(db_path) == [0, 2, 0]
+
+
+def test_a_winner_that_another_file_found_wrong_gives_way(tmp_path):
+    fast, slow = entry(1, time_ms=0.25), entry(0, time_ms=0.5)
+    a, b = store(tmp_path / "a.db", fast), store(tmp_path / "b.db", slow)
+    add_trials(b, slow.key, Trial(fast.params, fast.plan_hash, "1.0", "wrong"))
+    command("export", "--db", a, "-o", tmp_path / "a.json")
+    for name, sources in (("ab.db", [a, b]), ("ba.db", [b, a]), ("a.db", [b])):
+        assert merge_databases(tmp_path / name, sources).records_wrong == 1
+        assert marks(tmp_path / name) == [0]
+    assert "wrong answer" in command("import", tmp_path / "a.json", "--db", b)[0]
+    assert marks(b) == [0]
+
+
+def test_a_wrong_trial_under_another_driver_leaves_the_winner(tmp_path):
+    winner = entry(1, driver="2.0")
+    a, b = store(tmp_path / "a.db", winner), store(tmp_path / "b.db")
+    add_trials(b, winner.key, Trial(winner.params, winner.plan_hash, "1.0", "wrong"))
+    assert merge_databases(a, [b]).records_wrong == 0 and marks(a) == [1]

@@ -168,3 +168,5 @@ def _print_merged(path: Path, merged: "Merged", as_json: bool) -> None:
             f"{path}: records: {merged.records_added} added, {merged.records_replaced} replaced, "
             f"{merged.records_kept} kept; trials: {merged.trials_stored} stored"
         )
+        if merged.records_wrong:
+            print(f"left out for giving a wrong answer: {merged.records_wrong}; tune them again")

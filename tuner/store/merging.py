@@ -7,10 +7,11 @@ files nor a repeat changes the outcome.
 import json
 import re
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 from sqlalchemy import Connection
@@ -53,6 +54,8 @@ _TRIALS = """
     SELECT ?, driver, plan_hash, params, status, time_ms, error, message, {metrics}, {busy}
     FROM trials WHERE problem_id = ? ORDER BY id
 """
+_WRONG_TRIALS = "SELECT problem_id, driver, plan_hash FROM trials WHERE status = 'wrong'"
+_DROP_RECORD = "DELETE FROM records WHERE problem_id = ? AND driver = ? AND plan_hash = ?"
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Merged:
     records_kept: int
     """Those that were offered a record no better than their own."""
     trials_stored: int
+    records_wrong: int
+    """Those that were removed or left out, because a trial of their plan gave a wrong answer."""
 
 
 @contextmanager
@@ -87,6 +92,7 @@ class Merger:
         self._kernel_ids: dict[str, int] = {}
         self._device_ids: dict[str, int] = {}
         self._trials_stored = 0
+        self._refuted: set[tuple[str, ...]] = set()
         self._checks = set(map(repr, read_checks(stored)))
 
     def add_records(self, records: Iterable[Record], fields: Mapping[str, Sequence[Field]]) -> None:
@@ -119,11 +125,10 @@ class Merger:
         ]
         self._trials_stored += self._connection.exec_driver_sql(_PUT_TRIAL, rows).rowcount
 
-    def add_database(self, source: Reader) -> None:
+    def add_measurements(self, source: Reader) -> None:
+        """All of a database but its records."""
         fields = {name: kernel.fields for name, kernel in source.kernels().items()}
         self._describe(fields, source.devices().values())
-        for record in StoredRecords(source.path, source.record_ids()):
-            self._offer(record)
         trials = _TRIALS.format(
             metrics=source.trial_column("metrics"), busy=source.trial_column("busy", "0")
         )
@@ -139,9 +144,30 @@ class Merger:
         put_peaks(self._connection, read_peaks(source))
         put_models(self._connection, read_models(source))
 
+    def add_winners(self, source: Reader) -> None:
+        """After the measurements of every source, so that no wrong winner displaces a right one."""
+        for record in StoredRecords(source.path, source.record_ids()):
+            self._offer(record)
+
+    def drop_wrong_winners(self) -> None:
+        for number, key in self._stored.problems().items():
+            for driver, plan_hash in self._wrong_plans.get(identity(key.of_trials), ()):
+                row = number, driver, plan_hash
+                if self._connection.exec_driver_sql(_DROP_RECORD, row).rowcount:
+                    self._refuted.add((*identity(key), plan_hash))
+
+    @cached_property
+    def _wrong_plans(self) -> dict[tuple[str, ...], set[tuple[str, str]]]:
+        """The drivers and plan hashes of each problem's wrong trials."""
+        problems, wrong = self._stored.problems(tried=True), defaultdict(set)
+        for number, driver, plan_hash in self._stored.query(_WRONG_TRIALS):
+            wrong[identity(problems[number])].add((driver, plan_hash))
+        return wrong
+
     def outcome(self) -> Merged:
         counts = Counter(self._outcomes.values())
-        return Merged(counts["added"], counts["replaced"], counts["kept"], self._trials_stored)
+        records = counts["added"], counts["replaced"], counts["kept"]
+        return Merged(*records, self._trials_stored, len(self._refuted))
 
     def _describe(self, fields: Mapping[str, Sequence[Field]], devices: Iterable[Device]) -> None:
         for name, offered in fields.items():
@@ -156,6 +182,10 @@ class Merger:
 
     def _offer(self, record: Record) -> None:
         key, seat = record.key, _seat(record)
+        wrong = self._wrong_plans.get(identity(key.of_trials), ())
+        if (key.device.driver, record.plan_hash) in wrong:
+            self._refuted.add((*identity(key), record.plan_hash))
+            return
         if key.is_shared:
             rivals = self._stored.records_like(key)
         else:
