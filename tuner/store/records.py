@@ -104,6 +104,10 @@ class Key:
         return replace(self, variant=Variant.of(timing, self.variant.kind))
 
 
+WINNERS = "winners"
+"""What a store can be told to forget, besides the trials of a status."""
+
+
 @dataclass(frozen=True)
 class Trial:
     """One configuration's outcome. `time_ms` is corrected for drift, and set only when ok."""

@@ -12,7 +12,7 @@ from sqlalchemy import delete, insert, select
 
 from tuner.store.models import AttemptRow, RecordRow, TrialRow
 from tuner.store.reader import Reader
-from tuner.store.records import Key, Record, Trial
+from tuner.store.records import WINNERS, Key, Record, Trial
 from tuner.store.writer import Writer, compact_json, put_record, upsert
 
 # Another host's processes cannot be seen (and a container has a new name each time it starts),
@@ -24,7 +24,7 @@ _DROP_WINNERS = """
     DELETE FROM records WHERE problem_id IN (
         SELECT other.id FROM problems this
         JOIN problems other USING (kernel_id, device_id, shape)
-        WHERE this.id = ? AND other.variant NOT LIKE 'shared%'
+        WHERE this.id = ? AND (other.variant LIKE 'shared%') = (this.variant LIKE 'shared%')
         AND other.precision IN (this.precision, this.precision || '/objective'))
 """
 _DROP_WRONG_WINNERS = """
@@ -98,11 +98,11 @@ class SqliteTrialStore:
         return True
 
     def forget(self, statuses: Sequence[str]) -> None:
-        """The trials that ended so; with those that passed, the winners too."""
+        """The trials that ended so, and the winners if `WINNERS` is among the statuses."""
         trials = delete(TrialRow).filter_by(problem_id=self._problem_id)
         with self._writer.transaction(changes_records=True) as connection:
             connection.execute(trials.where(TrialRow.status.in_(statuses)))
-            if "ok" in statuses:
+            if WINNERS in statuses:
                 connection.exec_driver_sql(_DROP_WINNERS, (self._problem_id,))
 
     @cached_property

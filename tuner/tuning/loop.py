@@ -16,7 +16,7 @@ from tuner.store.records import Record, Trial
 from tuner.tuning.budget import Budget, Effort, Ending, Observer, Progress, Result
 from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale, retime_busy_trials
 from tuner.tuning.history import TrialHistory, TrialStore
-from tuner.tuning.recheck import doubted_verdicts
+from tuner.tuning.recheck import rechecked
 
 
 class _SmallerGroupsError(Exception):
@@ -39,10 +39,7 @@ def tune(
 
     `hints` are tried right after the default; `priors` inform the sampler.
     """
-    if trial_store is not None:
-        stored = trial_store.record(), trial_store.trials()
-        if doubted := doubted_verdicts(space, backend, *stored, effort.seed):
-            trial_store.forget(doubted)
+    trial_store = rechecked(trial_store, space, backend, effort.seed)
     while True:
         try:
             return run_search(

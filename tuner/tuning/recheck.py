@@ -3,7 +3,7 @@
 None of the three is in a plan's hash, so the winner and some of the wrong trials run again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
 from tuner.definition.plan import Plan
@@ -13,46 +13,96 @@ from tuner.measure.backend import Backend, Bench, CandidateError
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.statistics import significant
 from tuner.runtime.definitions import usable_plan
-from tuner.store.records import Record, Trial
+from tuner.store.records import WINNERS, Record, Trial
+from tuner.tuning.combined import CombinedSpace
+from tuner.tuning.history import TrialStore
 
 _WRONG_TRIALS = 8
+_VERDICTS = ("ok", "wrong")
 
 
-def doubted_verdicts(
-    space: Space, backend: Backend, record: Record | None, trials: Sequence[Trial], seed: int
-) -> tuple[str, ...]:
-    """The statuses whose stored trials can no longer be trusted."""
-    if builtin_kernel(space.kernel.name) is space.kernel:
-        return ()
-    winner = record and usable_plan(record, space.kernel, space.shape, space.device)
-    if record and winner and winner.hash != record.plan_hash:
-        winner = None  # stale, so it has to race again anyway
-    wrong = [
-        (plan, trial.message)
-        for trial in trials
-        if trial.status == "wrong" and space.point(trial.params)
-        if (plan := space.plan(trial.params)).hash == trial.plan_hash
-    ]
-    if not winner and not wrong:
-        return ()
-    doubted: tuple[str, ...] = ()
+class DoubtedStore:
+    """Starts a search over, but removes the old trials only once a configuration passes.
+
+    If none does, the reference may be at fault, and they count again when it is mended.
+    """
+
+    def __init__(self, store: TrialStore) -> None:
+        self._store = store
+        self._unsaved: list[Trial] | None = []
+        self.record, self.save, self.forget = store.record, store.save, store.forget
+        self.begin, self.abandon, self.deaths = store.begin, store.abandon, store.deaths
+
+    def trials(self) -> list[Trial]:
+        if self._unsaved is None:
+            return self._store.trials()
+        return [t for t in self._store.trials() if t.status not in _VERDICTS] + self._unsaved
+
+    def finish(self, trial: Trial) -> None:
+        if self._unsaved is not None and trial.status == "wrong":
+            self._unsaved.append(trial)
+            self._store.abandon(trial.plan_hash)
+            return
+        if self._unsaved is not None and trial.status == "ok":
+            self._store.forget(_VERDICTS)
+            for each in self._unsaved:
+                self._store.finish(each)
+            self._unsaved = None
+        self._store.finish(trial)
+
+
+def rechecked(
+    store: TrialStore | None, space: Space, backend: Backend, seed: int
+) -> TrialStore | None:
+    """The store, without the verdicts that can no longer be trusted."""
+    kernel = space.largest.kernel if isinstance(space, CombinedSpace) else space.kernel
+    if store is None or builtin_kernel(kernel.name) is kernel:
+        return store
+    record, trials = store.record(), store.trials()
+    winner = _winner(space, record)
+    leader = winner or _leader(space, record, trials)
+    wrong = list(_with_plans(space, (trial for trial in trials if trial.status == "wrong")))
+    if not leader and not wrong:
+        return store
     sample = wrong[:: -(-len(wrong) // _WRONG_TRIALS) or 1]
-    problem = space.problem(seed)
-    with closing(backend.open(problem, space.plan(space.default))) as bench:
-        outcome = _outcome(bench, winner) if winner else None
+    with closing(backend.open(space.problem(seed), space.plan(space.default))) as bench:
+        outcome = _outcome(bench, leader) if leader else None
         if isinstance(outcome, CandidateError) and outcome.status == "wrong":
-            doubted = ("ok", "wrong")
+            store.forget([WINNERS])
+            store = DoubtedStore(store)
         else:
-            messages = [_failure_message(backend, bench, plan) for plan, _ in sample]
-            has_changed = messages != [message for _, message in sample]
+            messages = [_failure_message(backend, bench, plan) for _, plan in sample]
+            has_changed = messages != [trial.message for trial, _ in sample]
             if record and winner and outcome != record.error:
                 has_changed = True
             # Any change in the sample may mean that a trial outside it would now pass.
             if None in messages or (has_changed and len(sample) < len(wrong)):
-                doubted = ("wrong",)
+                store.forget(["wrong"])
     if wrong or isinstance(outcome, CandidateError):
         backend.restart()  # a wrong kernel may have damaged the worker
-    return doubted
+    return store
+
+
+def _winner(space: Space, record: Record | None) -> Plan | None:
+    """A stale one has to race again anyway, and a shared one holds only one shape's plan."""
+    if record is None or record.key.is_shared:
+        return None
+    plan = usable_plan(record, space.kernel, space.shape, space.device)
+    return plan if plan and plan.hash == record.plan_hash else None
+
+
+def _leader(space: Space, record: Record | None, trials: Sequence[Trial]) -> Plan | None:
+    """The trial that has the winner's parameters, or else the fastest."""
+    passed = [t for t in trials if t.status == "ok" and t.driver == space.device.driver]
+    passed.sort(key=lambda t: (record is None or t.params != record.params, t.time_ms))
+    return next((plan for _, plan in _with_plans(space, passed)), None)
+
+
+def _with_plans(space: Space, trials: Iterable[Trial]) -> Iterator[tuple[Trial, Plan]]:
+    """Only those whose parameters still give the plan that ran."""
+    for trial in trials:
+        if space.point(trial.params) and (plan := space.plan(trial.params)).hash == trial.plan_hash:
+            yield trial, plan
 
 
 def _outcome(bench: Bench, plan: Plan) -> float | CandidateError:

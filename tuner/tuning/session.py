@@ -26,6 +26,7 @@ from tuner.tuning.history import TrialHistory
 from tuner.tuning.loop import search_only, tune
 from tuner.tuning.objective import Objective
 from tuner.tuning.ranges import RangeTuner, Start
+from tuner.tuning.recheck import DoubtedStore, rechecked
 from tuner.tuning.shared import SharedHistory, tune_shared
 from tuner.tuning.warm_start import shared_start, warm_start
 
@@ -118,7 +119,11 @@ class Session:
             return [self.tune(space, effort, observe)]
 
         def open_search(there: Space) -> tuple[TrialHistory, Start]:
-            return self.history(there), self._warm_start(there, effort)
+            store = rechecked(self._trial_store(there), there, self.backend, effort.seed)
+            if isinstance(store, DoubtedStore):
+                for part in self._parts(space, wholly=False):
+                    self.withdraw(part)
+            return TrialHistory(there, store), self._warm_start(there, effort)
 
         tuner = RangeTuner(space, self.backend, effort, open_search, observe)
         holders, kernel = self._parts(space, wholly=False), space.kernel

@@ -23,6 +23,7 @@ from tuner.tuning.budget import Effort, Observer, Progress, Result, ShapeLoss
 from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
 from tuner.tuning.history import TrialHistory, TrialStore
 from tuner.tuning.loop import run_search
+from tuner.tuning.recheck import rechecked
 
 _COMPARISON_SHARE = 0.1
 _VALIDATION_SHARE = 0.05
@@ -86,8 +87,9 @@ def tune_shared(
     share = 1 - _COMPARISON_SHARE - _VALIDATION_SHARE * bool(space.validation)
     searching = replace(effort, seconds=effort.seconds and effort.seconds * share)
     combined = CombinedBackend(backend, space, effort.seed)
-    history = SharedHistory(space, trial_store, backend)
     try:
+        trial_store = rechecked(trial_store, space, combined, effort.seed)
+        history = SharedHistory(space, trial_store, backend)
         result = _search(history, combined, searching, observe, priors)
         observe(Progress("comparing with each shape's own best", 1.0, result.trials))
         bench = combined.bench()
