@@ -7,10 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from stored_samples import make_record, store
+from stored_samples import make_record, mirror_kernel, store
 
 from tuner.cli import main
 from tuner.definition.registry import find_kernel
+from tuner.definition.sources import written_out
 from tuner.files import write_atomically
 
 DEFINITION = """
@@ -71,6 +72,16 @@ def test_a_named_definition_protects_its_sources_without_a_record(project, monke
     monkeypatch.delenv("TUNER_DB")
     assert run("export", "mirror.py", "--db", "theirs.db", "-o", "body.h") == 2
     assert Path("body.h").read_text() == "kernel void mirror() {}"
+
+
+@pytest.mark.parametrize("line", ['#include "common.h"', '#define HEADER "inc/common.h"'])
+def test_a_header_is_protected_without_a_definition(tmp_path, db_path, line):
+    header = tmp_path / "common.h"
+    header.write_text("#define TWO 2")
+    store(db_path, make_record(kernel=mirror_kernel(written_out(f"{line}\n", [tmp_path]))))
+    assert run("export", "-o", header) == 2 and header.read_text() == "#define TWO 2"
+    for _ in range(2):
+        assert run("export", "-o", tmp_path / "uncommon.h") == 0
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o664, 0o444])

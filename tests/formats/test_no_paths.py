@@ -34,6 +34,7 @@ CASES = {
     "by macro": ("include", BY_MACRO, "[f'-I {folder}']"),
     "by macro, with a space": ("my include", BY_MACRO, "['-I', str(folder)]"),
     "path as a macro": ("include", "#include H", "[f'-DH=<{folder}/two.h>']"),
+    "bare macro": ("include", "#define TWO 2\n#define FOLDER {folder}", "()"),
     "full name": ("include", '#include "{folder}/two.h"', "()"),
     "line": ("include", '#define TWO 2\n#line 7 "{folder}/f.cl"', "()"),
     "preprocessed": ("include", '#define TWO 2\n# 7 "{folder}/f.cl" 2', "()"),

@@ -17,7 +17,7 @@ _FOLDERS = re.compile(
     re.VERBOSE,
 )
 _NAMES_A_FILE = re.compile(
-    r'^[ \t]*#[ \t]*(?:line\b|\d|include\b|define[ \t]+\w+[ \t]+["<]).*', re.M
+    r'^[ \t]*#[ \t]*(?:line\b|\d|include\b|define[ \t]+\w+[ \t]+["</]).*', re.M
 )
 
 

@@ -50,6 +50,7 @@ def _why_protected(output: Path, inputs: list[Path]) -> str | None:
     if (
         target.suffix.lower() in _CODE_SUFFIXES
         or target.is_relative_to(bundled("kernels"))
+        or any(_is_included(target, path) for path in [*inputs, *databases])
         or any(_is_same(output, path) for path in _definition_files([*inputs, *databases]))
     ):
         return "a definition, or a source of one"
@@ -61,6 +62,14 @@ def _is_same(first: Path, second: Path) -> bool:
         return first.samefile(second)
     except OSError:  # one of them does not exist yet
         return os.path.realpath(first) == os.path.realpath(second)
+
+
+def _is_included(header: Path, database: Path) -> bool:
+    """For kernels with no definition that loads: their stored sources still name their headers."""
+    if header.suffix and database.is_file():
+        with suppress(TunerError), Reader(database) as reader:
+            return any(reader.has_source_with(f'{start}{header.name}"') for start in '"/')
+    return False
 
 
 def _definition_files(inputs: list[Path]) -> set[Path]:

@@ -101,6 +101,9 @@ class Reader:
         found = self.query("SELECT 1 FROM pragma_table_info('trials') WHERE name = ?", [name])
         return name if found else absent
 
+    def has_source_with(self, text: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sources WHERE instr(text, ?) LIMIT 1", [text]))
+
     def kernels(self) -> dict[str, StoredKernel]:
         rows = self.query("SELECT name, fields, location FROM kernels ORDER BY name")
         with decoding(self.path):
