@@ -10,7 +10,7 @@ from cpp_tools import INCLUDE, build, run
 from stored_samples import make_record
 
 from tuner.definition import Plan, SameAs, from_source
-from tuner.definition.registry import find_kernel
+from tuner.definition.registry import builtin_kernels, find_kernel
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
 from tuner.formats.cpp.header import export_cpp
@@ -30,7 +30,9 @@ OWN = from_source(
     shapes=[{"n": 8}],
     grid=lambda: (8, None),
 )
+DEFINED = replace(find_kernel("prelu"), name="mine")
 PACKING = {"PACK_A": [0], "PACK_B": [1]}
+WINOGRAD = {"ALGORITHM": ["winograd_vector"]}
 # The kernel, shape, precision and narrowing of each plan. The part of a range comes last.
 PLANS = {
     "plain": ("gemm", "m=64,n=64,k=64", "fp32", {}),
@@ -41,6 +43,8 @@ PLANS = {
     "quantized": ("gemm_quantized", "m=1,n=8,k=32,aligned=0", "fp32", {}),
     "comparison": ("binary", "n=1,c=1,h=1,w=64,op=lt", "fp16", {}),
     "own": (OWN, "n=8", "fp32", {}),
+    "defined": (DEFINED, "n=1,c=1,h=1,w=8", "fp32", {}),
+    "winograd": ("convgemm", "n=1,c=16,h=8,w=8,k=16,r=3,s=3,prepared=1", "fp32", WINOGRAD),
     "hopper": ("gemm", "m=9,n=9,k=9", "fp32", {}),
     "strided": ("gemm", "m=8,n=64,k=64,ldb=64..128,prepared=1", "fp32", PACKING),
 }
@@ -70,6 +74,16 @@ CASES = {
         ("null bias", "ok"),
         ("set bias_offset 0", "ok"),
         ("set m 64", "ok"),
+    ),
+    "of another configuration": (
+        "defined",
+        ("fill table 1", "ok"),
+        ("set rounds 3", "ok"),
+        ("set beta 0", "ok"),
+        ("set beta 1", "no number named beta"),
+        ("fill bias 1", "no buffer named bias"),
+        ("set table_offset 4", "no number named table_offset"),
+        ("set w 9", "with w=9"),
     ),
     "honoured": (
         "full",
@@ -107,6 +121,19 @@ CASES = {
         *(each for v in range(2, 9) for each in ((f"fill b {v}", "ok"), ("run c", f"2 {128 * v}"))),
         ("set b_offset 4096", "ok"),
         ("run c", "2 384"),
+    ),
+    "filters": (
+        "winograd",
+        ("fill w 0", "ok"),
+        ("fill y 9", "ok"),
+        ("fill x 1.001", "ok"),
+        ("run y", " 0"),
+        ("fill w 2", "ok"),
+        ("run y", " 288"),
+        ("fill x 2.001", "ok"),
+        ("run y", " 576"),
+        ("set w_offset 4096", "ok"),
+        ("run y", " 864"),
     ),
     "strides": (
         "strided",
@@ -176,6 +203,11 @@ def test_an_argument_is_honoured_or_refused(obey, case):
     assert built == "ok"
     for (command, expected), line in zip(script, lines, strict=True):
         assert line == "ok" if expected == "ok" else expected in line, (command, line)
+
+
+def test_the_library_knows_every_built_in_family():
+    listed = re.search(r"built_in\[\] = {(.*?)}", (INCLUDE / "tuned/binding.hpp").read_text(), re.S)
+    assert set(re.findall(r"\w+", listed[1])) == {each.name for each in builtin_kernels()}
 
 
 def test_an_old_nvidia_driver_runs_no_edited_ptx(obey):

@@ -7,6 +7,7 @@
 #include "identity.hpp"
 #include "opencl.hpp"
 #include "plan.hpp"
+#include "resources.hpp"
 #include "result.hpp"
 
 namespace tuned {
@@ -36,6 +37,25 @@ inline std::string_view array_of_offset(std::string_view name) {
   return mark != npos && name.substr(mark) == "_offset" ? name.substr(0, mark) : "";
 }
 
+// In a built-in family or a kernel from a source, all of a shape's plans take the same arguments.
+// In a definition of the user's, each configuration may use other ones.
+inline bool has_fixed_arguments(const Plan& plan) {
+  constexpr std::string_view built_in[] = {
+      "binary",     "col2im",         "conv_transpose", "convgemm", "gemm",
+      "gemm_image", "gemm_quantized", "im2col",         "prelu",    "transpose_pad"};
+  return plan.kernel.empty() || !comment_of(plan.steps[0], "opencl-tuner").empty() ||
+         std::find(std::begin(built_in), std::end(built_in), plan.kernel) != std::end(built_in);
+}
+
+// Whether it is one of the arguments by which a caller asks for another result.
+inline bool changes_result(const Binding& binding) {
+  const std::string_view name = binding.value.name;
+  if (name == "alpha") return binding.value.number != 1 || binding.imaginary != 0;
+  if (name == "beta" || !array_of_offset(name).empty())
+    return binding.value.number != 0 || binding.imaginary != 0;
+  return name == "bias" || name == "residual";
+}
+
 // The values that a kernel computes with correctly, for one of its numbers.
 struct Limit {
   std::optional<double> only{};
@@ -55,7 +75,8 @@ struct Limit {
 class CompiledShape {
  public:
   CompiledShape() = default;
-  explicit CompiledShape(const Plan& plan) : precision_(plan.precision) {
+  explicit CompiledShape(const Plan& plan)
+      : precision_(plan.precision), has_fixed_arguments_(has_fixed_arguments(plan)) {
     for (const Field& field : plan.fields) {
       const Value own = value_of(field, plan.shape);
       for (std::string_view name : {field.name, field.group})
@@ -128,6 +149,7 @@ class CompiledShape {
     } else if (!array_of_offset(name).empty() && binding.value.number == 0) {
       return Done{};
     }
+    if (!has_fixed_arguments_ && !changes_result(binding)) return Done{};
     return input_error("this plan has no " + std::string(binding.is_memory ? "buffer" : "number") +
                        " named " + name + " (it has " + (others.empty() ? "none" : others) +
                        "); correct the name, or tune a shape that has this argument");
@@ -142,6 +164,7 @@ class CompiledShape {
 
   std::vector<Own> fields_;
   std::string precision_;
+  bool has_fixed_arguments_ = true;
 
   const Own* find(std::string_view name) const {
     for (const Own& own : fields_)

@@ -167,7 +167,8 @@ class Database {
     const Json& row = arena.keep(std::move(*found));
     // Files that were last written before there were checksums have none.
     const std::string& checksum = row["checksum"].text;
-    const std::string checked = row["shape"].text + '\n' + row["params"].text + '\n' + row["plan"].text;
+    const std::string checked =
+        row["shape"].text + '\n' + row["params"].text + '\n' + row["plan"].text;
     if (!checksum.empty() && detail::sha256(checked).substr(0, 32) != checksum)
       return file_.damaged();
     const Json *shape = parse(row["shape"], arena), *params = parse(row["params"], arena),
@@ -190,7 +191,8 @@ class Database {
     made.time_ms = row["time_ms"].number.number;
     made.flops = static_cast<unsigned long long>(row["flops"].number.integer());
     made.bytes = static_cast<unsigned long long>(row["bytes"].number.integer());
-    made.plan = {plan->steps, plan->needs, nullptr, fields, made.shape, made.precision};
+    made.plan = {plan->steps, plan->needs, nullptr, fields, made.shape, made.precision,
+                 made.kernel};
     made.has_ptx_target =
         std::any_of(plan->steps.begin(), plan->steps.end(), detail::has_ptx_target);
     return &arena.keep(made);

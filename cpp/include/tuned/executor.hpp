@@ -97,7 +97,7 @@ class Executor {
     return Done{};
   }
 
-  // Whether the plan has this argument. The plans of a user's kernel may differ in what they use.
+  // Whether the plan has this argument.
   bool takes(std::string_view name) const {
     const auto is_named = [&](const Slot& slot) { return slot.name == name; };
     return aliases_.count(name) || std::any_of(slots_.begin(), slots_.end(), is_named);

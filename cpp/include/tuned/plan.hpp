@@ -33,7 +33,7 @@ struct Plan {
   const Sizing* sizing = nullptr;  // for a plan that takes its sizes at launch
   Span<Field> fields{};
   Values shape{};  // the record's, whose fields that are no range are compiled in
-  std::string_view precision{};
+  std::string_view precision{}, kernel{};
 };
 
 namespace detail {

@@ -62,9 +62,7 @@ def export_cpp(
             tables.values(source.params),
             *map(literal, (*measured, match == "stale", not tuned)),
             f"Match::{'default_' if match == 'default' else match}",
-            tables.plan(shareable(source.plan), fields[key.kernel], key.shape, key.precision)
-            if plans
-            else "{}",
+            tables.plan(shareable(source.plan), fields[key.kernel], key) if plans else "{}",
             literal(source.plan.has_ptx_target),
         )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tuner.definition.plan import Argument, Plan, Sizing, Step
 from tuner.definition.shape import Field
+from tuner.store.records import Key
 
 # MSVC takes 16,380 bytes in one literal and 65,535 in adjacent ones; a piece stays under both.
 _PIECE_BYTES = 16_000
@@ -42,9 +43,7 @@ class Tables:
     def fields(self, fields: Iterable[Field]) -> str:
         return self.rows("Field", map(self._field, fields))
 
-    def plan(
-        self, plan: Plan, fields: Iterable[Field], shape: Mapping[str, object], precision: str
-    ) -> str:
+    def plan(self, plan: Plan, fields: Iterable[Field], key: Key) -> str:
         steps, sizing = plan.steps, "nullptr"
         if plan.sizing is not None:
             formulas, conditions = plan.sizing.formulas, plan.sizing.conditions
@@ -61,8 +60,9 @@ class Tables:
             self.span("std::string_view", map(literal, sorted(set(plan.needs)))),
             sizing,
             self.fields(fields),
-            self.values(shape),
-            literal(precision),
+            self.values(key.shape),
+            literal(key.precision),
+            literal(key.kernel),
         )
 
     def _array(self, item_type: str, items: str) -> str:
