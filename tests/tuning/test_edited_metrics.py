@@ -49,3 +49,22 @@ def test_an_edit_makes_the_winner_stale_until_it_is_tuned_again(tmp_path, db_pat
     edited = replace(KERNEL, metrics={"cost": EDITS["reversed"]})
     [second] = tuner.tune_kernel(edited, objective="cost", trials=3)
     assert (second.params, second.new_trials, match(EDITS["reversed"])) == ({"G": 64}, 0, "exact")
+
+
+def test_a_metric_sees_a_stored_tuple_as_a_tuple(db_path):
+    costs = {(16, 1): 5, (32, 1): 2}
+    kernel = from_source(
+        "kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }",
+        "twice",
+        params={"G": list(costs)},
+        args=[X],
+        expected={0: 2 * X},
+        grid=lambda p: (X.size, p["G"][0]),
+        metrics={"cost": lambda p: costs[p["G"]]},
+    )
+    for _ in range(2):
+        [result] = tuner.tune_kernel(kernel, objective="cost", trials=2)
+        assert result.record.metrics == {"cost": 2}
+        assert tuner.lookup(kernel, {}, objective="cost").match == "exact"
+    execute(db_path, "UPDATE records SET ranking = NULL")
+    assert tuner.lookup(kernel, {}, objective="cost").match == "exact"

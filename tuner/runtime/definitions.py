@@ -1,11 +1,13 @@
 """Today's definition of a stored kernel, and whether a record still fits it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from tuner.definition.kernel import Algorithm, Kernel
-from tuner.definition.metrics import ENERGY, OBJECTIVES, Ranking, Score, as_metrics
+from tuner.definition.metrics import ENERGY, OBJECTIVES, Metric, Ranking, Score, as_metrics
+from tuner.definition.parameters import Config, value_key
 from tuner.definition.paths import differs_only_in_paths
 from tuner.definition.plan import Plan
 from tuner.definition.registry import (
@@ -121,18 +123,37 @@ def _has_plan(stored: Record | Trial, plan: Plan) -> bool:
     return isinstance(stored, Record) and differs_only_in_paths(stored.plan, plan)
 
 
+def metrics_of(kernel: Kernel, shape: Shape, device: Device) -> dict[str, Metric]:
+    """They see a stored parameter as the kernel defines it, although JSON made a tuple a list."""
+
+    def as_defined(config: Config) -> Config:
+        params = {**config}
+        algorithm = kernel.algorithm_of(params)
+        for each in algorithm.parameters if algorithm else ():
+            if isinstance(stored := params.get(each.name), list | dict):
+                defined = {value_key(value): value for value in each.values_for(shape, device)}
+                params[each.name] = defined.get(value_key(stored), stored)
+        return Config(params)
+
+    def adapted(metric: Metric) -> Metric:
+        return replace(metric, function=lambda c, s, m: metric.function(as_defined(c), s, m))
+
+    return {name: adapted(metric) for name, metric in as_metrics(kernel.metrics).items()}
+
+
 def _is_metric_edited(record: Record, kernel: Kernel) -> bool:
     name = record.key.variant.objective
     if name is None or name in OBJECTIVES or isinstance(kernel, StoredOnlyKernel):
         return False
-    if (metric := as_metrics(kernel.metrics).get(name)) is None:
+    if name not in kernel.metrics:
         return True
-    # A record that was stored with no ranking has only its own score to go by.
     values = record.metrics.get(ENERGY), record.metrics.get(name)
-    own = Ranking(metric.maximize, [Score(record.params, record.time_ms, record.error, *values)])
     try:
         shape = kernel.shape(record.key.shape, record.key.precision)
-        return not (record.ranking or own).fits(name, metric, shape)
+        metric = metrics_of(kernel, shape, record.key.device)[name]
+        # A record that was stored with no ranking has only its own score to go by.
+        own = Score(record.params, record.time_ms, record.error, *values)
+        return not (record.ranking or Ranking(metric.maximize, [own])).fits(name, metric, shape)
     except InputError:
         return True
 

@@ -15,6 +15,7 @@ from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import MOST_DRIFT, Evaluator, agree
 from tuner.measure.race import Finalist, race, relative_time
 from tuner.measure.statistics import estimate, significant
+from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, timestamp
 from tuner.tuning.budget import key_of
 from tuner.tuning.history import TrialHistory
@@ -246,6 +247,7 @@ def record_of(
 ) -> Record:
     timing = estimate(finalist.samples)
     measured = Measured(significant(timing.median), significant(error), energy_j)
+    metrics = metrics_of(space.kernel, space.shape, space.device)
     work = space.kernel.work(space.shape)
     default_ms = significant(timing.median * relative_time(default, finalist)) if default else None
     return Record(
@@ -264,5 +266,5 @@ def record_of(
         bytes=work.bytes,
         trials_seen=trials_seen,
         created_at=timestamp(),
-        metrics=evaluate(space.kernel.metrics, params, space.shape, measured),
+        metrics=evaluate(metrics, params, space.shape, measured),
     )

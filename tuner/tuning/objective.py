@@ -12,7 +12,6 @@ from tuner.definition.metrics import (
     Measured,
     Metrics,
     Ranking,
-    as_metrics,
     evaluate,
     reads_energy,
 )
@@ -23,6 +22,7 @@ from tuner.measure.backend import Backend, Bench
 from tuner.measure.energy import ENERGY_NOISE, Metered, Sensor, joules
 from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
+from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, Trial
 
 _NEAR_ZERO, _LARGEST_LOG = 1e-150, 700.0
@@ -32,7 +32,7 @@ _MOST_SCORES = 1000
 class Objective:
     def __init__(self, space: Space) -> None:
         self._space, self.name = space, space.constraints.objective
-        self._metrics = as_metrics(space.kernel.metrics)
+        self._metrics = metrics_of(space.kernel, space.shape, space.device)
         self.uses_energy = self.name in OBJECTIVES[1:] or self._reads_energy()
         self.is_timed = self.name is None or self.uses_energy
         """Whether the search ranks by time. Energy takes too long to measure for every trial."""
