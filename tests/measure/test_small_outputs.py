@@ -394,3 +394,27 @@ def test_every_kind_of_reference_sees_small_outputs_and_allows_cancellation(refe
     )
     assert statuses(result) == {0: "ok", 1: "ok", 2: "wrong"}
     assert "Tolerance(typical=" in trial_of(result, 2).message
+
+
+@pytest.mark.slow
+def test_fields_of_structures_that_are_updated_in_place_get_their_own_scales():
+    source = """typedef struct { int id; float a, b; } Item;
+    __kernel void f(__global Item *y) {
+        __global Item *own = y + get_global_id(0);
+        own->a = own->a * 0.3f - own->b * 0.7f;
+        if (P && fabs(own->a) < 1e-9f) own->a = 0;
+    }"""
+    items = np.zeros(50_000, [("id", "i4"), ("a", "f4"), ("b", "f4")])
+    sizes = np.logspace(0, -12, len(items))
+    items["a"], items["b"] = np.random.default_rng(0).standard_normal((2, len(items))) * sizes
+    want = items.astype([("id", "i4"), ("a", "f8"), ("b", "f8")])
+    want["a"] = want["a"] * 0.3 - want["b"] * 0.7
+    result = tuner.tune_source(
+        source,
+        "f",
+        params={"P": [0, 1]},
+        args=[items],
+        expected={0: want},
+        grid=lambda p: (len(items), None),
+    )
+    assert statuses(result) == {0: "ok", 1: "wrong"}

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 from measure import test_in_place, test_staying_alive, test_wrong_answers, test_wrong_timings
+from measure.test_small_outputs import (
+    test_every_kind_of_reference_sees_small_outputs_and_allows_cancellation,  # noqa: F401
+)
 
 from tuner.definition.registry import builtin_kernels
 from tuner.measure.opencl import OpenCLBackend

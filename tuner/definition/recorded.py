@@ -11,7 +11,7 @@ from typing import Any, cast
 from tuner.definition import rewriting, sources
 from tuner.definition.arguments import NULL, Function, Settings, by_value, lenient
 from tuner.definition.inline import grid_sizes, own_parameters, own_rules, split_options
-from tuner.definition.kernel import EXACT, Algorithm, Kernel, Tolerance
+from tuner.definition.kernel import Algorithm, Kernel, Tolerance
 from tuner.definition.label import Label
 from tuner.definition.macros import defined_value
 from tuner.definition.parameters import Config, Parameter, Rule
@@ -64,10 +64,10 @@ def from_recording(
     args: Mapping[str, Function] | None = None,
     rules: Sequence[Function | Rule] = (),
     options: Function | None = None,
-    tolerance: float | None = None,
+    tolerance: float | Tolerance | None = None,
 ) -> Kernel:
     """The definition of the launches in a recording; docs/how-to/record.md has the arguments."""
-    recording = _Recording(Path(file), params or {}, tolerance)
+    recording = _Recording(Path(file), params or {}, is_exact=tolerance is None)
     for name in (args or {}).keys() - {arg["name"] for arg in recording.launches[0]["args"]}:
         raise unknown("argument", name, [arg["name"] for arg in recording.launches[0]["args"]])
     own = own_parameters(recording.params, recording.defaults, recording.source)
@@ -76,7 +76,7 @@ def from_recording(
         raise InputError(f"{name} is a parameter of every recording; rename it in the .cl file")
     usual = Config({each.name: cast(Value, each.default) for each in (*own, *knobs)})
     data, launch_of = recording.data, recording.launch_of
-    limit = EXACT if tolerance is None else Tolerance(tolerance)
+    limit = tolerance if isinstance(tolerance, Tolerance) else Tolerance(tolerance or 0.0)
 
     def plan(c: Config, shape: Shape, device: Device) -> Plan:
         launch, values = launch_of(shape), Settings({**c})
@@ -114,7 +114,7 @@ def from_recording(
 
 
 class _Recording:
-    def __init__(self, file: Path, params: Mapping[str, Sequence[Value]], tolerance: float | None):
+    def __init__(self, file: Path, params: Mapping[str, Sequence[Value]], *, is_exact: bool):
         try:
             saved = json.loads(read_bytes(file, _MAX_BYTES))
             is_known = (saved["format"], saved["version"]) == (FORMAT, VERSION)
@@ -126,7 +126,7 @@ class _Recording:
             raise InputError(f"{file} is damaged or of another version; run tune record again")
         for launch in self.launches:
             _rename_offsets(launch)
-        self.data = RecordedData(file.parent / DATA_FOLDER, is_exact=tolerance is None)
+        self.data = RecordedData(file.parent / DATA_FOLDER, is_exact)
         source = sources.load_source(file.with_suffix(".cl"))
         self._freedom = rewriting.freedom_of(source, self._entry, tuple(flags))
         # The program's own values are the defaults, so that the default is the original launch.
