@@ -241,7 +241,9 @@ def normalised_rows(rng, precision):
 
 def running_sums(rng, precision):
     x, wide = rounded(rng.standard_normal(4000), precision)
-    return Case("EACH(j, i + 1) v += x[j];", x, np.cumsum(wide), 0, np.sqrt(np.cumsum(wide**2)))
+    # They cross zero, so even the first is judged on no smaller scale than a usual term's.
+    terms = np.sqrt(1 + np.cumsum(wide**2))
+    return Case("EACH(j, i + 1) v += x[j];", x, np.cumsum(wide), 0, terms)
 
 
 def sizes_of_sums(rng, precision):
@@ -255,6 +257,24 @@ def edges_of_bytes(rng, precision):
     x = np.repeat(rng.integers(0, 256, 1000, np.uint8), rng.integers(1, 6, 1000))
     body = "v = x[i] * (REAL)0.1 - x[i + 1] * (REAL)0.3 + x[i + 2] * (REAL)0.2;"
     return Case(body, x, np.correlate(x, [0.1, -0.3, 0.2]), 0, 100.0)
+
+
+def activations(rng, precision):
+    """They subtract from a constant, which no change of the input shows."""
+    x, wide = rounded(rng.standard_normal(200_000), precision)
+    forms = [
+        ("v = x[i] > 0 ? x[i] : exp(x[i]) - 1;", np.where(wide > 0, wide, np.expm1(wide))),
+        ("v = x[i] * (1 + tanh(x[i]));", wide * 2 / (1 + np.exp(-2 * wide))),
+        ("v = 2 / (1 + exp(-2 * x[i])) - 1;", np.tanh(wide)),
+    ]
+    body, want = forms[rng.integers(len(forms))]
+    return Case(body, x, want, 0, 0.01)
+
+
+def few_small_results(rng, precision):
+    """Among ordinary ones of both signs, but too many to be chance."""
+    x, wide = rounded(rng.standard_normal(3000) * np.r_[[1e-12] * 6, [1] * 2994], precision)
+    return Case("v = x[i] * (REAL)1.7;", x, 1.7 * wide)
 
 
 KINDS = [
@@ -276,6 +296,8 @@ KINDS = [
     running_sums,
     sizes_of_sums,
     edges_of_bytes,
+    activations,
+    few_small_results,
 ]
 
 

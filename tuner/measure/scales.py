@@ -2,7 +2,7 @@
 
 An element is judged relative to itself, unless there is evidence that it is a sum that cancels.
 Rounding errors then follow the size of the terms. The evidence is the definition's `typical` size,
-or the element's sensitivity, which tuner/measure/sensitivity.py measures.
+the element's sensitivity, which tuner/measure/sensitivity.py measures, or values that cross zero.
 """
 
 import math
@@ -15,6 +15,11 @@ ORDINARY = 16
 """An element that is more than this many times the declared typical size is no ordinary one."""
 # Below this ratio of sensitivity to size, a steep function such as exp can be the cause.
 _FULL_CANCELLATION = 1000
+# Values are evenly spread if each size over its rank is alike. The first ranks are mostly chance.
+_FIRST_RANK = 4
+_LEAST_VALUES = 256
+_EVEN_SPREAD = 20
+_CROSSING_SHARE = 1 / 32
 
 Floats = NDArray[Any]
 
@@ -44,6 +49,21 @@ def scales_of(values: Floats, sensitivities: Floats, *, is_complex: bool = False
         cancellation = np.fmin(1, sensitivities / usual / _FULL_CANCELLATION)
     scales: Floats = np.maximum(usual, cancellation * sensitivities)
     return scales
+
+
+def crossing_scale(values: Floats) -> float:
+    """A least scale for values that pass evenly through zero, as differences do; else 0.
+
+    A kernel can subtract where no input shows it, as in exp(x) - 1. Results that are small in their
+    own right are more numerous than chance allows, and so get no such scale.
+    """
+    sizes = np.sort(np.abs(values[values != 0]))
+    if len(sizes) < _LEAST_VALUES or not values.min() < 0 < values.max():
+        return 0.0
+    ranks = np.arange(_FIRST_RANK, len(sizes) // 2)
+    spacings = sizes[ranks - 1] / ranks
+    is_even = spacings.max() <= _EVEN_SPREAD * spacings.min()
+    return _CROSSING_SHARE * float(sizes[len(sizes) // 2]) if is_even else 0.0
 
 
 def _moduli(parts: Floats) -> Floats:

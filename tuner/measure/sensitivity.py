@@ -31,7 +31,7 @@ Change = Callable[[Data, Data], None]
 
 
 def sensitivities(inputs: Values, limit: float, distances: Distances) -> dict[str, Data]:
-    """Of each output, given the arrays that the plan may read. Empty if none of them can change."""
+    """Of each output, given the arrays that the plan may read. Empty if none can change."""
     parts = [part for array in inputs.values() for part in _parts(array)]
     floats = [part for part in parts if is_floating(part.dtype) and _sizes(part).any()]
     steps = [_LEAST_ROUNDING_STEPS * rounding_step(part.dtype) for part in floats]

@@ -14,7 +14,7 @@ from tuner.definition.shape import is_floating
 from tuner.definition.structures import expected_fields, fields_of
 from tuner.measure.backend import CandidateError
 from tuner.measure.protocol import GUARD_BYTES, Blob, Header
-from tuner.measure.scales import ORDINARY, ordinary_scale, scales_of
+from tuner.measure.scales import ORDINARY, crossing_scale, ordinary_scale, scales_of
 from tuner.measure.sensitivity import rounding_step
 
 # One element may be this many times further off than the limit on the whole output.
@@ -39,7 +39,7 @@ class _Floats:
         before: Data | None,
         dtype: np.dtype[Any],
         problem: Problem,
-        sensitivities: Data | None,
+        sensitivities: Data | float | None,
     ) -> None:
         is_bfloat = dtype.name == "bfloat16"  # which has float32's range
         part, wide = (
@@ -71,7 +71,7 @@ class _Floats:
         bound = ELEMENT_SLACK * self.limit
         self.comparison = {"kind": f"float{8 * part.itemsize}", "scale": self._low, "bound": bound}
 
-    def _choose_scales(self, typical: float, sensitivities: Data | None) -> None:
+    def _choose_scales(self, typical: float, sensitivities: Data | float | None) -> None:
         """With no sensitivities, sizes up to `_high` get the scale `_low`, and others their own."""
         numbers, is_finite = np.finfo(self.stored.dtype), np.isfinite(self._values)
         # Devices may flush denormals to zero, which must not count as an error. Those of fp16 are
@@ -82,10 +82,11 @@ class _Floats:
         self._low = self._high = floor
         if sensitivities is not None:
             values = np.where(is_finite, self._values, 0).astype(np.float64)
+            sensitivities = np.broadcast_to(sensitivities, values.shape)
             scales = scales_of(values, sensitivities, is_complex=self._is_complex)
-            self._scales[:] = np.clip(scales, floor, numbers.max)
+            self._scales[:] = np.clip(scales, max(floor, crossing_scale(values)), numbers.max)
             has_terms = scales > 0
-            if not typical and np.any(scales[has_terms] < _WIDE_RANGE * scales.max()):
+            if not typical and np.any(self._scales[is_finite] < _WIDE_RANGE * scales.max()):
                 self.note = _SMALL_VALUES_NOTE
         else:
             has_terms = self._values != 0
@@ -248,10 +249,10 @@ class Expectation:
         dtype, content, reference = np.dtype(array.dtype), problem.values.get(name), None
         if problem.expected is not None and problem.compare is None and name in problem.expected:
             befores = {} if content is None else fields_of(content, name)
-            got = fields_of(np.empty(0, dtype), name)
+            got, measured = fields_of(np.empty(0, dtype), name), self._sensitivities
             for field, want in expected_fields(problem.expected[name], array, name).items():
                 before = np.ravel(befores[field]) if befores else None
-                sensitivities = (self._sensitivities or {}).get(field)
+                sensitivities = None if measured is None else measured.get(field, 0.0)
                 self._references[field] = (
                     _Floats(np.ravel(want), before, got[field].dtype, problem, sensitivities)
                     if is_floating(got[field].dtype)
