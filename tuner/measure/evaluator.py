@@ -208,6 +208,11 @@ class Evaluator:
             ) from failure
 
 
+def seconds_to_repeat(one_check: float) -> float:
+    """How long `check_winner` takes, given the seconds of one check."""
+    return max(_LEAST_WINNER_RUNS * one_check, min(_WINNER_RUNS * one_check, _WINNER_SECONDS))
+
+
 def agree(one_ms: float, other_ms: float) -> bool:
     """Whether drift alone can explain the difference between two times of one plan."""
     return 1 / MOST_DRIFT <= one_ms / other_ms <= MOST_DRIFT
