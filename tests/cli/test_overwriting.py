@@ -42,6 +42,7 @@ def project(tmp_path, db_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mirror.py").write_text(DEFINITION)
     Path("body.h").write_text("kernel void mirror() {}")
+    Path("net.onnx").write_bytes(b"weights")
     Path("other.cl").write_text("kernel void other() {}")
     record = make_record(kernel=find_kernel("mirror.py"))
     store(db_path, record, location=str(tmp_path / "mirror.py"))
@@ -59,7 +60,7 @@ def project(tmp_path, db_path, monkeypatch):
 def test_a_protected_file_is_refused(project, capsys, writer):
     before = {path: path.read_bytes() for path in project.iterdir() if path.is_file()}
     databases = "tuning.db theirs.db theirs.db-journal theirs.db-wal mail.sqlite hard.html"
-    definitions = "mirror.py body.h other.cl soft.json hard.json"
+    definitions = "mirror.py body.h other.cl net.onnx soft.json hard.json"
     for name in f"{databases} {definitions} data/opencl-tuner/tuning.db".split():
         capsys.readouterr()
         assert run(*WRITERS[writer], name) == 2, name

@@ -45,6 +45,8 @@ def _why_protected(output: Path, inputs: list[Path]) -> str | None:
     if not output.exists():
         return None
     target = output.resolve()
+    if target.suffix.lower() == ".onnx":
+        return "a model"
     if _is_same(output, trusted_files_path()):
         return "the list of the definitions that you trust"
     if (

@@ -19,7 +19,7 @@ from tuner.store.records import STATUSES, Key, Record, Trial, Variant
 _HOST_BYTES_PER_ELEMENT = 16
 BUSY = (
     "the machine was too busy to rank candidates, so a faster one may have been missed; tune again "
-    "when it is quiet (with a higher number, if you give one for the trials)"
+    "when it is quiet"
 )
 
 Ending = Literal["budget", "trials", "converged", "exhausted"]
