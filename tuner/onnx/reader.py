@@ -123,8 +123,8 @@ def _readings(
     spans = {n: s if isinstance(s, Range) else Range(s, s) for n, s in options.dims.items()}
     ends = [{name: span[end] for name, span in spans.items()} for end in (1, 0)]
     read = partial(_reading, path, model, options.batch)
-    if runs or ends[0] == ends[1]:
-        yield from (read(ends[0], run) for run in runs or [None])
+    if runs:
+        yield from (read(ends[0], run) for run in runs)
         return
 
     def tuned(visits: list[Visit]) -> set[_Key]:
@@ -138,8 +138,10 @@ def _readings(
         except InputError:
             return False
 
-    top, bottom = (read(dims, None) for dims in ends)
-    yield from (top, bottom)
+    yield (top := read(ends[0], None))
+    if ends[0] == ends[1]:
+        return
+    yield (bottom := read(ends[1], None))
     wanted = tuned(top[1])
     if not wanted <= tuned(bottom[1]):
         for name, (low, high) in spans.items():

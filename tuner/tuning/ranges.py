@@ -10,20 +10,23 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
+from tuner.definition.problem import Problem
 from tuner.definition.shape import Range, Shape, format_pairs
 from tuner.definition.space import Space, is_valid
 from tuner.errors import InputError, NoWinnerError
 from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
-from tuner.measure.evaluator import Evaluator
+from tuner.measure.evaluator import Evaluator, seconds_to_repeat
 from tuner.measure.race import race, relative_time
+from tuner.runtime.definitions import usable_plan
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.records import Record, Trial
-from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result
+from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result, key_of
 from tuner.tuning.final import record_of
 from tuner.tuning.history import TrialHistory
 from tuner.tuning.loop import search_only
@@ -42,7 +45,8 @@ _NEAR, _CONTENDER = 0.15, 1.3
 _ROUNDS = 3
 _UNTIMED, _UNUSABLE = 1.5, 100.0
 _RACE_SECONDS, _CLEAR_LOSS = 0.1, 1.1
-_REMAINDER_SECONDS = 0.5  # for a part
+_REMAINDER_SECONDS = 0.6  # for a part
+_MOST_FOR_CHECKS = 0.6  # of the budget
 
 Start = tuple[Sequence[Prior], Sequence[Params]]
 
@@ -52,6 +56,27 @@ class _Candidate:
     params: Params
     origins: list[Sizes]
     """Where it did well or is expected to."""
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    cause: str
+    is_wrong: bool = False
+
+
+@dataclass(frozen=True)
+class _Costs:
+    """Seconds at the range's largest size."""
+
+    setup: float = 0.0
+    """To compute the reference, load it, and check a plan once."""
+    repeats: float = 0.0
+    """To check many runs of a winner."""
+
+    @property
+    def of_a_part(self) -> float:
+        """It has three costly checks and its repeats, mostly well below the largest size."""
+        return 2 * self.setup + self.repeats / 2 + _RACE_SECONDS + _REMAINDER_SECONDS
 
 
 class RangeTuner:
@@ -74,16 +99,51 @@ class RangeTuner:
         self._candidates: dict[str, _Candidate] = {}
         self._sizes: list[Sizes] = []
         self._ratios: list[dict[str, float]] = []
-        self._setup_seconds = 0.0
+        self._costs = _Costs()
+        self._failures: dict[str, list[Sizes]] = {}
+        """Where each configuration has failed."""
         self._is_busy = False
         self._repeated: set[str] = set()
 
-    def tune(self, holders: Sequence[Record], *, may_stay: bool) -> list[Result]:
+    def tune(
+        self,
+        holders: Sequence[Record],
+        withdraw: Callable[[Record], None],
+        *,
+        may_stay: bool,
+    ) -> list[Result]:
         """One result for each part. `holders` are the stored parts that overlap the range.
 
         With `may_stay`, the results are not to be stored unless they beat the holders that lie
-        outside a narrowed space.
+        outside a narrowed space. A holder that would stay, and is wrong, goes to `withdraw`.
         """
+        try:
+            results = self._results(holders, may_stay)
+        except NoWinnerError:
+            for holder in filter(self._is_wrong, holders):
+                withdraw(holder)
+            raise
+        stored, whole = results[0].stored, key_of(self._space)
+        if stored:
+            staying = (each for each in holders if not each.key.is_inside(whole, wholly=True))
+            holders = [each for each in staying if _key(each.params) in self._failures]
+        for holder in filter(self._is_wrong, holders):
+            withdraw(holder)
+            stored = True
+        return [replace(each, stored=stored, seconds=self._seconds()) for each in results]
+
+    def _is_wrong(self, holder: Record) -> bool:
+        """Anywhere in its own part. A failed build or a time limit proves nothing."""
+        space = self._at(holder.key.ranges)
+        if usable_plan(holder, space.kernel, space.shape, space.device) is None:
+            return False
+        self._report("checking the stored parts")
+        check = self._check_of(space, holder.params)
+        run_checks(self._backend, [check])
+        outcome = self._verified(space, holder.params, check, must_repeat=True)
+        return isinstance(outcome, _Refusal) and outcome.is_wrong
+
+    def _results(self, holders: Sequence[Record], may_stay: bool) -> list[Result]:
         effort, count = self._effort, _search_count(self._effort)
         holders = [each for each in holders if not self._space.shuns(each.params)]
         ending = self._search(probes(self._box, count), [each.params for each in holders])
@@ -132,12 +192,29 @@ class RangeTuner:
                 priors[:MOST_PRIORS],
                 [*hints, *best, *borrowed],
             )
+            for trial in history.trials:
+                if trial.status != "ok":
+                    self._failures.setdefault(_key(trial.params), []).append(sizes)
             if not history.fastest(1):
                 raise NoWinnerError(f"{history.no_winner()} (at {format_pairs(sizes)})")
             for trial in history.fastest(_FROM_A_SEARCH):
                 self._nominate(trial.params, sizes)
+            if index == 0 and effort.seconds and effort.search:
+                self._reserve_checks(history, effort.seconds)
         assert ending is not None
         return ending
+
+    def _reserve_checks(self, top: TrialHistory, seconds: float) -> None:
+        """Ends the searches and the timing earlier, if the checks need more than their share."""
+        plan, started = top.space.plan(top.fastest(1)[0].params), time.monotonic()
+        with self._evaluator(top.space) as evaluator, suppress(CandidateError):
+            evaluator.check(plan)
+            checked = time.monotonic()
+            evaluator.check(plan)
+            self._costs = _Costs(checked - started, seconds_to_repeat(time.monotonic() - checked))
+        share = min(_MOST_FOR_CHECKS, self._least_parts * self._costs.of_a_part / seconds)
+        shrinking = min(1.0, (1 - share) / self._timed)
+        self._searched, self._timed = self._searched * shrinking, self._timed * shrinking
 
     def _nominate(self, params: Params, *origins: Sizes) -> None:
         self._candidates.setdefault(_key(params), _Candidate(params, [])).origins += origins
@@ -161,11 +238,10 @@ class RangeTuner:
             self._nominate_starts(sizes)
         pairs = ((each.params, each.origins[0]) for each in self._candidates.values())
         build_all(self._backend, distinct_builds(filter(None, (self._plan(*p) for p in pairs))))
-        top, started = self._searches[0][1], time.monotonic()
+        top = self._searches[0][1]
         with self._evaluator(top.space) as evaluator:
             with suppress(CandidateError):  # it shows which arrays a run changes
                 evaluator.check(top.space.plan(top.fastest(1)[0].params))
-            self._setup_seconds = time.monotonic() - started
             # A slow set-up must not leave too few sizes at which the range can be cut.
             least_share = (self._timed - self._searched) / 2
             end = max(self._timed, self._seconds() / (self._effort.seconds or 1) + least_share)
@@ -222,9 +298,7 @@ class RangeTuner:
     def _affordable_parts(self) -> int:
         if not self._effort.search:
             return 1
-        # A part has three costly checks, most of which are well below the largest size.
-        seconds = 2 * self._setup_seconds + _RACE_SECONDS + _REMAINDER_SECONDS
-        count = self._time_until(1.0) / seconds
+        count = self._time_until(1.0) / self._costs.of_a_part
         return int(max(self._least_parts, min(_MOST_PARTS, count)))
 
     def _winners(self) -> list[tuple[Record, bool]]:
@@ -256,8 +330,8 @@ class RangeTuner:
                 self._report("timing the winner of each part")
                 space = chosen[box, key]
                 outcome = self._verified(space, self._candidates[key].params, checks[box, key])
-                if isinstance(outcome, str):
-                    cause = f"the last that was tried {outcome}"
+                if isinstance(outcome, _Refusal):
+                    cause = f"the last that was tried {outcome.cause}"
                     del self._candidates[key]
                     break
                 outcome = self._or_default(space, outcome)
@@ -286,21 +360,29 @@ class RangeTuner:
             there = self._at(_point({name: shape[name] for name in self._box}))
             return there.plan(there.default)
 
-        return RangeCheck(space.kernel, params, space.shape, space.device, reference)
+        check = RangeCheck(space.kernel, params, space.shape, space.device, reference)
+        check.own.add(self._failures.get(_key(params), ()))
+        return check
 
-    def _verified(self, space: Space, params: Params, check: RangeCheck) -> Record | str:
-        """Its record, or how it failed. `check` has been run."""
-        if (found := check.failure) is not None:
-            return f"ended as {found.status} at {format_pairs(check.failed_at)}: {found.summary}"
-        try:
-            record = self._raced(space, params, space.plan(params), check.error)
-        except CandidateError as failure:
-            self._backend.restart()
-            return f"ended as {failure.status}: {failure.summary}"
-        finally:
-            self._backend.keep_only([])
-        is_accurate = space.constraints.allows_error(record.error)
-        return record if is_accurate else f"has an error of {record.error:.3g}"
+    def _verified(
+        self, space: Space, params: Params, check: RangeCheck, *, must_repeat: bool = False
+    ) -> Record | _Refusal:
+        """`check` has been run."""
+        failure, sizes = check.failure, check.failed_at
+        if failure is None:
+            try:
+                record = self._raced(space, params, check.error, must_repeat)
+            except CandidateError as error:
+                self._backend.restart()
+                failure, sizes = error, {name: space.shape[name] for name in self._box}
+            else:
+                is_accurate = space.constraints.allows_error(record.error)
+                return record if is_accurate else _Refusal(f"has an error of {record.error:.3g}")
+            finally:
+                self._backend.keep_only([])
+        self._failures.setdefault(_key(params), []).append(sizes)
+        cause = f"ended as {failure.status} at {format_pairs(sizes)}: {failure.summary}"
+        return _Refusal(cause, is_wrong=failure.status in ("wrong", "crash"))
 
     def _or_default(self, space: Space, record: Record) -> Record:
         """The part's default, if the winner loses more to it at the part's top than it gains at
@@ -324,7 +406,7 @@ class RangeTuner:
         check = self._check_of(space, space.default)
         run_checks(self._backend, [check])
         default = self._verified(space, space.default, check)
-        return record if isinstance(default, str) else default
+        return record if isinstance(default, _Refusal) else default
 
     def _usable(self, part: Part, space: Space) -> Iterator[str]:
         """The keys of the candidates that allow the part's sizes, the best first."""
@@ -337,20 +419,27 @@ class RangeTuner:
             ):
                 yield keys[index]
 
+    @cached_property
+    def _largest_problem(self) -> Problem:
+        """Several stages need it, and its reference is the slowest to compute."""
+        return self._space.problem(self._effort.seed)
+
     @contextmanager
     def _evaluator(self, space: Space) -> Iterator[Evaluator]:
-        problem = space.problem(self._effort.seed)
+        is_top = space.shape.values == self._space.shape.values
+        problem = self._largest_problem if is_top else space.problem(self._effort.seed)
         with closing(self._backend.open(problem, space.plan(space.default))) as bench:
             yield Evaluator(self._backend, bench)
 
-    def _raced(self, space: Space, params: Params, plan: Plan, error: float) -> Record:
+    def _raced(self, space: Space, params: Params, error: float, must_repeat: bool) -> Record:
         """At the part's largest size, beside the default."""
-        default, plans = space.plan(space.default), [plan]
+        default, plan = space.plan(space.default), space.plan(params)
+        plans = [plan]
         with self._evaluator(space) as evaluator:
             error = max(error, evaluator.check(plan))
             # A winner of several parts is repeated in each only in the first half of the checks.
-            has_time = self._time_until((self._timed + 1) / 2) > 0
-            if _key(params) not in self._repeated or has_time:
+            has_time = self._time_until((self._timed + 1) / 2) > self._costs.repeats
+            if must_repeat or has_time or _key(params) not in self._repeated:
                 evaluator.check_winner(plan)
                 self._repeated.add(_key(params))
             if default.hash != plan.hash:

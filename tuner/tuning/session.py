@@ -127,7 +127,7 @@ class Session:
 
         tuner = RangeTuner(space, self.backend, effort, open_search, observe)
         holders, kernel = self._parts(space, wholly=False), space.kernel
-        results = tuner.tune(holders, may_stay=bool(self.current_parts(space)))
+        results = tuner.tune(holders, self.withdraw, may_stay=bool(self.current_parts(space)))
         if self._database is not None and results[0].stored:
             parts = [result.record for result in results]
             self._database.replace_range(key_of(space), parts, kernel.fields, location_of(kernel))
