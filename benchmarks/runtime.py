@@ -25,6 +25,7 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.shape import canonical_json
 from tuner.definition.space import Space
 from tuner.runtime.queues import default_queue
+from tuner.store.checksums import checksum
 from tuner.store.database import Database
 from tuner.store.records import Key, Record
 from tuner.store.writer import compact_json
@@ -151,6 +152,7 @@ def fill(path: Path) -> None:
             problem |= {"id": number, "shape": canonical_json(shape.canonical)}
             row |= {"problem_id": number, "flops": flops, "plan_hash": plan.hash}
             row["plan"] = compact_json(plan.to_json())
+            row["checksum"] = checksum(problem["shape"], row["params"], row["plan"])
             for table, values in (("problems", problem), ("records", row)):
                 marks = ",".join("?" * len(values))
                 raw.execute(f"INSERT INTO {table} VALUES ({marks})", list(values.values()))
