@@ -64,21 +64,6 @@ class _Refusal:
     is_wrong: bool = False
 
 
-@dataclass(frozen=True)
-class _Costs:
-    """Seconds at the range's largest size."""
-
-    setup: float = 0.0
-    """To compute the reference, load it, and check a plan once."""
-    repeats: float = 0.0
-    """To check many runs of a winner."""
-
-    @property
-    def of_a_part(self) -> float:
-        """It has three costly checks and its repeats, mostly well below the largest size."""
-        return 2 * self.setup + self.repeats / 2 + _RACE_SECONDS + _REMAINDER_SECONDS
-
-
 class RangeTuner:
     """`open_search` gives the stored trials of one size's space, and its priors and hints."""
 
@@ -99,7 +84,7 @@ class RangeTuner:
         self._candidates: dict[str, _Candidate] = {}
         self._sizes: list[Sizes] = []
         self._ratios: list[dict[str, float]] = []
-        self._costs = _Costs()
+        self._repeat_seconds, self._part_seconds = 0.0, _RACE_SECONDS + _REMAINDER_SECONDS
         self._failures: dict[str, list[Sizes]] = {}
         """Where each configuration has failed."""
         self._is_busy = False
@@ -206,13 +191,20 @@ class RangeTuner:
 
     def _reserve_checks(self, top: TrialHistory, seconds: float) -> None:
         """Ends the searches and the timing earlier, if the checks need more than their share."""
-        plan, started = top.space.plan(top.fastest(1)[0].params), time.monotonic()
+        plan, moments = top.space.plan(top.fastest(1)[0].params), [time.monotonic()]
         with self._evaluator(top.space) as evaluator, suppress(CandidateError):
-            evaluator.check(plan)
-            checked = time.monotonic()
-            evaluator.check(plan)
-            self._costs = _Costs(checked - started, seconds_to_repeat(time.monotonic() - checked))
-        share = min(_MOST_FOR_CHECKS, self._least_parts * self._costs.of_a_part / seconds)
+            for _ in range(4):
+                evaluator.check(plan)
+                moments.append(time.monotonic())
+            setup, *checks = np.diff(moments).tolist()
+            self._repeat_seconds = seconds_to_repeat(min(checks))
+            # A part has three costly checks and its repeats, mostly well below the largest size.
+            scale = statistics.mean(
+                math.prod(size / self._box[name].high for name, size in sizes.items())
+                for sizes in probes(self._box, self._least_parts)
+            )
+            self._part_seconds += scale * (3 * setup + self._repeat_seconds)
+        share = min(_MOST_FOR_CHECKS, self._least_parts * self._part_seconds / seconds)
         shrinking = min(1.0, (1 - share) / self._timed)
         self._searched, self._timed = self._searched * shrinking, self._timed * shrinking
 
@@ -298,7 +290,7 @@ class RangeTuner:
     def _affordable_parts(self) -> int:
         if not self._effort.search:
             return 1
-        count = self._time_until(1.0) / self._costs.of_a_part
+        count = self._time_until(1.0) / self._part_seconds
         return int(max(self._least_parts, min(_MOST_PARTS, count)))
 
     def _winners(self) -> list[tuple[Record, bool]]:
@@ -438,7 +430,7 @@ class RangeTuner:
         with self._evaluator(space) as evaluator:
             error = max(error, evaluator.check(plan))
             # A winner of several parts is repeated in each only in the first half of the checks.
-            has_time = self._time_until((self._timed + 1) / 2) > self._costs.repeats
+            has_time = self._time_until((self._timed + 1) / 2) > self._repeat_seconds
             if must_repeat or has_time or _key(params) not in self._repeated:
                 evaluator.check_winner(plan)
                 self._repeated.add(_key(params))
