@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from threadpoolctl import ThreadpoolController
+
 from tuner.definition.kernel import Kernel, Values
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
@@ -27,6 +29,7 @@ _FLOPS_AN_ELEMENT = 400
 _ALLOWANCE = 20_000_000  # about a second
 _ALLOWANCE_BESIDE_MINIATURE = 6_000_000
 _SMALL_ENOUGH = 5 * _COST_OF_A_CHECK
+_WORTH_THREADS = 4_000_000
 _UNITS = (256, 128, 64, 32, 16, 8, 4)
 
 
@@ -172,10 +175,11 @@ class RangeCheck:
         return series if is_alike and all(map(series.takes, lowest_and_odd(box))) else None
 
 
-def run_checks(backend: Backend, checks: Sequence[RangeCheck]) -> None:
-    """Afterwards each has its `error` or its `failure`."""
-    miniatures = [each.miniature for each in checks if each.miniature]
-    _run(backend, [*(each.own for each in checks), *miniatures])
+def run_checks(backend: Backend, checks: Sequence[RangeCheck], later: Iterable[Plan] = ()) -> None:
+    """Afterwards each has its `error` or its `failure`. The `later` plans are only built."""
+    series = [*(each.own for each in checks), *filter(None, (each.miniature for each in checks))]
+    build_all(backend, distinct_builds([*(each.plan for each in series), *later]))
+    _run(backend, series)
     # A plan need not be right outside its range, so only a failure inside it counts.
     doubted = []
     for each in checks:
@@ -187,14 +191,17 @@ def run_checks(backend: Backend, checks: Sequence[RangeCheck]) -> None:
 
 def _run(backend: Backend, all_series: Sequence[_Series]) -> None:
     """Plans share the data of a size, which costs more than their checks."""
-    build_all(backend, distinct_builds(each.plan for each in all_series))
     by_shape: dict[str, list[tuple[_Series, Sizes]]] = {}
     for series in all_series:
         for sizes in series.sizes:
             by_shape.setdefault(str(series.at(sizes)), []).append((series, sizes))
+    pools = ThreadpoolController()
     for group in by_shape.values():
         if pending := [(series, sizes) for series, sizes in group if series.failure is None]:
-            _check_one_shape(backend, pending)
+            series, sizes = pending[0]
+            # BLAS threads spin after each small reference, and take the cores from the worker.
+            with pools.limit(limits=1 if series.cost(sizes) < _WORTH_THREADS else None):
+                _check_one_shape(backend, pending)
 
 
 def _check_one_shape(backend: Backend, group: Sequence[tuple[_Series, Sizes]]) -> None:

@@ -296,7 +296,7 @@ class RangeTuner:
     def _winners(self) -> list[tuple[Record, bool]]:
         """Each part's record, and if it is the default. A candidate that fails a check is dropped,
         and the range is cut again, since the cuts were made to suit that candidate."""
-        verified: dict[tuple[str, str], tuple[Record, bool]] = {}
+        verified: dict[tuple[str, str], Record] = {}
         checks: dict[tuple[str, str], RangeCheck] = {}
         most, cause = self._affordable_parts(), "no configuration's rules allow all of its sizes"
         while self._candidates or self._nominate_reserve():
@@ -314,7 +314,8 @@ class RangeTuner:
                 for (box, key), space in chosen.items()
                 if (box, key) not in checks
             }
-            run_checks(self._backend, list(new.values()))
+            defaults = [space.plan(space.default) for space in chosen.values()]
+            run_checks(self._backend, list(new.values()), later=defaults)
             checks |= new
             waiting = [each for each in chosen if each not in verified]
             # Failures come first, since the parts of the others may then change.
@@ -326,10 +327,9 @@ class RangeTuner:
                     cause = f"the last that was tried {outcome.cause}"
                     del self._candidates[key]
                     break
-                outcome = self._or_default(space, outcome)
-                verified[box, key] = outcome, outcome.params == space.default
+                verified[box, key] = outcome
             else:
-                return [verified[each] for each in chosen]
+                return self._or_defaults({space: verified[each] for each, space in chosen.items()})
         raise _no_winner(self._space, cause)
 
     def _nominate_reserve(self) -> bool:
@@ -376,13 +376,23 @@ class RangeTuner:
         cause = f"ended as {failure.status} at {format_pairs(sizes)}: {failure.summary}"
         return _Refusal(cause, is_wrong=failure.status in ("wrong", "crash"))
 
-    def _or_default(self, space: Space, record: Record) -> Record:
-        """The part's default, if the winner loses more to it at the part's top than it gains at
-        the bottom. That default is made for the part, so it may not have been a candidate."""
+    def _or_defaults(self, winners: dict[Space, Record]) -> list[tuple[Record, bool]]:
+        """A part's default is made for the part, so it may not have been a candidate. Those that
+        beat their winners are checked together, so that their builds run side by side."""
+        losers = [space for space, record in winners.items() if self._loses(space, record)]
+        checks = [self._check_of(space, space.default) for space in losers]
+        run_checks(self._backend, checks)
+        for space, check in zip(losers, checks, strict=True):
+            if isinstance(default := self._verified(space, space.default, check), Record):
+                winners[space] = default
+        return [(record, record.params == space.default) for space, record in winners.items()]
+
+    def _loses(self, space: Space, record: Record) -> bool:
+        """Whether it loses more to the default at the part's top than it gains at the bottom."""
         sizes = lowest_and_odd(space.shape.ranges)
         at_top = record.time_ms / (record.default_time_ms or math.inf)
         if at_top < _CLEAR_LOSS or not _admits(space, space.default, sizes):
-            return record
+            return False
         bottom = self._at(_point(sizes[0]))
         plans = [space.plan(p).sized(bottom.shape.values) for p in (record.params, space.default)]
         try:
@@ -392,13 +402,8 @@ class RangeTuner:
                 finalists = {each.plan: each for each in race(evaluator, plans, _RACE_SECONDS)}
         except CandidateError:
             self._backend.restart()
-            return record
-        if at_top * relative_time(*(finalists[plan] for plan in plans)) < _CLEAR_LOSS:
-            return record
-        check = self._check_of(space, space.default)
-        run_checks(self._backend, [check])
-        default = self._verified(space, space.default, check)
-        return record if isinstance(default, _Refusal) else default
+            return False
+        return at_top * relative_time(*(finalists[plan] for plan in plans)) >= _CLEAR_LOSS
 
     def _usable(self, part: Part, space: Space) -> Iterator[str]:
         """The keys of the candidates that allow the part's sizes, the best first."""
