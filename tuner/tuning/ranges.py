@@ -197,7 +197,7 @@ class RangeTuner:
                 evaluator.check(plan)
                 moments.append(time.monotonic())
             setup, *checks = np.diff(moments).tolist()
-            self._repeat_seconds = seconds_to_repeat(min(checks))
+            self._repeat_seconds = seconds_to_repeat(statistics.mean(checks))
             # A part has three costly checks and its repeats, mostly well below the largest size.
             scale = statistics.mean(
                 math.prod(size / self._box[name].high for name, size in sizes.items())
