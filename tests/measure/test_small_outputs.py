@@ -1,5 +1,6 @@
 """Outputs that span 12 orders of magnitude, and sums that cancel, against fixed references."""
 
+import math
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -108,7 +109,7 @@ def assert_tells_right_from_wrong(backend, case, rng):
     """Each bug is tried before any right plan has run, as a wrong default is, and after one."""
     limit, sizes = PRECISIONS[case.precision].error_limit, np.abs(case.want)
     scales = np.maximum(sizes, case.terms)
-    nonzero = np.flatnonzero(scales)
+    nonzero, later = np.flatnonzero(scales), []
     bugs = [
         case.plan(at, below=1e300, offset=100 * limit * scales[at] * rng.choice([-1, 1]))
         for at in (nonzero[scales[nonzero].argmin()], rng.choice(nonzero))
@@ -117,9 +118,13 @@ def assert_tells_right_from_wrong(backend, case, rng):
         small = np.sort(scales[nonzero])[len(nonzero) // 10]
         bugs.append(case.plan(below=small, factor=0))
         bugs.append(case.plan(below=small, factor=1 + 100 * limit))
-        bugs.append(case.plan(below=1e300, noise=small / limit * 1e3))
-    verdicts = [error is not None for error in errors(backend, case, *bugs, case.plan(), *bugs)]
-    assert verdicts == [False] * len(bugs) + [True] + [False] * len(bugs)
+        # Rounding at the size of the largest results is what a right GELU does. So a plan that
+        # comes first may do it, and one that follows a more accurate plan may not.
+        noise = small / limit * 1e3
+        (later if noise > scales.max() / 1024 else bugs).append(case.plan(below=1e300, noise=noise))
+    plans = *bugs, case.plan(), *bugs, *later
+    verdicts = [error is not None for error in errors(backend, case, *plans)]
+    assert verdicts == [False] * len(bugs) + [True] + [False] * len(bugs + later)
 
 
 def rounded(values, precision):
@@ -319,6 +324,29 @@ def test_small_outputs_are_checked_and_cancelled_ones_pass(backend, kind):
 @given(precision=st.sampled_from(["fp32", "fp64"]), seed=st.integers(0, 2**32))
 def test_no_planted_bug_passes_and_no_right_kernel_fails(backend, kind, precision, seed):
     tried(backend, kind, precision, seed)
+
+
+def normal_cdf(x):
+    return np.vectorize(math.erfc)(-x / 2**0.5) / 2
+
+
+DIFFERENCES_IN_TAILS = {
+    "gelu": (-6, 6, "a / 2 * (1 + erf(a * 0.70710678f))", lambda x: x * normal_cdf(x)),
+    "softplus": (-14, 14, "log(1 + exp(a))", lambda x: np.log1p(np.exp(x))),
+    "versine": (0, 6, "1 - cos(a)", lambda x: 2 * np.sin(x / 2) ** 2),
+    "sigmoid": (-20, 20, "(1 + tanh(a / 2)) / 2", lambda x: 1 / (1 + np.exp(-x))),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENCES_IN_TAILS)
+def test_a_formula_that_subtracts_passes_down_to_its_rounding_noise(backend, name):
+    low, high, formula, exact = DIFFERENCES_IN_TAILS[name]
+    for seed in range(4):
+        x, wide = rounded(np.random.default_rng(seed).uniform(low, high, 4096), "fp32")
+        case = Case(f"const float a = x[i]; v = {formula};", x, exact(wide))
+        bugs = case.plan(below=1e-3, factor=0), case.plan(below=1e300, offset=1e-4)
+        verdicts = [error is not None for error in errors(backend, case, *bugs, case.plan(), *bugs)]
+        assert verdicts == [False, False, True, False, False]
 
 
 @pytest.mark.slow

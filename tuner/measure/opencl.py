@@ -18,6 +18,7 @@ from tuner.measure.backend import CandidateError, Schedule
 from tuner.measure.clock import Reading, eviction, probe
 from tuner.measure.energy import Sensor
 from tuner.measure.protocol import Frame, Header
+from tuner.measure.scales import Evidence
 from tuner.measure.sensitivity import sensitivities
 from tuner.measure.sensors import sensor_of
 from tuner.measure.verdict import Expectation, check_guards, poisoned
@@ -65,8 +66,8 @@ class WorkerBench:
     def check(self, plan: Plan) -> float:
         reply, outputs = self._run(plan, read_all=self._expectation.problem.compare is not None)
         check_guards(reply)
-        if self._expectation.needs_sensitivities(reply, outputs):
-            return self._check_with_sensitivities(plan)
+        if self._expectation.needs_evidence(reply, outputs):
+            return self._check_with_evidence(plan)
         error = self._expectation.judge(reply, outputs)
         self._worker_restores = "changed" in reply
         if self._worker_restores:
@@ -111,35 +112,39 @@ class WorkerBench:
         self.close()
         self._expectation = expectation
 
-    def _check_with_sensitivities(self, plan: Plan) -> float:
-        """They come from a plan that has passed, or else from this one, if it then passes."""
+    def _check_with_evidence(self, plan: Plan) -> float:
+        """It comes from a plan that has passed, or else from this one, if it then passes."""
         plain = self._expectation
-        self._expect(Expectation(plain.problem, self._sensitivities(self._witness or plan)))
+        self._expect(Expectation(plain.problem, self._evidence(self._witness or plan)))
         try:
             return self.check(plan)
         finally:
             if self._witness is None:
                 self._expect(plain)
 
-    def _sensitivities(self, plan: Plan) -> dict[str, NDArray[Any]]:
+    def _evidence(self, plan: Plan) -> dict[str, Evidence]:
         plain, problem = self._expectation, self._expectation.problem
 
-        def distances(changed: Values) -> dict[str, NDArray[Any]]:
+        def errors(changed: Values) -> dict[str, NDArray[Any]]:
             values = {**problem.values, **changed}
             self._expect(Expectation(replace(problem, values=values, expected=None)))
             reply, blobs = self._request_check(plan, problem.outputs, is_first=False)
             check_guards(reply)
-            return plain.distances(self._as_arrays(problem.outputs, blobs))
+            return plain.errors(self._as_arrays(problem.outputs, blobs))
 
         read = sorted(buffers_read(plan).intersection(problem.arrays, problem.values))
         limit = max(each.limit for each in plain.inexact.values())
+        found: dict[str, Evidence] = {}
         try:
-            return sensitivities({name: problem.values[name] for name in read}, limit, distances)
+            found = {name: Evidence(errors=each) for name, each in errors({}).items()}
+            inputs = {name: problem.values[name] for name in read}
+            for name, each in sensitivities(inputs, limit, errors).items():
+                found[name] = found[name]._replace(sensitivities=each)
         except CandidateError:  # the kernel cannot take other data, and may have harmed the worker
             self._backend.restart()
-            return {}
         finally:
             self._expect(plain)
+        return found
 
     def _load(self) -> None:
         expectation, device = self._expectation, self._backend.device

@@ -2,11 +2,12 @@
 
 An element is judged relative to itself, unless there is evidence that it is a sum that cancels.
 Rounding errors then follow the size of the terms. The evidence is the definition's `typical` size,
-the element's sensitivity, which tuner/measure/sensitivity.py measures, or values that cross zero.
+the element's sensitivity, which tuner/measure/sensitivity.py measures, a floor of rounding noise,
+or values that cross zero.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +21,18 @@ _FIRST_RANK = 4
 _LEAST_VALUES = 256
 _EVEN_SPREAD = 20
 _CROSSING_SHARE = 1 / 32
+_LEAST_NOISY_SHARE = 1 / 5
+_LEAST_TERM = 1 / 256
 
 Floats = NDArray[Any]
+
+
+class Evidence(NamedTuple):
+    """What one plan has shown about each element of an output."""
+
+    sensitivities: Floats | float = 0.0
+    errors: Floats | float = 0.0
+    """With their signs."""
 
 
 def ordinary_scale(sizes: Floats, typical: float) -> float:
@@ -49,6 +60,29 @@ def scales_of(values: Floats, sensitivities: Floats, *, is_complex: bool = False
         cancellation = np.fmin(1, sensitivities / usual / _FULL_CANCELLATION)
     scales: Floats = np.maximum(usual, cancellation * sensitivities)
     return scales
+
+
+def noise_scale(values: Floats, errors: Floats, scales: Floats, limit: float, step: float) -> float:
+    """A least scale for results that are differences of larger numbers, as in 1 + tanh(x); else 0.
+
+    Rounding those numbers leaves noise of one height in small and larger results alike, and in both
+    directions. A bug that drops or distorts small results leaves the larger ones exact. `step` is
+    the rounding step of the type.
+    """
+    sizes = np.abs(values)
+    height = float(np.abs(errors).max(where=np.abs(errors) > limit * scales, initial=0))
+    # The numbers that were rounded must be of about the size of the largest results.
+    if not step * _LEAST_TERM * sizes.max() < height <= limit / 2 * sizes.max():
+        return 0.0
+    # The larger ones pass as they are, but are too small to round by that much themselves.
+    is_small = scales <= height / limit / 2.5
+    larger = errors[is_small & (scales >= height / limit / 10)]
+    if not len(larger) or np.mean(np.abs(larger) >= height / 16) < _LEAST_NOISY_SHARE:
+        return 0.0
+    for deviations in (errors[is_small], (errors * np.sign(values))[is_small]):
+        if min(deviations.max(), -deviations.min()) < height / 32:
+            return 0.0
+    return min(10 * height / limit, float(sizes.max()))
 
 
 def crossing_scale(values: Floats) -> float:

@@ -24,13 +24,13 @@ _MARKER_GAP = 16
 _FEW = 16
 
 Data = NDArray[Any]
-Distances = Callable[[Values], Mapping[str, Data]]
-"""Runs the plan on these arrays, and gives each output's distances from the reference."""
+Errors = Callable[[Values], Mapping[str, Data]]
+"""Runs the plan on these arrays, and gives each output's differences from the reference."""
 Change = Callable[[Data, Data], None]
 """Changes real numbers in place, each by its own share."""
 
 
-def sensitivities(inputs: Values, limit: float, distances: Distances) -> dict[str, Data]:
+def sensitivities(inputs: Values, limit: float, errors: Errors) -> dict[str, Data]:
     """Of each output, given the arrays that the plan may read. Empty if none can change."""
     parts = [part for array in inputs.values() for part in _parts(array)]
     floats = [part for part in parts if is_floating(part.dtype) and _sizes(part).any()]
@@ -39,11 +39,11 @@ def sensitivities(inputs: Values, limit: float, distances: Distances) -> dict[st
     # Integers are often indices, so they change only if the results can come from nothing else.
     if not floats:
         has_samples = any(map(_holds_samples, parts))
-        return _measured(inputs, _change_integers, size, distances) if has_samples else {}
-    found = _measured(inputs, _change_floats, size, distances)
+        return _measured(inputs, _change_integers, size, errors) if has_samples else {}
+    found = _measured(inputs, _change_floats, size, errors)
     # A kernel may know a no-data marker by its exact value, and then jumps wherever it reads one.
     if any(_markers(part).any() for part in floats):
-        others = _measured(inputs, _change_all_but_markers, size, distances)
+        others = _measured(inputs, _change_all_but_markers, size, errors)
         found = {name: np.maximum(found[name], others[name]) for name in found}
     return found
 
@@ -55,7 +55,7 @@ def rounding_step(dtype: np.dtype[Any]) -> float:
     return 2.0**-7 if dtype.name == "bfloat16" else float(np.finfo(dtype).eps)
 
 
-def _measured(inputs: Values, change: Change, size: float, distances: Distances) -> dict[str, Data]:
+def _measured(inputs: Values, change: Change, size: float, errors: Errors) -> dict[str, Data]:
     def moves(seed: int, shares: Callable[[Data, Data], Data]) -> dict[str, Data]:
         """The larger of two opposite moves, as a ReLU hides one of them."""
         found = []
@@ -64,8 +64,8 @@ def _measured(inputs: Values, change: Change, size: float, distances: Distances)
             changed = {name: array.copy() for name, array in inputs.items()}
             for part in (part for array in changed.values() for part in _parts(array)):
                 change(part, sign * shares(part, _noise(rng, part)))
-            found.append(distances(changed))
-        return {name: np.maximum(found[0][name], found[1][name]) for name in found[0]}
+            found.append(errors(changed))
+        return {name: np.maximum(abs(found[0][name]), abs(found[1][name])) for name in found[0]}
 
     jumps = moves(_PAIRS, lambda part, noise: np.sign(noise) * rounding_step(part.dtype))
     spreads = {name: np.zeros_like(each) for name, each in jumps.items()}

@@ -14,7 +14,14 @@ from tuner.definition.shape import is_floating
 from tuner.definition.structures import expected_fields, fields_of
 from tuner.measure.backend import CandidateError
 from tuner.measure.protocol import GUARD_BYTES, Blob, Header
-from tuner.measure.scales import ORDINARY, crossing_scale, ordinary_scale, scales_of
+from tuner.measure.scales import (
+    ORDINARY,
+    Evidence,
+    crossing_scale,
+    noise_scale,
+    ordinary_scale,
+    scales_of,
+)
 from tuner.measure.sensitivity import rounding_step
 
 # One element may be this many times further off than the limit on the whole output.
@@ -39,7 +46,7 @@ class _Floats:
         before: Data | None,
         dtype: np.dtype[Any],
         problem: Problem,
-        sensitivities: Data | float | None,
+        evidence: Evidence | None,
     ) -> None:
         is_bfloat = dtype.name == "bfloat16"  # which has float32's range
         part, wide = (
@@ -49,7 +56,7 @@ class _Floats:
         self.part, self.limit, self.note = part, problem.limit_of(dtype), ""
         self._is_complex = dtype.kind == "c"
         count = expected.size * (dtype.itemsize // part.itemsize)
-        length = count + _SETTINGS + (0 if sensitivities is None else count)
+        length = count + _SETTINGS + (0 if evidence is None else count)
         self.stored = np.empty(length, np.finfo(wide).dtype)
         self._values, settings, self._scales = np.split(self.stored, [count, count + _SETTINGS])
         with np.errstate(over="ignore", invalid="ignore"):
@@ -66,13 +73,13 @@ class _Floats:
             )
         self._before = None if before is None else np.ascontiguousarray(before).view(part)
 
-        self._choose_scales(problem.tolerance.typical, sensitivities)
-        settings[:] = self._high, sensitivities is not None, is_bfloat
+        self._choose_scales(problem.tolerance.typical, evidence)
+        settings[:] = self._high, evidence is not None, is_bfloat
         bound = ELEMENT_SLACK * self.limit
         self.comparison = {"kind": f"float{8 * part.itemsize}", "scale": self._low, "bound": bound}
 
-    def _choose_scales(self, typical: float, sensitivities: Data | float | None) -> None:
-        """With no sensitivities, sizes up to `_high` get the scale `_low`, and others their own."""
+    def _choose_scales(self, typical: float, evidence: Evidence | None) -> None:
+        """With no evidence, sizes up to `_high` get the scale `_low`, and others their own."""
         numbers, is_finite = np.finfo(self.stored.dtype), np.isfinite(self._values)
         # Devices may flush denormals to zero, which must not count as an error. Those of fp16 are
         # ordinary results.
@@ -80,11 +87,18 @@ class _Floats:
         floor = float(np.finfo(np.float16).tiny if is_half else numbers.tiny / numbers.eps)
         floor = max(floor, typical)
         self._low = self._high = floor
-        if sensitivities is not None:
+        if evidence is not None:
             values = np.where(is_finite, self._values, 0).astype(np.float64)
-            sensitivities = np.broadcast_to(sensitivities, values.shape)
+            sensitivities, errors = (np.broadcast_to(each, values.shape) for each in evidence)
             scales = scales_of(values, sensitivities, is_complex=self._is_complex)
-            self._scales[:] = np.clip(scales, max(floor, crossing_scale(values)), numbers.max)
+            floor = max(floor, crossing_scale(values))
+            # The output's own rounding would hide the noise of a narrower type.
+            if self.part.itemsize >= 4 and self.limit:
+                step = rounding_step(self.part)
+                floor = max(
+                    floor, noise_scale(values, errors, scales.clip(floor), self.limit, step)
+                )
+            self._scales[:] = np.clip(scales, floor, numbers.max)
             has_terms = scales > 0
             if not typical and np.any(self._scales[is_finite] < _WIDE_RANGE * scales.max()):
                 self.note = _SMALL_VALUES_NOTE
@@ -103,11 +117,11 @@ class _Floats:
             return has_failed and bool(np.any(np.abs(self._values) > self._high))
         return has_failed or error > rounding_step(self.part)
 
-    def distances(self, got: Data) -> Data:
+    def errors(self, got: Data) -> Data:
         """0 where either value is not finite."""
         with np.errstate(over="ignore", invalid="ignore"):
-            distances = np.abs(got.view(self.part).astype(np.float64) - self._values)
-        return np.where(np.isfinite(distances), distances, 0)
+            errors = got.view(self.part).astype(np.float64) - self._values
+        return np.where(np.isfinite(errors), errors, 0)
 
     def compare(self, got: Data) -> Header:
         got, want = got.view(self.part), self._values
@@ -167,11 +181,11 @@ class Expectation:
     """A problem as a `load_problem` request, and the judge of the `check` replies to it.
 
     The worker compares arrays of numbers. Arrays of structures are compared here, field by field.
-    `sensitivities` is None until they have been measured.
+    `evidence` is None until it has been measured.
     """
 
-    def __init__(self, problem: Problem, sensitivities: Mapping[str, Data] | None = None) -> None:
-        self.problem, self._sensitivities = problem, sensitivities
+    def __init__(self, problem: Problem, evidence: Mapping[str, Evidence] | None = None) -> None:
+        self.problem, self._evidence = problem, evidence
         self.blobs: list[Blob] = []
         self._references: dict[str, _Floats | _Integers] = {}
         scalars = {
@@ -219,17 +233,17 @@ class Expectation:
             errors.append(_within(error, reference.limit, reference.note))
         return max(errors)
 
-    def needs_sensitivities(self, reply: Header, outputs: Mapping[str, Data]) -> bool:
+    def needs_evidence(self, reply: Header, outputs: Mapping[str, Data]) -> bool:
         inexact, typical = self.inexact, self.problem.tolerance.typical
-        if self._sensitivities is not None or not inexact:
+        if self._evidence is not None or not inexact:
             return False
         findings = self._findings(reply, outputs)
         return any(each.may_cancel(*findings[name], typical) for name, each in inexact.items())
 
-    def distances(self, outputs: Mapping[str, Data]) -> dict[str, Data]:
-        """Of each inexact output's elements from their references."""
+    def errors(self, outputs: Mapping[str, Data]) -> dict[str, Data]:
+        """Of each inexact output's elements, with their signs."""
         fields = {f: got for n in outputs for f, got in fields_of(outputs[n], n).items()}
-        return {name: each.distances(np.ravel(fields[name])) for name, each in self.inexact.items()}
+        return {name: each.errors(np.ravel(fields[name])) for name, each in self.inexact.items()}
 
     def _findings(
         self, reply: Header, outputs: Mapping[str, Data]
@@ -249,12 +263,12 @@ class Expectation:
         dtype, content, reference = np.dtype(array.dtype), problem.values.get(name), None
         if problem.expected is not None and problem.compare is None and name in problem.expected:
             befores = {} if content is None else fields_of(content, name)
-            got, measured = fields_of(np.empty(0, dtype), name), self._sensitivities
+            got, measured = fields_of(np.empty(0, dtype), name), self._evidence
             for field, want in expected_fields(problem.expected[name], array, name).items():
                 before = np.ravel(befores[field]) if befores else None
-                sensitivities = None if measured is None else measured.get(field, 0.0)
+                evidence = None if measured is None else measured.get(field, Evidence())
                 self._references[field] = (
-                    _Floats(np.ravel(want), before, got[field].dtype, problem, sensitivities)
+                    _Floats(np.ravel(want), before, got[field].dtype, problem, evidence)
                     if is_floating(got[field].dtype)
                     else _Integers(field, np.ravel(want), before, got[field].dtype)
                 )
