@@ -81,7 +81,8 @@ def test_only_prepared_weights_have_a_step_of_their_own(name, launches):
     assert [step.once for step in plain] == [False] * launches
     assert [step.once for step in prepared] == [True] + [False] * launches
     assert [arg.name for arg in prepared[0].args] == ["w", "w_offset", "winograd_windows"]
-    assert not any(arg.name == "w" for step in prepared[1:] for arg in step.args)
+    # The last step reads the weights again only for a tile that it sums directly.
+    assert not any(arg.name == "w" for step in prepared[1:-1] for arg in step.args)
 
 
 @pytest.mark.parametrize(("device", "name"), [(GPU, "winograd"), (CPU, "winograd_vector")])

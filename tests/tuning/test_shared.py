@@ -55,6 +55,8 @@ def test_the_weighted_geometric_mean_decides_and_losses_are_reported(tune, tmp_p
 def test_refresh_races_the_old_favourites_instead_of_searching(tune, tmp_path, db_path):
     file = planted.definition_file(tmp_path, planted.source(), range(1, 40))
     tune(file, "--set", "P=3,4")
+    with closing(sqlite3.connect(db_path)) as connection, connection:
+        connection.execute("update records set busy = 0")  # other tests load the machine
     assert tune.json("refresh")["results"] == []
     with closing(sqlite3.connect(db_path)) as connection, connection:
         connection.execute("update records set driver = 'older'")

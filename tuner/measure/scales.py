@@ -57,6 +57,8 @@ def scales_of(values: Floats, sensitivities: Floats, *, is_complex: bool = False
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         most = np.maximum(sizes, sensitivities / 4 if has_one_sign else sensitivities * 2)
         usual = np.minimum(most, _rms_of_peers(sizes, np.maximum(sensitivities, sizes / 2)))
+        if has_one_sign:
+            usual = np.maximum(usual, sizes)
         cancellation = np.fmin(1, sensitivities / usual / _FULL_CANCELLATION)
     scales: Floats = np.maximum(usual, cancellation * sensitivities)
     return scales

@@ -223,7 +223,7 @@ def _record_rank(record: Record) -> tuple[object, ...]:
     exported = shareable_record(record)
     content = encode_record(exported), exported is not record, encode_record(record)
     driver = _version(record.key.device.driver)
-    return driver, not record.busy, merit, record.created_at, compact_json(content)
+    return driver, merit, not record.busy, record.created_at, compact_json(content)
 
 
 def _device_rank(device: Device) -> tuple[object, ...]:
