@@ -66,8 +66,11 @@ def test_the_mark_is_shown_exported_and_merged(tmp_path, db_path):
     command("import", tmp_path / "a.json", "--db", tmp_path / "b.db")
     assert answer("show", "--db", tmp_path / "b.db")["results"][0]["busy"]
 
+    # Other programs only lengthen a record's time, but a trial's is corrected for drift.
+    answer("merge", store(tmp_path / "slower.db", make_record(3, time_ms=2 * record.time_ms)))
+    assert answer("show")["results"][0]["params"] == record.params
     slower = replace(trial, time_ms=0.6, busy=False)
-    add_trials(store(tmp_path / "quiet.db", make_record(2, time_ms=0.6)), record.key, slower)
+    add_trials(store(tmp_path / "quiet.db", make_record(2)), record.key, slower)
     answer("merge", tmp_path / "quiet.db", tmp_path / "a.db")
     with Reader(db_path) as reader:
         assert reader.record(record.key).params == {"MARK": 2}

@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -59,6 +60,15 @@ class Evaluator:
             self.check_winner(plan)
         self._known_good = self._known_good or plan
         return error
+
+    def winner_check_seconds(self) -> float:
+        """About how long `check_winner` will take, from one more check of a plan that has passed."""
+        started, plan = time.monotonic(), self._known_good
+        if plan is None:
+            return 0.0
+        with suppress(CandidateError):  # a rare fault, which `check_winner` is there to find
+            self._fairly(lambda: self.bench.check(plan))
+        return seconds_to_repeat(time.monotonic() - started)
 
     def check_winner(self, plan: Plan) -> None:
         """Checks many runs in a row, and raises CandidateError if any of them fails."""

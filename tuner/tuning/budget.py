@@ -26,6 +26,7 @@ Ending = Literal["budget", "trials", "converged", "exhausted"]
 
 _RACE_SHARE, _RACE_SECONDS = 0.1, 2.0
 _LEAST_SEARCH_SHARE = 0.25
+_MOST_RESERVED_SHARE = 0.2
 _GAIN = 1.01
 
 
@@ -177,6 +178,11 @@ class Budget:
             self._trials, self._idle = self._trials + 1, self._idle + 1
             if cost is not None and cost * _GAIN < self._lowest:
                 self._lowest, self._idle = cost, 0
+
+    def reserve(self, seconds: float) -> None:
+        """Ends the search that much sooner, for work that follows it."""
+        if self.deadline and self._effort.seconds:
+            self.deadline -= min(seconds, _MOST_RESERVED_SHARE * self._effort.seconds)
 
     def leave_time_to_search(self) -> None:
         """Starting workers and computing a large reference must not use a whole budget up."""

@@ -71,7 +71,7 @@ def search_only(
 ) -> Ending:
     """Leaves its trials in `history`, and chooses no winner."""
     with closing(Run(backend, effort, history, observe)) as run:
-        return run.search(_searcher(history, effort, priors, hints))
+        return run.search(_searcher(history, effort, priors, hints), has_winner=False)
 
 
 def _searcher(
@@ -96,7 +96,8 @@ class Run:
         self._building: dict[str, list[Params]] = {}
         self._built: dict[str, Plan] = {}
 
-    def search(self, searcher: Searcher) -> Ending:
+    def search(self, searcher: Searcher, *, has_winner: bool = True) -> Ending:
+        """With `has_winner`, it leaves time for the check of many runs."""
         history, budget = self._history, self._budget
         self._observe(Progress("preparing", 0.0, []))
         if history.busy_trials():
@@ -121,6 +122,8 @@ class Run:
             cost = history.cost(self._conclude(evaluator, waiting[0], *built))
             budget.count([cost])
             if history.new_trials == 1:
+                if has_winner and budget.deadline:
+                    budget.reserve(evaluator.winner_check_seconds())
                 budget.leave_time_to_search()
             for params in waiting:
                 searcher.tell(params, cost)

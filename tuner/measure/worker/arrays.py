@@ -117,6 +117,7 @@ class DeviceArray:
             fill(queue, self._before, entry["poison"], lead, size)
         self.comparison: Header | None = entry["comparison"]
         self._expected = self._before
+        self._results: cl.Buffer | None = None  # kept, since a GPU allocates slowly
         if self.comparison is not None:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
             self._expected = cl.Buffer(queue.context, flags, hostbuf=next(blobs))
@@ -159,12 +160,14 @@ class DeviceArray:
         # A CPU wants each item's elements side by side, a GPU those of neighbouring items.
         strides = (per_item, 1) if on_cpu else (1, items)
         partial = np.empty((items, 2), np.float32)
-        results = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, partial.nbytes)
+        if self._results is None or self._results.size < partial.nbytes:
+            self._results = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, partial.nbytes)
+        results = self._results
         args: list[Any] = [self.buffer.view, self._before, np.uint64(self.buffer.lead // width)]
         args += [self._expected, *map(np.uint64, (count, per_item, *strides)), results]
         for index, arg in enumerate([*args, *limits]):
             kernel.set_arg(index, arg)
         cl.enqueue_nd_range_kernel(queue, kernel, (items,), (1,) if on_cpu else None)
         cl.enqueue_copy(queue, partial, results)
-        squares, bad = partial.sum(axis=0, dtype=np.float64).tolist()
+        squares, bad = (float(column.sum(dtype=np.float64)) for column in partial.T)
         return {"squares": squares if np.isfinite(squares) else -1.0, "bad": bad}
