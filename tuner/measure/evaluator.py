@@ -62,7 +62,7 @@ class Evaluator:
         return error
 
     def winner_check_seconds(self) -> float:
-        """About how long `check_winner` will take, from one more check of a plan that has passed."""
+        """About how long `check_winner` will take, from one more check of a good plan."""
         started, plan = time.monotonic(), self._known_good
         if plan is None:
             return 0.0
