@@ -73,7 +73,7 @@ CALLED void fill_patches(Sizes sizes, const __global storage *x, __global real *
     Lanes values[POINTS];
     NO_UNROLL for (int i = 0; i < PATCH_H; i++) {
       const int top = corner.top + i * DILATION_H - PAD_H;
-      UNROLL for (int j = 0; j < PATCH_W; j++) {
+      NO_UNROLL for (int j = 0; j < PATCH_W; j++) {
         const int left = corner.left + j * DILATION_W - PAD_W;
         Lanes value = 0;
         if ((uint)top < IN_H && (uint)left < IN_W)
