@@ -8,28 +8,32 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.problem import Problem
-from tuner.definition.shape import Range, Shape, format_pairs
+from tuner.definition.shape import format_pairs
 from tuner.definition.space import Space, is_valid
 from tuner.errors import InputError, NoWinnerError
 from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
 from tuner.measure.evaluator import Evaluator, seconds_to_repeat
-from tuner.measure.race import race, relative_time
-from tuner.runtime.definitions import usable_plan
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.records import Record, Trial
 from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result, key_of
-from tuner.tuning.final import record_of
 from tuner.tuning.history import TrialHistory
 from tuner.tuning.loop import search_only
+from tuner.tuning.part_judge import (
+    RACE_SECONDS,
+    PartJudge,
+    Refusal,
+    admits,
+    params_key,
+    point,
+    written,
+)
 from tuner.tuning.partition import Box, Part, Sizes, distance, partition, probes
 from tuner.tuning.range_check import RangeCheck, run_checks
 from tuner.tuning.remainders import lowest_and_odd
@@ -44,7 +48,6 @@ _MOST_PARTS = 16
 _NEAR, _CONTENDER = 0.15, 1.3
 _ROUNDS = 3
 _UNTIMED, _UNUSABLE = 1.5, 100.0
-_RACE_SECONDS, _CLEAR_LOSS = 0.1, 1.1
 _REMAINDER_SECONDS = 0.6  # for a part
 _MOST_FOR_CHECKS = 0.6  # of the budget
 
@@ -56,12 +59,6 @@ class _Candidate:
     params: Params
     origins: list[Sizes]
     """Where it did well or is expected to."""
-
-
-@dataclass(frozen=True)
-class _Refusal:
-    cause: str
-    is_wrong: bool = False
 
 
 class RangeTuner:
@@ -84,11 +81,8 @@ class RangeTuner:
         self._candidates: dict[str, _Candidate] = {}
         self._sizes: list[Sizes] = []
         self._ratios: list[dict[str, float]] = []
-        self._repeat_seconds, self._part_seconds = 0.0, _RACE_SECONDS + _REMAINDER_SECONDS
-        self._failures: dict[str, list[Sizes]] = {}
-        """Where each configuration has failed."""
-        self._is_busy = False
-        self._repeated: set[str] = set()
+        self._repeat_seconds, self._part_seconds = 0.0, RACE_SECONDS + _REMAINDER_SECONDS
+        self._judge = PartJudge(space, backend, effort.seed, self._has_time_to_repeat, self._trials)
 
     def tune(
         self,
@@ -111,22 +105,11 @@ class RangeTuner:
         stored, whole = results[0].stored, key_of(self._space)
         if stored:
             staying = (each for each in holders if not each.key.is_inside(whole, wholly=True))
-            holders = [each for each in staying if _key(each.params) in self._failures]
+            holders = [each for each in staying if params_key(each.params) in self._judge.failures]
         for holder in filter(self._is_wrong, holders):
             withdraw(holder)
             stored = True
         return [replace(each, stored=stored, seconds=self._seconds()) for each in results]
-
-    def _is_wrong(self, holder: Record) -> bool:
-        """Anywhere in its own part. A failed build or a time limit proves nothing."""
-        space = self._at(holder.key.ranges)
-        if usable_plan(holder, space.kernel, space.shape, space.device) is None:
-            return False
-        self._report("checking the stored parts")
-        check = self._check_of(space, holder.params)
-        run_checks(self._backend, [check])
-        outcome = self._verified(space, holder.params, check, must_repeat=True)
-        return isinstance(outcome, _Refusal) and outcome.is_wrong
 
     def _results(self, holders: Sequence[Record], may_stay: bool) -> list[Result]:
         effort, count = self._effort, _search_count(self._effort)
@@ -138,13 +121,15 @@ class RangeTuner:
         for holder in holders:
             self._nominate(holder.params, *sizes)
         self._time_candidates(sizes, least=count + 1)
-        outside = {_key(each.params) for each in holders if self._space.narrows_out(each.params)}
+        outside = {
+            params_key(each.params) for each in holders if self._space.narrows_out(each.params)
+        }
         inside = {key: each for key, each in self._candidates.items() if key not in outside}
         stored = not (may_stay and outside) or self._best_of(inside) < self._best_of(outside)
         self._candidates = inside
         winners = self._winners()
         trials, new = self._trials(), sum(history.new_trials for _, history in self._searches)
-        busy = self._is_busy or any(history.busy_trials() for _, history in self._searches)
+        busy = self._judge.is_busy or any(history.busy_trials() for _, history in self._searches)
         seconds = self._seconds()
         return [
             Result(
@@ -156,7 +141,7 @@ class RangeTuner:
     def _search(self, anchors: Sequence[Sizes], hints: list[Params]) -> Ending:
         effort, ending = self._effort, None
         for index, sizes in enumerate(anchors):
-            history, (priors, borrowed) = self._open_search(self._at(_point(sizes)))
+            history, (priors, borrowed) = self._open_search(self._judge.at(point(sizes)))
             nearest = sorted(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
             near = [each for _, each in nearest[: MOST_PRIORS // 2]] if effort.warm else []
             priors = [*([(t.params, t.time_ms) for t in each.trials] for each in near), *priors]
@@ -179,7 +164,7 @@ class RangeTuner:
             )
             for trial in history.trials:
                 if trial.status != "ok":
-                    self._failures.setdefault(_key(trial.params), []).append(sizes)
+                    self._judge.failures.setdefault(params_key(trial.params), []).append(sizes)
             if not history.fastest(1):
                 raise NoWinnerError(f"{history.no_winner()} (at {format_pairs(sizes)})")
             for trial in history.fastest(_FROM_A_SEARCH):
@@ -192,7 +177,7 @@ class RangeTuner:
     def _reserve_checks(self, top: TrialHistory, seconds: float) -> None:
         """Ends the searches and the timing earlier, if the checks need more than their share."""
         plan, moments = top.space.plan(top.fastest(1)[0].params), [time.monotonic()]
-        with self._evaluator(top.space) as evaluator, suppress(CandidateError):
+        with self._judge.evaluator(top.space) as evaluator, suppress(CandidateError):
             for _ in range(4):
                 evaluator.check(plan)
                 moments.append(time.monotonic())
@@ -209,11 +194,11 @@ class RangeTuner:
         self._searched, self._timed = self._searched * shrinking, self._timed * shrinking
 
     def _nominate(self, params: Params, *origins: Sizes) -> None:
-        self._candidates.setdefault(_key(params), _Candidate(params, [])).origins += origins
+        self._candidates.setdefault(params_key(params), _Candidate(params, [])).origins += origins
 
     def _nominate_starts(self, sizes: Sizes) -> None:
         """The default, and what the algorithm that leads nearby suggests for just this size."""
-        space = self._at(_point(sizes))
+        space = self._judge.at(point(sizes))
         _, history = min(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
         self._nominate(space.default, sizes)
         for grid in space.grids if self._effort.search else ():
@@ -231,7 +216,7 @@ class RangeTuner:
         pairs = ((each.params, each.origins[0]) for each in self._candidates.values())
         build_all(self._backend, distinct_builds(filter(None, (self._plan(*p) for p in pairs))))
         top = self._searches[0][1]
-        with self._evaluator(top.space) as evaluator:
+        with self._judge.evaluator(top.space) as evaluator:
             with suppress(CandidateError):  # it shows which arrays a run changes
                 evaluator.check(top.space.plan(top.fastest(1)[0].params))
             # A slow set-up must not leave too few sizes at which the range can be cut.
@@ -246,7 +231,7 @@ class RangeTuner:
             for row, sizes in enumerate(self._sizes[: len(self._sizes) // 2]):
                 if self._time_until(end) > 0:
                     self._ratios[row] = self._ratios_at(sizes, evaluator)
-            self._is_busy |= evaluator.is_busy
+            self._judge.is_busy |= evaluator.is_busy
 
     def _ratios_at(self, sizes: Sizes, evaluator: Evaluator) -> dict[str, float]:
         """Each candidate's time over the best. One that is far behind nearby is not timed."""
@@ -287,6 +272,14 @@ class RangeTuner:
         bests = (min((row[key] for key in keys), default=_UNUSABLE) for row in self._ratios)
         return statistics.geometric_mean(bests)
 
+    def _has_time_to_repeat(self) -> bool:
+        """Only in the first half of the time for checks."""
+        return self._time_until((self._timed + 1) / 2) > self._repeat_seconds
+
+    def _is_wrong(self, holder: Record) -> bool:
+        self._report("checking the stored parts")
+        return self._judge.is_wrong(holder)
+
     def _affordable_parts(self) -> int:
         if not self._effort.search:
             return 1
@@ -304,13 +297,13 @@ class RangeTuner:
             best = table.min(axis=1, keepdims=True)
             chosen: dict[tuple[str, str], Space] = {}
             for part in partition(self._box, self._sizes, table / best, most):
-                space = self._at(part.box)
+                space = self._judge.at(part.box)
                 if (key := next(self._usable(part, space), None)) is None:
                     raise _no_winner(space, cause)
                 chosen[str(part.box), key] = space
             self._report("checking throughout the range")
             new = {
-                (box, key): self._check_of(space, self._candidates[key].params)
+                (box, key): self._judge.check_of(space, self._candidates[key].params)
                 for (box, key), space in chosen.items()
                 if (box, key) not in checks
             }
@@ -322,88 +315,30 @@ class RangeTuner:
             for box, key in sorted(waiting, key=lambda each: checks[each].failure is None):
                 self._report("timing the winner of each part")
                 space = chosen[box, key]
-                outcome = self._verified(space, self._candidates[key].params, checks[box, key])
-                if isinstance(outcome, _Refusal):
+                outcome = self._judge.verified(
+                    space, self._candidates[key].params, checks[box, key]
+                )
+                if isinstance(outcome, Refusal):
                     cause = f"the last that was tried {outcome.cause}"
                     del self._candidates[key]
                     break
                 verified[box, key] = outcome
             else:
-                return self._or_defaults({space: verified[each] for each, space in chosen.items()})
+                return self._judge.or_defaults(
+                    {space: verified[each] for each, space in chosen.items()}
+                )
         raise _no_winner(self._space, cause)
 
     def _nominate_reserve(self) -> bool:
         """The fastest configurations may share one fault, so the next ones get their turn."""
         for _, history in self._searches:
             for trial in history.fastest(len(history.trials)):
-                if (key := _key(trial.params)) not in self._ratios[0]:
+                if (key := params_key(trial.params)) not in self._ratios[0]:
                     self._nominate(trial.params)
                     for row in self._ratios:
                         row[key] = _UNTIMED
                     return True
         return False
-
-    def _check_of(self, space: Space, params: Params) -> RangeCheck:
-        default = space.plan(space.default)
-
-        def reference(shape: Shape) -> Plan:
-            if default.sizing and default.sizing.admits(shape.values):
-                return default.sized(shape.values)
-            there = self._at(_point({name: shape[name] for name in self._box}))
-            return there.plan(there.default)
-
-        check = RangeCheck(space.kernel, params, space.shape, space.device, reference)
-        check.own.add(self._failures.get(_key(params), ()))
-        return check
-
-    def _verified(
-        self, space: Space, params: Params, check: RangeCheck, *, must_repeat: bool = False
-    ) -> Record | _Refusal:
-        """`check` has been run."""
-        failure, sizes = check.failure, check.failed_at
-        if failure is None:
-            try:
-                record = self._raced(space, params, check.error, must_repeat)
-            except CandidateError as error:
-                self._backend.restart()
-                failure, sizes = error, {name: space.shape[name] for name in self._box}
-            else:
-                is_accurate = space.constraints.allows_error(record.error)
-                return record if is_accurate else _Refusal(f"has an error of {record.error:.3g}")
-            finally:
-                self._backend.keep_only([])
-        self._failures.setdefault(_key(params), []).append(sizes)
-        cause = f"ended as {failure.status} at {format_pairs(sizes)}: {failure.summary}"
-        return _Refusal(cause, is_wrong=failure.status in ("wrong", "crash"))
-
-    def _or_defaults(self, winners: dict[Space, Record]) -> list[tuple[Record, bool]]:
-        """A part's default is made for the part, so it may not have been a candidate. Those that
-        beat their winners are checked together, so that their builds run side by side."""
-        losers = [space for space, record in winners.items() if self._loses(space, record)]
-        checks = [self._check_of(space, space.default) for space in losers]
-        run_checks(self._backend, checks)
-        for space, check in zip(losers, checks, strict=True):
-            if isinstance(default := self._verified(space, space.default, check), Record):
-                winners[space] = default
-        return [(record, record.params == space.default) for space, record in winners.items()]
-
-    def _loses(self, space: Space, record: Record) -> bool:
-        """Whether it loses more to the default at the part's top than it gains at the bottom."""
-        sizes = lowest_and_odd(space.shape.ranges)
-        at_top = record.time_ms / (record.default_time_ms or math.inf)
-        if at_top < _CLEAR_LOSS or not _admits(space, space.default, sizes):
-            return False
-        bottom = self._at(_point(sizes[0]))
-        plans = [space.plan(p).sized(bottom.shape.values) for p in (record.params, space.default)]
-        try:
-            with self._evaluator(bottom) as evaluator:
-                for plan in plans:
-                    evaluator.check(plan)
-                finalists = {each.plan: each for each in race(evaluator, plans, _RACE_SECONDS)}
-        except CandidateError:
-            self._backend.restart()
-            return False
-        return at_top * relative_time(*(finalists[plan] for plan in plans)) >= _CLEAR_LOSS
 
     def _usable(self, part: Part, space: Space) -> Iterator[str]:
         """The keys of the candidates that allow the part's sizes, the best first."""
@@ -411,60 +346,21 @@ class RangeTuner:
         points = [*lowest_and_odd(part.box), *(self._sizes[row] for row in part.probes)]
         for index in np.argsort(part.losses, kind="stable"):
             params = self._candidates[keys[index]].params
-            if is_valid(space.kernel, params, shape, space.device) and _admits(
+            if is_valid(space.kernel, params, shape, space.device) and admits(
                 space, params, points
             ):
                 yield keys[index]
 
-    @cached_property
-    def _largest_problem(self) -> Problem:
-        """Several stages need it, and its reference is the slowest to compute."""
-        return self._space.problem(self._effort.seed)
-
-    @contextmanager
-    def _evaluator(self, space: Space) -> Iterator[Evaluator]:
-        is_top = space.shape.values == self._space.shape.values
-        problem = self._largest_problem if is_top else space.problem(self._effort.seed)
-        with closing(self._backend.open(problem, space.plan(space.default))) as bench:
-            yield Evaluator(self._backend, bench)
-
-    def _raced(self, space: Space, params: Params, error: float, must_repeat: bool) -> Record:
-        """At the part's largest size, beside the default."""
-        default, plan = space.plan(space.default), space.plan(params)
-        plans = [plan]
-        with self._evaluator(space) as evaluator:
-            error = max(error, evaluator.check(plan))
-            # A winner of several parts is repeated in each only in the first half of the checks.
-            has_time = self._time_until((self._timed + 1) / 2) > self._repeat_seconds
-            if must_repeat or has_time or _key(params) not in self._repeated:
-                evaluator.check_winner(plan)
-                self._repeated.add(_key(params))
-            if default.hash != plan.hash:
-                with suppress(CandidateError):
-                    evaluator.check(default)
-                    plans.append(default)
-            finalists = {each.plan.hash: each for each in race(evaluator, plans, _RACE_SECONDS)}
-            self._is_busy |= evaluator.is_busy
-        winner, method = finalists[plan.hash], self._backend.timing_method
-        seen = len(self._trials())
-        return record_of(space, params, winner, finalists.get(default.hash), error, method, seen)
-
     def _plan(self, params: Params, sizes: Sizes) -> Plan | None:
         space = self._space
         shape = space.kernel.shape(
-            space.shape.values | _written(_point(sizes)), space.shape.precision
+            space.shape.values | written(point(sizes)), space.shape.precision
         )
         try:
             plan = space.kernel.plan(params, shape, space.device)
         except InputError:  # no run-time form here, or an old winner that lacks a parameter
             return None
         return None if plan.obstacle(space.device) else plan
-
-    def _at(self, box: Box) -> Space:
-        shape = self._space.shape
-        return self._space.at(
-            self._space.kernel.shape(shape.values | _written(box), shape.precision)
-        )
 
     def _trials(self) -> list[Trial]:
         return [trial for _, history in self._searches for trial in history.trials]
@@ -486,15 +382,6 @@ class RangeTuner:
         self._observe(Progress(stage, min(1.0, max(shares)), untimed))
 
 
-def _admits(space: Space, params: Params, points: Sequence[Sizes]) -> bool:
-    sizing = space.allows(params) and space.plan(params).sizing
-    return bool(sizing and all(sizing.admits(space.shape.values | each) for each in points))
-
-
-def _key(params: Params) -> str:
-    return str(sorted(params.items()))
-
-
 def _no_winner(space: Space, cause: str) -> NoWinnerError:
     return NoWinnerError(f"{space.kernel.name} has no winner for {space.shape}; {cause}")
 
@@ -505,12 +392,3 @@ def _search_count(effort: Effort) -> int:
     by_time = (effort.seconds or math.inf) / _SECONDS_A_SEARCH
     by_trials = (effort.trials or math.inf) / _TRIALS_A_SEARCH
     return int(min(effort.trials or math.inf, max(2, min(_MOST_SEARCHES, by_time, by_trials))))
-
-
-def _point(sizes: Sizes) -> Box:
-    """A range of one size keeps the plans in their run-time form."""
-    return {name: Range(size, size) for name, size in sizes.items()}
-
-
-def _written(box: Box) -> dict[str, str]:
-    return {name: str(each) for name, each in box.items()}
