@@ -13,7 +13,8 @@ from tuner.store.database import Database
 pytestmark = pytest.mark.device
 
 
-@pytest.mark.parametrize("effort", [{"trials": 1}, {"budget": 1e-3}])
+# A search always gets a quarter of its budget, and a quarter of a millisecond can start a trial.
+@pytest.mark.parametrize("effort", [{"trials": 1}, {"budget": 1e-6}])
 def test_the_smallest_effort_measures_the_default(effort):
     best = tune_text(source(), **effort)
     assert statuses(best) == {1: "ok"}
