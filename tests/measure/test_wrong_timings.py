@@ -82,7 +82,7 @@ def test_the_default_is_kept_when_tuning_only_makes_things_slower(tune, tmp_path
 @on_device
 def test_a_default_that_met_no_rival_is_not_said_to_have_won(tune, tmp_path):
     file = planted.definition_file(tmp_path, source(delay="0"), (1, 2, 3))
-    done = tune(file, "--budget", "0.001s")
+    done = tune(file, "--budget", "0.000001s")  # a quarter of 1 ms could start a rival
     assert "only the default tried; raise --budget" in done.stderr
     assert "beat the default" not in done.stderr
 
