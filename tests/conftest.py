@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from command import Tune
+from support.command import Tune
 
 import tuner  # noqa: F401 - makes the CPU runtime visible before any test asks for a device
 

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import import_rules as rules
 import pytest
+from support import import_rules as rules
 
 from tuner import definition
 from tuner.definition.registry import builtin_kernels

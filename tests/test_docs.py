@@ -1,8 +1,8 @@
 import re
 
-import manual
 import pytest
-from manual import PAGES, ROOT
+from support import manual
+from support.manual import PAGES, ROOT
 
 from benchmarks import tables
 

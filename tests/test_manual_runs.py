@@ -8,15 +8,12 @@ import subprocess
 import sysconfig
 from unittest import mock
 
-import foreign_samples
-import manual
 import numpy as np
-import onnx_samples
 import pyopencl as cl
 import pytest
-import store_tools
-from cpp_tools import need
-from foreign_samples import saved
+from support import foreign_samples, manual, onnx_samples, store_tools
+from support.cpp_tools import need
+from support.foreign_samples import saved
 
 import tuner
 from tuner.cli import main

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cpp_tools import INCLUDE, need, run
+from support.cpp_tools import INCLUDE, need, run
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASE = "ad6a64a"

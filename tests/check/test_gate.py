@@ -3,10 +3,10 @@ import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
-import planted
 import pytest
-from command import Tune
-from planted import definition_file, source
+from support import planted
+from support.command import Tune
+from support.planted import definition_file, source
 
 from tuner.check import gate
 from tuner.check import outcome as summaries

@@ -6,7 +6,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from command import Tune
+from support.command import Tune
 
 from tuner.check import gate, history
 from tuner.check.baseline import read_baseline, refuse_broken

@@ -1,5 +1,5 @@
 import pytest
-from clblast_samples import needs_clblast
+from support.clblast_samples import needs_clblast
 
 from tuner.clblast.calls import Setting
 from tuner.clblast.definition import ClblastSpace

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from clblast_samples import needs_clblast, store, winner
-from cpp_tools import need, run
+from support.clblast_samples import needs_clblast, store, winner
+from support.cpp_tools import need, run
 
 from tuner.clblast import apply
 from tuner.clblast.families import FAMILIES, SWITCH

@@ -7,7 +7,7 @@ import time
 import zipfile
 
 import pytest
-from clblast_samples import needs_clblast, store, winner
+from support.clblast_samples import needs_clblast, store, winner
 
 from tuner.clblast import suite
 from tuner.clblast.families import FAMILIES

@@ -1,7 +1,6 @@
 import numpy as np
-import planted
 import pytest
-import store_tools
+from support import planted, store_tools
 
 import tuner
 from tuner.devices.discovery import select_device

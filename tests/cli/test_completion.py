@@ -9,7 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from stored_samples import make_record, store
+from support.stored_samples import make_record, store
 
 from tuner.cli import completion
 from tuner.definition.loading import ENTRY_POINTS

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from stored_samples import make_record, mirror_kernel, store
+from support.stored_samples import make_record, mirror_kernel, store
 
 from tuner.cli import main
 from tuner.definition.registry import find_kernel
@@ -16,7 +16,7 @@ from tuner.files import write_atomically
 
 DEFINITION = """
 from pathlib import Path
-import stored_samples
+from support import stored_samples
 
 KERNEL = stored_samples.mirror_kernel(Path(__file__).with_name("body.h").read_text())
 """

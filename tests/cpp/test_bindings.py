@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cpp_tools import INCLUDE, build, run
-from stored_samples import make_record
+from support.cpp_tools import INCLUDE, build, run
+from support.stored_samples import make_record
 
 from tuner.definition import Plan, SameAs, from_source
 from tuner.definition.registry import builtin_kernels, find_kernel

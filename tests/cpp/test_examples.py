@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cpp_tools import INCLUDE, STRICT, build, need, run
+from support.cpp_tools import INCLUDE, STRICT, build, need, run
 
 import tuner
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from cpp_tools import build, run
-from stored_samples import KERNEL, make_record, store
+from support.cpp_tools import build, run
+from support.stored_samples import KERNEL, make_record, store
 
 from tuner.definition.plan import Buffer, Constant, Image, Local, Plan, Scalar, Scratch, Step
 from tuner.devices.discovery import select_device

@@ -9,9 +9,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
-from cpp_tools import build, need, run
-from store_tools import NEEDING_A_WRITE, read_only_copy
-from stored_samples import DEVICE, make_record, mirror_kernel, store
+from support.cpp_tools import build, need, run
+from support.store_tools import NEEDING_A_WRITE, read_only_copy
+from support.stored_samples import DEVICE, make_record, mirror_kernel, store
 
 from tuner import lookup
 from tuner.definition import Plan

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cpp_tools import build, run
+from support.cpp_tools import build, run
 
 import tuner
 

@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 
 import pytest
-from cpp_tools import build, run
-from stored_samples import make_record
+from support.cpp_tools import build, run
+from support.stored_samples import make_record
 
 from tuner import InputError
 from tuner.definition.registry import find_kernel

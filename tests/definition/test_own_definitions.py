@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pyopencl as cl
 import pytest
-from planted import ROOT
 from pyopencl import cltypes
+from support.planted import ROOT
 
 import tuner
 from tuner.definition import AsImage, Constant, Local, from_source

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from stored_samples import DEVICE
+from support.stored_samples import DEVICE
 
 from tuner import InputError
 from tuner.definition import Constant, Local, Plan, Scratch, Step, surely

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from cpp_tools import build
+from support.cpp_tools import build
 
 from tuner.devices.discovery import raw_query
 

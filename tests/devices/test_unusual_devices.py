@@ -5,10 +5,10 @@ import os
 import sys
 
 import numpy as np
-import planted
 import pyopencl as cl
 import pytest
 from pyopencl.array import Array, to_device
+from support import planted
 
 import tuner
 from tuner.definition import Image

@@ -3,8 +3,8 @@ import re
 from dataclasses import replace
 
 import pytest
-import stored_samples
-from clblast_samples import store, winner
+from support import stored_samples
+from support.clblast_samples import store, winner
 
 from tuner.clblast.database_files import Naming, naming_of
 from tuner.clblast.exporting import export_clblast

@@ -4,7 +4,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from stored_samples import DEVICE, KERNEL, make_record
+from support.stored_samples import DEVICE, KERNEL, make_record
 
 from tuner.definition import Plan, Step
 from tuner.devices.identity import Reported, identify

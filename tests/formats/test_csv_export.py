@@ -4,7 +4,7 @@ from io import StringIO
 
 import pandas as pd
 import pytest
-from stored_samples import DEVICE, make_record
+from support.stored_samples import DEVICE, make_record
 
 from tuner.formats.results import result_json
 from tuner.formats.tables.csv_files import export_csv

@@ -3,8 +3,8 @@ import json
 import zipfile
 
 import pytest
-from foreign_samples import cache, clblast, saved, t4, t4_result, zipped
-from store_tools import answer, command, contents, refusal
+from support.foreign_samples import cache, clblast, saved, t4, t4_result, zipped
+from support.store_tools import answer, command, contents, refusal
 
 from tuner.formats import archives
 from tuner.formats.foreign import best_trial

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import jsonschema
 import pytest
-from foreign_samples import TIMES, cache, clblast, saved, t4
-from store_tools import add_trials, answer, command, contents, refusal
-from stored_samples import DEVICE, KERNEL, make_record, store
+from support.foreign_samples import TIMES, cache, clblast, saved, t4
+from support.store_tools import add_trials, answer, command, contents, refusal
+from support.stored_samples import DEVICE, KERNEL, make_record, store
 
 from tuner.definition.space import Space
 from tuner.formats.t4 import export_t4

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from stored_samples import DEVICE, make_record, store
+from support.stored_samples import DEVICE, make_record, store
 
 from tuner.formats.records.writing import export_json
 from tuner.formats.results import result_json

@@ -5,8 +5,8 @@ from functools import reduce
 
 import jsonschema
 import pytest
-from store_tools import answer, command, refusal
-from stored_samples import DEVICE, KERNEL, comparable, make_record, store
+from support.store_tools import answer, command, refusal
+from support.stored_samples import DEVICE, KERNEL, comparable, make_record, store
 
 from tuner.formats import json_text
 from tuner.formats.importing import read_results

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from store_tools import add_trials, answer, command
-from stored_samples import DEVICE, make_record
+from support.store_tools import add_trials, answer, command
+from support.stored_samples import DEVICE, make_record
 
 import tuner
 from tuner.definition.paths import located_like, shareable, without_paths

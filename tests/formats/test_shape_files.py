@@ -1,5 +1,5 @@
 import pytest
-from stored_samples import KERNEL
+from support.stored_samples import KERNEL
 
 from tuner import InputError
 from tuner.formats.tables.shapes import read_shapes

@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from stored_samples import DEVICE, KERNEL, make_record, store
+from support.stored_samples import DEVICE, KERNEL, make_record, store
 
 from tuner.store.database import Database
 from tuner.store.records import Trial

@@ -3,9 +3,9 @@
 from contextlib import closing
 from dataclasses import replace
 
-import planted
 import pytest
-from store_tools import execute
+from support import planted
+from support.store_tools import execute
 
 import tuner
 from tuner import InputError

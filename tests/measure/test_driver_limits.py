@@ -2,7 +2,7 @@ import os
 
 import numpy as np
 import pytest
-from planted import X, source, tune_text
+from support.planted import X, source, tune_text
 
 from tuner import TunerError
 

@@ -1,8 +1,8 @@
 """Kernels that change what they read must meet the given data in every timed run."""
 
 import numpy as np
-import planted
 import pytest
+from support import planted
 
 import tuner
 from tuner.definition import Buffer, Plan, Step, from_source

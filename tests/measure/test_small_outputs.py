@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from planted import statuses, trial_of
+from support.planted import statuses, trial_of
 
 import tuner
 from tuner.definition import Array, Buffer, Constant, Launch, Plan, Step, Tolerance

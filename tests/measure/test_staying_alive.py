@@ -4,11 +4,11 @@ import subprocess
 import time
 from contextlib import closing
 
-import planted
 import psutil
 import pyopencl as cl
 import pytest
-from planted import source, statuses, trial_of, tune_kernel, tune_text
+from support import planted
+from support.planted import source, statuses, trial_of, tune_kernel, tune_text
 
 from tuner import NoDeviceError
 from tuner.devices.discovery import select_device

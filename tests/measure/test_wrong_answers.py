@@ -1,7 +1,7 @@
 import numpy as np
-import planted
 import pytest
-from planted import N, X, source, statuses, trial_of, tune_kernel, tune_text
+from support import planted
+from support.planted import N, X, source, statuses, trial_of, tune_kernel, tune_text
 
 import tuner
 from tuner.definition import (

@@ -1,10 +1,10 @@
 from types import SimpleNamespace
 
-import planted
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from planted import N, source, trial_of, tune_kernel, tune_text
+from support import planted
+from support.planted import N, source, trial_of, tune_kernel, tune_text
 
 from tuner.definition import Algorithm, Buffer, Parameter, Plan, Step
 from tuner.measure.clock import Clock, calibrate

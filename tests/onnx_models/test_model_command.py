@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from onnx_samples import classifier, saved
+from support.onnx_samples import classifier, saved
 
 import tuner
 

@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
-from onnx_samples import MICROSOFT, classifier, graph, model, node, saved
+from support.onnx_samples import MICROSOFT, classifier, graph, model, node, saved
 
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Range

@@ -7,8 +7,8 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
-from onnx_samples import MICROSOFT, classifier, graph, model, node, saved
-from replaying import replay
+from support.onnx_samples import MICROSOFT, classifier, graph, model, node, saved
+from support.replaying import replay
 
 import tuner
 from tuner.definition.shape import Range

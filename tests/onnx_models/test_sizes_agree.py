@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx_samples import model, node, saved
+from support.onnx_samples import model, node, saved
 
 from tuner.definition.shape import Range
 from tuner.onnx.reader import Options, read_network

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from cpp_tools import build
+from support.cpp_tools import build
 
 import tuner
 from tuner.definition.registry import find_kernel

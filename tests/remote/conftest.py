@@ -4,8 +4,8 @@ import socket
 import subprocess
 
 import pytest
-from cpp_tools import STRICT, need, run
 from measure.test_staying_alive import wait_for
+from support.cpp_tools import STRICT, need, run
 
 from tuner.measure.remote import build_worker
 

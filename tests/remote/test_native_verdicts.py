@@ -25,7 +25,7 @@ def every_worker_is_native(native, tune, monkeypatch):
     def spawn(backend):
         if backend._command == PYTHON_WORKER:
             return Link([native])
-        relay = Path(__file__).with_name("native_stand_ins.py")
+        relay = Path(__file__).parents[1] / "support" / "native_stand_ins.py"
         return Link([sys.executable, str(relay), *backend._command[2:]])
 
     monkeypatch.setenv("NATIVE_WORKER", native)

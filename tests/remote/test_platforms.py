@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from cpp_tools import build
+from support.cpp_tools import build
 
 pytestmark = pytest.mark.slow
 

@@ -5,12 +5,12 @@ import time
 from contextlib import closing
 from types import SimpleNamespace
 
-import planted
 import psutil
 import pytest
-from cpp_tools import need
 from measure.test_staying_alive import NULL_WRITE, SPIN, query, wait_for
-from planted import source
+from support import planted
+from support.cpp_tools import need
+from support.planted import source
 
 from tuner import NoDeviceError
 from tuner.definition.problem import make_problem

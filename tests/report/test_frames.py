@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from report_samples import failure, grid_trials
-from store_tools import add_trials
-from stored_samples import DEVICE, make_record
+from support.report_samples import failure, grid_trials
+from support.store_tools import add_trials
+from support.stored_samples import DEVICE, make_record
 
 import tuner
 

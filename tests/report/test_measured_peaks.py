@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from store_tools import answer, command, execute
-from stored_samples import make_record, store
+from support.store_tools import answer, command, execute
+from support.stored_samples import make_record, store
 
 from tuner.definition import Plan
 from tuner.devices.discovery import select_device

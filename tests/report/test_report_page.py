@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from report_samples import (
+from support.report_samples import (
     HOSTILE,
     add_checks,
     add_peaks,
@@ -14,8 +14,8 @@ from report_samples import (
     fill_with_hostile_text,
     grid_trials,
 )
-from store_tools import add_trials, answer, refusal
-from stored_samples import DEVICE, make_record, store
+from support.store_tools import add_trials, answer, refusal
+from support.stored_samples import DEVICE, make_record, store
 
 from tuner.report import contents
 

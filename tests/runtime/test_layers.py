@@ -6,11 +6,11 @@ import sys
 import numpy as np
 import pyopencl as cl
 import pytest
-from cpp_tools import run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from pyopencl.array import to_device, zeros
+from support.cpp_tools import run
 
 import tuner
 from tuner import InputError, ops

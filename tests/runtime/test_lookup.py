@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import stored_samples
-from stored_samples import DEVICE, KERNEL, SOURCE, make_record, mirror_kernel, store
+from support import stored_samples
+from support.stored_samples import DEVICE, KERNEL, SOURCE, make_record, mirror_kernel, store
 
 import tuner
 from tuner import InputError, lookup

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from stored_samples import DEVICE, KERNEL, make_record, mirror_kernel, store
+from support.stored_samples import DEVICE, KERNEL, make_record, mirror_kernel, store
 
 from tuner import lookup
 from tuner.definition import Parameter

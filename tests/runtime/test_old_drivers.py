@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from stored_samples import make_record, store
+from support.stored_samples import make_record, store
 
 from tuner import InputError, lookup
 from tuner.definition.plan import Plan, Sizing

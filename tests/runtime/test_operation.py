@@ -4,7 +4,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from pyopencl.array import to_device, zeros
-from stored_samples import KERNEL, make_record, store
+from support.stored_samples import KERNEL, make_record, store
 
 from tuner import InputError
 from tuner.devices.discovery import describe

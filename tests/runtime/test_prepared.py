@@ -8,7 +8,7 @@ import pyopencl as cl
 import pytest
 from pyopencl.array import to_device
 from runtime.test_ops_convgemm import W, X, correlate
-from stored_samples import make_record, store
+from support.stored_samples import make_record, store
 
 import tuner
 from tuner import InputError, ops

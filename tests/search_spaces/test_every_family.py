@@ -4,8 +4,8 @@ import json
 import shutil
 import subprocess
 
-import planted
 import pytest
+from support import planted
 
 from tuner.definition.registry import builtin_kernels
 from tuner.devices.discovery import local_devices, names_device

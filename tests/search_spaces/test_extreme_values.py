@@ -7,7 +7,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from running import convolver, runner
+from support.running import convolver, runner
 
 from tuner.definition import from_source
 from tuner.definition.registry import builtin_kernels, find_kernel

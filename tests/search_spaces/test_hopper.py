@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cpp_tools import build, need, run
-from stored_samples import make_record, mirror_kernel, store
+from support.cpp_tools import build, need, run
+from support.stored_samples import make_record, mirror_kernel, store
 from test_every_family import under_oclgrind
 from test_matrix_units import AMPERE, CONVGEMM, GEMM, LAYER, names, nvidia
 

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from running import convolver
+from support.running import convolver
 from test_every_family import under_oclgrind
 
 from tuner.definition.constraints import Constraints

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-import running
+from support import running
 from test_every_family import under_oclgrind
 
 from search_spaces.convgemm.winograd import awkward_winograd

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from store_tools import answer, command, execute, refusal
-from stored_samples import DEVICE, make_record, store
+from support.store_tools import answer, command, execute, refusal
+from support.stored_samples import DEVICE, make_record, store
 
 import tuner
 from tuner.definition import from_source

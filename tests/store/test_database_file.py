@@ -14,7 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
-from store_tools import (
+from support.store_tools import (
     NEEDING_A_WRITE,
     add_trials,
     command,
@@ -23,7 +23,7 @@ from store_tools import (
     read_only_copy,
     refusal,
 )
-from stored_samples import KERNEL, make_record, store
+from support.stored_samples import KERNEL, make_record, store
 
 from tuner import InputError, TunerError
 from tuner.locations import bundled
@@ -37,7 +37,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or re
 PRELUDE = """
 import os, sys
 from pathlib import Path
-from stored_samples import KERNEL, make_record
+from support.stored_samples import KERNEL, make_record
 from tuner import TunerError
 from tuner.store.database import Database
 from tuner.store.reader import Reader

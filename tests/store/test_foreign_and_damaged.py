@@ -8,9 +8,9 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import planted
 import pytest
 from runtime.test_nearest import GPU, builtin_record, store_builtin
+from support import planted
 
 import tuner
 from tuner.cli import main

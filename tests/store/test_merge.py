@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from store_tools import add_trials, answer, command, contents, execute, refusal
-from stored_samples import DEVICE, SOURCE, make_record, mirror_kernel, store
+from support.store_tools import add_trials, answer, command, contents, execute, refusal
+from support.stored_samples import DEVICE, SOURCE, make_record, mirror_kernel, store
 
 from tuner.definition.registry import find_kernel
 from tuner.maintenance import merge_databases
@@ -84,7 +84,7 @@ def test_the_rule_for_two_winners(tmp_path, winner, loser):
 
 def test_a_winner_that_fits_its_definition_beats_a_faster_one(tmp_path, db_path):
     definition = tmp_path / "mirror.py"
-    definition.write_text("from stored_samples import KERNEL\n")
+    definition.write_text("from support.stored_samples import KERNEL\n")
     find_kernel(str(definition))  # which trusts it
     store(db_path, entry(2, time_ms=0.1, kernel=OLD_KERNEL), location=str(definition))
     answer("merge", store(tmp_path / "a.db", entry(1)))

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from store_tools import add_trials, answer, command, execute, refusal
-from stored_samples import DEVICE, SOURCE, make_record, mirror_kernel, store
+from support.store_tools import add_trials, answer, command, execute, refusal
+from support.stored_samples import DEVICE, SOURCE, make_record, mirror_kernel, store
 
 from tuner.definition.registry import find_kernel
 from tuner.store.records import Trial
@@ -14,7 +14,7 @@ EVERY_TRIAL = {"winner", "fastest", "slow", "failed", "old driver", "old plan", 
 def filled(tmp_path, db_path):
     """Trials are named by their messages. The record of n=9 is stale."""
     location = str(tmp_path / "mirror.py")
-    (tmp_path / "mirror.py").write_text("from stored_samples import KERNEL\n")
+    (tmp_path / "mirror.py").write_text("from support.stored_samples import KERNEL\n")
     find_kernel(location)  # which trusts it
     winner, other = make_record(), make_record(device=replace(DEVICE, name="Comet"))
     stale = make_record(n=9, kernel=mirror_kernel(SOURCE.replace("2 * x", "2.0f * x")))

@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from store_tools import answer, contents
-from stored_samples import KERNEL, comparable, make_record
+from support.store_tools import answer, contents
+from support.stored_samples import KERNEL, comparable, make_record
 
 from tuner.formats.importing import read_results
 from tuner.formats.records.writing import VERSION

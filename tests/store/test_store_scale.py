@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from store_tools import execute
-from stored_samples import KERNEL, make_record
+from support.store_tools import execute
+from support.stored_samples import KERNEL, make_record
 
 from tuner.store.database import Database
 from tuner.store.merging import merging

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from stored_samples import DEVICE, KERNEL, comparable, make_record, store
+from support.stored_samples import DEVICE, KERNEL, comparable, make_record, store
 
 from tuner.store.database import Database
 from tuner.store.reader import Reader, identity

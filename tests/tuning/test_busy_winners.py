@@ -5,8 +5,8 @@ import json
 from dataclasses import replace
 
 import pytest
-from store_tools import add_trials, answer, command
-from stored_samples import make_record, store
+from support.store_tools import add_trials, answer, command
+from support.stored_samples import make_record, store
 
 from tuner.measure.recorded import RecordedBackend, Recording
 from tuner.store.database import Database

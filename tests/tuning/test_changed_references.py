@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from planted import X, source, statuses, tune_text
+from support.planted import X, source, statuses, tune_text
 from test_range_check import twice
 
 import tuner

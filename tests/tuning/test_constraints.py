@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-import planted
 import pytest
+from support import planted
 
 import tuner
 from tuner.definition import Algorithm, Device, Parameter, Plan

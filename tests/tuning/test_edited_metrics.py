@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from store_tools import command, execute
+from support.store_tools import command, execute
 
 import tuner
 from tuner.definition import from_source

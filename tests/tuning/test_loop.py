@@ -1,11 +1,10 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
-import planted
 import pytest
-from planted import source, statuses, trial_of, tune_kernel, tune_text
+from support import planted
+from support.planted import source, statuses, trial_of, tune_kernel, tune_text
 
 import tuner
 from tuner.store.database import Database
@@ -70,7 +69,8 @@ def test_trials_of_an_older_source_do_not_count(db_path):
 def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        f"import sys\nsys.path.append({str(Path(planted.__file__).parent)!r})\nimport planted\n"
+        f"import sys\nsys.path.append({str(planted.ROOT / 'tests')!r})\n"
+        "from support import planted\n"
         "print('once')\nprint(planted.tune_text(planted.source(), (1, 3)).params)\n"
     )
     command = [sys.executable, "-W", "ignore:the machine was too busy", script]

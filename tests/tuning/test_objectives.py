@@ -9,9 +9,9 @@ import time
 from dataclasses import replace
 
 import numpy as np
-import planted
 import pytest
-from store_tools import answer, command
+from support import planted
+from support.store_tools import answer, command
 
 import tuner
 from tuner.definition import Metric

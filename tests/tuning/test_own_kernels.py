@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted import ROOT, X, source, statuses, tune_text
+from support.planted import ROOT, X, source, statuses, tune_text
 
 import tuner
 from tuner.definition import from_source
@@ -133,7 +133,7 @@ def test_the_command_notices_a_corrected_reference(tmp_path, tune):
     file = tmp_path / "mine.py"
     for offset, winner in ((1, 2), (0, 1)):
         file.write_text(
-            f"import sys\nsys.path.append({str(ROOT / 'tests')!r})\nimport planted\n"
+            f"import sys\nsys.path.append({str(ROOT / 'tests')!r})\nfrom support import planted\n"
             "KERNEL = planted.kernel(planted.source('value += 1;', '0'), (1, 2), "
             f"reference=lambda s, inputs: dict(y=2 * inputs['x'] + {offset}))\n"
         )

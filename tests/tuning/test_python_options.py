@@ -3,8 +3,8 @@
 import sys
 
 import optuna
-import planted
 import pytest
+from support import planted
 
 import tuner
 

@@ -3,8 +3,8 @@
 import sqlite3
 from contextlib import closing
 
-import planted
 import pytest
+from support import planted
 
 import tuner
 

@@ -2,7 +2,7 @@ import gzip
 import random
 
 import pytest
-from foreign_samples import cache, saved
+from support.foreign_samples import cache, saved
 
 from tuner.errors import InputError
 from tuner.formats.tables.spaces import read_recordings

@@ -1,5 +1,5 @@
-import planted
 import pytest
+from support import planted
 
 from tuner.definition import Algorithm, Buffer, Field, Parameter, Plan, Step
 from tuner.definition.space import Space

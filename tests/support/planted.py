@@ -18,7 +18,7 @@ from tuner.measure.workers import Limits
 from tuner.tuning.budget import Effort, key_of
 from tuner.tuning.loop import tune
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 N = 256
 X = np.linspace(1, 2, N, dtype=np.float32)
 TEMPLATE = """
@@ -80,7 +80,8 @@ def definition_file(folder, text, values):
     """The same kernel as a file that `tune` can load."""
     path = folder / "twice.py"
     path.write_text(
-        f"import sys\nsys.path.insert(0, {str(Path(__file__).parent)!r})\nimport planted\n"
+        f"import sys\nsys.path.insert(0, {str(ROOT / 'tests')!r})\n"
+        "from support import planted\n"
         f"KERNEL = planted.kernel({text!r}, {list(values)!r})\n"
     )
     return path

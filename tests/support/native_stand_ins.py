@@ -5,7 +5,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-import stand_in_workers
+import stand_in_workers  # beside this script
 
 from tuner.definition.plan import Plan
 from tuner.measure.protocol import read_frame, write_frame

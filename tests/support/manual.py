@@ -11,7 +11,7 @@ from tuner.cli.app import app
 from tuner.cli.options import read_given_shapes
 from tuner.definition.registry import builtin_kernel
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 TUNE = typer.main.get_command(app)

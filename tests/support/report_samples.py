@@ -3,9 +3,8 @@
 import itertools
 from dataclasses import replace
 
-from store_tools import add_trials
-from stored_samples import DEVICE, make_record, store
-
+from support.store_tools import add_trials
+from support.stored_samples import DEVICE, make_record, store
 from tuner.store.database import Database
 from tuner.store.measurements import Check, Peak, put_checks, put_peaks
 from tuner.store.records import Trial

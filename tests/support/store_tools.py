@@ -11,8 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from stored_samples import KERNEL
 
+from support.stored_samples import KERNEL
 from tuner.cli.app import main
 from tuner.store.database import Database
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import pytest
-import stored_samples
 
+from support import stored_samples
 from tuner.clblast.families import FAMILIES
 from tuner.clblast.library import library_hash
 from tuner.definition.registry import find_kernel

@@ -1,0 +1,1 @@
+"""Helpers and samples that several test modules use."""
