@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 # A part may import only from earlier rows. A module belongs to the longest name that fits.
 LAYERS = [
-    "errors version",
+    "errors text version",
     "files locations",
     "devices plugins",
     "definition",
