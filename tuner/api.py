@@ -17,12 +17,12 @@ from tuner.definition.kernel import Kernel, Tolerance, Values
 from tuner.definition.metrics import Formula, Metric
 from tuner.definition.parameters import Rule
 from tuner.definition.registry import builtin_kernel, find_kernel
-from tuner.definition.sources import Source
 from tuner.errors import InputError, TunerError, unknown
 from tuner.locations import database_path
 from tuner.measure.workers import Limits
 from tuner.plugins import TUNERS
 from tuner.search.samplers import Sampler
+from tuner.source.includes import Source
 from tuner.tuning.budget import BUSY, Result
 from tuner.tuning.library import LibraryOutcome
 from tuner.tuning.request import Request

@@ -11,8 +11,8 @@ from support.stored_samples import make_record, mirror_kernel, store
 
 from tuner.cli import main
 from tuner.definition.registry import find_kernel
-from tuner.definition.sources import written_out
 from tuner.files import write_atomically
+from tuner.source.includes import written_out
 
 DEFINITION = """
 from pathlib import Path

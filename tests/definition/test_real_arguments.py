@@ -8,10 +8,10 @@ import pytest
 
 import tuner
 from tuner.definition import ColumnMajor, SameAs, from_source
-from tuner.definition.macros import code_of
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.search.searcher import Searcher
+from tuner.source.macros import code_of
 
 GPU = Device("Acme", "One", "", "Acme", 4)
 Y = np.ones(64, np.float32)

@@ -6,7 +6,7 @@ from support import planted
 
 import tuner
 from tuner.definition import Buffer, Plan, Step, from_source
-from tuner.definition.signature import buffers_read, buffers_writable
+from tuner.definition.buffers import buffers_read, buffers_writable
 
 # A run on its own output does not merely take another time: it writes out of bounds.
 ONCE_ONLY = """

@@ -6,9 +6,9 @@ import pytest
 
 import tuner
 from tuner.definition import AsImage, Launch
-from tuner.definition.macros import defined_value
-from tuner.definition.recorded_data import RecordedData
-from tuner.definition.rewriting import freedom_of, may_have_variables, without_defines
+from tuner.recording.arrays import RecordedData
+from tuner.source.macros import defined_value
+from tuner.source.rewriting import freedom_of, may_have_variables, without_defines
 
 OTHER = "kernel void other(local int* t) { barrier(0); atomic_inc(t); }\n"
 ID, TIED = "{ return get_local_id(0); }", (True, False, False)

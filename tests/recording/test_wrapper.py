@@ -7,10 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pyopencl.array import to_device
 
-from tuner.definition.rewriting import WRAPPER, wrapped
-from tuner.definition.sources import load_source
 from tuner.execution.programs import build_program
 from tuner.runtime.queues import default_queue
+from tuner.source.includes import load_source
+from tuner.source.rewriting import WRAPPER, wrapped
 
 pytestmark = pytest.mark.device
 COUNT = """kernel void count(global int* visits, int width) {

@@ -10,7 +10,7 @@ from typing import NamedTuple
 LAYERS = [
     "errors text version",
     "files locations",
-    "devices plugins",
+    "devices plugins source",
     "definition",
     "execution search store",
     "measure runtime",
@@ -22,6 +22,8 @@ LAYERS = [
     "__main__",
 ]
 ROWS = {part: row for row, parts in enumerate(LAYERS) for part in parts.split()}
+# Imports that point to a later row. They are made on first use.
+UPWARD = {("tuner.definition.__init__", "tuner.recording.kernel.from_recording")}
 HEAVY = ("alembic", "optuna", "pandas", "sqlalchemy")
 # CLBlast has routines of its own that are called gemm and convgemm.
 MAY_NAME_FAMILIES = ("tuner.ops", "tuner.onnx", "tuner.clblast")
@@ -69,6 +71,8 @@ def against_the_layers(modules):
             yield f"{module.name} is in no layer"
             continue
         for target, *_ in module.imports:
+            if (module.name, target) in UPWARD:
+                continue
             other = _part(target) or "__init__"
             if _is_in(target, "tuner") and other != own and ROWS[other] >= ROWS[own]:
                 yield f"{module.name} imports {target}"

@@ -11,9 +11,9 @@ from tuner.clblast.families import PRECISION_CODES, PREFIX, Family
 from tuner.clblast.overrides import Winner
 from tuner.definition.registry import installed_kernel
 from tuner.definition.shape import Shape
-from tuner.definition.sources import text_hash
 from tuner.devices.device import Device
 from tuner.formats.cpp.literals import quoted
+from tuner.source.hashes import text_hash
 from tuner.store.records import Record
 
 NAME_BYTES = 50

@@ -20,10 +20,10 @@ from tuner.clblast.families import (
 )
 from tuner.clblast.library import Library, library_hash, library_path
 from tuner.definition.parameters import ALGORITHM
-from tuner.definition.sources import text_hash
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.locations import database_path
+from tuner.source.hashes import text_hash
 from tuner.store.reader import Reader
 from tuner.store.records import SHARED, Record
 

@@ -9,20 +9,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from tuner.definition import sources
 from tuner.definition.arguments import Call, Expected, Function, Settings, lenient
+from tuner.definition.build_options import prelude, split_macros
 from tuner.definition.kernel import Algorithm, Kernel, Tolerance
 from tuner.definition.label import Label
-from tuner.definition.macros import NAME
 from tuner.definition.metrics import Formula, Metric, as_metrics
 from tuner.definition.parameters import Config, Parameter, Rule, value_key
 from tuner.definition.plan import Plan, Step
-from tuner.definition.rewriting import offset_macros, without_defines
 from tuner.definition.shape import PRECISIONS, Field, Shape, Value, precision_of
-from tuner.definition.signature import declarations, three_vectors
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
+from tuner.source.hashes import code_hash
+from tuner.source.includes import Source, include_folders, read_source
+from tuner.source.macros import NAME
+from tuner.source.rewriting import offset_macros, without_defines
+from tuner.source.signature import declarations, three_vectors
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class _InlineKernel(Kernel):
 
 
 def from_source(
-    source: sources.Source,
+    source: Source,
     entry: str | Sequence[Launch],
     *,
     params: Mapping[str, Sequence[Value]],
@@ -78,8 +80,8 @@ def from_source(
     forced = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
     flags = [*split_options(() if callable(options) else options), *forced]
     fixed = {} if callable(defines) else defines or {}
-    text = sources.read_source(source, list(sources.include_folders(flags).values()))
-    code = sources.prelude(fixed) + without_defines(text, override)
+    text = read_source(source, list(include_folders(flags).values()))
+    code = prelude(fixed) + without_defines(text, override)
     parameters = own_parameters(params, default or {}, code)
     for both in params.keys() & fixed.keys():
         raise InputError(f"{both} is in both params and defines; remove one")
@@ -105,14 +107,14 @@ def from_source(
         slots = slots if launch.args is None else [slots[at] for at in launch.args]
         given = values, shape, device
         added = split_options(lenient(options)(*given)) if callable(options) else []
-        own = sources.prelude(lenient(defines)(*given)) if callable(defines) else ""
-        lines, macros = sources.split_macros(values, own + code, [*flags, *added])
+        own = prelude(lenient(defines)(*given)) if callable(defines) else ""
+        lines, macros = split_macros(values, own + code, [*flags, *added])
         if offset is not None:
             own += offset_macros(_offsets(lenient(offset)(*given) if callable(offset) else offset))
         return Step(lines + own + code, launch.entry, slots, *sizes, (*flags, *macros, *added))
 
     return _InlineKernel(
-        code=sources.code_hash(text),
+        code=code_hash(text),
         is_one_launch=isinstance(entry, str),
         name=name or launches[0].entry,
         algorithms=[Algorithm(parameters, plan, own_rules(rules))],
@@ -180,7 +182,7 @@ def own_parameters(
             said = f"{name}={float(both)} and {int(both)} count as one value; give both as text"
             warnings.warn(said, stacklevel=1)
         for value in plain.values():
-            sources.split_macros({name: value}, code)
+            split_macros({name: value}, code)
         if name in default and value_key(default[name]) not in plain:
             raise unknown(f"default of {name}", default[name], plain.values())
         listed = list(plain.values())

@@ -10,7 +10,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tuner.definition.macros import refuse_redefined
 from tuner.definition.metrics import Formula, Metric
 from tuner.definition.parameters import ALGORITHM, Config, Parameter, Rule
 from tuner.definition.plan import IMAGE_TYPES, Image, Plan
@@ -19,6 +18,7 @@ from tuner.definition.sizes import FixedSizeError, Size, Trace
 from tuner.definition.tracing import traced_plan
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
+from tuner.source.macros import refuse_redefined
 
 Values = Mapping[str, Any]
 # Tiles reach a little past the last element, and their indices must not overflow either.

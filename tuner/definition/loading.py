@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tuner.definition.kernel import Kernel
-from tuner.definition.sources import text_hash
 from tuner.definition.user_errors import guarded, user_error
 from tuner.errors import InputError
+from tuner.source.hashes import text_hash
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import PureWindowsPath
 
-from tuner.definition.macros import code_of
 from tuner.definition.plan import Plan, Step
-from tuner.definition.sources import include_folders
+from tuner.source.includes import include_folders
+from tuner.source.macros import code_of
 
 # A root and its folders, up to the last name. Only the first folder is taken to have no spaces.
 _FOLDERS = re.compile(

@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tuner.definition.sizes import Size, evaluate
-from tuner.definition.sources import code_hash, include_headers, text_hash
 from tuner.devices.device import PTX_TARGET_DRIVER, Device
 from tuner.errors import InputError
+from tuner.source.hashes import code_hash, text_hash
+from tuner.source.includes import include_headers
 
 PLAN_VERSION = 2
 """Version 2 adds `sizing`. A plan that has none is written as version 1, and so keeps its hash."""

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from tuner.definition.build_options import SizeMacro
 from tuner.definition.plan import Constant, Formula, Plan, Scratch, Sizing, Step, with_number
 from tuner.definition.sizes import FixedSizeError, Size, Trace
-from tuner.definition.sources import SizeMacro
 
 _SLOTS = 16
 _MARK = "-DRUN_TIME_SIZES=1"

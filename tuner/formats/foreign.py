@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from tuner.definition.parameters import Params
 from tuner.definition.shape import Value, canonical_json
-from tuner.definition.sources import text_hash
 from tuner.devices.device import Device
 from tuner.devices.identity import Reported, identify
 from tuner.errors import InputError
+from tuner.source.hashes import text_hash
 from tuner.store.records import IMPORTED, Key, Status, Trial
 
 Kind = TypeVar("Kind")

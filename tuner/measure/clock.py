@@ -6,10 +6,11 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from tuner.definition.build_options import defines
 from tuner.definition.plan import Constant, Plan, Scratch, Step
-from tuner.definition.sources import defines, load_source
 from tuner.devices.device import Device
 from tuner.measure.backend import Schedule
+from tuner.source.includes import load_source
 
 Reading = tuple[float, float]
 """Milliseconds a run: by the sum of its events, and by the wall clock."""

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tuner.definition.buffers import buffers_read, buffers_writable
 from tuner.definition.kernel import Values
 from tuner.definition.plan import Plan, Scratch
 from tuner.definition.problem import Problem
-from tuner.definition.signature import buffers_read, buffers_writable
 from tuner.devices.discovery import local_devices
 from tuner.errors import InputError, NoDeviceError, TunerError, all_errors
 from tuner.measure.backend import CandidateError, Schedule

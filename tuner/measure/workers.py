@@ -13,7 +13,6 @@ from typing import Self
 import psutil
 
 from tuner.definition.plan import Plan, Step
-from tuner.definition.sources import load_source
 from tuner.devices.device import Device
 from tuner.errors import InputError, NoDeviceError
 from tuner.measure.backend import CandidateError, Schedule
@@ -21,6 +20,7 @@ from tuner.measure.builders import Binaries, BuildPool
 from tuner.measure.clock import Clock, Reading, ThrottleMonitor, calibrate, eviction, probe
 from tuner.measure.process import BUILD_OPTION_VARIABLES, PYTHON_WORKER, Connection, WorkerProcess
 from tuner.measure.protocol import VERSION, Blob, Frame, Header
+from tuner.source.includes import load_source
 
 START_LIMIT = 60.0
 _BUILDER_BYTES = 1 << 30

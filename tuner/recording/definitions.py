@@ -11,12 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tuner.definition.recorded import FORMAT, VERSION
-from tuner.definition.recorded_data import DATA_FOLDER
-from tuner.definition.rewriting import may_have_variables
-from tuner.definition.sources import written_out
 from tuner.devices.discovery import local_devices
 from tuner.files import decode_text, write_atomically
+from tuner.recording.arrays import DATA_FOLDER
+from tuner.recording.kernel import FORMAT, VERSION
+from tuner.source.includes import written_out
+from tuner.source.rewriting import may_have_variables
 
 _HASH = re.compile(rb"\b[0-9a-f]{32}\b")
 _INCLUDE_OPTION = re.compile(r"""(?<!\S)(?:-I\s*(?:"[^"]*"|'[^']*'|\S)+|"-I[^"]*")""")

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from tuner.definition.build_options import defines
 from tuner.definition.kernel import EXACT, Array
 from tuner.definition.plan import Argument, Buffer, Constant, Plan, Scratch, Step
 from tuner.definition.problem import Problem
-from tuner.definition.sources import defines, load_source
 from tuner.devices.device import Device
 from tuner.devices.discovery import LocalDevice, local_devices
 from tuner.errors import TunerError
@@ -20,6 +20,7 @@ from tuner.measure.backend import CandidateError
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.statistics import significant
+from tuner.source.includes import load_source
 from tuner.store.database import Database
 from tuner.store.measurements import COPY, Peak
 from tuner.store.records import Record, timestamp

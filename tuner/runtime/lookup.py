@@ -14,13 +14,14 @@ from tuner.definition.kernel import Kernel, Values
 from tuner.definition.label import label_of
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape, as_pairs
-from tuner.definition.sources import Source, code_hash, include_folders, read_source
 from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.locations import database_path
 from tuner.runtime.definitions import StoredOnlyKernel, find_definition
 from tuner.runtime.matching import Choice, Matcher
+from tuner.source.hashes import code_hash
+from tuner.source.includes import Source, include_folders, read_source
 from tuner.store.reader import Reader
 from tuner.store.records import Record
 

@@ -58,7 +58,7 @@ def _code_digest() -> str:
     files = list(bundled("kernels").rglob("*.*"))
     for folder in (
         bundled("search_spaces"),
-        *(PACKAGE / n for n in ("definition", "devices", "runtime")),
+        *(PACKAGE / n for n in ("definition", "devices", "runtime", "source")),
     ):
         files += folder.rglob("*.py")
     return _digest([(file.name, file.read_bytes()) for file in sorted(files) if file.is_file()])

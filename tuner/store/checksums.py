@@ -4,8 +4,8 @@ import hashlib
 import json
 
 from tuner.definition.label import label_of
-from tuner.definition.macros import may_read
 from tuner.files import strict_json
+from tuner.source.macros import may_read
 from tuner.store.records import Record
 
 

@@ -12,9 +12,9 @@ from typing import Any, Self
 
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Field, canonical_json, field_names
-from tuner.definition.sources import text_hash
 from tuner.devices.device import Device
 from tuner.errors import InputError
+from tuner.source.hashes import text_hash
 from tuner.store.checksums import checksum, contradicts_options
 from tuner.store.file import connect, damaged, decoding, explain, schema_version
 from tuner.store.records import Key, Record, StoredPlan, Trial, Variant, decode_record

@@ -17,11 +17,11 @@ import fastjsonschema
 
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Field, field_names
-from tuner.definition.sources import text_hash
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.formats.json_text import JsonStream
 from tuner.formats.records.writing import FORMAT, SCHEMA, VERSION
+from tuner.source.hashes import text_hash
 from tuner.store.checksums import contradicts_options, export_checksum
 from tuner.store.reader import identity
 from tuner.store.records import Record, decode_record, timestamp

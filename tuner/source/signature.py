@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tuner.definition.macros import NAME, all_macros, code_of, collapsed, defined_by, typedefs
-from tuner.definition.plan import Buffer, Plan
+from tuner.source.macros import NAME, all_macros, code_of, collapsed, defined_by, typedefs
 
 _OFFSET = r"(?:[-+](?:[^()=;]|\([^()=;]*\))*)?"
 _INDEX = r"\[(?:[^][;]|\[[^][;]*\])*\]"
@@ -38,28 +37,9 @@ def three_vectors(source: str, entry: str) -> list[bool]:
     return [any(map(is_three, NAME.findall(each))) for each in declarations(source, entry)]
 
 
-def buffers_read(plan: Plan) -> set[str]:
-    """The caller's arrays that the plan may read. One is left out only if the text proves it."""
-    return {
-        arg.name
-        for step in plan.steps
-        for index, arg in enumerate(step.args)
-        if isinstance(arg, Buffer)
-        if len(declarations(step.source, step.entry)) != len(step.args)
-        or not _is_only_written(step.source, step.entry, index, _macro_texts(step.options))
-    }
-
-
-def buffers_writable(plan: Plan) -> set[str]:
-    """The caller's arrays that a step is seen to declare as pointers it could store through."""
-    return {
-        arg.name
-        for step in plan.steps
-        if len(declared := declarations(step.source, step.entry)) == len(step.args)
-        for arg, text in zip(step.args, declared, strict=True)
-        if isinstance(arg, Buffer) and "*" in text
-        if "const" not in text.partition("*")[0]
-    }
+def is_only_written(source: str, entry: str, index: int, options: Sequence[str]) -> bool:
+    """Whether the text proves that the kernel never reads through its parameter `index`."""
+    return _is_only_written(source, entry, index, _macro_texts(options))
 
 
 @lru_cache(maxsize=64)

@@ -8,20 +8,23 @@ from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
-from tuner.definition import rewriting, sources
 from tuner.definition.arguments import NULL, Function, Settings, by_value, lenient
+from tuner.definition.build_options import split_macros
 from tuner.definition.inline import grid_sizes, own_parameters, own_rules, split_options
 from tuner.definition.kernel import Algorithm, Kernel, Tolerance
 from tuner.definition.label import Label
-from tuner.definition.macros import defined_value
 from tuner.definition.parameters import Config, Parameter, Rule
 from tuner.definition.plan import Argument, Buffer, Constant, Local, Plan, Scalar, Step
-from tuner.definition.recorded_data import DATA_FOLDER, FLOATS, INTEGERS, Launch, RecordedData
 from tuner.definition.shape import Field, Shape, Value
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
 from tuner.files import read_bytes
+from tuner.recording.arrays import DATA_FOLDER, FLOATS, INTEGERS, Launch, RecordedData
+from tuner.source import rewriting
+from tuner.source.hashes import code_hash
+from tuner.source.includes import load_source
+from tuner.source.macros import defined_value
 
 FORMAT, VERSION = "opencl-tuner-recording", 1
 _FIELDS = (Field("x"), Field("y", 1), Field("z", 1), Field("launch", minimum=0))
@@ -108,7 +111,7 @@ def from_recording(
         default_shapes=lambda device: [_shape_of(each) for each in recording.launches],
         check_shape=recording.check_shape,
         tolerance=lambda shape: limit,
-        code=sources.code_hash(recording.source),
+        code=code_hash(recording.source),
         launch_of=launch_of,
     )
 
@@ -127,7 +130,7 @@ class _Recording:
         for launch in self.launches:
             _rename_offsets(launch)
         self.data = RecordedData(file.parent / DATA_FOLDER, is_exact)
-        source = sources.load_source(file.with_suffix(".cl"))
+        source = load_source(file.with_suffix(".cl"))
         self._freedom = rewriting.freedom_of(source, self._entry, tuple(flags))
         # The program's own values are the defaults, so that the default is the original launch.
         self.params, self.defaults = dict(params), dict[str, Value]()
@@ -210,8 +213,8 @@ class _Recording:
         tells_range: bool = False,
     ) -> Step:
         values = {name: c[name] for name in self.params}
-        lines, macros = sources.split_macros(values, self.source, [*self._options, *added])
-        lines = sources.load_source("recording/wide_products.h") * c.WIDEN + lines
+        lines, macros = split_macros(values, self.source, [*self._options, *added])
+        lines = load_source("recording/wide_products.h") * c.WIDEN + lines
         options = [*self._options, *macros]
         options += [f"-cl-nv-maxrregcount={c.MAX_REGISTERS}"] * bool(c.MAX_REGISTERS)
         slots, declared, passed, samplers = [], [], [], ""

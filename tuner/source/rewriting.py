@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tuner.definition.macros import NAME, all_macros, code_of, collapsed, typedefs
-from tuner.definition.sources import load_source
+from tuner.source.includes import load_source
+from tuner.source.macros import NAME, all_macros, code_of, collapsed, typedefs
 
 WRAPPER = "tuned_launch"
 _GROUP_WORDS = re.compile(

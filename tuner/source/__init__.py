@@ -1,0 +1,1 @@
+"""All handling of OpenCL C text: includes, macros, signatures, hashes and rewriting."""
