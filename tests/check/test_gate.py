@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from support import planted
 from support.command import Tune
-from support.planted import definition_file, source
+from support.planted import SPIN, definition_file, source
 
 from tuner.check import gate
 from tuner.check import outcome as summaries
@@ -21,7 +21,6 @@ from tuner.store.measurements import read_checks
 from tuner.store.reader import Reader, StoredKernel
 
 pytestmark = pytest.mark.device
-SPIN = "while (*(volatile __global const float *)x > 0) {}"
 # Far from every planted change, so that a busy machine cannot blur these verdicts.
 TERMS = gate.Terms(threshold=0.3)
 

@@ -1,37 +1,19 @@
 import signal
-import sqlite3
 import subprocess
 import time
-from contextlib import closing
 
 import psutil
 import pyopencl as cl
 import pytest
 from support import planted
-from support.planted import source, statuses, trial_of, tune_kernel, tune_text
+from support.planted import NULL_WRITE, SPIN, source, statuses, trial_of, tune_kernel, tune_text
+from support.waiting import is_running, query, wait_for
 
 from tuner import NoDeviceError
 from tuner.devices.discovery import select_device
 from tuner.store.database import Database
 
 pytestmark = pytest.mark.device
-SPIN = "while (*(volatile __global const float *)x > 0) {}"
-NULL_WRITE = "*(volatile __global float *)(size_t)(x[0] < 0) = 1;"
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def query(db_path, sql):
-    try:
-        with closing(sqlite3.connect(f"file:{db_path}?mode=rw", uri=True)) as connection:
-            return connection.execute(sql).fetchall()
-    except sqlite3.OperationalError:
-        return []
 
 
 def test_a_crash_is_recorded_and_a_healthy_candidate_wins():
@@ -112,10 +94,3 @@ def test_a_candidate_that_takes_the_machine_down_is_not_tried_for_ever(tune, tmp
         wait_for(lambda left=workers: not any(map(is_running, left)))
     [result] = tune.json(file)["results"]
     assert (result["trials"]["ok"], result["trials"]["crash"]) == (1, 1)
-
-
-def is_running(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

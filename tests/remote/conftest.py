@@ -4,8 +4,8 @@ import socket
 import subprocess
 
 import pytest
-from measure.test_staying_alive import wait_for
 from support.cpp_tools import STRICT, need, run
+from support.waiting import wait_for
 
 from tuner.measure.remote import build_worker
 

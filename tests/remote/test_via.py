@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from measure.test_staying_alive import NULL_WRITE, SPIN, query, wait_for
 from support import planted
 from support.cpp_tools import need
-from support.planted import source
+from support.planted import NULL_WRITE, SPIN, source
+from support.waiting import query, wait_for
 
 from tuner import NoDeviceError
 from tuner.definition.problem import make_problem

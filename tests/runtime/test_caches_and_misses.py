@@ -8,8 +8,8 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from pyopencl.array import to_device
+from support.builtin_records import GPU, LAYER, builtin_record, store_builtin
 from support.stored_samples import KERNEL, make_record, store
-from test_nearest import GPU, LAYER, builtin_record, store_builtin
 
 import tuner
 from tuner.definition import Plan

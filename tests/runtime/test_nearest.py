@@ -4,42 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.builtin_records import GPU, LAYER, builtin_record, store_builtin
 from support.stored_samples import DEVICE, KERNEL, make_record, mirror_kernel, store
 
 from tuner import lookup
 from tuner.definition import Parameter
 from tuner.definition.registry import builtin_kernel, builtin_kernels
-from tuner.definition.space import Space, is_valid
+from tuner.definition.space import is_valid
 from tuner.formats.records.writing import export_json
 from tuner.runtime import record_sources
 from tuner.runtime.definitions import is_stale
 from tuner.runtime.lookup import choices
-from tuner.store.database import Database
-from tuner.store.records import Key
 
 ANY = mirror_kernel(any_shape=True, any_device=True)
-GPU = replace(DEVICE, compute_units=128, local_mem_bytes=49152, max_alloc_bytes=1 << 32)
-LAYER = {"n": 32, "c": 512, "h": 7, "w": 7, "k": 512, "r": 3, "s": 3, "pad": 1}
 
 
 def answer(db, shape, device=DEVICE, kernel=ANY):
     choice = lookup(kernel, shape, device=device, db=db)
     return choice.match, choice.params["MARK"]
-
-
-def builtin_record(name, given, device=GPU, **changes):
-    kernel = builtin_kernel(name)
-    shape = kernel.shape(given)
-    params = Space(kernel, shape, device).default | changes
-    plan, key = kernel.plan(params, shape, device), Key(name, "fp32", shape.canonical, device)
-    return replace(make_record(), key=key, params=params, plan=plan, plan_hash=plan.hash)
-
-
-def store_builtin(path, *records):
-    with Database(path) as database:
-        for record in records:
-            trial_store = database.trial_store(record.key, builtin_kernel(record.key.kernel).fields)
-            assert trial_store.save(record, trial_store.record())
 
 
 def test_nearness_is_by_ratio_and_mode_and_sees_new_records(db_path):

@@ -1,23 +1,12 @@
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
 from pyopencl.array import to_device
+from support.convolutions import W, X, correlate
 
 from tuner import InputError, ops
 from tuner.runtime.queues import default_queue
 
 pytestmark = pytest.mark.device
-RNG = np.random.default_rng(0)
-X = RNG.standard_normal((2, 3, 9, 11), np.float32)
-W = RNG.standard_normal((5, 3, 2, 3), np.float32)
-
-
-def correlate(x, w, stride=(1, 1), pad=(0, 0), dilation=(1, 1)):
-    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (pad[0],) * 2, (pad[1],) * 2])
-    reach = [(size - 1) * step + 1 for size, step in zip(w.shape[2:], dilation, strict=True)]
-    windows = sliding_window_view(padded, reach, axis=(2, 3))
-    windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
-    return np.einsum("ncyxrs,kcrs->nkyx", windows, w)
 
 
 def test_numpy_arrays_with_every_option():

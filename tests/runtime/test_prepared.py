@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from pyopencl.array import to_device
-from runtime.test_ops_convgemm import W, X, correlate
+from support.convolutions import W, X, correlate
 from support.stored_samples import make_record, store
 
 import tuner

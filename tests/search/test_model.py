@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from test_searcher import bowl, depth, run, space_of
+from support.toy_searches import bowl, depth, run, space_of
 
 from tuner.definition import Algorithm, Parameter, Rule
 from tuner.search.gaussian import Process

@@ -1,27 +1,9 @@
-import math
-
 import pytest
+from support.toy_searches import bowl, depth, run, space_of
 
-from tuner.definition import Algorithm, Device, Kernel, Parameter, Rule
-from tuner.definition.space import Space
+from tuner.definition import Algorithm, Parameter, Rule
 from tuner.search.samplers import SAMPLERS
 from tuner.search.searcher import Searcher
-
-DEVICE = Device("vendor", "name", "", "test", 1)
-
-
-def space_of(*algorithms):
-    kernel = Kernel("toy", algorithms, lambda s: {})
-    return Space(kernel, kernel.shape({}), DEVICE)
-
-
-def run(searcher, time_of, limit=10_000, batch=3):
-    asked = []
-    while len(asked) < limit and (some := [p for _ in range(batch) if (p := searcher.ask())]):
-        for params in some:
-            searcher.tell(params, time_of(params))
-        asked += some
-    return asked
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -35,14 +17,6 @@ def test_each_valid_configuration_is_asked_for_once_and_the_default_first(sample
     assert asked[0] == {"ALGORITHM": "pair", "A": 2, "B": 3, "ONE": "x"}
     assert len(asked) == len({str(params) for params in asked}) == 15 + 2
     assert all(params.get("A", 0) <= params.get("B", 0) for params in asked)
-
-
-def bowl():
-    return space_of(Algorithm([Parameter(name, range(8)) for name in "ABCD"], None))
-
-
-def depth(params):
-    return 1 + math.dist(params.values(), (5, 2, 6, 3))
 
 
 def test_a_seed_repeats_a_search():

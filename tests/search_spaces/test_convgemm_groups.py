@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from test_convgemm_definition import CONVGEMM, DEVICES, LARGE_GPU, LAYER, check_reference
-from test_convgemm_kernels import check
+from support.convolutions import CONVGEMM, DEVICES, LARGE_GPU, LAYER, check_reference
+from support.verifying import check
 
 from search_spaces.convgemm.depthwise import awkward_groups
 from tuner.definition import InputError
@@ -115,7 +115,7 @@ def test_clblast_has_neither_mode(name, value):
     ],
 )
 def test_groups_in_the_products(narrowing):
-    check(1, 0, [CONVGEMM.shape(SMALL)], **narrowing)
+    check(CONVGEMM, 1, 0, [CONVGEMM.shape(SMALL)], **narrowing)
 
 
 DEPTHWISE_FORMS = [
@@ -129,20 +129,20 @@ DEPTHWISE_FORMS = [
 @pytest.mark.parametrize("narrowing", DEPTHWISE_FORMS)
 def test_depthwise_with_a_multiplier(narrowing):
     given = SMALL | {"c": 3, "k": 6, "w": 12, "stride": 2, "flip": 1}
-    check(1, 0, [CONVGEMM.shape(given)], **narrowing)
+    check(CONVGEMM, 1, 0, [CONVGEMM.shape(given)], **narrowing)
 
 
 @pytest.mark.slow
 @pytest.mark.device
 @pytest.mark.parametrize("narrowing", DEPTHWISE_FORMS)
 def test_depthwise_at_length(narrowing):
-    check(24, 1, in_each_precision(grouped(24, 2, depthwise=True)), **narrowing)
+    check(CONVGEMM, 24, 1, in_each_precision(grouped(24, 2, depthwise=True)), **narrowing)
 
 
 @pytest.mark.slow
 @pytest.mark.device
 def test_groups_at_length():
     shapes = in_each_precision(grouped(12, 3, depthwise=False))
-    check(16, 1, shapes, **TILED)
-    check(2, 1, [CONVGEMM.shape(SMALL)], METHOD=["taps"])
-    check(12, 1, shapes, ALGORITHM=["vector"])
+    check(CONVGEMM, 16, 1, shapes, **TILED)
+    check(CONVGEMM, 2, 1, [CONVGEMM.shape(SMALL)], METHOD=["taps"])
+    check(CONVGEMM, 12, 1, shapes, ALGORITHM=["vector"])

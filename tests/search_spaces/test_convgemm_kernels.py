@@ -1,27 +1,20 @@
 import pytest
+from support.verifying import check
 
 from tuner.definition.registry import find_kernel
-from tuner.tuning.verify import verify
 
 pytestmark = pytest.mark.device
 CONVGEMM = find_kernel("convgemm")
 METHODS = ["single", "packed", "taps", "im2col"]
 
 
-def check(trials, seed, shapes=(), **narrowing):
-    findings = list(verify(CONVGEMM, trials, seed, shapes=shapes, narrowing=narrowing))
-    assert len(findings) == trials
-    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
-    return findings
-
-
 def test_tiled_on_awkward_shapes():
-    findings = check(16, 0, ALGORITHM=["tiled"])
+    findings = check(CONVGEMM, 16, 0, ALGORITHM=["tiled"])
     assert {finding.params["SPLIT"] > 1 for finding in findings} == {False, True}
 
 
 def test_vector_on_awkward_shapes():
-    check(12, 0, ALGORITHM=["vector"])
+    check(CONVGEMM, 12, 0, ALGORITHM=["vector"])
 
 
 @pytest.mark.parametrize(("window", "depths"), [(3, [9, 18]), (7, [7, 14])])
@@ -38,7 +31,7 @@ def test_tiles_of_whole_windows_or_rows(window, depths):
         "flip": 1,
     }
     narrowing = {"WGD_K": depths, "NDIMBD": [0], "WGD_N": [128], "MDIMCD": [4], "NDIMCD": [16]}
-    check(2, 0, [CONVGEMM.shape(given)], METHOD=["single", "packed"], **narrowing)
+    check(CONVGEMM, 2, 0, [CONVGEMM.shape(given)], METHOD=["single", "packed"], **narrowing)
 
 
 def test_steps_far_larger_than_the_image():
@@ -53,16 +46,16 @@ def test_steps_far_larger_than_the_image():
         "stride_w": 2**31 - 1,
         "dilation_h": 2**31 - 1,
     }
-    findings = check(5, 0, [CONVGEMM.shape(given)], ALGORITHM=["tiled", "vector"])
+    findings = check(CONVGEMM, 5, 0, [CONVGEMM.shape(given)], ALGORITHM=["tiled", "vector"])
     assert {finding.params["ALGORITHM"] for finding in findings} == {"tiled", "vector"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_at_length(method):
-    check(20, 1, ALGORITHM=["tiled"], METHOD=[method])
+    check(CONVGEMM, 20, 1, ALGORITHM=["tiled"], METHOD=[method])
 
 
 @pytest.mark.slow
 def test_vector_at_length():
-    check(40, 1, ALGORITHM=["vector"])
+    check(CONVGEMM, 40, 1, ALGORITHM=["vector"])

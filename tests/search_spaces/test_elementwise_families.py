@@ -4,12 +4,12 @@ import operator
 
 import numpy as np
 import pytest
+from support.verifying import check
 
 from tuner.definition import Device, InputError
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
-from tuner.tuning.verify import verify
 
 BINARY, PRELU = find_kernel("binary"), find_kernel("prelu")
 SIZES = {"n": 2, "c": 19, "h": 2, "w": 9}
@@ -50,12 +50,6 @@ def by_loops(shape, problem, element):
     for at in np.ndindex(*SIZES.values()):
         expected[index(shape, "out", *at)] = element(at)
     return expected
-
-
-def check(kernel, shapes, trials=1, **narrowing):
-    findings = list(verify(kernel, trials, 0, shapes=shapes, narrowing=narrowing))
-    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
-    assert len(findings) == trials
 
 
 @pytest.mark.parametrize("precision", ["fp64", "int32"])
@@ -108,7 +102,7 @@ def test_the_default_fits_any_device(kind, items):
 @pytest.mark.device
 @pytest.mark.parametrize("kernel", [BINARY, PRELU], ids=["binary", "prelu"])
 def test_awkward_shapes(kernel):
-    check(kernel, (), 6)
+    check(kernel, 6, 0)
 
 
 @pytest.mark.slow
@@ -117,7 +111,7 @@ def test_awkward_shapes(kernel):
 def test_subgroups_in_every_combination(block_io):
     for kernel, names in ((BINARY, ("a", "b", "out")), (PRELU, ("x", "out"))):
         for given in combinations(*names):
-            check(kernel, [kernel.shape(given)], BLOCK_IO=[block_io])
+            check(kernel, 1, 0, [kernel.shape(given)], BLOCK_IO=[block_io])
 
 
 @pytest.mark.slow
@@ -125,4 +119,4 @@ def test_subgroups_in_every_combination(block_io):
 @pytest.mark.parametrize("precision", ["fp32", "int32"])
 def test_every_operator(precision):
     for op, given in zip(OPERATORS, itertools.cycle(combinations("a", "b", "out"))):
-        check(BINARY, [BINARY.shape(given | {"op": op}, precision)])
+        check(BINARY, 1, 0, [BINARY.shape(given | {"op": op}, precision)])

@@ -1,24 +1,13 @@
 """What holds for each family; a new one is tested here without being named."""
 
-import json
-import shutil
-import subprocess
-
 import pytest
 from support import planted
+from support.verifying import under_oclgrind
 
 from tuner.definition.registry import builtin_kernels
 from tuner.devices.discovery import local_devices, names_device
 
 FAMILIES = [kernel.name for kernel in builtin_kernels()]
-
-
-def under_oclgrind(tune, *words):
-    if not shutil.which("oclgrind"):
-        pytest.skip("Oclgrind is not installed")
-    command = ["oclgrind", "--data-races", "--uniform-writes", *tune.command, "verify"]
-    words = [*map(str, words), "--device", "oclgrind", "--timeout", "10m", "--json"]
-    return json.loads(subprocess.run([*command, *words], capture_output=True).stdout)
 
 
 @pytest.mark.slow

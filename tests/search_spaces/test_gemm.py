@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from support.verifying import check
 
 from tuner import InputError
 from tuner.definition.problem import make_problem
@@ -9,7 +10,6 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import select_device
-from tuner.tuning.verify import verify
 
 GEMM = find_kernel("gemm")
 
@@ -73,17 +73,10 @@ def test_impossible_layouts_are_refused(given, cause):
         GEMM.shape({"m": 3, "n": 4, "k": 5} | given)
 
 
-def check(trials, seed, shapes=(), **narrowing):
-    findings = list(verify(GEMM, trials, seed, shapes=shapes, narrowing=narrowing))
-    assert len(findings) == trials
-    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
-    return findings
-
-
 @pytest.mark.device
 def test_every_algorithm_on_awkward_shapes():
     for algorithm in GEMM.algorithms:
-        found = check(2, 0, ALGORITHM=[algorithm.name])
+        found = check(GEMM, 2, 0, ALGORITHM=[algorithm.name])
         assert {finding.params["ALGORITHM"] for finding in found} == {algorithm.name}
 
 
@@ -91,7 +84,7 @@ def test_every_algorithm_on_awkward_shapes():
 @pytest.mark.device
 @pytest.mark.parametrize("algorithm", ["tiled", "vector", "skinny"])
 def test_each_algorithm_at_length(algorithm):
-    check(40, 1, ALGORITHM=[algorithm])
+    check(GEMM, 40, 1, ALGORITHM=[algorithm])
 
 
 @pytest.mark.slow
@@ -99,7 +92,7 @@ def test_each_algorithm_at_length(algorithm):
 @pytest.mark.parametrize(("trans_a", "trans_b"), list(itertools.product((0, 1), repeat=2)))
 def test_vector_loads_from_unpacked_operands(trans_a, trans_b):
     given = {"m": 36, "n": 100, "k": 44, "batch": 2, "trans_a": trans_a, "trans_b": trans_b}
-    check(6, 2, [GEMM.shape(given | {"beta_zero": 0})], PACK_A=[0], PACK_B=[0])
+    check(GEMM, 6, 2, [GEMM.shape(given | {"beta_zero": 0})], PACK_A=[0], PACK_B=[0])
 
 
 def test_a_few_rows_times_a_transposed_matrix_are_not_tiled_by_default():

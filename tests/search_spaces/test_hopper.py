@@ -5,20 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.cpp_tools import build, need, run
+from support.matrix_units import AMPERE, LAYER, names, nvidia
 from support.stored_samples import make_record, mirror_kernel, store
-from test_every_family import under_oclgrind
-from test_matrix_units import AMPERE, CONVGEMM, GEMM, LAYER, names, nvidia
+from support.verifying import check, under_oclgrind
 
 from tuner.definition import Config, Plan
 from tuner.definition.constraints import Constraints
 from tuner.definition.plan import ptx_target
+from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
 from tuner.execution.programs import edit_ptx
 from tuner.runtime.fitting import borrow
 from tuner.runtime.operation import Operation
-from tuner.tuning.verify import verify
 
+CONVGEMM, GEMM = find_kernel("convgemm"), find_kernel("gemm")
 HOPPER, H100 = {"ALGORITHM": ["hopper"]}, nvidia("SM9.0")
 each_kernel = pytest.mark.parametrize("kernel", [CONVGEMM, GEMM], ids=["convgemm", "gemm"])
 EDITOR = """
@@ -29,12 +30,6 @@ int main() {
   std::cout << tuned::detail::edit_ptx({std::istreambuf_iterator<char>(std::cin), {}}, "sm_90a");
 }
 """
-
-
-def check(kernel, trials, seed, shapes=(), **narrowing):
-    findings = list(verify(kernel, trials, seed, shapes=shapes, narrowing=HOPPER | narrowing))
-    assert len(findings) == trials
-    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
 
 
 def test_it_is_searched_only_on_hopper_and_where_vendor_code_is_welcome():
@@ -83,14 +78,14 @@ def test_it_packs_only_what_it_must_or_is_asked_to(given, precision, asked, entr
 
 @pytest.mark.device
 def test_an_awkward_convolution():
-    check(CONVGEMM, 2, 0)
+    check(CONVGEMM, 2, 0, **HOPPER)
 
 
 @pytest.mark.slow
 @pytest.mark.device
 @each_kernel
 def test_at_length(kernel):
-    check(kernel, 16, 1)
+    check(kernel, 16, 1, **HOPPER)
 
 
 @pytest.mark.slow
@@ -100,10 +95,10 @@ def test_operands_that_are_read_in_place_and_sums_that_are_split():
         GEMM.shape({"m": 72, "n": 136, "k": 200, "batch": 2, "trans_a": a, "trans_b": b}, "fp16")
         for a, b in ((0, 0), (1, 1))
     ]
-    check(GEMM, 4, 0, products, TILE_N=[64, 128], SPLIT=[1, 3])
+    check(GEMM, 4, 0, products, TILE_N=[64, 128], SPLIT=[1, 3], **HOPPER)
     layer = {"n": 3, "c": 40, "h": 9, "w": 8, "k": 24, "layout": "nhwc"}
     windows = {"r": 3, "s": 3, "pad": 1, "stride_h": 2}, {"r": 1, "s": 1}
-    check(CONVGEMM, 4, 0, [CONVGEMM.shape(layer | each, "tf32") for each in windows])
+    check(CONVGEMM, 4, 0, [CONVGEMM.shape(layer | each, "tf32") for each in windows], **HOPPER)
 
 
 @pytest.mark.slow
@@ -111,7 +106,7 @@ def test_operands_that_are_read_in_place_and_sums_that_are_split():
 def test_floats_that_are_converted_in_place_and_results_that_leave_in_strips():
     fused = {"m": 72, "n": 136, "k": 44, "bias": 1, "activation": "relu"}
     products = [GEMM.shape(fused | {"trans_a": a, "trans_b": a}, "fp32") for a in (0, 1)]
-    check(GEMM, 3, 0, products, TILE_N=[32, 64], SPLIT=[1], PACK_A=[0], PACK_B=[0])
+    check(GEMM, 3, 0, products, TILE_N=[32, 64], SPLIT=[1], PACK_A=[0], PACK_B=[0], **HOPPER)
 
 
 @pytest.mark.slow
@@ -123,7 +118,7 @@ def test_the_taps_of_a_column_share_one_copy(layout):
     tile = {"TEAMS": [1], "BLOCKS": [1], "TILE_N": [64], "BOX_W": [8], "BOX_H": [4, 8]}
     space = Space(CONVGEMM, shape, H100, HOPPER | tile)
     assert any(each.endswith("_TURNS=3") for each in space.plan(space.default).steps[-1].options)
-    check(CONVGEMM, 3, 0, [shape], **tile)
+    check(CONVGEMM, 3, 0, [shape], **tile, **HOPPER)
 
 
 @pytest.mark.slow

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.verifying import check
 
 from tuner import InputError
 from tuner.definition import Device
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
-from tuner.tuning.verify import verify
 
 IM2COL, COL2IM, TRANSPOSE, CONVGEMM = map(
     find_kernel, ["im2col", "col2im", "transpose_pad", "convgemm"]
@@ -100,17 +100,12 @@ def test_the_default_fits_small_devices(kernel, items):
     assert space.plan(space.default).obstacle(device) is None
 
 
-def check(kernel, trials, seed, shapes=()):
-    findings = list(verify(kernel, trials, seed, shapes=shapes))
-    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
-    assert len({finding.params["ALGORITHM"] for finding in findings}) == 2
-
-
 @pytest.mark.device
 @each_family
 @pytest.mark.slow
 def test_kernels_on_awkward_shapes(kernel):
-    check(kernel, 10, 0)
+    findings = check(kernel, 10, 0)
+    assert len({finding.params["ALGORITHM"] for finding in findings}) == 2
 
 
 @pytest.mark.slow
@@ -125,4 +120,5 @@ def test_kernels_on_awkward_shapes(kernel):
     ],
 )
 def test_huge_steps_and_windows(kernel, fields):
-    check(kernel, 6, 0, [kernel.shape({"c": 2, **fields})])
+    findings = check(kernel, 6, 0, [kernel.shape({"c": 2, **fields})])
+    assert len({finding.params["ALGORITHM"] for finding in findings}) == 2

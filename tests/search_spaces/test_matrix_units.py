@@ -5,42 +5,19 @@ import subprocess
 
 import numpy as np
 import pytest
+from support.matrix_units import AMPERE, LAYER, names, nvidia
 from support.running import convolver
-from test_every_family import under_oclgrind
+from support.verifying import check, under_oclgrind
 
 from tuner.definition.constraints import Constraints
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
-from tuner.devices.discovery import select_device
 from tuner.runtime.fitting import borrow
-from tuner.tuning.verify import verify
 
 CONVGEMM, GEMM = find_kernel("convgemm"), find_kernel("gemm")
 MATRIX = {"ALGORITHM": ["matrix"]}
 PIPELINES = ["swap", "copy", "ring"]
-LAYER = {"n": 8, "c": 64, "h": 28, "w": 28, "k": 64, "r": 3, "s": 3, "pad": 1}
-
-
-def nvidia(architecture):
-    limits = {"max_work_group_size": 1024, "max_work_item_sizes": (1024, 1024, 64)}
-    limits |= {"local_mem_bytes": 49152, "abilities": ("ptx",)}
-    return Device("NVIDIA", "Any", architecture, "NVIDIA", 108, **limits)
-
-
-AMPERE = nvidia("SM8.0")
-
-
-def check(kernel, trials, seed, **narrowing):
-    findings = list(
-        verify(kernel, trials, seed, device=select_device(), narrowing=MATRIX | narrowing)
-    )
-    assert len(findings) == trials
-    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
-
-
-def names(space):
-    return {grid.algorithm.name for grid in space.grids}
 
 
 def test_it_is_searched_only_where_the_units_exist_and_vendor_code_is_welcome():
@@ -80,7 +57,7 @@ def test_long_sums_are_carried_outside_the_unit(form, depth, carries):
 @pytest.mark.device
 @pytest.mark.parametrize(("kernel", "pipeline"), [(CONVGEMM, "ring"), (GEMM, "swap")])
 def test_awkward_shapes(kernel, pipeline):
-    check(kernel, 2, 0, PIPELINE=[pipeline])
+    check(kernel, 2, 0, PIPELINE=[pipeline], **MATRIX)
 
 
 @pytest.mark.device
@@ -112,7 +89,7 @@ def test_errors_of_each_format(form, precision, least, most):
 @pytest.mark.parametrize("pipeline", PIPELINES)
 @pytest.mark.parametrize("kernel", [CONVGEMM, GEMM], ids=["convgemm", "gemm"])
 def test_at_length(kernel, pipeline):
-    check(kernel, 6, 1, PIPELINE=[pipeline])
+    check(kernel, 6, 1, PIPELINE=[pipeline], **MATRIX)
 
 
 @pytest.mark.slow

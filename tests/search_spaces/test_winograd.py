@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from support import running
-from test_every_family import under_oclgrind
+from support.verifying import check, under_oclgrind
 
 from search_spaces.convgemm.winograd import awkward_winograd
 from tuner.definition.registry import find_kernel
@@ -9,7 +9,6 @@ from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import local_devices, names_device, select_device
 from tuner.errors import InputError
-from tuner.tuning.verify import verify
 
 CONVGEMM = find_kernel("convgemm")
 ALGORITHMS = ["winograd", "winograd_vector"]
@@ -32,16 +31,11 @@ def shape_of(given, precision="fp32"):
     return CONVGEMM.shape({"r": 3, "s": 3} | given, precision)
 
 
-def check(trials, seed, algorithms, device=None):
-    chosen = select_device(device)
-    precisions = ["fp32", "tf32", "fp16", *["fp64"] * chosen.description.has("cl_khr_fp64")]
-    shapes = [shape_of(given, precision) for given in AWKWARD for precision in precisions]
-    narrowing = {"ALGORITHM": algorithms}
-    findings = list(
-        verify(CONVGEMM, trials, seed, device=chosen, shapes=shapes, narrowing=narrowing)
-    )
-    assert len(findings) == trials
-    assert [(str(f.shape), f.params, f.message) for f in findings if f.status != "ok"] == []
+def awkward_shapes(device):
+    precisions = ["fp32", "tf32", "fp16"]
+    if device.description.has("cl_khr_fp64"):
+        precisions.append("fp64")
+    return [shape_of(given, precision) for given in AWKWARD for precision in precisions]
 
 
 def convolver(algorithm, tile, channels):
@@ -96,7 +90,7 @@ def test_every_awkward_window_is_offered_and_has_a_start(device, name):
 
 @pytest.mark.device
 def test_awkward_shapes():
-    check(4, 0, ALGORITHMS)
+    check(CONVGEMM, 4, 0, awkward_shapes(select_device()), ALGORITHM=ALGORITHMS)
 
 
 @pytest.mark.slow
@@ -128,7 +122,8 @@ def test_the_longest_sum_of_a_tile_stays_within_half_the_limit(algorithm, tile, 
 def test_at_length(device, trials):
     if not any(names_device(device, each.description) for each in local_devices()):
         pytest.skip(f"no {device} device")
-    check(trials, 1, ALGORITHMS, device)
+    chosen = select_device(device)
+    check(CONVGEMM, trials, 1, awkward_shapes(chosen), chosen, ALGORITHM=ALGORITHMS)
 
 
 @pytest.mark.slow

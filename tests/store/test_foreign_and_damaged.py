@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from runtime.test_nearest import GPU, builtin_record, store_builtin
 from support import planted
+from support.builtin_records import GPU, builtin_record, store_builtin
 
 import tuner
 from tuner.cli import main

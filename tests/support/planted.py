@@ -21,6 +21,8 @@ from tuner.tuning.loop import tune
 ROOT = Path(__file__).resolve().parents[2]
 N = 256
 X = np.linspace(1, 2, N, dtype=np.float32)
+SPIN = "while (*(volatile __global const float *)x > 0) {}"
+NULL_WRITE = "*(volatile __global float *)(size_t)(x[0] < 0) = 1;"
 TEMPLATE = """
 __kernel void twice(__global const float *x, __global float *y) {
   const int i = get_global_id(0);

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from support.planted import X, source, statuses, tune_text
-from test_range_check import twice
+from support.range_kernels import twice_by_rows
 
 import tuner
 
@@ -47,7 +47,7 @@ def test_a_corrected_reference_overturns_a_shared_winner():
 
 @pytest.mark.slow
 def test_a_range_keeps_its_trials_too(db_path):
-    kernel = twice(values=(1, 2))
+    kernel = twice_by_rows(values=(1, 2))
     tuner.tune_kernel(kernel, "n=1..8", trials=4)
     before = rows(db_path, "trials")
     broken = replace(kernel, reference=lambda s, inputs: {"y": 3.0 * inputs["x"]})

@@ -6,48 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.range_kernels import twice_by_rows
 
 import tuner
-from tuner.definition import (
-    Algorithm,
-    Array,
-    Buffer,
-    Constant,
-    Field,
-    Kernel,
-    Parameter,
-    Plan,
-    Step,
-)
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
 from tuner.measure.opencl import OpenCLBackend
 from tuner.tuning.range_check import RangeCheck, run_checks
-
-SOURCE = """
-kernel void twice(global const float* x, global float* y, int m, int n, int mode) {
-  const int first = get_global_id(0) * VECTOR;
-  for (int row = 0; row < m; row++)
-    for (int i = first; i < min(n, first + VECTOR); i++)
-      y[row * n + i] = i == n - 1 && (FAULT) ? 7 : 2 * x[row * n + i];
-}"""
-
-
-def twice(fault="0", vector=4, group=16, mode=lambda s: 0, values=(1,)):
-    def plan(c, s, device):
-        args = [Buffer("x"), Buffer("y"), *(Constant("int32", [v]) for v in (s.m, s.n, mode(s)))]
-        source, options = SOURCE.replace("FAULT", fault), [f"-DVECTOR={vector}", f"-DP={c.P}"]
-        return Plan([Step(source, "twice", args, [(s.n + vector - 1) // vector], [group], options)])
-
-    return Kernel(
-        "twice",
-        [Algorithm([Parameter("P", list(values))], plan)],
-        lambda s: {"x": Array([s.m, s.n], s.dtype), "y": Array([s.m, s.n], s.dtype, "output")},
-        lambda s, inputs: {"y": 2.0 * inputs["x"]},
-        fields=[Field("m", 1), Field("n")],
-        run_time_sizes=["m", "n"],
-    )
 
 
 def check_of(kernel, params=None, **shape):
@@ -78,7 +44,7 @@ pytestmark = pytest.mark.device
     rows=st.sampled_from([1, 5, "1..40", "33..70"]),
 )
 def test_every_remainder_in_the_range_is_checked(vector, group, low, more, rows):
-    check = check_of(twice(vector=vector, group=group), m=rows, n=f"{low}..{low + more}")
+    check = check_of(twice_by_rows(vector=vector, group=group), m=rows, n=f"{low}..{low + more}")
     assert all(low <= each["n"] <= low + more for each in check.own.sizes)
     for tile in (vector * group, 16):
         wanted = {n % tile for n in range(low, low + min(more, tile) + 1)}
@@ -89,13 +55,13 @@ def test_every_remainder_in_the_range_is_checked(vector, group, low, more, rows)
 
 
 def test_a_tile_over_several_fields_gets_every_remainder():
-    kernel = twice(mode=lambda s: (s.m * s.n + 63) // 64)
+    kernel = twice_by_rows(mode=lambda s: (s.m * s.n + 63) // 64)
     sizes = sizes_of(check_of(kernel, m="1..64", n="1..64"))
     assert {each["m"] * each["n"] % 64 for each in sizes} == set(range(64))
 
 
 def test_sizes_where_the_plan_changes_are_checked():
-    kernel = twice(mode=lambda s: (s.n > 70_001) + s.n // 50_000 + min(s.n, 20_003))
+    kernel = twice_by_rows(mode=lambda s: (s.n > 70_001) + s.n // 50_000 + min(s.n, 20_003))
     check = check_of(kernel, n="1000..90000")
     assert {20_004, 49_999, 50_000, 70_001, 70_002} <= {each["n"] for each in check.own.sizes}
     assert {"n": 1000} in check.refused
@@ -131,20 +97,20 @@ slow = pytest.mark.slow
     ],
 )
 def test_a_fault_at_one_remainder_is_found_inside_the_range(backend, fault, shape):
-    check = check_of(twice(fault), **shape)
+    check = check_of(twice_by_rows(fault), **shape)
     run_checks(backend, [check])
     assert check.failure.status == "wrong"
     assert all(a <= check.failed_at[n] <= b for n, (a, b) in check.own.shape.ranges.items())
 
 
 def test_no_miniature_stands_in_for_a_branch_that_it_would_not_take():
-    check = check_of(twice(mode=lambda s: 1 if s.n > 9999 else 0), n="100001..200000")
+    check = check_of(twice_by_rows(mode=lambda s: 1 if s.n > 9999 else 0), n="100001..200000")
     assert check.miniature is None and len({each["n"] % 64 for each in check.own.sizes}) == 64
 
 
 @slow
 def test_a_fault_outside_the_range_does_not_count(backend):
-    check = check_of(twice("n < 1000"), n="40000..50000")
+    check = check_of(twice_by_rows("n < 1000"), n="40000..50000")
     assert check.miniature
     run_checks(backend, [check])
     assert check.failure is None and len(check.own.sizes) >= 64
@@ -153,7 +119,7 @@ def test_a_fault_outside_the_range_does_not_count(backend):
 @slow
 def test_a_right_configuration_wins_even_if_all_the_fastest_are_wrong():
     delay = "({ volatile int v; for (int j = 0; j < 99999; j++) v = 0; v; })"
-    kernel = twice(f"P == 6 ? {delay} : n % 64 == 46", values=range(1, 7))
+    kernel = twice_by_rows(f"P == 6 ? {delay} : n % 64 == 46", values=range(1, 7))
     results = tuner.tune_kernel(kernel, [{"n": "1..64"}], trials=12)
     winners = {n: tuner.lookup(kernel, {"n": n}) for n in np.arange(1, 65).tolist()}
     assert results and (winners[46].params, winners[46].match) == ({"P": 6}, "exact")

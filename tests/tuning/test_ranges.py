@@ -7,63 +7,19 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.range_kernels import SOURCE, stored, table, twice
 
 import tuner
 from tuner.definition import (
-    Algorithm,
-    Array,
-    Buffer,
-    Constant,
     Device,
-    Field,
-    Kernel,
-    Parameter,
-    Plan,
     Rule,
-    Step,
-    defines,
 )
 from tuner.definition.registry import find_kernel
 from tuner.definition.shape import Range
 from tuner.definition.space import Space
 from tuner.errors import NoWinnerError
-from tuner.store.reader import Reader
 from tuner.tuning.partition import partition, probes
 from tuner.tuning.ranges import RangeTuner
-
-# P=1 is quick for few elements and P=2 for many. P=3 is always quick, and wrong for odd sizes.
-SOURCE = """
-kernel void twice(global const float* x, global float* y, int n) {
-  float delay = 0;
-  for (int i = (P == 1 && n > 100) || (P == 2 && n <= 100) ? 400000 : 0; i; i--)
-    delay = delay * x[0] / 4 + 1;
-  for (int i = 0; i < (P == 3 ? n / 2 * 2 : n); i++) y[i] = 2 * x[i] + (delay > 9);
-}
-"""
-
-
-def twice(values, source=SOURCE, rules=(), starts=lambda s, d: ()):
-    def plan(c, s, device):
-        args = [Buffer("x"), Buffer("y"), Constant("int32", [s.n])]
-        return Plan([Step(source, "twice", args, [1], None, defines({**c}))])
-
-    return Kernel(
-        "twice",
-        [Algorithm([Parameter("P", values)], plan, rules, starts=starts)],
-        lambda s: {"x": Array([s.n], s.dtype), "y": Array([s.n], s.dtype, "output")},
-        lambda s, given: {"y": 2.0 * given["x"]},
-        fields=[Field("n")],
-        run_time_sizes=["n"],
-    )
-
-
-def table(results):
-    return [(*Range.of(each.record.key.shape["n"]), each.params["P"]) for each in results]
-
-
-def stored(path):
-    with Reader(path) as reader:
-        return [record.key.shape["n"] for record in reader.records()]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

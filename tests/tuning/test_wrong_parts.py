@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from test_ranges import SOURCE, stored, table, twice
+from support.range_kernels import SOURCE, stored, table, twice
 
 import tuner
 from tuner.errors import NoWinnerError
