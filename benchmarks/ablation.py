@@ -19,7 +19,6 @@ from tuner.devices.discovery import select_device
 from tuner.measure.backend import CandidateError
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
-from tuner.measure.race import race
 from tuner.measure.statistics import paired_ratio
 from tuner.store.reader import Reader
 
@@ -88,7 +87,7 @@ def _measure(
                 evaluator.check(plan)
             except CandidateError:
                 del plans[value]
-        runners = race(evaluator, list(plans.values()), _RACE_SECONDS)
+        runners = evaluator.race(list(plans.values()), _RACE_SECONDS)
         samples = {runner.plan.hash: runner.samples for runner in runners}
         ratios = {v: paired_ratio(samples[p.hash], runners[0].samples) for v, p in plans.items()}
         relative = {value: round(ratio.median, 3) for value, ratio in ratios.items()}

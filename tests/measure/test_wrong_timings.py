@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -107,15 +105,12 @@ def test_a_busy_host_does_not_inflate_the_launch_gap():
 @pytest.mark.parametrize(("slow_ms", "rounds"), [(4.0, 16), (1.1, 8)])
 def test_a_race_that_is_out_of_time_goes_on_only_for_a_large_gap(slow_ms, rounds):
     slow, fast = recorded_plan({"P": 1}), recorded_plan({"P": 2})
-    fast_times = iter([1.0, 1.0, 9.0] + [1.0] * 50)  # another program takes the device once
+    fast_times = iter([1.0, 9.0] + [1.0] * 50)  # another program takes the device once
 
     def times(schedule):
         return [next(fast_times) if plan is fast else slow_ms for plan, _ in schedule]
 
-    evaluator = SimpleNamespace(
-        bench=SimpleNamespace(time=times, check_guards=lambda: None), runs_per_sample=lambda ms: 1
-    )
-    first, second = race(evaluator, [slow, fast], seconds=0)
+    first, second = race(times, [(slow, 1), (fast, 1)], seconds=0)
     assert (first.plan, len(first.samples)) == (fast, rounds)
     assert first.beats(second) == (slow_ms == 4.0)
 

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tuner.check.baseline import Baseline, Today, VanishedError, records_for, today_of
@@ -84,43 +84,31 @@ def compare(record: Record, today: Today, backend: Backend, terms: Terms, record
     while backend.next_built(None):
         pass
     # With no reference of its own, a kernel must still give what its snapshot gave.
-    with closing(backend.open(problem, snapshot)) as bench:
-        sides = _Sides(plans, Evaluator(backend, bench), backend)
+    with Evaluator.open(backend, problem, snapshot) as evaluator:
         try:
-            return _judged(record, today, sides, terms, records)
+            return _judged(record, today, _Sides(plans, evaluator, backend), terms, records)
         finally:
             backend.keep_only([])
 
 
 @dataclass(frozen=True)
 class _Sides:
-    """The snapshot's, today's and the control's plan, on one bench."""
+    """The snapshot's, today's and the control's plan, on the same buffers."""
 
     plans: list[Plan]
     evaluator: Evaluator
     backend: Backend
 
     def check(self, side: int) -> float | CandidateError:
-        try:
-            error = self.evaluator.check(self.plans[side])
-            if side == TODAY:
-                self.evaluator.check_winner(self.plans[side])
-        except CandidateError as failure:
-            return failure
-        return error
+        return self.evaluator.try_check(self.plans[side], many_runs=side == TODAY)
 
     def attempts(self) -> Iterator[Sampler]:
-        plans, evaluator, bench = self.plans, self.evaluator, self.evaluator.bench
+        """Each attempt after the first gets a new worker."""
+        plans, evaluator = self.plans, self.evaluator
         evaluator.check(plans[CONTROL])
-        runs = evaluator.runs_per_sample(min(bench.time([(plans[SNAPSHOT], 1)] * 3)))
-
-        def sample(sides: list[int]) -> list[float]:
-            times = bench.time([(plans[side], runs) for side in sides])
-            bench.check_guards()
-            return times
-
+        runs = evaluator.runs_per_sample(evaluator.rough_ms(plans[SNAPSHOT], runs=3))
         while True:
-            yield sample
+            yield lambda sides: evaluator.sample([(plans[side], runs) for side in sides])
             self.backend.restart()
             for plan in plans:
                 evaluator.check(plan)
@@ -155,11 +143,11 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
     if isinstance(old, CandidateError):
         reason = f"the snapshot, unlike today's kernel, ended as {_describe(old)}"
         return Outcome(record, "wrong", reason, accepted=accepted, can_accept=True)
-    samplers = sides.attempts()
     try:
-        verdict, evidence = decide(lambda: next(samplers), terms.threshold, terms.seconds, records)
+        verdict, evidence = sides.evaluator.fairly(
+            lambda: decide(partial(next, sides.attempts()), terms.threshold, terms.seconds, records)
+        )
     except CandidateError as error:
-        backend.restart()
         return Outcome(record, "wrong", f"its timing ended as {_describe(error)}")
     outcome = Outcome(
         record,

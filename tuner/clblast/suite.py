@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,7 +19,6 @@ from tuner.devices.device import Device
 from tuner.errors import InputError, NoWinnerError, TunerError, unknown
 from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import Evaluator
-from tuner.measure.race import race
 from tuner.measure.statistics import estimate, paired_ratio
 from tuner.store.records import Trial
 from tuner.tuning.budget import Effort, Progress, Result, check_feasible
@@ -241,11 +239,9 @@ def _compared(backend: Backend, family: Family, space: Space, tuned: Overrides) 
     plans = [Setting(family.routine, shape.precision, each).plan(args) for each in ({}, tuned)]
     plans = plans[: 1 + bool(tuned)]
     build_all(backend, plans)
-    with closing(backend.open(space.problem(), plans[0])) as bench:
-        evaluator = Evaluator(backend, bench)
-        for plan in plans:
-            evaluator.check(plan)
-        samples = {each.plan: each.samples for each in race(evaluator, plans, _COMPARISON_SECONDS)}
+    with Evaluator.open(backend, space.problem(), plans[0]) as evaluator:
+        finalists = evaluator.compare(plans, _COMPARISON_SECONDS)
+    samples = {plan: each.samples for plan, each in finalists.items()}
     ratio, before = paired_ratio(samples[plans[0]], samples[plans[-1]]), samples[plans[0]]
     return Comparison(
         family.routine,

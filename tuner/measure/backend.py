@@ -1,7 +1,8 @@
 """What the tuning loop needs from whatever measures: a device, a recording, a library."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from itertools import islice
 from typing import Protocol
 
 from tuner.definition.plan import Plan
@@ -19,6 +20,9 @@ class CandidateError(Exception):
     def __init__(self, status: Status, message: str, error: float | None = None) -> None:
         super().__init__(message)
         self.status, self.message, self.error = status, message, error
+
+    def reworded(self, message: str) -> "CandidateError":
+        return CandidateError(self.status, message, self.error)
 
     @property
     def summary(self) -> str:
@@ -81,6 +85,22 @@ class Backend(Protocol):
 def distinct_builds(plans: Iterable[Plan]) -> list[Plan]:
     """Plans with the same programs are one build, or all builders but one would wait for it."""
     return list({tuple(plan.programs): plan for plan in plans}.values())
+
+
+def built_plans(
+    backend: Backend, plans: Iterable[Plan]
+) -> Generator[tuple[Plan, CandidateError | None], None, None]:
+    """Each plan as its build ends, while the next ones build. Closing it gives those up."""
+    waiting = iter(plans)
+    try:
+        while True:
+            for plan in islice(waiting, max(0, backend.capacity())):
+                backend.submit(plan)
+            if (built := backend.next_built(None)) is None:
+                return
+            yield built
+    finally:
+        backend.withdraw()
 
 
 def build_all(backend: Backend, plans: Iterable[Plan]) -> None:

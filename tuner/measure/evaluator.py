@@ -1,25 +1,33 @@
-"""Gives each candidate its verdict and its time, and blames none for another's damage."""
+"""Checks, times and compares plans, and blames none for the damage that another has done."""
 
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from tuner.definition.plan import Plan
+from tuner.definition.problem import Problem
 from tuner.errors import NoDeviceError, first_error
-from tuner.measure.backend import Backend, Bench, CandidateError
+from tuner.measure.backend import Backend, Bench, CandidateError, Schedule
+from tuner.measure.energy import Sensor, joules
+from tuner.measure.race import Finalist, race
 
-Outcome = TypeVar("Outcome")
+T = TypeVar("T")
 MOST_RUNS = 64
-_FIRST_ROUNDS, _MORE_ROUNDS = 2, 5
-_CONTENDER, _HOPELESS = 1.3, 3.0
+_FIRST_ROUNDS = 2
+_MORE_ROUNDS = 5  # for a contender
+_CONTENDER = 1.3  # times the best, or less
+_HOPELESS = 3.0  # times the best, or more
 _SLOW_MS = 100.0
 MOST_DRIFT = 1.5
 """No reading is corrected by more than this factor, so one stalled sample cannot fake a gain."""
-_BUSY_DRIFTS, _BUSY_STALLS, _LEAST_READINGS = 1 / 4, 1 / 3, 16
+# The machine counts as busy above these shares of drifted and of stalled readings.
+_BUSY_DRIFTS = 1 / 4
+_BUSY_STALLS = 1 / 3
+_LEAST_READINGS = 16
 # A random fault in one run of 16 escapes this many runs once in 30,000 times.
 _WINNER_RUNS = 160
 # A slow kernel gets fewer, but enough to meet a fault with a period of 16 twice.
@@ -36,6 +44,8 @@ class Anchor:
 
 
 class Evaluator:
+    """Runs plans on one problem. A plan that fails raises CandidateError."""
+
     def __init__(self, backend: Backend, bench: Bench) -> None:
         self._backend, self.bench = backend, bench
         self.anchor: Anchor | None = None
@@ -44,6 +54,22 @@ class Evaluator:
         self._drifts: list[float] = []
         self._reliable: set[str] = set()
         self._has_met_rare_fault = False
+        self._is_worker_new = False
+        self._retries = 0
+
+    @classmethod
+    def open(cls, backend: Backend, problem: Problem, default: Plan) -> Self:
+        """`default` supplies the expected values of a problem that has none."""
+        return cls(backend, backend.open(problem, default))
+
+    def close(self) -> None:
+        self.bench.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     @property
     def is_busy(self) -> bool:
@@ -53,13 +79,59 @@ class Evaluator:
         return far_share > _BUSY_DRIFTS or self.bench.stalled_share > _BUSY_STALLS
 
     def check(self, plan: Plan) -> float:
-        """The error of a correct candidate; raises CandidateError for any other."""
-        error = self._fairly(lambda: self.bench.check(plan))
-        # Rivals often share a rare fault, and finding it in one winner at a time takes a race each.
-        if self._has_met_rare_fault:
+        """The error of a correct plan."""
+        retries = self._retries
+        error = self.fairly(lambda: self.bench.check(plan))
+        # A plan that passes only at its second try may have a rare fault. Rivals often share such
+        # a fault, and finding it in one winner at a time would take a race each.
+        if self._retries > retries or self._has_met_rare_fault:
             self.check_winner(plan)
         self._known_good = self._known_good or plan
         return error
+
+    def try_check(self, plan: Plan, *, many_runs: bool = False) -> float | CandidateError:
+        """Like `check`, but returns the failure. `many_runs` adds `check_winner`."""
+        try:
+            error = self.check(plan)
+            if many_runs:
+                self.check_winner(plan)
+        except CandidateError as failure:
+            return failure
+        return error
+
+    def time(self, schedule: Schedule) -> list[float]:
+        """Milliseconds a run, for each entry. It checks nothing."""
+        return self.fairly(lambda: self.bench.time(schedule))
+
+    def rough_ms(self, plan: Plan, runs: int = 2) -> float:
+        """The fastest of a few single runs."""
+        return min(self.time([(plan, 1)] * runs))
+
+    def joules(self, sensor: Sensor, timed: Sequence[tuple[Plan, float]]) -> list[float]:
+        """The energy of one run of each plan, given its milliseconds."""
+        return self.fairly(lambda: joules(sensor, self.bench, timed))
+
+    def compare(
+        self, plans: Sequence[Plan], seconds: float, rivals: Sequence[Plan] = ()
+    ) -> dict[Plan, Finalist]:
+        """Checks and races them; the fastest comes first. A rival that fails is left out."""
+        for plan in plans:
+            self.check(plan)
+        passed = [plan for plan in rivals if not isinstance(self.try_check(plan), CandidateError)]
+        finalists = self.fairly(lambda: self.race([*plans, *passed], seconds))
+        return {finalist.plan: finalist for finalist in finalists}
+
+    def race(self, plans: Sequence[Plan], seconds: float) -> list[Finalist]:
+        """Of checked plans, fastest first. After a failure, `stress` finds the plan at fault."""
+        once = self.bench.time([(plan, 1) for plan in plans])
+        runs = map(self.runs_per_sample, once)
+        return race(self.sample, list(zip(plans, runs, strict=True)), seconds)
+
+    def sample(self, schedule: Schedule) -> list[float]:
+        """One step of a longer measurement, which the caller passes to `fairly` as a whole."""
+        times = self.bench.time(schedule)
+        self.bench.check_guards()
+        return times
 
     def winner_check_seconds(self) -> float:
         """About how long `check_winner` will take, from one more check of a good plan."""
@@ -67,7 +139,7 @@ class Evaluator:
         if plan is None:
             return 0.0
         with suppress(CandidateError):  # a rare fault, which `check_winner` is there to find
-            self._fairly(lambda: self.bench.check(plan))
+            self.fairly(lambda: self.bench.check(plan))
         return seconds_to_repeat(time.monotonic() - started)
 
     def check_winner(self, plan: Plan) -> None:
@@ -79,15 +151,14 @@ class Evaluator:
                 try:
                     self.bench.check(plan)
                 except CandidateError as failure:
-                    message = f"in one of many runs, {failure.message}"
-                    raise CandidateError(failure.status, message, failure.error) from None
+                    raise failure.reworded(f"in one of many runs, {failure.message}") from None
                 if count >= _LEAST_WINNER_RUNS and time.monotonic() > deadline:
                     return
 
         if plan.hash in self._reliable:
             return
         try:
-            self._fairly(run)
+            self.fairly(run)
         except CandidateError:
             self._has_met_rare_fault = True
             if self._known_good and self._known_good.hash == plan.hash:
@@ -96,12 +167,12 @@ class Evaluator:
         self._reliable.add(plan.hash)
 
     def evaluate(self, plan: Plan) -> tuple[float, float]:
-        """The time and error of a correct candidate; raises CandidateError for any other."""
-        error, time_ms = self._fairly(lambda: (self.bench.check(plan), self._time(plan)))
+        """The time and error of a correct plan, with the time corrected for drift."""
+        error, time_ms = self.fairly(lambda: (self.bench.check(plan), self._time(plan)))
         # The anchor sets the scale of all later times, and a lucky reading would stay in it.
         # So it changes only for a large gain, at a reading that was not chosen for being low.
         if self.anchor is not None and time_ms * _CONTENDER < self.anchor.time_ms:
-            time_ms = self._fairly(lambda: (self.bench.check(plan), self._time_alone(plan)))[1]
+            time_ms = self.fairly(lambda: (self.bench.check(plan), self._time_alone(plan)))[1]
         if self.anchor is None or time_ms * _CONTENDER < self.anchor.time_ms:
             self._measure_against(plan, time_ms)
         self._best_ms = min(self._best_ms, time_ms)
@@ -130,10 +201,9 @@ class Evaluator:
         def run() -> None:
             self.bench.check(plan)
             [once] = self.bench.time([(plan, 1)])
-            self.bench.time([(plan, self.runs_per_sample(once))] * (8 if once > _SLOW_MS else 64))
-            self.bench.check_guards()
+            self.sample([(plan, self.runs_per_sample(once))] * (8 if once > _SLOW_MS else 64))
 
-        self._fairly(run)
+        self.fairly(run)
 
     def runs_per_sample(self, time_ms: float) -> int:
         # The wall clock also reads the host's time to queue the first run.
@@ -177,21 +247,26 @@ class Evaluator:
             times += rounds(1 if slow else _MORE_ROUNDS)
         return statistics.median(times)
 
-    def _fairly(self, action: Callable[[], Outcome]) -> Outcome:
-        """A failure stands only if it happened in a worker that is shown to be sound."""
+    def fairly(self, action: Callable[[], T]) -> T:
+        """A failure stands only in a worker that is new, or that still runs a good plan right.
+
+        Otherwise `action` gets a second try in a new worker.
+        """
+        is_worker_new, self._is_worker_new = self._is_worker_new, False
         try:
             return action()
         except CandidateError as failure:
-            if failure.status == "build_error":
+            if failure.status == "build_error" or failure.group_limit:  # nothing has run
                 raise
             survived = failure.status in ("wrong", "launch_error")
             if survived and self._known_good_passes():
                 raise
             self._replace_worker()
-            # A second wait would cost the whole limit again. And until a candidate has passed,
-            # each one gets a worker of its own.
-            if failure.status == "timeout" or (survived and self._known_good is None):
+            # A second wait would cost the whole limit again.
+            if failure.status == "timeout" or (survived and is_worker_new):
                 raise
+        self._is_worker_new = False
+        self._retries += 1
         try:
             return action()
         except CandidateError:
@@ -206,6 +281,7 @@ class Evaluator:
 
     def _replace_worker(self) -> None:
         self._backend.restart()
+        self._is_worker_new = self._known_good is None
         # One failure is no proof against the device, since the plan may have a rare fault.
         if self._known_good is None or self._known_good_passes():
             return

@@ -3,11 +3,11 @@
 import random
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tuner.definition.plan import Plan
-from tuner.measure.evaluator import Evaluator
+from tuner.measure.backend import Schedule
 from tuner.measure.statistics import paired_ratio
 
 _ROUNDS_PER_BLOCK = 8
@@ -31,18 +31,18 @@ class Finalist:
         return rivals[0].beats(self) or self.put_out_by in rivals
 
 
-def race(evaluator: Evaluator, plans: Sequence[Plan], seconds: float) -> list[Finalist]:
+def race(
+    sample: Callable[[Schedule], list[float]], entries: Schedule, seconds: float
+) -> list[Finalist]:
     """The finalists, fastest first. The first block runs however long it takes."""
-    finalists = [Finalist(plan) for plan in plans]
     deadline = time.monotonic() + seconds
-    once = evaluator.bench.time([(plan, 1) for plan in plans])
-    runs = {r: evaluator.runs_per_sample(ms) for r, ms in zip(finalists, once, strict=True)}
+    runs = {Finalist(plan): count for plan, count in entries}
+    finalists = list(runs)
     order, running = random.Random(0), finalists
     for block in range(_MOST_BLOCKS):
         started = time.monotonic()
         lineup = [r for _ in range(_ROUNDS_PER_BLOCK) for r in order.sample(running, len(running))]
-        times = evaluator.bench.time([(finalist.plan, runs[finalist]) for finalist in lineup])
-        evaluator.bench.check_guards()
+        times = sample([(finalist.plan, runs[finalist]) for finalist in lineup])
         for finalist, time_ms in zip(lineup, times, strict=True):
             finalist.samples.append(time_ms)
         leader = _ranked(running)[0]

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -16,7 +16,7 @@ from tuner.definition.problem import Problem
 from tuner.devices.device import Device
 from tuner.devices.discovery import LocalDevice, local_devices
 from tuner.errors import TunerError
-from tuner.measure.backend import CandidateError
+from tuner.measure.backend import CandidateError, build_all
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.statistics import significant
@@ -68,20 +68,17 @@ def measure_peaks(local: LocalDevice, measures: Iterable[str]) -> list[Peak]:
 
 
 def fastest_ms(backend: OpenCLBackend, probe: Probe) -> float | None:
-    for plan in probe.plans:
-        backend.submit(plan)
+    build_all(backend, probe.plans)
     times = []
-    with closing(backend.open(probe.problem, probe.plans[0])) as bench:
-        evaluator = Evaluator(backend, bench)
-        for plan, failure in filter(None, [backend.next_built(None) for _ in probe.plans]):
-            if failure is None:
-                with suppress(CandidateError):
-                    evaluator.check(plan)
-                    [once] = bench.time([(plan, 1)])
-                    count = max(3, min(_SAMPLES, int(_SAMPLING_MS / once)))
-                    samples = bench.time([(plan, evaluator.runs_per_sample(once))] * count)
-                    # Noise only ever slows a run, so a peak is the median of the faster half.
-                    times.append(statistics.median(sorted(samples)[: (count + 1) // 2]))
+    with Evaluator.open(backend, probe.problem, probe.plans[0]) as evaluator:
+        for plan in probe.plans:
+            with suppress(CandidateError):
+                evaluator.check(plan)
+                once = evaluator.rough_ms(plan, runs=1)
+                count = max(3, min(_SAMPLES, int(_SAMPLING_MS / once)))
+                samples = evaluator.time([(plan, evaluator.runs_per_sample(once))] * count)
+                # Noise only ever slows a run, so a peak is the median of the faster half.
+                times.append(statistics.median(sorted(samples)[: (count + 1) // 2]))
     return min(times, default=None)
 
 

@@ -18,7 +18,7 @@ from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, Bench, CandidateError, Schedule, distinct_builds
-from tuner.measure.evaluator import MOST_RUNS
+from tuner.measure.evaluator import MOST_RUNS, Evaluator
 from tuner.store.records import Record
 
 
@@ -91,8 +91,7 @@ class CombinedBench:
             try:
                 errors.append(bench.check(part))
             except CandidateError as failure:
-                message = f"{failure.message} (at {member.space.shape})"
-                raise CandidateError(failure.status, message, failure.error) from None
+                raise failure.reworded(f"{failure.message} (at {member.space.shape})") from None
         return max(errors)
 
     def time(self, schedule: Schedule) -> list[float]:
@@ -167,9 +166,17 @@ class CombinedBackend:
         self._inner.keep_only([part for plan in (*plans, *self._waiting) for part in _parts(plan)])
 
     def open(self, problem: Problem, default: Plan) -> CombinedBench:
-        return self.bench()
+        return self._opened()
 
-    def bench(self) -> CombinedBench:
+    def member_evaluators(self) -> list[Evaluator]:
+        """For each member by itself, on the data that the search used."""
+        return [Evaluator(self._inner, bench) for bench in self._opened().benches]
+
+    def fastest_params(self) -> list[Params]:
+        """For each member, the configuration with the quickest reading; empty if none was timed."""
+        return [params for _, params in self._opened().fastest]
+
+    def _opened(self) -> CombinedBench:
         if self._bench is None:
             spaces = [member.space for member in self._members]
             problems = (space.problem(self._seed) for space in spaces)

@@ -2,7 +2,6 @@
 
 import math
 import time
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 from tuner.definition.metrics import ENERGY, Measured, evaluate
@@ -13,7 +12,7 @@ from tuner.definition.space import Space, is_valid
 from tuner.errors import NoDeviceError, NoWinnerError, TunerError
 from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import MOST_DRIFT, Evaluator, agree
-from tuner.measure.race import Finalist, race, relative_time
+from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
 from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, timestamp
@@ -42,7 +41,7 @@ def decide(
         holder = history.winner()
         entrants = _verified_entrants(history, backend, evaluator, holder, seconds)
         try:
-            finalists = race(evaluator, [entrant.plan for entrant in entrants.values()], seconds)
+            finalists = evaluator.race([entrant.plan for entrant in entrants.values()], seconds)
         except CandidateError:
             _find_the_culprit(history, evaluator, entrants)
             continue
@@ -98,7 +97,7 @@ def _measured(
 ) -> dict[Finalist, Measured]:
     """Energy is kept with the finalists' trials, beside the times that it goes with."""
     errors = {each: entrants[each.plan.hash].error for each in finalists}
-    measured = history.objective.measure(backend, evaluator.bench, errors)
+    measured = history.objective.measure(backend, evaluator, errors)
     for each, own in measured.items() if history.objective.uses_energy else ():
         if trial := history.by_plan.get(each.plan.hash):
             history.passed(trial.params, each.plan, own.time_ms, own.error, {ENERGY: own.energy_j})
@@ -199,7 +198,7 @@ def _check_on_second_inputs(
     if default.hash not in entrants:
         raise unsteady
     try:
-        bench = backend.open(second_problem(space.kernel, space.shape), default)
+        evaluator = Evaluator.open(backend, second_problem(space.kernel, space.shape), default)
     except NoDeviceError:
         raise
     except TunerError as error:
@@ -208,8 +207,7 @@ def _check_on_second_inputs(
             f"{space.kernel.name} gets no winner, as it cannot run on the second inputs that each "
             f"winner is checked with: {error}"
         ) from error
-    with closing(bench):
-        evaluator = Evaluator(backend, bench)
+    with evaluator:
         for key in dict.fromkeys([default.hash, *entrants]):
             try:
                 evaluator.check(entrants[key].plan)

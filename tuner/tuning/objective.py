@@ -18,8 +18,9 @@ from tuner.definition.metrics import (
 from tuner.definition.parameters import Params
 from tuner.definition.space import Space
 from tuner.errors import InputError
-from tuner.measure.backend import Backend, Bench
-from tuner.measure.energy import ENERGY_NOISE, Metered, Sensor, joules
+from tuner.measure.backend import Backend
+from tuner.measure.energy import ENERGY_NOISE, Metered, Sensor
+from tuner.measure.evaluator import Evaluator
 from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
 from tuner.runtime.definitions import metrics_of
@@ -74,7 +75,7 @@ class Objective:
             self._sensor(backend)
 
     def measure(
-        self, backend: Backend, bench: Bench, errors: Mapping[Finalist, float]
+        self, backend: Backend, evaluator: Evaluator, errors: Mapping[Finalist, float]
     ) -> dict[Finalist, Measured]:
         """`errors` has the finalists of a race, fastest first. Times are on the first's scale."""
         leader = next(iter(errors))
@@ -82,7 +83,8 @@ class Objective:
         times = {each: significant(scale * relative_time(each, leader)) for each in errors}
         energies = [math.nan] * len(times)
         if self.uses_energy:
-            energies = joules(self._sensor(backend), bench, [(f.plan, t) for f, t in times.items()])
+            timed = [(each.plan, time_ms) for each, time_ms in times.items()]
+            energies = evaluator.joules(self._sensor(backend), timed)
         return {
             each: Measured(time_ms, errors[each], significant(energy))
             for (each, time_ms), energy in zip(times.items(), energies, strict=True)

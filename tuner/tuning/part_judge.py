@@ -1,8 +1,7 @@
 """Checks the candidate for one part of a range, and races it against the part's default."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +12,7 @@ from tuner.definition.shape import Range, Shape, format_pairs
 from tuner.definition.space import Space
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
-from tuner.measure.race import race, relative_time
+from tuner.measure.race import relative_time
 from tuner.runtime.definitions import usable_plan
 from tuner.store.records import Record, Trial
 from tuner.tuning.final import record_of
@@ -56,12 +55,10 @@ class PartJudge:
             self._space.kernel.shape(shape.values | written(box), shape.precision)
         )
 
-    @contextmanager
-    def evaluator(self, space: Space) -> Iterator[Evaluator]:
+    def evaluator(self, space: Space) -> Evaluator:
         is_top = space.shape.values == self._space.shape.values
         problem = self._largest_problem if is_top else space.problem(self._seed)
-        with closing(self._backend.open(problem, space.plan(space.default))) as bench:
-            yield Evaluator(self._backend, bench)
+        return Evaluator.open(self._backend, problem, space.plan(space.default))
 
     def check_of(self, space: Space, params: Params) -> RangeCheck:
         default = space.plan(space.default)
@@ -85,7 +82,6 @@ class PartJudge:
             try:
                 record = self._raced(space, params, check.error, must_repeat)
             except CandidateError as error:
-                self._backend.restart()
                 failure, sizes = error, {name: space.shape[name] for name in self._box}
             else:
                 is_accurate = space.constraints.allows_error(record.error)
@@ -127,32 +123,25 @@ class PartJudge:
         plans = [space.plan(p).sized(bottom.shape.values) for p in (record.params, space.default)]
         try:
             with self.evaluator(bottom) as evaluator:
-                for plan in plans:
-                    evaluator.check(plan)
-                finalists = {each.plan: each for each in race(evaluator, plans, RACE_SECONDS)}
+                finalists = evaluator.compare(plans, RACE_SECONDS)
         except CandidateError:
-            self._backend.restart()
             return False
         return at_top * relative_time(*(finalists[plan] for plan in plans)) >= _CLEAR_LOSS
 
     def _raced(self, space: Space, params: Params, error: float, must_repeat: bool) -> Record:
         """At the part's largest size, beside the default."""
         default, plan = space.plan(space.default), space.plan(params)
-        plans = [plan]
+        rivals = [] if default.hash == plan.hash else [default]
         with self.evaluator(space) as evaluator:
             error = max(error, evaluator.check(plan))
             if must_repeat or self._has_time() or params_key(params) not in self._repeated:
                 evaluator.check_winner(plan)
                 self._repeated.add(params_key(params))
-            if default.hash != plan.hash:
-                with suppress(CandidateError):
-                    evaluator.check(default)
-                    plans.append(default)
-            finalists = {each.plan.hash: each for each in race(evaluator, plans, RACE_SECONDS)}
+            finalists = evaluator.compare([plan], RACE_SECONDS, rivals)
             self.is_busy |= evaluator.is_busy
-        winner, method = finalists[plan.hash], self._backend.timing_method
-        seen = len(self._trials())
-        return record_of(space, params, winner, finalists.get(default.hash), error, method, seen)
+        winner, method = finalists[plan], self._backend.timing_method
+        beside = finalists.get(default) if rivals else winner
+        return record_of(space, params, winner, beside, error, method, len(self._trials()))
 
     @cached_property
     def _largest_problem(self) -> Problem:

@@ -6,7 +6,6 @@ and for every remainder in a *miniature*: the same configuration on a small prob
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from threadpoolctl import ThreadpoolController
@@ -210,8 +209,7 @@ def _check_one_shape(backend: Backend, group: Sequence[tuple[_Series, Sizes]]) -
     problem = make_problem(first.kernel, shape)
     reference = first.reference(shape) if problem.expected is None else first.plan
     errors: dict[str, float] = {}
-    with closing(backend.open(problem, reference)) as bench:
-        evaluator = Evaluator(backend, bench)
+    with Evaluator.open(backend, problem, reference) as evaluator:
         for series, sizes in group:
             plan = series.plan.sized(shape.values)
             try:

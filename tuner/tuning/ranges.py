@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,16 +39,30 @@ from tuner.tuning.partition import Box, Part, Sizes, distance, partition, probes
 from tuner.tuning.range_check import RangeCheck, run_checks
 from tuner.tuning.remainders import lowest_and_odd
 
-# Of the budget: when the searches end, and when the timing does. The checks have the rest. Then the
-# least parts: a GPU needs more, since its time steps up with each wave of work-groups.
-_ON_CPU, _ON_GPU = (0.6, 0.78, 4), (0.48, 0.64, 8)
-_MOST_SEARCHES, _SECONDS_A_SEARCH, _TRIALS_A_SEARCH = 8, 6.0, 12
+
+class _Stages(NamedTuple):
+    """When two stages end, as shares of the budget. The checks have the rest."""
+
+    searched: float
+    timed: float
+    least_parts: int
+
+
+_ON_CPU = _Stages(searched=0.6, timed=0.78, least_parts=4)
+# A GPU needs more parts, since its time steps up with each wave of work-groups.
+_ON_GPU = _Stages(searched=0.48, timed=0.64, least_parts=8)
+_MOST_SEARCHES = 8
+_SECONDS_A_SEARCH = 6.0
+_TRIALS_A_SEARCH = 12
 _PROBES_A_SEARCH = 6
 _FROM_A_SEARCH = 3
 _MOST_PARTS = 16
-_NEAR, _CONTENDER = 0.15, 1.3
+_NEAR = 0.15  # as a distance between sizes
 _ROUNDS = 3
-_UNTIMED, _UNUSABLE = 1.5, 100.0
+# Times over the best one at a size.
+_CONTENDER = 1.3
+_UNTIMED = 1.5
+_UNUSABLE = 100.0
 _REMAINDER_SECONDS = 0.6  # for a part
 _MOST_FOR_CHECKS = 0.6  # of the budget
 
@@ -117,7 +132,8 @@ class RangeTuner:
         ending = self._search(probes(self._box, count), [each.params for each in holders])
         sizes = probes(self._box, count * _PROBES_A_SEARCH if effort.search else 1)
         lowest = {name: each.low for name, each in self._box.items()}
-        sizes = [sizes[0], *[lowest] * (lowest != sizes[0]), *(s for s in sizes[1:] if s != lowest)]
+        if lowest != sizes[0]:
+            sizes = [sizes[0], lowest, *(each for each in sizes[1:] if each != lowest)]
         for holder in holders:
             self._nominate(holder.params, *sizes)
         self._time_candidates(sizes, least=count + 1)
@@ -209,16 +225,18 @@ class RangeTuner:
                     break
 
     def _time_candidates(self, all_sizes: Sequence[Sizes], least: int) -> None:
-        """On the largest size's arrays, which hold any smaller one's. Only checked sizes count in
-        the end, so these times do no more than choose what to check."""
+        """Runs every size on the largest size's arrays, and checks no result.
+
+        These times only choose what to check.
+        """
         for sizes in all_sizes:
             self._nominate_starts(sizes)
         pairs = ((each.params, each.origins[0]) for each in self._candidates.values())
         build_all(self._backend, distinct_builds(filter(None, (self._plan(*p) for p in pairs))))
         top = self._searches[0][1]
         with self._judge.evaluator(top.space) as evaluator:
-            with suppress(CandidateError):  # it shows which arrays a run changes
-                evaluator.check(top.space.plan(top.fastest(1)[0].params))
+            # A check shows which arrays a run changes.
+            evaluator.try_check(top.space.plan(top.fastest(1)[0].params))
             # A slow set-up must not leave too few sizes at which the range can be cut.
             least_share = (self._timed - self._searched) / 2
             end = max(self._timed, self._seconds() / (self._effort.seconds or 1) + least_share)
@@ -247,10 +265,8 @@ class RangeTuner:
             if is_near or nearby <= _CONTENDER:
                 ratios[key] = _UNUSABLE
                 if plan := self._plan(candidate.params, sizes):
-                    try:
-                        times[key] = plan, min(evaluator.bench.time([(plan, 1)] * 2))
-                    except CandidateError:
-                        self._backend.restart()
+                    with suppress(CandidateError):
+                        times[key] = plan, evaluator.rough_ms(plan)
         if not times:
             return ratios
         best = min(time_ms for _, time_ms in times.values())
@@ -260,9 +276,8 @@ class RangeTuner:
         ratios |= {key: time_ms / best for key, (_, time_ms) in times.items()}
         schedule = [(plan, evaluator.runs_per_sample(best)) for plan in close.values()]
         try:
-            samples = evaluator.bench.time(schedule * _ROUNDS) if len(close) > 1 else [1.0]
+            samples = evaluator.time(schedule * _ROUNDS) if len(close) > 1 else [1.0]
         except CandidateError:
-            self._backend.restart()
             return ratios
         medians = [statistics.median(samples[at :: len(close)]) for at in range(len(close))]
         return ratios | {key: ms / min(medians) for key, ms in zip(close, medians, strict=True)}

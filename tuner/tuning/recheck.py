@@ -3,13 +3,13 @@
 None of the three is in a plan's hash, so the winner and some of the wrong trials run again.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 
 from tuner.definition.plan import Plan
 from tuner.definition.registry import builtin_kernel
 from tuner.definition.space import Space
-from tuner.measure.backend import Backend, Bench, CandidateError
+from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.statistics import significant
 from tuner.runtime.definitions import usable_plan
@@ -64,22 +64,21 @@ def rechecked(
     wrong = list(_with_plans(space, (trial for trial in trials if trial.status == "wrong")))
     if not leader and not wrong:
         return store
-    sample = wrong[:: -(-len(wrong) // _WRONG_TRIALS) or 1]
-    with closing(backend.open(space.problem(seed), space.plan(space.default))) as bench:
-        outcome = _outcome(bench, leader) if leader else None
-        if isinstance(outcome, CandidateError) and outcome.status == "wrong":
+    sample = wrong[:: math.ceil(len(wrong) / _WRONG_TRIALS) or 1]
+    with Evaluator.open(backend, space.problem(seed), space.plan(space.default)) as evaluator:
+        error = evaluator.try_check(leader) if leader else None
+        if isinstance(error, CandidateError) and error.status == "wrong":
             store.forget([WINNERS])
-            store = DoubtedStore(store)
-        else:
-            messages = [_failure_message(backend, bench, plan) for _, plan in sample]
-            has_changed = messages != [trial.message for trial, _ in sample]
-            if record and winner and outcome != record.error:
-                has_changed = True
-            # Any change in the sample may mean that a trial outside it would now pass.
-            if None in messages or (has_changed and len(sample) < len(wrong)):
-                store.forget(["wrong"])
-    if wrong or isinstance(outcome, CandidateError):
-        backend.restart()  # a wrong kernel may have damaged the worker
+            return DoubtedStore(store)
+        # One run cannot show that a plan now passes, as its fault may be rare.
+        today = [evaluator.try_check(plan, many_runs=True) for _, plan in sample]
+    messages = [each.message if isinstance(each, CandidateError) else None for each in today]
+    has_changed = messages != [trial.message for trial, _ in sample]
+    if record and winner:
+        has_changed |= not isinstance(error, float) or significant(error) != record.error
+    # Any change in the sample may mean that a trial outside it would now pass.
+    if None in messages or (has_changed and len(sample) < len(wrong)):
+        store.forget(["wrong"])
     return store
 
 
@@ -103,20 +102,3 @@ def _with_plans(space: Space, trials: Iterable[Trial]) -> Iterator[tuple[Trial, 
     for trial in trials:
         if space.point(trial.params) and (plan := space.plan(trial.params)).hash == trial.plan_hash:
             yield trial, plan
-
-
-def _outcome(bench: Bench, plan: Plan) -> float | CandidateError:
-    try:
-        return significant(bench.check(plan))
-    except CandidateError as failure:
-        return failure
-
-
-def _failure_message(backend: Backend, bench: Bench, plan: Plan) -> str | None:
-    """None if the plan now passes. One run cannot show that, as its fault may be rare."""
-    try:
-        bench.check(plan)
-        Evaluator(backend, bench).check_winner(plan)
-    except CandidateError as failure:
-        return failure.message
-    return None

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -10,12 +9,12 @@ from tuner.definition.constraints import Constraints
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.problem import Problem, make_problem
+from tuner.definition.problem import make_problem
 from tuner.definition.shape import Shape
 from tuner.definition.space import Space
-from tuner.measure.backend import Backend, Bench, CandidateError, build_all, distinct_builds
+from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
 from tuner.measure.evaluator import Evaluator
-from tuner.measure.race import race, relative_time
+from tuner.measure.race import relative_time
 from tuner.measure.statistics import estimate
 from tuner.search.priors import Prior
 from tuner.store.records import Record, Variant
@@ -92,15 +91,14 @@ def tune_shared(
         history = SharedHistory(space, trial_store, backend)
         result = _search(history, combined, searching, observe, priors)
         observe(Progress("comparing with each shape's own best", 1.0, result.trials))
-        bench = combined.bench()
         fields = [
             [result.params, known, seen or result.params]
-            for known, (_, seen) in zip(own_best, bench.fastest, strict=True)
+            for known, seen in zip(own_best, combined.fastest_params(), strict=True)
         ]
         pairs = zip(space.members, fields, strict=True)
         build_all(backend, (plan for each, field in pairs for plan in _plans(each.space, field)))
-        compare = partial(_loss, backend, space.constraints)
-        losses = list(map(compare, space.members, bench.benches, fields))
+        loss = partial(_loss, space.constraints)
+        losses = list(map(loss, space.members, combined.member_evaluators(), fields))
     finally:
         combined.close()
     seconds = time.monotonic() - started
@@ -130,28 +128,22 @@ def _plans(space: Space, field: Sequence[Params]) -> dict[Plan, Params]:
 
 
 def _loss(
-    backend: Backend,
-    constraints: Constraints,
-    member: Member,
-    bench: Bench,
-    field: Sequence[Params],
+    constraints: Constraints, member: Member, evaluator: Evaluator, field: Sequence[Params]
 ) -> ShapeLoss:
     """The shared configuration comes first in `field`."""
-    evaluator, plans = Evaluator(backend, bench), _plans(member.space, field)
+
+    def is_accurate(plan: Plan) -> bool:
+        error = evaluator.try_check(plan)
+        return not isinstance(error, CandidateError) and constraints.allows_error(error)
+
+    plans = _plans(member.space, field)
     shared, *rivals = plans
-    evaluator.check(shared)
-    for plan in rivals:
-        try:
-            if not constraints.allows_error(evaluator.check(plan)):
-                del plans[plan]
-        except CandidateError:
-            del plans[plan]
-    finalists = race(evaluator, list(plans), _COMPARISON_SECONDS)
-    ours = next(finalist for finalist in finalists if finalist.plan is shared)
+    finalists = evaluator.compare([shared], _COMPARISON_SECONDS, list(filter(is_accurate, rivals)))
+    best, ours = next(iter(finalists.values())), finalists[shared]
     time_ms = estimate(ours.samples).median
-    best_ms = time_ms * min(1.0, relative_time(finalists[0], ours))
+    best_ms = time_ms * min(1.0, relative_time(best, ours))
     return ShapeLoss(
-        member.space.shape.canonical, member.weight, time_ms, best_ms, plans[finalists[0].plan]
+        member.space.shape.canonical, member.weight, time_ms, best_ms, plans[best.plan]
     )
 
 
@@ -162,19 +154,10 @@ def validate(
     plans = [kernel.plan(params, shape, backend.device) for kernel, shape in cases]
     build_all(backend, distinct_builds(plans))
     for (kernel, shape), plan in zip(cases, plans, strict=True):
-        problem = make_problem(kernel, shape)
-        # Twice, the second time in a new worker, since an earlier candidate may have harmed one.
-        failure = _failure(backend, plan, problem) and _failure(backend, plan, problem)
-        if failure and not _failure(backend, kernel.plan(default, shape, backend.device), problem):
-            message = f"{failure.message} (at {shape})"
-            raise CandidateError(failure.status, message, failure.error)
-
-
-def _failure(backend: Backend, plan: Plan, problem: Problem) -> CandidateError | None:
-    with closing(backend.open(problem, plan)) as bench:
-        try:
-            bench.check(plan)
-        except CandidateError as failure:
-            backend.restart()
-            return failure
-    return None
+        with Evaluator.open(backend, make_problem(kernel, shape), plan) as evaluator:
+            failure = evaluator.try_check(plan)
+            if not isinstance(failure, CandidateError):
+                continue
+            stock = kernel.plan(default, shape, backend.device)
+            if not isinstance(evaluator.try_check(stock), CandidateError):
+                raise failure.reworded(f"{failure.message} (at {shape})")

@@ -1,9 +1,9 @@
 """Runs random valid configurations on awkward shapes, and checks every result."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -11,14 +11,15 @@ from tuner.definition.constraints import Constraints
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.problem import Problem, make_problem
+from tuner.definition.problem import make_problem
 from tuner.definition.shape import PRECISIONS, Shape
 from tuner.definition.sizes import FixedSizeError
 from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError
-from tuner.measure.backend import Backend, CandidateError
+from tuner.measure.backend import Backend, CandidateError, built_plans
+from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.remote import Target
 from tuner.measure.workers import Limits
@@ -66,31 +67,28 @@ def verify(
     spaces = _spaces(
         kernel, chosen.description, precision, shapes, narrowing, Constraints(portable), rng
     )
-    cases = deque(_case(next(spaces), rng) for _ in range(trials))
+    cases = [_case(next(spaces), rng) for _ in range(trials)]
     return _check_all(backend_on(kernel, chosen, limits or Limits()), cases, seed, rng)
 
 
 def _check_all(
-    backend: OpenCLBackend, cases: deque[_Case], seed: int, rng: np.random.Generator
+    backend: OpenCLBackend, cases: list[_Case], seed: int, rng: np.random.Generator
 ) -> Iterator[Finding]:
-    building: dict[int, _Case] = {}
     with backend:
-        while cases or building:
-            for _ in range(min(backend.capacity(), len(cases))):
-                case = cases.popleft()
-                building[id(case.plan)] = case
-                backend.submit(case.plan)
-            built = backend.next_built(None)
-            assert built is not None
-            case = building.pop(id(built[0]))
-            failure = built[1] or _check(backend, case, seed)
-            if failure is None:
-                yield Finding(case.space.shape, case.params, "ok")
-            elif smaller := case.space.limited_to(failure.group_limit):
-                cases.append(_case(smaller, rng))
-            else:
-                form = f"with the run-time sizes {case.sizes}: " if case.sizes else ""
-                yield Finding(case.space.shape, case.params, failure.status, form + failure.message)
+        while cases:
+            by_plan, cases = {case.plan: case for case in cases}, []
+            for plan, build_failure in built_plans(backend, by_plan):
+                case = by_plan[plan]
+                failure = build_failure or _failure(backend, case, seed)
+                backend.keep_only([])
+                if failure is None:
+                    yield Finding(case.space.shape, case.params, "ok")
+                elif smaller := case.space.limited_to(failure.group_limit):
+                    cases.append(_case(smaller, rng))
+                else:
+                    form = f"with the run-time sizes {case.sizes}: " if case.sizes else ""
+                    message = form + failure.message
+                    yield Finding(case.space.shape, case.params, failure.status, message)
 
 
 def _spaces(
@@ -153,34 +151,21 @@ def _run_time_case(space: Space, params: Params, rng: np.random.Generator) -> _C
     return _Case(space, params, plan, shape)
 
 
-def _check(backend: Backend, case: _Case, seed: int) -> CandidateError | None:
-    kernel, shape = case.space.kernel, case.sizes or case.space.shape
-    ordinary = make_problem(kernel, shape, seed)
-    try:
-        if failure := _check_on(ordinary, backend, case):
-            return failure
-        rng = np.random.default_rng([seed, int(case.plan.hash, 16)])
-        for _ in range(_EXTREME_PROBLEMS if kernel.extreme_values else 0):
-            if failure := _check_on(with_extremes(ordinary, kernel, shape, rng), backend, case):
-                return CandidateError(failure.status, f"on extreme values, {failure.message}")
-        return None
-    finally:
-        backend.keep_only([])
-
-
-def _check_on(problem: Problem, backend: Backend, case: _Case) -> CandidateError | None:
-    space = case.space
+def _failure(backend: Backend, case: _Case, seed: int) -> CandidateError | None:
+    """On ordinary inputs, and then on extreme ones if the kernel claims to take them."""
+    space, kernel = case.space, case.space.kernel
     shape = case.sizes or space.shape
+    there = Space(kernel, shape, space.device) if case.sizes else space
     # Only a kernel with no reference runs the default.
-    there = Space(space.kernel, shape, space.device) if case.sizes else space
-    default = case.plan if space.kernel.reference else there.plan(there.default)
-    bench = backend.open(problem, default)
-    try:
-        bench.check(case.plan)
-    except CandidateError as failure:
-        if failure.group_limit is None:  # else nothing has run
-            backend.restart()
-        return failure
-    finally:
-        bench.close()
+    default = case.plan if kernel.reference else there.plan(there.default)
+    ordinary = make_problem(kernel, shape, seed)
+    rng = np.random.default_rng([seed, int(case.plan.hash, 16)])
+    count = _EXTREME_PROBLEMS if kernel.extreme_values else 0
+    extremes = (with_extremes(ordinary, kernel, shape, rng) for _ in range(count))
+    for problem in chain([ordinary], extremes):
+        with Evaluator.open(backend, problem, default) as evaluator:
+            failure = evaluator.try_check(case.plan)
+        if isinstance(failure, CandidateError):
+            where = "" if problem is ordinary else "on extreme values, "
+            return failure.reworded(where + failure.message)
     return None
