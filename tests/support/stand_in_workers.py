@@ -29,6 +29,28 @@ class Spoiled(Watchful):
         return super().check(request, blobs)
 
 
+class FirstIsDamaged(Worker):
+    """The worker that creates the given file fails every check and timing. Later ones are sound."""
+
+    is_damaged = False
+
+    def fail_if_damaged(self):
+        if not (marker := Path(sys.argv[2])).exists():
+            marker.touch()
+            self.is_damaged = True
+        if self.is_damaged:
+            raise LaunchError("an earlier kernel has damaged this worker")
+
+    def check(self, request, blobs):
+        self.fail_if_damaged()
+        return super().check(request, blobs)
+
+    def time(self, request, blobs):
+        if request["problem"] is not None:
+            self.fail_if_damaged()
+        return super().time(request, blobs)
+
+
 class AbortsInCleanUp(Worker):
     def drop(self, request, blobs):
         os.abort()
