@@ -17,7 +17,7 @@ from tuner.store.database import Database
 from tuner.store.merging import Fits, Merged, merging
 from tuner.store.pruning import Outdated, Removal, Unwanted, stored_problems, unwanted_trials
 from tuner.store.reader import Reader, StoredKernel, identity
-from tuner.store.records import Key
+from tuner.store.records import PLAIN, Key
 
 if TYPE_CHECKING:
     from tuner.formats.importing import Imported
@@ -108,7 +108,7 @@ def _fits(path: Path) -> Fits:
 
 def _outdated(kernel: Kernel | None, key: Key) -> Outdated:
     """Without a definition nothing can be told, nor where a trial spans several shapes."""
-    if kernel is None or key.variant:
+    if kernel is None or key.variant != PLAIN:
         return lambda params, plan_hash: False
     try:
         shape = kernel.shape(key.shape, key.precision)

@@ -49,8 +49,7 @@ def through_gemm(
         return lambda *args: function(*args[:-2], product(args[-2]), args[-1])
 
     def parameter(each: Parameter) -> Parameter:
-        values = of_product(each.values_for)
-        return replace(each, values=values, on_request=lambda s: each.on_request(product(s)))
+        return replace(each, values=of_product(each.values_for))
 
     def plan(c: Config, shape: Shape, device: Device) -> Plan:
         inner = algorithm.plan(c, product(shape), device)

@@ -69,15 +69,11 @@ FORMATS = {
     "tf32x3": Format(2, 2, 0),
 }
 _BY_PRECISION = {
-    "fp32": ("tf32x3", "bf16x3"),
+    "fp32": ("tf32x3",),
     "bf16x3": ("bf16x3",),
     "tf32": ("tf32", "bf16x3"),
     "fp16": ("fp16",),
     "bf16": ("bf16",),
-}
-_NOT_FP32: Mapping[Any, str] = {
-    "bf16x3": "an fp32 record has FORMAT=bf16x3, which keeps only 16 bits of each input; tune its "
-    "shape again, in fp32 for accuracy or with --precision bf16x3 for speed"
 }
 
 
@@ -124,12 +120,7 @@ def formats(shape: Shape) -> Sequence[str]:
 
 
 def format_parameter() -> Parameter:
-    return Parameter(
-        "FORMAT",
-        lambda s, d: formats(s),
-        meaning="what the matrix units multiply",
-        on_request=lambda shape: _NOT_FP32 if shape.precision == "fp32" else {},
-    )
+    return Parameter("FORMAT", lambda s, d: formats(s), meaning="what the matrix units multiply")
 
 
 def parameters(product: Callable[[Shape], WarpProduct]) -> list[Parameter]:

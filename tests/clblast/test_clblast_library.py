@@ -136,9 +136,8 @@ def test_the_stock_setting_gives_every_other_routines_reference(family):
 def test_a_winner_from_before_that_exam_is_neither_exported_nor_applied(pocl, tune, db_path):
     record = winner("pad", pocl.description)
     step = record.plan.steps[0]
-    plan = Plan([replace(step, source=step.source.partition("\n")[0])])
-    assert plan.hash == record.plan_hash
-    store(db_path, replace(record, plan=plan))
-    assert "run its tune command again" in tune.refusal("export", "--format", "clblast-overrides")
-    with pytest.warns(UserWarning, match="never checked on the other routines"):
+    plan = Plan([replace(step, source=step.source.replace("a validated", "a"))])
+    store(db_path, replace(record, plan=plan, plan_hash=plan.hash))
+    assert "tune it again" in tune.refusal("export", "--format", "clblast-overrides")
+    with pytest.warns(UserWarning, match="by an older opencl-tuner"):
         assert apply(pocl.handle) == {}

@@ -20,6 +20,7 @@ from tuner.devices.identity import Reported, identify
 from tuner.formats.cpp.header import export_cpp
 from tuner.store.file import SCHEMA_VERSION
 from tuner.store.reader import Reader
+from tuner.store.records import Variant
 
 KERNEL = mirror_kernel(any_shape=True)
 PLAIN, SHARING = Reported("Acme", "Rocket 9"), Reported("Acme", "Rocket 10")
@@ -81,7 +82,7 @@ def device_of(reported, driver="1.0"):
 
 def variant(name, mark, reported, time_ms):
     record = make_record(mark, device_of(reported), time_ms)
-    return replace(record, key=replace(record.key, variant=name))
+    return replace(record, key=replace(record.key, variant=Variant.parse(name)))
 
 
 HOPPER = Reported("NVIDIA", "H200", "NVIDIA CUDA", compute_capability="9.0")
@@ -108,7 +109,7 @@ def folder(tmp_path_factory):
         make_record(3, plain, n=16, mode="fancy"),
         make_record(1, sharing),
         make_record(0, sharing, n=32),
-        replace(shared, key=replace(shared.key, variant="shared")),
+        replace(shared, key=replace(shared.key, variant=Variant.parse("shared"))),
         variant("max_error=1e-06", 1, DEMANDING, 0.9),
         variant("portable", 2, DEMANDING, 0.7),
         variant("shared,portable", 0, DEMANDING, 0.1),
@@ -171,7 +172,7 @@ def test_a_cold_record_answers_only_where_no_warm_one_does(folder):
 
     def found(reported, **cache):
         choice = lookup(KERNEL, {"n": 8}, device=device_of(reported), db=folder / "t.db", **cache)
-        return choice.match, choice.record.key.variant
+        return choice.match, choice.record.key.variant.text
 
     assert [found(BOTH), found(BOTH, cache="cold")] == [("exact", ""), ("exact", "cold")]
     assert [found(COLD)[0], found(PLAIN, cache="Cold")] == ["nearest", ("nearest", "")]

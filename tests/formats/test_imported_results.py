@@ -13,7 +13,7 @@ from tuner.definition.space import Space
 from tuner.formats.t4 import export_t4
 from tuner.runtime.listing import stored_trials, tried_problems
 from tuner.runtime.lookup import choices
-from tuner.store.records import IMPORTED, STATUSES, Trial
+from tuner.store.records import IMPORTED, STATUSES, Trial, Variant
 from tuner.tuning.warm_start import related_trials
 
 SHAPE = KERNEL.shape({"n": 8})
@@ -28,7 +28,7 @@ TRIALS = [
 def exported(tmp_path):
     source = tmp_path / "source.db"
     add_trials(source, KEY, *TRIALS)
-    add_trials(source, replace(KEY, variant="shared"), TRIALS[0])
+    add_trials(source, replace(KEY, variant=Variant.parse("shared")), TRIALS[0])
     return saved(
         tmp_path / "ours.json", "".join(export_t4(source, tried_problems(source, None, None)))
     )

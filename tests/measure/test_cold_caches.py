@@ -50,8 +50,8 @@ def test_cold_trials_and_records_are_kept_apart(tune, tmp_path, db_path):
     [cold] = tune.json(file, "--cache", "COLD", "--trials", 2)["results"]
     [warm] = tuner.tune_kernel(str(file), trials=2)
     assert (cold["variant"], cold["params"], warm.new_trials) == ("cold", {"P": 3}, 2)
-    assert tuner.lookup("twice").record.key.variant == ""
-    assert tuner.lookup("twice", {}, cache="cold").record.key.variant == "cold"
+    assert tuner.lookup("twice").record.key.variant.text == ""
+    assert tuner.lookup("twice", {}, cache="cold").record.key.variant.text == "cold"
     for cache, variant in (("Cold", "cold"), ("warm", "")):
         [listed] = tune.json("show", "--cache", cache)["results"]
         assert listed["variant"] == variant

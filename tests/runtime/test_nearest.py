@@ -15,6 +15,7 @@ from tuner.formats.records.writing import export_json
 from tuner.runtime import record_sources
 from tuner.runtime.definitions import is_stale
 from tuner.runtime.lookup import choices
+from tuner.store.records import SHARED
 
 ANY = mirror_kernel(any_shape=True, any_device=True)
 
@@ -70,7 +71,7 @@ def test_the_order_is_this_device_then_architecture_vendor_and_class(db_path):
 
 def test_no_shape_gives_the_shared_setting_before_the_largest_winner(db_path):
     shared = make_record(1, n=16)
-    store(db_path, make_record(2, n=64), replace(shared, key=replace(shared.key, variant="shared")))
+    store(db_path, make_record(2, n=64), replace(shared, key=replace(shared.key, variant=SHARED)))
     assert answer(db_path, None) == answer(db_path, None, kernel=KERNEL) == ("exact", 1)
     assert answer(db_path, None, replace(DEVICE, driver="2")) == ("stale", 1)
     assert answer(db_path, None, replace(DEVICE, name="Kin")) == ("similar_device", 1)

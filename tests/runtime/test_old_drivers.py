@@ -10,6 +10,7 @@ from tuner.definition.plan import Plan, Sizing
 from tuner.execution import launcher
 from tuner.runtime.queues import default_queue
 from tuner.runtime.record_sources import shipped_folder, shipped_records
+from tuner.store.records import Variant
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,11 @@ def test_a_stored_plan_is_not_served_without_its_definition(hopper, db_path, is_
     record = make_record(device=old)
     steps = [replace(step, options=("-DPTX_TARGET=sm_90a",)) for step in record.plan.steps]
     plan = Plan(steps, sizing=Sizing([], []) if is_range else None)
-    key = replace(record.key, shape={"n": "1..9"}, variant="range") if is_range else record.key
+    key = (
+        replace(record.key, shape={"n": "1..9"}, variant=Variant.parse("range"))
+        if is_range
+        else record.key
+    )
     store(db_path, replace(record, key=key, plan=plan, plan_hash=plan.hash))
     assert lookup("mirror", "n=8", device=hopper.key.device).match == "stale"
     with pytest.raises(InputError, match="tune it"):

@@ -87,7 +87,7 @@ def test_wrong_operands_are_named():
 @pytest.mark.device
 def test_a_range_is_tuned_cold_and_found_by_a_plain_call(tmp_path):
     results = tuner.tune_kernel("gemm_quantized", [{"m": "1..40", "n": 24, "k": 96}], trials=4)
-    assert {result.record.key.variant for result in results} == {"range,cold"}
+    assert {result.record.key.variant.text for result in results} == {"range,cold"}
     data, whole = ggml_tensor("Q4_0", 24, 96)
     for m in (1, 13, 40):
         assert tuner.lookup("gemm_quantized", {"m": m, "n": 24, "k": 96}).match == "exact"

@@ -10,6 +10,7 @@ import tuner
 from tuner.definition.space import Space
 from tuner.formats.cpp.header import resolve_shapes
 from tuner.runtime.listing import read_listing
+from tuner.store.records import Variant
 from tuner.tuning.warm_start import borrowed_winners
 
 KIN = replace(DEVICE, implementation="OtherCL")
@@ -20,7 +21,7 @@ KIN = replace(DEVICE, implementation="OtherCL")
 @pytest.mark.parametrize("shape", ["n=8", "n=9", None])
 def test_no_kind_of_record_is_lent(db_path, any_shape, variant, shape):
     record = make_record(2)
-    store(db_path, replace(record, key=replace(record.key, variant=variant)))
+    store(db_path, replace(record, key=replace(record.key, variant=Variant.parse(variant))))
     choice = tuner.lookup(mirror_kernel(any_shape=any_shape), shape, device=KIN)
     assert (choice.match, choice.params) == ("default", {"MARK": 0})
     assert "any_device=True" in choice.reasons[0]

@@ -1,17 +1,17 @@
 """fp32 keeps its bits, bf16x3 is asked for by name, and bf16 is rounded and checked as itself."""
 
-import warnings
 
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from support.store_tools import execute
 
 import tuner
 from tuner import ops
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
-from tuner.errors import NoWinnerError
+from tuner.errors import InputError, NoWinnerError
 from tuner.runtime.fitting import borrow
 
 GEMM, SQUARE = find_kernel("gemm"), dict.fromkeys("mnk", 16)
@@ -28,33 +28,29 @@ def loss(**options):
     return np.abs(ops.gemm(A, np.eye(16, dtype=np.float32), **options) / A - 1).max()
 
 
-def test_bf16x3_is_searched_only_when_it_is_named():
-    assert formats("fp32") == {"tf32x3"}
-    assert formats("bf16x3") == formats("fp32", {"FORMAT": ["bf16x3"]}) == {"bf16x3"}
+def test_bf16x3_is_no_format_of_fp32():
+    assert (formats("fp32"), formats("bf16x3")) == ({"tf32x3"}, {"bf16x3"})
+    with pytest.raises(InputError, match="tf32x3"):
+        formats("fp32", {"FORMAT": ["bf16x3"]})
 
 
 def test_another_shape_does_not_borrow_it():
-    lent = Space(GEMM, GEMM.shape(SQUARE), H100, {"FORMAT": ["bf16x3"]}).default
+    lent = Space(GEMM, GEMM.shape(SQUARE, "bf16x3"), H100, {"FORMAT": ["bf16x3"]}).default
     params, _ = borrow(GEMM, lent, GEMM.shape(SQUARE | {"m": 99}), H100, repair=True)
     assert (lent["FORMAT"], params["FORMAT"]) == ("bf16x3", "tf32x3")
 
 
 @pytest.mark.device
-@pytest.mark.parametrize("algorithm", ["hopper", pytest.param("matrix", marks=pytest.mark.slow)])
-def test_an_fp32_record_of_bf16x3_answers_with_a_warning_until_it_is_tuned_again(algorithm):
-    only = {"ALGORITHM": algorithm}
-    tuner.tune_kernel(GEMM, [SQUARE], trials=1, set=only | {"FORMAT": "bf16x3"})
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("default")
-        assert tuner.lookup(GEMM, SQUARE).match == tuner.lookup(GEMM, SQUARE).match == "exact"
-    assert ["--precision bf16x3" in str(each.message) for each in seen] == [True]
-    with pytest.warns(UserWarning, match="16 bits"):
-        assert 2**-21 < loss() < 2**-15
+def test_an_fp32_record_of_bf16x3_is_stale_and_passed_over(tune, db_path):
+    only = {"ALGORITHM": "hopper"}
+    tuner.tune_kernel(GEMM, [SQUARE], precision="bf16x3", trials=1, set=only)
+    execute(db_path, "UPDATE problems SET precision = 'fp32'")
+    assert [each["stale"] for each in tune.json("show")["results"]] == [True]
+    assert tuner.lookup(GEMM, SQUARE).match == "default"
+    assert loss() <= 2**-21
 
     [result] = tuner.tune_kernel(GEMM, [SQUARE], trials=1, set=only)
     assert result.stored and result.params["FORMAT"] == "tf32x3"
-    with warnings.catch_warnings(action="error"):
-        assert loss() <= 2**-21
 
 
 @pytest.mark.device

@@ -49,7 +49,7 @@ def test_any_shape_has_a_start_and_can_borrow_without_changing_the_format(kernel
     [("bf16x3", 1360, False), ("bf16x3", 1376, True), ("tf32x3", 8, True)],
 )
 def test_long_sums_are_carried_outside_the_unit(form, depth, carries):
-    shape = GEMM.shape({"m": 64, "n": 64, "k": depth})
+    shape = GEMM.shape({"m": 64, "n": 64, "k": depth}, "bf16x3" if form == "bf16x3" else "fp32")
     space = Space(GEMM, shape, AMPERE, MATRIX | {"FORMAT": [form], "WARPS_K": [1]})
     assert f"-DCARRY={carries:d}" in space.plan(space.default).steps[-1].options
 
@@ -64,7 +64,7 @@ def test_awkward_shapes(kernel, pipeline):
 @pytest.mark.parametrize(
     ("form", "precision", "least", "most"),
     [
-        ("bf16x3", "fp32", 2e-6, 6e-6),
+        ("bf16x3", "bf16x3", 2e-6, 6e-6),
         pytest.param("tf32x3", "fp32", 0, 4e-7, marks=pytest.mark.slow),
         pytest.param("tf32", "tf32", 2e-4, 4e-4, marks=pytest.mark.slow),
     ],

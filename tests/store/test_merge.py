@@ -10,7 +10,7 @@ from support.stored_samples import DEVICE, SOURCE, make_record, mirror_kernel, s
 from tuner.definition.registry import find_kernel
 from tuner.maintenance import merge_databases
 from tuner.store.reader import Reader
-from tuner.store.records import Trial
+from tuner.store.records import Trial, Variant
 
 OLD_KERNEL = mirror_kernel(SOURCE.replace("2 * x", "2.0f * x"))
 LATER = "2027-01-01T00:00:00Z"
@@ -18,7 +18,7 @@ LATER = "2027-01-01T00:00:00Z"
 
 def entry(mark=1, driver="1.0", time_ms=0.5, variant="", at="2026-01-01T00:00:00Z", **others):
     record = make_record(mark, replace(DEVICE, driver=driver), time_ms, **others)
-    return replace(record, key=replace(record.key, variant=variant), created_at=at)
+    return replace(record, key=replace(record.key, variant=Variant.parse(variant)), created_at=at)
 
 
 def marks(path):

@@ -22,7 +22,7 @@ def assert_whole(records, fields):
     plain, shared = records
     assert fields == tuple(KERNEL.fields)
     assert comparable(plain) == comparable(make_record(pad=1))
-    assert (shared.key.variant, shared.key.device.name) == ("shared", 'Radeon™ "Pro"')
+    assert (shared.key.variant.text, shared.key.device.name) == ("shared", 'Radeon™ "Pro"')
     assert (shared.time_ms, shared.default_time_ms) == (0.0002, 0.75)
     kinds = [type(arg).__name__ for arg in shared.plan.steps[0].args]
     assert kinds == ["Buffer", "Scalar", "Constant", "Scratch", "Image", "Local"]

@@ -38,7 +38,7 @@ def test_each_demand_has_its_own_winner_from_the_same_trials(db_path):
             assert (choice.params["P"], choice.match) == (3, "exact")
     assert tuner.lookup(kernel).params["P"] == 2
     with Reader(db_path) as reader:
-        winners = {record.key.variant: record.params["P"] for record in reader.records()}
+        winners = {record.key.variant.text: record.params["P"] for record in reader.records()}
     assert winners == {"": 2, "max_error=1e-06": 3, "portable": 3}
 
 

@@ -80,7 +80,9 @@ def compare(record: Record, today: Today, backend: Backend, terms: Terms, record
     plans = [snapshot, _own_build(today.plan, TODAY), _own_build(snapshot, CONTROL)]
     for plan in plans:
         backend.submit(plan)
-    problem = replace(make_problem(today.kernel, today.shape), cold=record.key.variant.is_cold)
+    problem = replace(
+        make_problem(today.kernel, today.shape), cold=record.key.variant.cache == "cold"
+    )
     while backend.next_built(None):
         pass
     # With no reference of its own, a kernel must still give what its snapshot gave.

@@ -24,7 +24,7 @@ def store(database: Path, outcomes: Sequence[Outcome], device: Device, threshold
                 key.kernel,
                 key.precision,
                 key.shape,
-                key.variant,
+                key.variant.text,
                 device.key,
                 device.label,
                 device.driver,

@@ -40,7 +40,7 @@ class Outcome:
     @property
     def name(self) -> str:
         key = self.record.key
-        parts = key.kernel, key.precision, format_pairs(key.shape), key.variant
+        parts = key.kernel, key.precision, format_pairs(key.shape), key.variant.text
         return " ".join(filter(None, parts))
 
     @property
@@ -61,7 +61,7 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
         "kernel": key.kernel,
         "precision": key.precision,
         "shape": key.shape,
-        "variant": key.variant,
+        "variant": key.variant.text,
         "baseline_device": key.device.name,
         "verdict": outcome.verdict,
         "reason": outcome.reason,

@@ -1,7 +1,7 @@
 """A call of CLBlast as a plan. Its one step has the C function's arguments, in their order."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,7 @@ from tuner.clblast.families import Overrides
 from tuner.clblast.library import library_hash
 from tuner.definition.plan import Argument, Constant, Plan, Step
 
-_SOURCE = "#error only tune can run this plan, a call of the CLBlast library "
-# A comment, so that it is in no hash. Records without it were checked on one routine alone.
-_VALIDATED = "\n// A stored winner has passed every routine that reads its parameters."
+_SOURCE = "#error only tune can run this plan, a validated call of the CLBlast library "
 
 
 @dataclass(frozen=True)
@@ -48,14 +46,6 @@ def is_timed_by_wall_clock(plan: Plan) -> bool:
     """The event of these routines covers only the last of several kernels."""
     step = plan.steps[0]
     return library_of(step.source) is not None and step.entry in ("gemm", "dot", "trsv")
-
-
-def marked_validated(plan: Plan) -> Plan:
-    return Plan([replace(step, source=step.source + _VALIDATED) for step in plan.steps], plan.needs)
-
-
-def is_validated(plan: Plan) -> bool:
-    return plan.steps[0].source.endswith(_VALIDATED)
 
 
 def enums(*values: int) -> Constant:

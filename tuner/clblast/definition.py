@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tuner.clblast.calls import is_timed_by_wall_clock, marked_validated
+from tuner.clblast.calls import is_timed_by_wall_clock
 from tuner.clblast.families import STOCK
 from tuner.clblast.library import Library, choose_library, has_routine, library_path
-from tuner.clblast.overrides import unvalidated
 from tuner.definition.grid import Grid
 from tuner.definition.kernel import Kernel, Values
 from tuner.definition.parameters import ALGORITHM
-from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape
 from tuner.definition.space import Narrowing
 from tuner.devices.device import Device
@@ -24,7 +22,6 @@ from tuner.measure.backend import Schedule
 from tuner.measure.clock import Reading
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.workers import Limits
-from tuner.store.records import Record
 from tuner.tuning.combined import CombinedSpace, Member
 from tuner.tuning.session import Located
 
@@ -64,9 +61,6 @@ class ClblastKernel(Kernel):
     def shared_space(self, members: Sequence[Member], narrowing: Narrowing) -> CombinedSpace:
         return ClblastSpace(members, narrowing)
 
-    def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
-        return marked_validated(plan)
-
     def validation(self, precision: str, device: Device) -> list[tuple[Kernel, Shape]]:
         assert self.awkward_shape is not None
         rng = np.random.default_rng(0)
@@ -96,9 +90,6 @@ class ClblastSpace(CombinedSpace):
         others = [grid for grid in self.grids if grid.algorithm.name != STOCK]
         self.grids = [Grid(stock, self.shape, self.device), *others]
         self.default = {ALGORITHM: STOCK}
-
-    def is_validated(self, record: Record) -> bool:
-        return unvalidated(record) is None
 
 
 class _LibraryBackend(OpenCLBackend):

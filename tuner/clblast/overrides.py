@@ -7,25 +7,23 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from tuner.clblast.calls import is_validated, library_of
+from tuner.clblast.calls import library_of
 from tuner.clblast.families import (
     FAMILIES,
     PRECISION_CODES,
     PREFIX,
-    STOCK,
     Family,
     Overrides,
     family_of,
     overrides_of,
 )
 from tuner.clblast.library import Library, library_hash, library_path
-from tuner.definition.parameters import ALGORITHM
 from tuner.devices.discovery import describe, select_device
 from tuner.errors import InputError
 from tuner.locations import database_path
 from tuner.source.hashes import text_hash
 from tuner.store.reader import Reader
-from tuner.store.records import SHARED, Record
+from tuner.store.records import SHARED, Record, Variant
 
 Winner = tuple[Record, Family, dict[str, int]]
 
@@ -47,10 +45,7 @@ def apply(
         each for each in stored_records(database_path(db)) if each.key.device.key == here
     ):
         if library_of(record.plan.steps[0].source) != library_hash(library):
-            message = f"{record.key.kernel} was tuned in another build of CLBlast; tune it again"
-            warnings.warn(message, stacklevel=2)
-        elif doubt := unvalidated(record):
-            warnings.warn(doubt, stacklevel=2)
+            warnings.warn(_stale(record), stacklevel=2)
         else:
             usable.append(record)
     applied = by_precision(usable)
@@ -63,10 +58,10 @@ def layer_settings(database: Path) -> dict[str, str]:
     """The environment from which cpp/layer/clblast.hpp overrides a program's library."""
     builds: dict[str, list[Record]] = {}
     for record in stored_records(database):
-        if doubt := unvalidated(record):
-            warnings.warn(doubt, stacklevel=1)
+        if build := library_of(record.plan.steps[0].source):
+            builds.setdefault(build, []).append(record)
         else:
-            builds.setdefault(library_of(record.plan.steps[0].source) or "", []).append(record)
+            warnings.warn(_stale(record), stacklevel=1)
     lines = [
         f"{build} {text_hash(record.key.device.key)} {family.title} "
         f"{PRECISION_CODES[record.key.precision]} "
@@ -90,17 +85,10 @@ def by_precision(records: Iterable[Record]) -> dict[str, Overrides]:
     return settings
 
 
-def unvalidated(record: Record) -> str | None:
-    """Why a record from before the check of the other routines cannot be used, if it is one."""
-    family = family_of(record.key.kernel)
-    is_harmless = (
-        not family or family.routine == "convgemm" or record.params.get(ALGORITHM) == STOCK
-    )
-    if is_harmless or is_validated(record.plan):
-        return None
+def _stale(record: Record) -> str:
     return (
-        f"the winner of {record.key.kernel} was never checked on the other routines that read its "
-        "parameters, and may make them wrong; run its tune command again, which keeps the trials"
+        f"{record.key.kernel} was tuned in another build of CLBlast, or by an older opencl-tuner; "
+        "tune it again"
     )
 
 
@@ -112,15 +100,15 @@ def winners(records: Iterable[Record]) -> list[Winner]:
     """
     # A winner for cold caches counts only where its kernel has no other.
     shared = [r for r in records if family_of(r.key.kernel) and r.key.is_shared]
-    seats = {
+    preferred = {
         (r.key.device.key, r.key.precision, r.key.kernel): r
-        for variant in ("shared,cold", SHARED)
+        for variant in (Variant("shared", "cold"), SHARED)
         for r in shared
         if r.key.variant == variant
     }
     chosen: dict[tuple[str, str, str], Winner] = {}
     later = []
-    for (device, precision, kernel), record in seats.items():
+    for (device, precision, kernel), record in preferred.items():
         own = FAMILIES[kernel.removeprefix(PREFIX)]
         try:
             overrides = overrides_of(own, record.params)
@@ -128,8 +116,8 @@ def winners(records: Iterable[Record]) -> list[Winner]:
             raise InputError(
                 f"the record of {kernel} is no setting of CLBlast's ({error}); tune it again"
             ) from error
-        if doubt := unvalidated(record):
-            raise InputError(doubt)
+        if library_of(record.plan.steps[0].source) is None:
+            raise InputError(_stale(record))
         before = {(device, precision, n): overrides.pop(n) for n in own.after if n in overrides}
         for name, values in overrides.items():
             place, winner = (device, precision, name), (record, FAMILIES[name], values)

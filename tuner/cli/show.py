@@ -61,7 +61,7 @@ def show(
     from tuner.definition.shape import PRECISIONS
     from tuner.formats.results import imported_json, result_json
     from tuner.runtime.listing import nothing_stored, read_listing, stored_trials
-    from tuner.store.records import IMPORTED
+    from tuner.store.records import IMPORTED, Variant
 
     if precision is not None and precision.lower() not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
@@ -72,8 +72,8 @@ def show(
         each
         for each in chain(own, imported)
         if each and (precision is None or each["precision"] == precision.lower())
-        if cache is None or each["variant"].is_cold == (basis.cache == "cold")
-        if objective is None or each["variant"].objective == basis.objective
+        if cache is None or Variant.parse(each["variant"]).cache == basis.cache
+        if objective is None or Variant.parse(each["variant"]).objective == basis.objective
     )
     if as_json:
         print_json_results(results)

@@ -42,10 +42,9 @@ class Constraints:
         return self if self.cache else replace(self, cache=kernel.cache)
 
     @property
-    def basis(self) -> str:
-        """What was measured, if not the time with warm caches. Only equal bases compare."""
-        objective = self.objective and f"objective={self.objective}"
-        return ",".join(filter(None, ("cold" * (self.cache == "cold"), objective)))
+    def restricts_winner(self) -> bool:
+        """Whether it asks for more than the fastest correct configuration."""
+        return self.portable or self.max_error is not None or self.objective is not None
 
     def check_applies(self, kernel: Kernel, shape: Shape) -> None:
         if self.objective not in (None, *OBJECTIVES, *kernel.metrics):

@@ -52,18 +52,6 @@ class Grid:
         self._verdicts: list[dict[Row, bool]] = [{} for _ in algorithm.rules]
         self._rare: tuple[Rows, list[int]] | None = None
 
-    @classmethod
-    def usual(
-        cls,
-        algorithm: Algorithm,
-        shape: Shape,
-        device: Device,
-        narrowed: Mapping[str, Sequence[Value]] | None = None,
-    ) -> "Grid":
-        """Without the values that are used only on request, unless `narrowed` has them."""
-        usual = {p.name: p.usual_values(shape, device) for p in algorithm.parameters}
-        return cls(algorithm, shape, device, usual | dict(narrowed or {}))
-
     def params(self, row: Sequence[int]) -> Params:
         chosen: Params = {ALGORITHM: self.algorithm.name} if self.algorithm.name else {}
         return chosen | {

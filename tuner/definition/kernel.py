@@ -229,14 +229,6 @@ class Kernel:
     def algorithm_of(self, params: Values) -> Algorithm | None:
         return next((each for each in self.algorithms if each.owns(params)), None)
 
-    def caveat(self, params: Values, shape: Shape) -> str | None:
-        """The warning for a value in `params` that is used only on request."""
-        algorithm = self.algorithm_of(params)
-        for parameter in algorithm.parameters if algorithm else ():
-            if (warnings := parameter.on_request(shape)) and params.get(parameter.name) in warnings:
-                return warnings[params[parameter.name]]
-        return None
-
     def plan(self, params: Values, shape: Shape, device: Device) -> Plan:
         """For a shape with ranges, it takes those fields' sizes at launch."""
         if shape.ranges:

@@ -59,23 +59,15 @@ class Parameter:
 
     `values` may be a function of the shape and the device. With no `default`, or one that is
     not among the values, the first value is the default.
-
-    `on_request` gives the values that the tuner uses for a shape only if `--set` names them, each
-    with the warning that a record of it causes.
     """
 
     name: str
     values: Sequence[Value] | Callable[[Shape, Device], Sequence[Value]]
     default: Value | None = None
     meaning: str = ""
-    on_request: Callable[[Shape], Mapping[Value, str]] = field(default=lambda s: {}, kw_only=True)
 
     def values_for(self, shape: Shape, device: Device) -> tuple[Value, ...]:
         return tuple(self.values(shape, device) if callable(self.values) else self.values)
-
-    def usual_values(self, shape: Shape, device: Device) -> tuple[Value, ...]:
-        values, left_out = self.values_for(shape, device), self.on_request(shape)
-        return tuple(each for each in values if each not in left_out) if left_out else values
 
 
 @dataclass(frozen=True)

@@ -115,10 +115,6 @@ class Space:
         except FixedSizeError:
             return False
 
-    def shuns(self, params: Values) -> bool:
-        """Whether they have a value that is used only on request, and was not requested."""
-        return bool(self.kernel.caveat(params, self.shape)) and self.point(params) is None
-
     def narrows_out(self, params: Values) -> bool:
         return any(params.get(name) not in values for name, values in self._chosen.items())
 
@@ -234,7 +230,7 @@ class Space:
         }
         if not all(narrowed.get(name) for name in chosen if name != ALGORITHM):
             return None
-        return Grid.usual(algorithm, self.shape, self.device, narrowed)
+        return Grid(algorithm, self.shape, self.device, narrowed)
 
 
 def census(grid: Grid) -> Census:

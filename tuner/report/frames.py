@@ -44,7 +44,7 @@ def trials(
     shapes = {
         (its_kernel, variant, text): Shape(kernels[its_kernel].fields, shape, "fp32")
         for (its_kernel, variant, text), shape in given.items()
-        if variant != IMPORTED
+        if variant != IMPORTED.text
     }
     frame["shape"] = [str(shapes.get(p) or format_pairs(given[p])) for p in problems]
     fields = pandas.DataFrame([shapes[p].values if p in shapes else given[p] for p in problems])

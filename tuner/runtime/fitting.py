@@ -34,7 +34,7 @@ def borrow(
     algorithm = kernel.algorithm_of(params)
     if algorithm is None or not algorithm.offered(shape, device):
         raise UnfitError("its algorithm is not offered here")
-    grid = (Grid.usual if repair else Grid)(algorithm, shape, device)
+    grid = Grid(algorithm, shape, device)
     if not grid.size or (not repair and grid.row(params) is None):
         raise UnfitError("its parameters are not on offer here")
     rows = [grid.closest_row(params)]

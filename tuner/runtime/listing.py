@@ -19,7 +19,7 @@ from tuner.devices.discovery import is_index, local_devices, names_device, selec
 from tuner.errors import TunerError, unknown
 from tuner.runtime.staleness import WORTH_REMEMBERING, judged
 from tuner.store.reader import Reader, StoredKernel, StoredRecords, identity
-from tuner.store.records import Key, Record, Trial
+from tuner.store.records import Key, Record, Trial, Variant
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def devices_named(given: str, stored: Mapping[str, Device]) -> dict[str, Device]
 
 
 def tried_problems(
-    path: Path, kernel: str | None, device: str | None, variant: str | None = None
+    path: Path, kernel: str | None, device: str | None, variant: Variant | None = None
 ) -> list[Key]:
     with Reader(path) as reader:
         name, devices = chosen_kernel(kernel, reader.kernels()), reader.devices()
@@ -122,7 +122,7 @@ def tried_problems(
 
 
 def stored_trials(
-    path: Path, kernel: str | None, device: str | None, variant: str | None = None
+    path: Path, kernel: str | None, device: str | None, variant: Variant | None = None
 ) -> Iterator[tuple[Key, list[Trial]]]:
     for key in tried_problems(path, kernel, device, variant):
         with Reader(path) as reader:  # briefly, as a reader holds writers up

@@ -1,7 +1,6 @@
 """`tuner.lookup`: the best known parameters for a kernel, a shape and a device."""
 
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -56,16 +55,7 @@ def lookup(
     if shape is None and definition.fields:
         usual = definition.shape(definition.default_shapes(target)[0], precision)
         return Matcher(definition, usual, target, path, constraints).for_any_shape()
-    wanted = definition.shape(given, precision)
-    choice = next(choices(definition, wanted, target, path, constraints))
-    warn_of_caveat(definition, wanted, choice)
-    return choice
-
-
-def warn_of_caveat(kernel: Kernel, shape: Shape, choice: Choice) -> None:
-    """From one place, so that Python shows it once."""
-    if caveat := kernel.caveat(choice.params, shape):
-        warnings.warn(caveat, stacklevel=1)
+    return next(choices(definition, definition.shape(given, precision), target, path, constraints))
 
 
 def choices(

@@ -25,7 +25,9 @@ from tuner.store.records import Key, Kind, Record, Variant
 
 Match = Literal["exact", "stale", "nearest", "similar_device", "default"]
 
-_TIMES = ("", "cold")  # the bases whose winners are the fastest
+Basis = tuple[str, str | None]
+"""The cache and the objective that a record was chosen by."""
+
 _MOST_TRIED = 24  # of one device's records
 _MOST_OFFERED = 3  # of one kind of match: each that fails to build costs the caller a compilation
 
@@ -61,12 +63,11 @@ class Matcher:
         self._kernel, self._shape, self._device = kernel, shape, device
         self._constraints, self._code, self._run_time = constraints, code, False
         self._any_device = kernel.any_device or will_check
-        self._basis = constraints.for_kernel(kernel).basis
+        objective = constraints.objective
+        self._basis: Basis = constraints.cache or kernel.cache, objective
         # Records of another basis never compete. They stand in where this one has none.
-        others = (Constraints(cache=c, objective=constraints.objective).basis for c in CACHES)
-        self._bases = dict.fromkeys(
-            (self._basis, *(others if constraints.objective else ()), *_TIMES)
-        )
+        others = [(cache, each) for each in (objective, None) for cache in CACHES]
+        self._bases = dict.fromkeys((self._basis, *others))
         self._origins = record_sources(kernel, shape.precision, path)
         self._passed_over: list[str] = []
 
@@ -92,15 +93,15 @@ class Matcher:
         yield self.default()
 
     def own(self) -> Iterator[Choice]:
-        """The shape's own records, then those of ranges that hold it; the doubtful ones last."""
-        doubtful = []
+        """The shape's own records, then those of ranges that hold it; the stale ones last."""
+        stale = []
         for origin, record in self._of_own_sizes(self._basis):
             if choice := self._choice(origin, record, self._shape, "exact"):
-                if choice.match == "exact" and not self._kernel.caveat(choice.params, self._shape):
+                if choice.match == "exact":
                     yield choice
                 else:
-                    doubtful.append(choice)
-        yield from doubtful
+                    stale.append(choice)
+        yield from stale
 
     def borrowed(self, devices: list[Device]) -> Iterator[Choice]:
         """The nearest shapes first; a user's kernel lends only to the shape that it passed on."""
@@ -173,7 +174,7 @@ class Matcher:
                 return params, self._kernel.run_time_plan(params, self._shape, self._device)
         return None
 
-    def _of_own_sizes(self, basis: str) -> Iterator[tuple[RecordSource, Record]]:
+    def _of_own_sizes(self, basis: Basis) -> Iterator[tuple[RecordSource, Record]]:
         """On this device, under any constraints: each origin's fastest first, then ranges."""
         for origin in self._origins:
             variants, shape = _variants(origin, [""], basis), self._shape.canonical
@@ -188,7 +189,7 @@ class Matcher:
         return next(filter(None, found), [])
 
     def _covering(
-        self, basis: str, kinds: Sequence[Kind], minor: Sequence[str] = ()
+        self, basis: Basis, kinds: Sequence[Kind], minor: Sequence[str] = ()
     ) -> Iterator[tuple[RecordSource, Record]]:
         """Those that hold the shape's sizes, and differ from it in some `minor` field if any is
         named. The likest come first, then those with the fewest constraints, then the newest."""
@@ -200,7 +201,7 @@ class Matcher:
                 ):
                     key = self._key(stored, self._device, variant)
                     if bool(count) == bool(minor) and (record := origin.record(key)):
-                        found.append(((count, rank, len(variant)), origin, record))
+                        found.append(((count, rank, len(variant.text)), origin, record))
         found.sort(key=lambda each: each[2].created_at, reverse=True)
         return ((origin, record) for _, origin, record in sorted(found, key=lambda each: each[0]))
 
@@ -303,16 +304,16 @@ class Matcher:
 
 def _preference(record: Record) -> float:
     """The fastest; for another objective, the one that was chosen under the fewest constraints."""
-    return len(record.key.variant) if record.key.variant.objective else record.time_ms
+    return len(record.key.variant.text) if record.key.variant.objective else record.time_ms
 
 
-def _variants(origin: RecordSource, kinds: Sequence[Kind], basis: str) -> list[Variant]:
+def _variants(origin: RecordSource, kinds: Sequence[Kind], basis: Basis) -> list[Variant]:
     """Those that a lookup may return; the unconstrained one comes first."""
-    usable = (v for v in origin.variants() if v.constraints and v.constraints.basis == basis)
-    return sorted({v for v in usable if v.kind in kinds})
+    usable = {v for v in origin.variants() if v.kind in kinds and (v.cache, v.objective) == basis}
+    return sorted(usable, key=str)
 
 
 def _named(origin: RecordSource, record: Record) -> str:
     key = record.key
-    variant = f" ({key.variant})" if key.variant != key.variant.kind else ""
+    variant = f" ({key.variant})" if key.variant.text != key.variant.kind else ""
     return f"{format_pairs(key.shape) or '-'}{variant} on {key.device.label} in {origin.name}"

@@ -24,7 +24,6 @@ from tuner.errors import InputError
 from tuner.execution.launcher import GroupLimitError, Launcher, LaunchError, Launches, allocate
 from tuner.execution.programs import BuildError
 from tuner.runtime.binaries import cached_program
-from tuner.runtime.lookup import warn_of_caveat
 from tuner.runtime.matching import Choice, Matcher
 from tuner.runtime.misses import handle_miss
 from tuner.store.file import changes
@@ -245,7 +244,6 @@ def _first_that_builds(
                     raise
                 found = look_up(device.limited_to(limit))
             choice = next(found)
-    warn_of_caveat(kernel, shape, choice)
     if constraints.max_error is not None and choice.match != "exact":
         warnings.warn(
             f"no record shows that {kernel.name} {shape} stays within an error of "

@@ -27,8 +27,8 @@ class RecordSource(Protocol):
     def devices(self) -> list[Device]: ...
     def variants(self) -> Sequence[Variant]: ...
     def record(self, key: Key) -> Record | None: ...
-    def shapes(self, device: Device, variant: str) -> ShapeIndex: ...
-    def largest(self, device: Device, variant: str, count: int) -> list[Record]: ...
+    def shapes(self, device: Device, variant: Variant) -> ShapeIndex: ...
+    def largest(self, device: Device, variant: Variant, count: int) -> list[Record]: ...
 
 
 def record_sources(kernel: Kernel, precision: str, path: Path) -> list[RecordSource]:
@@ -80,7 +80,7 @@ class _Stored:
         self.name, self._path, self._fields = str(path), path, fields
         self._wanted = kernel, precision
         self._variants: Sequence[Variant] | None = None
-        self._indexes: dict[tuple[str, str], ShapeIndex] = {}
+        self._indexes: dict[tuple[Variant, str], ShapeIndex] = {}
         self._parts: dict[tuple[str, ...], Record | None] = {}
 
     def devices(self) -> list[Device]:
@@ -106,23 +106,23 @@ class _Stored:
             self._parts[identity(key)] = record
         return record
 
-    def shapes(self, device: Device, variant: str) -> ShapeIndex:
+    def shapes(self, device: Device, variant: Variant) -> ShapeIndex:
         if (wanted := (variant, device.key)) not in self._indexes:
             with Reader(self._path) as reader:
-                shapes = reader.shapes((*self._wanted, *wanted))
+                shapes = reader.shapes((*self._wanted, variant.text, device.key))
             self._indexes[wanted] = ShapeIndex(self._fields, shapes)
         return self._indexes[wanted]
 
-    def largest(self, device: Device, variant: str, count: int) -> list[Record]:
+    def largest(self, device: Device, variant: Variant, count: int) -> list[Record]:
         with Reader(self._path) as reader:
-            return reader.largest((*self._wanted, variant, device.key), count)
+            return reader.largest((*self._wanted, variant.text, device.key), count)
 
 
 class _Shipped:
     name = "the shipped records"
 
     def __init__(self, kernel: Kernel, precision: str, folder: Path) -> None:
-        self._groups: dict[tuple[str, str], list[Record]] = {}
+        self._groups: dict[tuple[Variant, str], list[Record]] = {}
         for record in shipped_records(folder / f"{kernel.name}.json"):
             if record.key.precision == precision:
                 self._groups.setdefault((record.key.variant, record.key.device.key), []).append(
@@ -144,10 +144,10 @@ class _Shipped:
         records = self._groups.get((key.variant, key.device.key), ())
         return next((each for each in records if each.key.shape == key.shape), None)
 
-    def shapes(self, device: Device, variant: str) -> ShapeIndex:
+    def shapes(self, device: Device, variant: Variant) -> ShapeIndex:
         return self._indexes.get((variant, device.key), self._empty)
 
-    def largest(self, device: Device, variant: str, count: int) -> list[Record]:
+    def largest(self, device: Device, variant: Variant, count: int) -> list[Record]:
         records = self._groups.get((variant, device.key), ())
         return sorted(records, key=lambda r: (-r.flops, -r.bytes))[:count]
 

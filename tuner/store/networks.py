@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tuner.store.file import decoding
 from tuner.store.reader import Reader
-from tuner.store.records import Key, timestamp
+from tuner.store.records import Key, Variant, timestamp
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -42,7 +42,7 @@ def put_models(connection: "Connection", models: Iterable[Model]) -> None:
     for model in models:
         layers = [
             {name: v for name, v in vars(each.key).items() if name != "device"}
-            | {"nodes": each.nodes}
+            | {"variant": each.key.variant.text, "nodes": each.nodes}
             for each in model.layers
         ]
         path = model.path.encode(errors="replace").decode()  # it need not be valid Unicode
@@ -66,7 +66,7 @@ def read_models(reader: Reader) -> list[Model]:
                             each["precision"],
                             each["shape"],
                             device,
-                            each["variant"],
+                            Variant.parse(each["variant"]),
                         ),
                         each["nodes"],
                     )

@@ -127,11 +127,12 @@ class Reader:
         self,
         kernel: str | None = None,
         precision: str | None = None,
-        variant: str | None = None,
+        variant: Variant | None = None,
         device: Device | None = None,
     ) -> list[Record]:
         """In the order of their keys, whatever order they were stored in."""
-        return self._records((kernel, precision, variant, device.key if device else None))
+        wanted = kernel, precision, _text(variant), device.key if device else None
+        return self._records(wanted)
 
     def records_like(self, key: Key) -> list[Record]:
         """Those of any shape."""
@@ -170,7 +171,7 @@ class Reader:
     def variants(self, kernel: str, precision: str) -> list[Variant]:
         where, values = _where((kernel, precision))
         rows = self.query(f"SELECT DISTINCT p.variant FROM {_PROBLEMS} WHERE {where}", values)
-        return [Variant(variant) for (variant,) in rows]
+        return [Variant.parse(variant) for (variant,) in rows]
 
     def largest(self, wanted: Sequence[str], count: int) -> list[Record]:
         """The records with the most work, of the problems whose `identity` starts so."""
@@ -183,10 +184,10 @@ class Reader:
         return [record for (shape,) in rows for record in self._records((*wanted, shape))]
 
     def problems(
-        self, kernel: str | None = None, variant: str | None = None, *, tried: bool = False
+        self, kernel: str | None = None, variant: Variant | None = None, *, tried: bool = False
     ) -> dict[int, Key]:
         """By id, in the order of their keys. With `tried`, only those that have trials."""
-        where, values = _where((kernel, None, variant))
+        where, values = _where((kernel, None, _text(variant)))
         where += " AND EXISTS (SELECT 1 FROM trials WHERE problem_id = p.id)" * tried
         rows = self.query(
             f"SELECT p.id, k.name, k.fields, {_PRECISION}, p.shape, d.description, p.variant "
@@ -195,7 +196,9 @@ class Reader:
         )
         with decoding(self.path):
             return {
-                number: Key(name, precision, _shape(shape, fields), _device(device), Variant(text))
+                number: Key(
+                    name, precision, _shape(shape, fields), _device(device), Variant.parse(text)
+                )
                 for number, name, fields, precision, shape, device, text in rows
             }
 
@@ -323,12 +326,12 @@ class StoredRecords:
 
 def identity(key: Key) -> tuple[str, ...]:
     """The part of a key that tells problems apart."""
-    return key.kernel, key.precision, key.variant, key.device.key, canonical_json(key.shape)
+    return key.kernel, key.precision, key.variant.text, key.device.key, canonical_json(key.shape)
 
 
 def stored_precision(precision: str, variant: str) -> str:
-    known = Variant(variant)
-    marked = known.kind == "range", known.is_cold, known.objective
+    known = Variant.parse(variant)
+    marked = known.kind == "range", known.cache == "cold", known.objective
     return precision + "".join(compress(_MARKS, marked))
 
 
@@ -350,6 +353,10 @@ def _damaged_record(path: Path, kernel: str, fault: str) -> InputError:
         f"{path} is damaged: a record of {kernel} {fault}; restore it from a copy, or prune that "
         "kernel with --all and tune it again"
     )
+
+
+def _text(variant: Variant | None) -> str | None:
+    return None if variant is None else variant.text
 
 
 def _metrics(text: str | None) -> dict[str, Any]:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, get_args
 
-from tuner.definition.constraints import CACHES, Constraints
+from tuner.definition.constraints import Constraints
 from tuner.definition.metrics import Metrics, Ranking
 from tuner.definition.parameters import Params
 from tuner.definition.paths import shareable
@@ -19,41 +19,63 @@ Status = Literal["ok", "build_error", "launch_error", "wrong", "crash", "timeout
 STATUSES: tuple[Status, ...] = get_args(Status)
 Kind = Literal["", "shared", "range"]
 """What a record is for: one shape; all shapes, and keyed by the largest; or one part of a range."""
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
-class Variant(str):
-    """What sets a record apart from others of its problem. Its text is what is stored.
+@dataclass(frozen=True)
+class Variant:
+    """What sets a record apart from the others of its kernel, shape and device."""
 
-    `constraints` is None for a kind that no lookup may return: imported, or of a later release.
-    """
-
-    kind: Kind
-    constraints: Constraints | None
-
-    def __init__(self, text: str = "") -> None:
-        words = dict(word.partition("=")[::2] for word in text.split(","))
-        self.kind, self.constraints = next((k for k in get_args(Kind) if k in words), ""), None
-        self.is_cold = "cold" in words
-        self.objective = words.get("objective")
-        with suppress(ValueError):
-            limit = float(words["max_error"]) if "max_error" in words else None
-            constraints = Constraints(
-                "portable" in words, limit, CACHES[self.is_cold], self.objective
-            )
-            if _variant_text(constraints, self.kind) == text:
-                self.constraints = constraints
+    kind: str = ""
+    """A `Kind`; else `imported`, or the whole text of a later release's variant."""
+    cache: str = "warm"
+    objective: str | None = None
+    portable: bool = False
+    max_error: float | None = None
 
     @classmethod
-    def of(cls, constraints: Constraints, kind: Kind = "") -> "Variant":
-        return cls(_variant_text(constraints, kind))
+    def of(cls, constraints: Constraints, kind: str = "") -> "Variant":
+        limit = constraints.max_error
+        limit = None if limit is None else abs(float(limit))  # -0.0 would give another text
+        cache = constraints.cache or "warm"
+        return cls(kind, cache, constraints.objective, constraints.portable, limit)
 
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def parse(text: str) -> "Variant":
+        words = dict(word.partition("=")[::2] for word in text.split(","))
+        kind = next((each for each in KINDS if each in words), "")
+        cache = "cold" if "cold" in words else "warm"
+        with suppress(ValueError):
+            limit = float(words["max_error"]) if "max_error" in words else None
+            constraints = Constraints("portable" in words, limit, cache, words.get("objective"))
+            if (variant := Variant.of(constraints, kind)).text == text:
+                return variant
+        return Variant(text)
 
-def _variant_text(constraints: Constraints, kind: Kind) -> str:
-    limit = constraints.max_error
-    error = "" if limit is None else f"max_error={abs(float(limit))!r}"
-    return ",".join(
-        filter(None, (kind, constraints.basis, "portable" * constraints.portable, error))
-    )
+    @cached_property
+    def text(self) -> str:
+        """As it is stored and shown, such as `shared,cold,portable`."""
+        words = [self.kind] if self.kind else []
+        if self.cache == "cold":
+            words.append("cold")
+        if self.objective:
+            words.append(f"objective={self.objective}")
+        if self.portable:
+            words.append("portable")
+        if self.max_error is not None:
+            words.append(f"max_error={self.max_error!r}")
+        return ",".join(words)
+
+    @property
+    def constraints(self) -> Constraints | None:
+        """None for a kind that no lookup may return."""
+        if self.kind not in KINDS:
+            return None
+        return Constraints(self.portable, self.max_error, self.cache, self.objective)
+
+    def __str__(self) -> str:
+        return self.text
 
 
 PLAIN = Variant()
@@ -71,10 +93,6 @@ class Key:
     shape: dict[str, int | str]
     device: Device
     variant: Variant = PLAIN
-
-    def __post_init__(self) -> None:
-        if type(self.variant) is not Variant:
-            object.__setattr__(self, "variant", Variant(self.variant))
 
     @property
     def is_shared(self) -> bool:
@@ -98,10 +116,7 @@ class Key:
     @property
     def of_trials(self) -> "Key":
         """Searches that time alike pool their trials; only their records are kept apart."""
-        if not self.variant or self.variant.constraints is None:
-            return self
-        timing = Constraints(cache=self.variant.constraints.cache)
-        return replace(self, variant=Variant.of(timing, self.variant.kind))
+        return replace(self, variant=Variant(self.variant.kind, self.variant.cache))
 
 
 WINNERS = "winners"
@@ -208,7 +223,7 @@ def encode_record(record: Record) -> dict[str, Any]:
         "kernel": key.kernel,
         "precision": key.precision,
         "shape": key.shape,
-        "variant": key.variant,
+        "variant": key.variant.text,
         "device": key.device.key,
         "driver": key.device.driver,
         **measured,
@@ -225,7 +240,7 @@ def decode_record(item: Mapping[str, Any], device: Device, plan: Plan) -> Record
     shape = {name: int(v) if isinstance(v, float) else v for name, v in item["shape"].items()}
     (low, high), default = item["time_ci_ms"], item["default_time_ms"]
     return Record(
-        Key(item["kernel"], item["precision"], shape, device, Variant(item["variant"])),
+        Key(item["kernel"], item["precision"], shape, device, Variant.parse(item["variant"])),
         params={**item["params"]},
         plan=plan,
         time_ms=float(item["time_ms"]),

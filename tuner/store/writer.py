@@ -84,7 +84,7 @@ def put_problem(connection: Connection, key: Key, fields: Sequence[Field], locat
     kernel_id = put_kernel(connection, key.kernel, fields, location)
     device_id = put_device(connection, key.device)
     shape = canonical_json(key.shape)
-    return problem_id_of(connection, kernel_id, key.precision, key.variant, device_id, shape)
+    return problem_id_of(connection, kernel_id, key.precision, key.variant.text, device_id, shape)
 
 
 def put_kernel(connection: Connection, name: str, fields: Sequence[Field], location: str) -> int:

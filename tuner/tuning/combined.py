@@ -19,7 +19,6 @@ from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.measure.backend import Backend, Bench, CandidateError, Schedule, distinct_builds
 from tuner.measure.evaluator import MOST_RUNS, Evaluator
-from tuner.store.records import Record
 
 
 @dataclass(frozen=True)
@@ -67,10 +66,6 @@ class CombinedSpace(Space):
         return not self.constraints.portable or all(
             self.constraints.allows_code(algorithm, part) for part in self.plan(params).parts
         )
-
-    def is_validated(self, record: Record) -> bool:
-        """False for a stored winner from before a part of the validation existed."""
-        return True
 
     def _check(self, constraints: Constraints) -> None:
         for member in self.members:

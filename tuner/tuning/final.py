@@ -164,8 +164,7 @@ def _verified_entrants(
         affordable = max(2, int(seconds * 1e3 / (_RUNS_PER_FINALIST * best_ms)))
         chosen = [t.params for t in leaders if (t.time_ms or 0) <= _FINALIST_MARGIN * best_ms]
         chosen = [space.default, *chosen[:affordable]]
-        is_usable = holder and is_valid(space.kernel, holder.params, space.shape, space.device)
-        if holder and is_usable and not space.shuns(holder.params):
+        if holder and is_valid(space.kernel, holder.params, space.shape, space.device):
             chosen.insert(0, holder.params)
         entrants: dict[str, _Entrant] = {}
         for params in chosen:

@@ -128,7 +128,6 @@ class RangeTuner:
 
     def _results(self, holders: Sequence[Record], may_stay: bool) -> list[Result]:
         effort, count = self._effort, _search_count(self._effort)
-        holders = [each for each in holders if not self._space.shuns(each.params)]
         ending = self._search(probes(self._box, count), [each.params for each in holders])
         sizes = probes(self._box, count * _PROBES_A_SEARCH if effort.search else 1)
         lowest = {name: each.low for name, each in self._box.items()}

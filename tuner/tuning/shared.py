@@ -46,8 +46,6 @@ class SharedHistory(TrialHistory):
 
     def winner(self) -> Record | None:
         record = super().winner()
-        if record is not None and not self.space.is_validated(record):
-            return None  # its trial races again, and is validated if it wins
         if record is None or self.space.point(record.params) is None:
             return record
         is_current = self.space.largest.plan(record.params).hash == record.plan_hash

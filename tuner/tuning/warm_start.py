@@ -61,7 +61,7 @@ def related_trials(space: Space, database: Path) -> list[Prior]:
     variant = Variant.of(Constraints(cache=space.constraints.cache))
     with Reader(database) as reader:
         for device in reader.devices().values():
-            stored = reader.shapes((kernel.name, shape.precision, variant, device.key))
+            stored = reader.shapes((kernel.name, shape.precision, variant.text, device.key))
             nearest = ShapeIndex(kernel.fields, stored).nearest(shape, MOST_PRIORS + 1)
             is_here = device.key == here.key
             others = (each for _, each in nearest if not is_here or each != shape.canonical)

@@ -55,7 +55,7 @@ def export_cpp(
             else (0, 0, 0)
         )
         return braces(
-            *map(literal, (key.kernel, key.precision, key.variant)),
+            *map(literal, (key.kernel, key.precision, key.variant.text)),
             f"&devices[{list(devices).index(key.device.key)}]",
             literal(key.device.driver),
             tables.values(key.shape),
@@ -75,7 +75,7 @@ def export_cpp(
             precisions[name] = record.key.precision if is_own else "fp32"
         text = row(record.key, record, "stale" if is_stale else "exact")
         if record.key.ranges:
-            parts.append((-len(record.key.variant), record.created_at, text))
+            parts.append((-len(record.key.variant.text), record.created_at, text))
         else:
             rows.append(text)
     # As lookups prefer them: those with the fewest constraints, and of these the newest.
