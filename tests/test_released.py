@@ -73,12 +73,8 @@ def test_its_cpp_example_reads_todays_database(release, tune, db_path, tmp_path,
         assert "match: exact" in run(program, db_path, 41, 20, 17)
 
 
-def test_its_native_worker_tunes_in_place_kernels(release, tune, tmp_path):
-    need("g++")
-    worker, flags = tmp_path / "tune-worker", ["-std=c++17", "-I", release / "cpp/include"]
-    run("g++", *flags, release / "cpp/worker/main.cpp", "-ldl", "-pthread", "-o", worker)
-    for kernel, shape in ((release / "blur.py", "n=999"), ("gemm", f"{SHAPE},beta_zero=0")):
-        [result] = tune.json(kernel, "--shape", shape, "--trials", 2, "--via", worker)["results"]
-        assert result["trials"]["ok"] == 2
-    parts = tune.json("gemm", "--shape", "m=1..9,n=8,k=8", "--trials", 2, "--via", worker)
-    assert parts["results"][-1]["shape"]["m"].endswith("..9")
+def test_its_worker_is_refused_with_the_advice_to_rebuild(release, tune, db_path):
+    old_worker = f"env PYTHONPATH={release} {sys.executable} -P -m tuner.measure.worker"
+    line = tune.refusal("gemm", "--via", old_worker)
+    assert "version 1" in line and "rebuild it with: tune build-worker" in line
+    assert not db_path.exists()

@@ -19,6 +19,7 @@ namespace worker {
 struct Failure {
   std::string message;
   const char* status = "launch_error";
+  std::size_t group_limit = 0;  // as in tuned::Error
 };
 
 #ifdef _WIN32
@@ -78,7 +79,8 @@ template <class T>
 T unwrap(tuned::Result<T> result) {
   if (result) return std::move(*result);
   const tuned::Error& error = result.error();
-  if (error.kind != tuned::Error::Kind::build) throw Failure{error.message};
+  if (error.kind != tuned::Error::Kind::build)
+    throw Failure{error.message, "launch_error", error.group_limit};
   throw Failure{error.log.empty() ? error.message : error.log.substr(0, 32000), "build_error"};
 }
 

@@ -26,7 +26,10 @@ std::deque<Request> requests;
 std::optional<Clock::time_point> deadline;
 
 Reply failed(const Failure& failure) {
-  return {{{"failure", json_text(failure.status)}, {"message", json_text(failure.message)}}};
+  Reply reply{{{"failure", json_text(failure.status)}, {"message", json_text(failure.message)}}};
+  if (failure.group_limit)
+    reply.header.emplace_back("group_limit", json_number(static_cast<double>(failure.group_limit)));
+  return reply;
 }
 
 // Drivers and kernels print to stdout, so the frames move to a descriptor of their own.

@@ -18,8 +18,7 @@ class Worker {
   // Throws Failure.
   Reply answer(const Request& request) {
     const std::string& op = request.header["op"].text;
-    if (op == "version")
-      return {version().header, size_of(request.header["echo"]) ? request.blobs : Blobs{}};
+    if (op == "version") return {version().header, request.blobs};  // the echo tests the link
     if (op == "devices") return devices();
     if (op == "hello") return hello(request.header);
     if (!queue_) throw Failure{"the worker was sent " + op + " before hello"};
@@ -81,7 +80,7 @@ class Worker {
   Reply build(const Json& header) {
     std::string options;
     for (const Json& option : header["options"].items)
-      options.append(!options.empty(), ' ').append(option.text);
+      options += (options.empty() ? "" : " ") + option.text;
     return {{}, {build_binary(*queue_, header["source"].text, options)}};
   }
 
@@ -180,15 +179,13 @@ class Worker {
       for (auto& [name, buffer] : scratch_)
         if (!buffer.guards_intact(true)) overrun.push_back(json_text(name));
     }
-    return {{{"readings", json_array(readings)},
-             {"overrun", json_array(overrun)},
-             {"before", has_before ? "true" : "false"}}};
+    return {{{"readings", json_array(readings)}, {"overrun", json_array(overrun)}}};
   }
 
   std::string sample(LoadedPlan& plan, std::size_t runs, const std::vector<DeviceArray*>& restored,
                      LoadedPlan* before) {
-    // A short plan meets what the last one left in the caches, and any plan what it left in the
-    // scratch buffers that `once` steps fill.
+    // An untimed run warms the caches for a short plan, and fills the scratch buffers of `once`
+    // steps, which the previous plan may have overwritten.
     if (runs > 1 || plan.has_once) {
       for (DeviceArray* array : restored) array->restore();
       unwrap(plan.executor->enqueue(queue_->get()));
@@ -207,7 +204,7 @@ class Worker {
     }
     wait(launched.back().back().get());  // throws if a kernel failed
 
-    // The median passes over the few runs during which another program had the device.
+    // The median ignores the few runs during which another program had the device.
     std::vector<double> times(runs);
     for (std::size_t run = 0; run < runs; ++run)
       for (const auto& event : launched[run]) times[run] += event_ms(event.get());

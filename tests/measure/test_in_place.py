@@ -6,7 +6,7 @@ from support import planted
 
 import tuner
 from tuner.definition import Buffer, Plan, Step, from_source
-from tuner.definition.buffers import buffers_read, buffers_writable
+from tuner.definition.buffers import buffers_read
 
 # A run on its own output does not merely take another time: it writes out of bounds.
 ONCE_ONLY = """
@@ -23,7 +23,7 @@ APPEND = {
 
 
 @pytest.mark.device
-@pytest.mark.parametrize("worker", [None, ["ZeroClock"], ["Released"]])
+@pytest.mark.parametrize("worker", [None, ["ZeroClock"]])
 def test_a_counter_is_reset_before_every_run(worker):
     best = planted.tune_kernel(from_source(ONCE_ONLY, "append", **APPEND), worker=worker)
     assert planted.statuses(best) == {1: "ok", 2: "ok"}
@@ -87,8 +87,3 @@ def test_only_a_buffer_that_the_source_never_reads_keeps_back_to_back_timing(bod
     options = ["-DFROM=y" if "FROM" in body else "-DFROM=x"]
     plan = Plan([Step(source, "f", [Buffer("x"), Buffer("y")], [1], None, options)])
     assert ("y" in buffers_read(plan)) == is_read
-
-
-def test_an_input_that_is_not_const_may_change():
-    plan = Plan([Step(ONCE_ONLY, "append", [Buffer(name) for name in ("x", "count", "list")], [1])])
-    assert buffers_writable(plan) == {"count", "list"}

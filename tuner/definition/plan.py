@@ -165,7 +165,7 @@ class Plan:
         return Plan(steps, self.needs)
 
     def without_sizing(self) -> "Plan":
-        """What a worker needs to run the example shape. Released workers read only version 1."""
+        """What a worker needs to run the example shape: the numbers, and no formulas."""
         return self if self.sizing is None else Plan(self.steps, self.needs)
 
     @cached_property

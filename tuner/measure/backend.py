@@ -1,6 +1,5 @@
 """What the tuning loop needs from whatever measures: a device, a recording, a library."""
 
-import re
 from collections.abc import Generator, Iterable, Sequence
 from itertools import islice
 from typing import Protocol
@@ -15,24 +14,29 @@ Schedule = Sequence[tuple[Plan, int]]
 
 
 class CandidateError(Exception):
-    """A candidate failed; the run goes on."""
+    """A candidate failed; the run goes on.
 
-    def __init__(self, status: Status, message: str, error: float | None = None) -> None:
+    `error` is that of a wrong result. `group_limit` is how many work-items the built kernel allows,
+    if the plan asked for more.
+    """
+
+    def __init__(
+        self,
+        status: Status,
+        message: str,
+        error: float | None = None,
+        group_limit: int | None = None,
+    ) -> None:
         super().__init__(message)
-        self.status, self.message, self.error = status, message, error
+        self.status, self.message = status, message
+        self.error, self.group_limit = error, group_limit
 
     def reworded(self, message: str) -> "CandidateError":
-        return CandidateError(self.status, message, self.error)
+        return CandidateError(self.status, message, self.error, self.group_limit)
 
     @property
     def summary(self) -> str:
         return " ".join(self.message.split())[:300]
-
-    @property
-    def group_limit(self) -> int | None:
-        """How many items a built kernel allows, where that is what failed. Both workers say so."""
-        found = re.search(r"allows work-groups of (\d+) items", self.message)
-        return int(found[1]) if found else None
 
 
 class Bench(Protocol):
@@ -40,7 +44,7 @@ class Bench(Protocol):
 
     @property
     def stalled_share(self) -> float:
-        """Of its samples, those in which another program clearly took the device away."""
+        """The share of its samples during which another program clearly had the device."""
 
     def check(self, plan: Plan) -> float:
         """Runs the plan on fresh data, and returns the error of a result that passes."""
@@ -49,7 +53,7 @@ class Bench(Protocol):
         """Milliseconds a run, for each entry. Every plan must have passed `check`."""
 
     def check_guards(self) -> None:
-        """That no timed run since the last `check` wrote out of bounds."""
+        """Fails if a timed run since the last `check` wrote out of bounds."""
 
     def close(self) -> None: ...
 
@@ -83,7 +87,7 @@ class Backend(Protocol):
 
 
 def distinct_builds(plans: Iterable[Plan]) -> list[Plan]:
-    """Plans with the same programs are one build, or all builders but one would wait for it."""
+    """One plan for each set of programs, so that no builder waits for a copy of its work."""
     return list({tuple(plan.programs): plan for plan in plans}.values())
 
 
@@ -104,7 +108,7 @@ def built_plans(
 
 
 def build_all(backend: Backend, plans: Iterable[Plan]) -> None:
-    """Side by side, with nothing else submitted. A build that fails does so again in `check`."""
+    """Builds in parallel, and needs an empty queue. `check` reports a build that failed."""
     for plan in plans:
         backend.submit(plan)
     while backend.next_built(None):

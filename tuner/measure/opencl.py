@@ -1,21 +1,20 @@
 """The back end for a real device, and one problem loaded in its timing worker."""
 
 import itertools
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.definition.buffers import buffers_read, buffers_writable
+from tuner.definition.buffers import buffers_read
 from tuner.definition.kernel import Values
 from tuner.definition.plan import Plan, Scratch
 from tuner.definition.problem import Problem
 from tuner.devices.discovery import local_devices
 from tuner.errors import InputError, NoDeviceError, TunerError, all_errors
 from tuner.measure.backend import CandidateError, Schedule
-from tuner.measure.clock import Reading, eviction, probe
+from tuner.measure.clock import eviction
 from tuner.measure.energy import Sensor
 from tuner.measure.protocol import Frame, Header
 from tuner.measure.scales import Evidence
@@ -24,9 +23,12 @@ from tuner.measure.sensors import sensor_of
 from tuner.measure.verdict import Expectation, check_guards, poisoned
 from tuner.measure.workers import Workers
 
-# A sample is stalled if it lasts this much longer than its events explain, by both measures.
-_STALL_MS, _STALL_FACTOR = 0.5, 1.5
-_COLD_RUNS, _COLD_RUNS_ON_CPU = 4, 1  # in a sample: emptying the caches takes longer than a run
+# A sample has stalled if its wall time is over this factor times its events, plus this margin.
+_STALL_FACTOR = 1.5
+_STALL_MS = 0.5
+# A cold sample has few runs, since emptying the caches takes longer than a run.
+_COLD_RUNS = 4
+_COLD_RUNS_ON_CPU = 1
 
 _bench_ids = itertools.count()
 
@@ -48,10 +50,9 @@ class WorkerBench:
         self._backend, self._number = backend, number
         self._expectation = Expectation(problem)
         self._watched = [name for name, array in problem.arrays.items() if array.role != "output"]
-        # By any plan so far, since one may change an array that its rival reads.
+        # These two cover all plans so far, since one may change an array that its rival reads.
         self._changed: set[str] = set()
         self._read: set[str] = set()
-        self._worker_restores = True
         self._stalls: list[bool] = []
         self._passed: set[str] = set()
         self._witness: Plan | None = None  # the first plan that passed
@@ -69,11 +70,7 @@ class WorkerBench:
         if self._expectation.needs_evidence(reply, outputs):
             return self._check_with_evidence(plan)
         error = self._expectation.judge(reply, outputs)
-        self._worker_restores = "changed" in reply
-        if self._worker_restores:
-            self._changed.update(reply["changed"])
-        else:  # it cannot tell, so the declarations must
-            self._changed.update(self._expectation.problem.outputs, buffers_writable(plan))
+        self._changed.update(reply["changed"])
         if plan.hash not in self._passed:
             self._read |= buffers_read(plan).intersection(self._watched)
             self._passed.add(plan.hash)
@@ -83,15 +80,12 @@ class WorkerBench:
     def time(self, schedule: Schedule) -> list[float]:
         clock, restored = self._backend.clock(), sorted(self._changed & self._read)
         self._load()
+        before = None
         if self._expectation.problem.cold:
             most = _COLD_RUNS_ON_CPU if self._backend.device.is_cpu else _COLD_RUNS
             schedule = [(plan, min(runs, most)) for plan, runs in schedule]
             before = eviction(self._backend.device)
-            readings = self._backend.read(self._number, schedule, restored, before)
-        elif restored and not self._worker_restores:
-            readings = [self._read_after_check(plan) for plan, _ in schedule]
-        else:
-            readings = self._backend.read(self._number, schedule, restored)
+        readings = self._backend.read(self._number, schedule, restored, before)
         times = []
         for reading, (plan, runs) in zip(readings, schedule, strict=True):
             times.append(clock.milliseconds(reading, len(plan.steps) - len(plan.preparation.steps)))
@@ -103,7 +97,7 @@ class WorkerBench:
     def check_guards(self) -> None:
         self._load()
         request = {"op": "time", "problem": self._number, "schedule": [], "restore": []}
-        check_guards(self._backend.run(request | {"guards": True}, [])[0])
+        check_guards(self._backend.run(request | {"guards": True, "before": None}, [])[0])
 
     def close(self) -> None:
         self._backend.drop(problems={self._number})
@@ -113,7 +107,7 @@ class WorkerBench:
         self._expectation = expectation
 
     def _check_with_evidence(self, plan: Plan) -> float:
-        """It comes from a plan that has passed, or else from this one, if it then passes."""
+        """The evidence comes from a plan that has passed, if any. It is kept only after a pass."""
         plain = self._expectation
         self._expect(Expectation(plain.problem, self._evidence(self._witness or plan)))
         try:
@@ -159,11 +153,6 @@ class WorkerBench:
                 f"{device.label} allows {device.max_alloc_bytes:,}; use a smaller shape"
             ) from error
 
-    def _read_after_check(self, plan: Plan) -> Reading:
-        """An older worker restores arrays only for a check, so it checks an empty plan first."""
-        self._request_check(probe(0), [])
-        return self._backend.read(self._number, [(plan, 1)])[0]
-
     def _request_check(self, plan: Plan, read: list[str], *, is_first: bool = True) -> Frame:
         """Only a plan's first runs show what they print and which arrays they change."""
         self._load()
@@ -174,14 +163,12 @@ class WorkerBench:
     def _check_launch_limit(self, plan: Plan, reply: Header, most_ms: float) -> None:
         longest = reply["longest_ms"]
         if not longest or self._backend.clock().method == "wall":
-            longest = reply.get("longest_wall_ms", math.inf)
+            longest = reply["longest_wall_ms"]
             if longest > most_ms:  # some drivers compile during a first launch
-                again = self._request_check(plan, [])[0]
-                longest = again.get("longest_wall_ms") or self._read_after_check(plan)[1]
+                longest = self._request_check(plan, [])[0]["longest_wall_ms"]
         if longest > most_ms:
             message = f"a launch took {longest:.4g} ms, over the limit of {most_ms:g} ms"
-            message += " (--max-launch-ms)"
-            raise CandidateError("timeout", message)
+            raise CandidateError("timeout", f"{message} (--max-launch-ms)")
 
     def _run(self, plan: Plan, *, read_all: bool) -> tuple[Header, dict[str, NDArray[Any]]]:
         """With `read_all`, fetches every output, and the plan's scratch buffers as bytes."""

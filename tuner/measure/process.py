@@ -111,7 +111,9 @@ class WorkerProcess:
             status, message = reply["failure"], str(reply.get("message"))
             if status == "crash":
                 message = self._death_report(doing, message)
-            raise CandidateError(status, overdue if status == "timeout" else message)
+            elif status == "timeout":
+                message = overdue
+            raise CandidateError(status, message, group_limit=reply.get("group_limit"))
         return reply, attached
 
     def new_output(self, limit: int) -> str:
@@ -152,7 +154,8 @@ class WorkerProcess:
         causes = [str(error)] if isinstance(error, ProtocolError) else []
         try:
             code = self._process.wait(2)
-            causes.append((code < 0 and signal.strsignal(-code)) or f"exit code {code}")
+            name = signal.strsignal(-code) if code < 0 else None
+            causes.append(name or f"exit code {code}")
         except subprocess.TimeoutExpired:
             self.kill()
         return ", ".join(causes) or "it closed its output"

@@ -4,10 +4,11 @@ A frame is MAGIC, the length of a JSON header as a little-endian uint32, the hea
 the binary blobs whose lengths the header lists under "blobs". A request may carry a "limit" in
 seconds, at which the worker replies that it has timed out, and exits.
 
+A worker that cannot do a request replies with a "failure" and a "message", and with a "group_limit"
+if a built kernel refused the size of its work-groups.
+
 Every version must answer the request {"op": "version"}. cpp/worker is the other implementation.
-Workers that users have already built ignore members that came later, and their replies lack them:
-"echo" in version, "source" in load_comparers, "watch" in check, and "restore", "guards" and
-"before" in time.
+Raise VERSION in both whenever a request or a reply changes.
 """
 
 import json
@@ -15,7 +16,7 @@ import struct
 from collections.abc import Sequence
 from typing import IO, Any
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"OCLT"
 MAX_HEADER_BYTES = 64 << 20
 MAX_BLOB_BYTES = 1 << 36

@@ -25,11 +25,13 @@ from tuner.measure.process import SilenceError, WorkerProcess
 from tuner.measure.protocol import VERSION, Blob, Frame, Header
 from tuner.measure.workers import START_LIMIT, Limits
 
-_ANSWER_SECONDS, _ECHO_SECONDS = 10.0, 5.0
-_ALL_BYTES = bytes(range(256)) + b"\r\n~."  # with what a terminal or ssh takes for a command
+_ANSWER_SECONDS = 10.0
+_ECHO_SECONDS = 5.0
+_ALL_BYTES = bytes(range(256)) + b"\r\n~."  # ends with ssh's escape sequence
 _RECONNECT_SECONDS = 30.0
-_GRACE_SECONDS, _SLOWEST_BYTES_PER_SECOND = 5.0, 1e6
-# A candidate that takes the far machine down, every time, must get its verdict in the end.
+_GRACE_SECONDS = 5.0
+_SLOWEST_BYTES_PER_SECOND = 1e6
+# Limited, since the candidate itself may take the remote machine down each time.
 _ATTEMPTS = 3
 _SETS_UP = ("hello", "load_comparers", "load_problem", "load_plan")
 
@@ -49,14 +51,14 @@ def check_version(process: WorkerProcess, command: Sequence[str]) -> None:
     if reply["version"] != VERSION:
         raise InputError(
             f"{shlex.join(command)!r} starts a worker of version {reply['version']!r:.20}, and "
-            f"this tuner needs {VERSION}; replace it with the one from: tune build-worker"
+            f"this tuner needs {VERSION}; rebuild it with: tune build-worker"
         )
     try:
-        echo = {"op": "version", "echo": True}
+        echo = {"op": "version"}
         _, returned = process.request(echo, [_ALL_BYTES], limit=_ECHO_SECONDS, doing="start-up")
     except CandidateError:
-        returned = [b""]
-    if returned not in ([], [_ALL_BYTES]):  # an older worker returns nothing
+        returned = []
+    if returned != [_ALL_BYTES]:
         raise InputError(
             f"{shlex.join(command)!r} changes or drops some bytes on the way, as a terminal or adb "
             "shell on Windows does; use a command that passes binary data, such as ssh -T"
@@ -64,7 +66,7 @@ def check_version(process: WorkerProcess, command: Sequence[str]) -> None:
 
 
 class Link:
-    """A far worker reports its own crash or timeout, so silence is the fault of the link.
+    """A remote worker reports its own crash or timeout, so silence is the fault of the link.
 
     The command then runs again, the new worker gets what the old one held, and the request is
     repeated.
@@ -127,7 +129,7 @@ class Link:
                     self._held.pop((op, name), None)
 
     def _reconnect(self) -> bool:
-        """False if this end has given the worker up meanwhile."""
+        """False if the link was closed meanwhile."""
         deadline = time.monotonic() + _RECONNECT_SECONDS
         while self.alive:
             self._process.close()

@@ -293,7 +293,7 @@ class Expectation:
 
 
 def check_guards(reply: Header) -> None:
-    if overrun := reply.get("overrun"):
+    if overrun := reply["overrun"]:
         raise CandidateError("wrong", f"it wrote outside the bounds of {overrun[0]}")
 
 

@@ -68,12 +68,7 @@ class Workers:
         self.device, self.limits = device, limits or Limits()
         self._twin, self._command = twin, command
         for name in filter(os.environ.get, BUILD_OPTION_VARIABLES):
-            warnings.warn(
-                f"{name} is set, but candidates are built only with the options in their plans"
-                + " (to which tune_source and from_source add it)" * name.startswith("PYOPENCL"),
-                RuntimeWarning,
-                stacklevel=1,
-            )
+            _warn_of_ignored(name)
         builders = builders or _builders(device)
         self._pool = BuildPool(self._spawn, self._greet, builders, self.limits.build)
         self._throttling = ThrottleMonitor(self.limits.cooldown) if self.limits.cooldown else None
@@ -191,8 +186,7 @@ class Workers:
         restored: Sequence[str] = (),
         before: Plan | None = None,
     ) -> list[Reading]:
-        """Before every run, the arrays in `restored` get their first content back, and then the
-        plan `before` runs. Neither counts in the time."""
+        """Before each run, and untimed, it resets the `restored` arrays and runs `before`."""
         read = partial(self._read, bench, schedule, restored, before)
         if self._throttling is None:
             return read()
@@ -203,15 +197,11 @@ class Workers:
     ) -> list[Reading]:
         entries = [(plan.hash, runs) for plan, runs in schedule]
         request: Header = {"op": "time", "problem": bench, "schedule": entries}
-        request |= {"restore": restored, "guards": False, "before": before and before.hash}
-        # Each entry but one that is a single run lasts milliseconds.
+        request |= {"restore": restored, "guards": False, "before": before.hash if before else None}
+        # Only single runs can be long; an entry of several lasts milliseconds in all.
         long_runs = max(1, sum(runs == 1 for _, runs in schedule))
         plans = [plan for plan, _ in schedule] + ([before] if before else [])
         reply, _ = self.run(request, plans, long_runs)
-        if before and not reply.get("before"):
-            raise InputError(
-                "this worker cannot time with cold caches; run tune build-worker again"
-            )
         return [(event, wall) for event, wall in reply["readings"]]
 
     def begin(self) -> None:
@@ -283,6 +273,13 @@ class Workers:
             f"cannot use {self.device.label}: {failure.summary}; check its driver and free memory, "
             "or choose another device"
         )
+
+
+def _warn_of_ignored(variable: str) -> None:
+    message = f"{variable} is set, but candidates are built only with the options in their plans"
+    if variable.startswith("PYOPENCL"):
+        message += " (to which tune_source and from_source add it)"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _comparers() -> Plan:

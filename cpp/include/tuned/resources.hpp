@@ -159,9 +159,12 @@ inline Status check_fits(cl_kernel kernel, cl_device_id device, const Step& step
   ask(CL_KERNEL_WORK_GROUP_SIZE, limit);
   ask(CL_KERNEL_LOCAL_MEM_SIZE, used);
   // NVIDIA answers 256 for every kernel, and itself refuses a launch that does not fit.
-  if (items > limit && identify(device).implementation != "NVIDIA")
-    return launch_error(entry + " allows work-groups of " + std::to_string(limit) + " items, not " +
-                        std::to_string(items));
+  if (items > limit && identify(device).implementation != "NVIDIA") {
+    Error error = launch_error(entry + " allows work-groups of " + std::to_string(limit) +
+                               " items, not " + std::to_string(items));
+    error.group_limit = limit;
+    return error;
+  }
   // NVIDIA counts a few bytes of its own on top of a kernel that fills the memory exactly.
   // It also reports less than the chip has, which a kernel for that very chip may use.
   const auto present = device_value<std::uint64_t>(device, CL_DEVICE_LOCAL_MEM_SIZE);

@@ -17,8 +17,9 @@ struct Error {
   enum class Kind { input, database, build, launch };
 
   Kind kind = Kind::input;
-  std::string message{};  // one line
-  std::string log{};      // all that the OpenCL compiler said
+  std::string message{};        // one line
+  std::string log{};            // all that the OpenCL compiler said
+  std::size_t group_limit = 0;  // the work-items that a built kernel allows, if a step wanted more
 };
 
 // True if it holds a value; only then may it be dereferenced.

@@ -1,5 +1,6 @@
 """A problem's arrays on the device, between guard regions, and their check."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,7 +64,7 @@ class GuardedBuffer:
         return {"offset": self._guard + self.lead, "origin": (0, 0, 0), "region": region}
 
     def guards_intact(self, *, outermost: bool = False) -> bool:
-        """The `outermost` guards hold whatever sizes the buffer has had."""
+        """`outermost` checks the guards around the whole capacity, which no resizing moves."""
         return all(
             self._read(start, length).count(self._guard_byte) == length
             for start, length in self._guards(self.capacity if outermost else self.size)
@@ -107,8 +108,8 @@ class DeviceArray:
     def __init__(self, queue: cl.CommandQueue, entry: Header, blobs: Iterator[bytes]) -> None:
         self._queue = queue
         lead, size = entry["lead"], entry["bytes"]
-        # A stray read of an input should give NaN. A stray write of that NaN should show too,
-        # so outputs have another guard.
+        # Inputs lie between NaNs, so a stray read spoils the result. Outputs get another guard, so
+        # that a stray write of such a NaN shows too.
         self.buffer = GuardedBuffer(queue, size, lead, ODD_BYTE if entry["output"] else NAN_BYTE)
         self._before = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, lead + size)
         if entry["poison"] is None:
@@ -121,7 +122,7 @@ class DeviceArray:
         if self.comparison is not None:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
             self._expected = cl.Buffer(queue.context, flags, hostbuf=next(blobs))
-        layout = entry.get("image")
+        layout = entry["image"]
         self._image: Any = _image(queue.context, layout) if layout else None
         self.argument = self.buffer.view if self._image is None else self._image
         self.restore()
@@ -155,8 +156,8 @@ class DeviceArray:
         queue = self._queue
         count = self.buffer.size // width
         on_cpu = queue.device.type & cl.device_type.CPU
-        items = min(256 if on_cpu else 65536, -(-count // 64) * 64)
-        per_item = -(-count // items)
+        items = min(256 if on_cpu else 65536, math.ceil(count / 64) * 64)
+        per_item = math.ceil(count / items)
         # A CPU wants each item's elements side by side, a GPU those of neighbouring items.
         strides = (per_item, 1) if on_cpu else (1, items)
         partial = np.empty((items, 2), np.float32)

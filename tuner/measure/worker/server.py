@@ -17,7 +17,7 @@ import pyopencl as cl
 from tuner.definition.plan import Image, Plan, Scratch
 from tuner.devices.discovery import facts_of, local_devices
 from tuner.errors import NoDeviceError, TunerError
-from tuner.execution.launcher import Launcher, LaunchError, allocate
+from tuner.execution.launcher import GroupLimitError, Launcher, LaunchError, allocate
 from tuner.execution.programs import (
     BuildError,
     build_program,
@@ -43,7 +43,7 @@ class Worker:
         self._loaded = lru_cache(maxsize=_KEPT_PROGRAMS)(load_or_build)
 
     def version(self, request: Header, blobs: list[bytes]) -> Frame:
-        return {"version": VERSION}, blobs if request.get("echo") else []
+        return {"version": VERSION}, blobs  # the echo tests the link
 
     def devices(self, request: Header, blobs: list[bytes]) -> Frame:
         return {"devices": [vars(facts_of(each.handle)) for each in local_devices()]}, []
@@ -135,7 +135,7 @@ class Worker:
         """
         arrays = {} if request["problem"] is None else self._problems[request["problem"]][0]
         restored = [arrays[name] for name in request["restore"]]
-        before = self._bound(None, request["before"]) if request.get("before") else None
+        before = self._bound(None, request["before"]) if request["before"] else None
         readings = [
             self._sample(self._bound(request["problem"], plan), runs, restored, before)
             for plan, runs in request["schedule"]
@@ -143,7 +143,7 @@ class Worker:
         buffers = {name: array.buffer for name, array in arrays.items()} | self._scratch
         checked = buffers.items() if request["guards"] else ()
         overrun = [name for name, buffer in checked if not buffer.guards_intact(outermost=True)]
-        return {"readings": readings, "overrun": overrun, "before": before is not None}, []
+        return {"readings": readings, "overrun": overrun}, []
 
     def _sample(
         self,
@@ -163,12 +163,12 @@ class Worker:
             self._queue.finish()
             return events, time.perf_counter() - start
 
-        # A short plan meets what the last one left in the caches, and any plan what it left in
-        # the scratch buffers that `once` steps fill.
+        # An untimed run warms the caches for a short plan, and fills the scratch buffers of `once`
+        # steps, which the previous plan may have overwritten.
         if runs > 1 or launcher.plan.preparation.steps:
             batch(1, again=False)
         batches = [batch(1) for _ in range(runs)] if restored or before else [batch(runs)]
-        # The median passes over the few runs during which another program had the device.
+        # The median ignores the few runs during which another program had the device.
         event = statistics.median(self._event_seconds(run) for each, _ in batches for run in each)
         return event * 1e3, sum(wall for _, wall in batches) * 1e3 / runs
 
@@ -262,6 +262,8 @@ def _answer(worker: Worker, request: Header, blobs: list[bytes]) -> Frame:
         reply: Frame = getattr(worker, request["op"])(request, blobs)
     except BuildError as error:
         return {"failure": "build_error", "message": error.log[:_LOG_CHARACTERS]}, []
+    except GroupLimitError as error:
+        return {"failure": "launch_error", "message": str(error), "group_limit": error.limit}, []
     except (cl.Error, TunerError) as error:
         return {"failure": "launch_error", "message": str(error)}, []
     return reply
