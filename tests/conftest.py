@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import controlled_workers
 import pytest
 from support.command import Tune
 
@@ -8,11 +9,40 @@ import tuner  # noqa: F401 - makes the CPU runtime visible before any test asks 
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+controlled_workers.install()
+
 
 def pytest_configure():
-    """The tests start thousands of processes, which should share the work of starting."""
+    # The tests start thousands of processes, which should share the work of starting.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    paths = [str(Path(controlled_workers.__file__).parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    os.environ["TESTS_SCRIPTED_CLOCK"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_folder(tmp_path_factory):
+    """It is shared by all of the session's processes, and holds what they have compiled."""
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    (folder / "builds").mkdir(exist_ok=True)
+    os.environ["TESTS_BUILDS"] = str(folder / "builds")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def real_clock_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("real_clock"):
+        monkeypatch.delenv("TESTS_SCRIPTED_CLOCK")
+
+
+@pytest.fixture
+def hold(tmp_path, monkeypatch):
+    """After `hold(n)`, a new tuner process tries n candidates and waits. `hold(None)` frees it."""
+    file = tmp_path / "hold"
+    monkeypatch.setenv("TESTS_HOLD", str(file))
+    return lambda count: file.unlink() if count is None else file.write_text(str(count))
 
 
 @pytest.fixture(autouse=True)

@@ -37,7 +37,6 @@ FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
 BRIEF = {
     "run": ["--trials", "1"],
     "model": ["--budget", "50ms"],
-    "check": ["--budget", "2s"],
     "verify": ["--trials", "1"],
     "simulate": ["--repeats", "1"],
 }
@@ -81,8 +80,7 @@ def run_line(line):
         name = manual.parse_tune(words)
         with mock.patch.object(signal, "signal"), pytest.raises(SystemExit) as ended:
             main([*words, *BRIEF.get(name, [])])  # in this process, which saves the imports
-        # A busy machine may leave the gate inconclusive.
-        assert ended.value.code in ((0, 3) if name == "check" else (0,)), f"failed: {line}"
+        assert ended.value.code == 0, f"failed: {line}"
         return
     assert RUN_BY_BASH.match(line), f"say here whether this is run or only parsed: {line}"
     need("cmake")

@@ -22,6 +22,7 @@ def run(*words, cwd):
 
 
 @pytest.mark.slow
+@pytest.mark.real_clock
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_does_the_main_job(tmp_path, origin):
     if origin == "wheel":

@@ -21,8 +21,7 @@ from tuner.store.measurements import read_checks
 from tuner.store.reader import Reader, StoredKernel
 
 pytestmark = pytest.mark.device
-# Far from every planted change, so that a busy machine cannot blur these verdicts.
-TERMS = gate.Terms(threshold=0.3)
+TERMS = gate.Terms(seconds=600)  # the verdicts come long before
 
 
 def rewrite(folder, fault="", delay="2000", values=(2,)):

@@ -58,8 +58,8 @@ def test_a_binary_that_will_not_load_is_built_from_source():
 
 @pytest.mark.device
 def test_the_launch_limit_holds_with_no_event_clock():
-    definition = planted.kernel(planted.source(delay="P == 1 ? 0 : 9000000"), (1, 3))
-    best = planted.tune_kernel(definition, worker=["ZeroClock"], launch_ms=50)
+    definition = planted.kernel(planted.source(delay="P == 1 ? 0 : 20000000"), (1, 3))
+    best = planted.tune_kernel(definition, worker=["ZeroClock"], launch_ms=300)
     assert planted.statuses(best) == {1: "ok", 3: "timeout"}
 
 

@@ -30,6 +30,7 @@ def test_a_counter_is_reset_before_every_run(worker):
 
 
 @pytest.mark.device
+@pytest.mark.real_clock
 def test_work_that_is_skipped_once_it_is_done_is_timed_in_full():
     source = """__kernel void f(__global int *done, __global uint *y) {
       const int i = get_global_id(0);

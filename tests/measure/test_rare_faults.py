@@ -33,12 +33,12 @@ __kernel void f(__global const float *x, __global float *y, const uint phase, co
 DEFINITION = """
 from tuner.definition import *
 
-SOURCE = '''__global uint runs = 0;
+SOURCE = '''#define WORK P == 1 ? 2000 : 0
+__global uint runs = 0;
 __kernel void f(__global const float *x, __global float *y, const int n) {
   const int i = get_global_id(0);
   if (i >= n) return;
   float value = 2 * x[i];
-  for (volatile int t = 0; t < (P == 1 ? 2000 : 1); t++) {}
   if (i == 0 && ++runs % 16 == 0 && IS_FAULTY) value += 1;
   y[i] = value;
 }'''

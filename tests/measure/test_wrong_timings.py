@@ -17,6 +17,7 @@ on_device = pytest.mark.device
 
 
 @on_device
+@pytest.mark.real_clock
 def test_an_empty_kernel_has_a_time_above_zero():
     text = "__kernel void twice(__global const float *x, __global float *y) {}"
     best = tune_text(text, expected={1: 0 * planted.X})
@@ -48,6 +49,7 @@ def test_a_device_that_slows_down_mid_run_still_crowns_the_true_winner():
 
 
 @on_device
+@pytest.mark.real_clock
 def test_every_step_of_a_plan_is_timed():
     def plan(c, shape, device):
         args = [Buffer("x"), Buffer("y")]

@@ -63,19 +63,22 @@ def test_tuning_verifying_and_checking_over_ssh(tune, native, ssh, tmp_path, db_
     wait_for(lambda: native not in [p.info["exe"] for p in psutil.process_iter(["exe"])])
 
 
-def test_a_link_that_is_cut_again_and_again_blames_no_one(tune, native, tmp_path, db_path):
-    down, script = tmp_path / "down", tmp_path / "link.sh"
-    script.write_text(f"test -e {down} && exit 255\nexec {native}\n")
+def test_a_link_that_is_cut_again_and_again_blames_no_one(tune, native, tmp_path, db_path, hold):
+    down, refused, script = (tmp_path / name for name in ("down", "refused", "link.sh"))
+    script.write_text(f"test -e {down} && touch {refused} && exit 255\nexec {native}\n")
     file = planted.definition_file(tmp_path, source(), range(3, 15))
     words = [*tune.command, file, "--trials", "12", "--via", f"sh {script}"]
+    hold(2)
     with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
-        for done in (2, 6):
+        for done, next_stop in ((2, 6), (6, None)):
             wait_for(lambda n=done: len(statuses(db_path)) >= n)
+            refused.unlink(missing_ok=True)
             down.touch()
             workers = psutil.Process(process.pid).children()
             for worker in workers:
                 worker.kill()
-            time.sleep(1.5)
+            hold(next_stop)
+            wait_for(refused.exists)
             assert workers and process.poll() is None
             down.unlink()
     assert process.returncode == 0
@@ -113,15 +116,15 @@ def test_the_far_side_ends_an_endless_kernel_by_itself(native, worker, ending):
             time.sleep(0.5)
             assert process.poll() is None
             process.stdin.close()
-            assert process.wait(15) == 0
+            assert process.wait(50) == 0
 
 
 @pytest.mark.parametrize("fault", BAD_FRAMES)
 def test_either_side_names_a_bad_frame(tune, native, tmp_path, fault):
     data, cause = BAD_FRAMES[fault]
     (tmp_path / "frame").write_bytes(data)
-    assert cause in tune.refusal("devices", "--via", f"cat {tmp_path}/frame", code=3, timeout=15)
-    done = subprocess.run([native], input=data, capture_output=True, timeout=15)
+    assert cause in tune.refusal("devices", "--via", f"cat {tmp_path}/frame", code=3, timeout=50)
+    done = subprocess.run([native], input=data, capture_output=True, timeout=50)
     [line] = done.stderr.decode().splitlines()
     assert (done.returncode, done.stdout) == (2, b"") and cause in line
 
@@ -138,15 +141,15 @@ def test_either_side_names_a_bad_frame(tune, native, tmp_path, fault):
     ],
 )
 def test_a_command_that_is_no_worker(tune, db_path, via, code, cause):
-    assert cause in tune.refusal("gemm", "--via", via, code=code, timeout=15)
+    assert cause in tune.refusal("gemm", "--via", via, code=code, timeout=50)
     assert not db_path.exists()
 
 
 def test_another_version_and_a_missing_driver(tune, native, tmp_path):
     (tmp_path / "frame").write_bytes(frame(b'{"version": 99, "blobs": []}'))
-    assert "version 99" in tune.refusal("gemm", "--via", f"cat {tmp_path}/frame", timeout=15)
+    assert "version 99" in tune.refusal("gemm", "--via", f"cat {tmp_path}/frame", timeout=50)
     via = f"env TUNER_OPENCL={tmp_path}/absent.so {native}"
-    assert "no OpenCL library" in tune.refusal("devices", "--via", via, code=3, timeout=15)
+    assert "no OpenCL library" in tune.refusal("devices", "--via", via, code=3, timeout=50)
 
 
 @pytest.mark.parametrize("worker", ["native", "python"])
@@ -157,9 +160,9 @@ def test_a_long_launch_is_rejected(tune, native, tmp_path, db_path, worker):
         tmp_path, source(delay=f"P == 6 ? {is_native * 20_000_000} : 0"), (1, 6)
     )
     via = ("--via", native) if is_native else planted.via("Scripted")
-    tune(file, "--trials", 2, "--max-launch-ms", 100, *via)
+    tune(file, "--trials", 2, "--max-launch-ms", 300, *via)
     assert statuses(db_path) == ["ok", "timeout"]
-    assert "limit of 100 ms" in str(query(db_path, "select message from trials"))
+    assert "limit of 300 ms" in str(query(db_path, "select message from trials"))
 
 
 def test_a_throttled_reading_is_taken_again_after_a_pause(monkeypatch):

@@ -1,6 +1,7 @@
 """A small kernel with a fault planted at P=2, for tests of the tuner itself.
 
-P=1 is the default and slow, P=3 is the true winner, P=4 lies between.
+P=1 is the default and slow, P=3 is the true winner, P=4 lies between. WORK sets both the
+length of a real loop and the time by the scripted clock.
 """
 
 import shlex
@@ -24,10 +25,11 @@ X = np.linspace(1, 2, N, dtype=np.float32)
 SPIN = "while (*(volatile __global const float *)x > 0) {}"
 NULL_WRITE = "*(volatile __global float *)(size_t)(x[0] < 0) = 1;"
 TEMPLATE = """
+#define WORK DELAY
 __kernel void twice(__global const float *x, __global float *y) {
   const int i = get_global_id(0);
   uint noise = i + 1;
-  for (int n = 0; n < (DELAY); n++) noise = (noise ^ (noise >> 7)) * 2654435761u + n;
+  for (int n = 0; n < (WORK); n++) noise = (noise ^ (noise >> 7)) * 2654435761u + n;
   float value = 2 * x[i];
   if (noise == 7 && x[i] < 0) value = 0;  // never true, but it keeps the loop
 #if P == 2

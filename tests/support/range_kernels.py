@@ -17,11 +17,9 @@ from tuner.store.reader import Reader
 
 # P=1 is quick for few elements and P=2 for many. P=3 is always quick, and wrong for odd sizes.
 SOURCE = """
+#define WORK (P == 1 && n > 100) || (P == 2 && n <= 100) ? 20000 : 0
 kernel void twice(global const float* x, global float* y, int n) {
-  float delay = 0;
-  for (int i = (P == 1 && n > 100) || (P == 2 && n <= 100) ? 400000 : 0; i; i--)
-    delay = delay * x[0] / 4 + 1;
-  for (int i = 0; i < (P == 3 ? n / 2 * 2 : n); i++) y[i] = 2 * x[i] + (delay > 9);
+  for (int i = 0; i < (P == 3 ? n / 2 * 2 : n); i++) y[i] = 2 * x[i];
 }
 """
 ROWS_SOURCE = """

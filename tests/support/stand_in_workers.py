@@ -13,7 +13,38 @@ class Watchful(Worker):
         return f"-DP={p}" in self._launchers[plan].plan.steps[0].options
 
 
-class Spoiled(Watchful):
+class Scripted(Watchful):
+    """Runs the kernels, but its clock is a script: each step takes the milliseconds of its P."""
+
+    def milliseconds(self, plan):
+        times = {
+            "-DP=1": 3.0,
+            "-DP=2": 0.1,
+            "-DP=3": 1.8,
+            "-DP=4": 2.5,
+            "-DP=5": 9.0,
+            "-DP=6": 900.0,
+        }
+        return [times[step.options[0]] for step in self._launchers[plan].plan.steps]
+
+    def factor(self, plan):
+        return 1
+
+    def check(self, request, blobs):
+        reply, blobs = super().check(request, blobs)
+        longest = max(self.milliseconds(request["plan"]))
+        return reply | {"longest_ms": longest, "longest_wall_ms": longest}, blobs
+
+    def time(self, request, blobs):
+        reply, _ = super().time(request, blobs)
+        times = [
+            1.0 if request["problem"] is None else self.factor(plan) * sum(self.milliseconds(plan))
+            for plan, _ in request["schedule"]
+        ]
+        return reply | {"readings": [(ms, ms) for ms in times]}, []
+
+
+class Spoiled(Scripted):
     """Fails everything after P=2; given a file, so does every later worker."""
 
     spoiled = False
@@ -51,12 +82,12 @@ class FirstIsDamaged(Worker):
         return super().time(request, blobs)
 
 
-class AbortsInCleanUp(Worker):
+class AbortsInCleanUp(Scripted):
     def drop(self, request, blobs):
         os.abort()
 
 
-class AbortsAfterResult(Watchful):
+class AbortsAfterResult(Scripted):
     """Dies on the first request after P=2 has been timed that does not concern P=2."""
 
     doomed = False
@@ -99,37 +130,6 @@ class Released(Worker):
     def time(self, request, blobs):
         reply, _ = super().time(request | {"restore": []}, blobs)
         return {"readings": reply["readings"]}, []
-
-
-class Scripted(Watchful):
-    """Runs the kernels, but its clock is a script: each step takes the milliseconds of its P."""
-
-    def milliseconds(self, plan):
-        times = {
-            "-DP=1": 3.0,
-            "-DP=2": 0.1,
-            "-DP=3": 1.8,
-            "-DP=4": 2.5,
-            "-DP=5": 9.0,
-            "-DP=6": 900.0,
-        }
-        return [times[step.options[0]] for step in self._launchers[plan].plan.steps]
-
-    def factor(self, plan):
-        return 1
-
-    def check(self, request, blobs):
-        reply, blobs = super().check(request, blobs)
-        longest = max(self.milliseconds(request["plan"]))
-        return reply | {"longest_ms": longest, "longest_wall_ms": longest}, blobs
-
-    def time(self, request, blobs):
-        reply, _ = super().time(request, blobs)
-        times = [
-            1.0 if request["problem"] is None else self.factor(plan) * sum(self.milliseconds(plan))
-            for plan, _ in request["schedule"]
-        ]
-        return reply | {"readings": [(ms, ms) for ms in times]}, []
 
 
 class LuckyStreak(Scripted):

@@ -73,6 +73,6 @@ def test_a_script_needs_no_main_guard(tmp_path):
         "from support import planted\n"
         "print('once')\nprint(planted.tune_text(planted.source(), (1, 3)).params)\n"
     )
-    command = [sys.executable, "-W", "ignore:the machine was too busy", script]
+    command = [sys.executable, script]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("once\n{'P': 3}\n", "")

@@ -5,8 +5,10 @@ import itertools
 import json
 import math
 import sqlite3
+import threading
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ from tuner.definition import Metric
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError, NoWinnerError, TunerError
 from tuner.measure import energy, sensors
-from tuner.measure.opencl import OpenCLBackend, WorkerBench
+from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.recorded import RecordedBackend, Recording
 from tuner.report.charts import trade_off
 from tuner.runtime.listing import read_listing
@@ -189,23 +191,33 @@ def test_what_cannot_be_done_is_refused_first(options, cause, db_path, tmp_path,
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(energy, "_SETTLING_SECONDS", 0.02)
-    monkeypatch.setattr(energy, "_SHORT_SECONDS", 0.1)
-    monkeypatch.setattr(energy, "_LONG_SECONDS", 0.2)
-    monkeypatch.setattr(energy, "_BATCH_MS", 10)
+    """A clock that steps when it is read, and each time waits for a reading of the sensor."""
+    polled, ticks = threading.Event(), itertools.count()
+
+    def monotonic():
+        polled.clear()
+        assert polled.wait(60)
+        return next(ticks) / 8
+
+    def perf_counter():
+        polled.set()
+        return time.perf_counter()
+
+    clock = SimpleNamespace(monotonic=monotonic, perf_counter=perf_counter)
+    monkeypatch.setattr(energy, "time", clock)
+    monkeypatch.setattr(energy, "_SETTLING_SECONDS", 0)
+    monkeypatch.setattr(energy, "_BATCH_MS", 2)
 
 
 @pytest.mark.device
 def test_the_slower_candidate_wins_if_it_draws_far_less_power(brief, monkeypatch, tmp_path):
-    drawn, power, timed = {"-DP=1": (30.0, 0.9), "-DP=3": (300.0, 0.5)}, [0.0], WorkerBench.time
+    watts_of, power, measure = {"-DP=1": 30.0, "-DP=3": 300.0}, [0.0], energy._joules
 
-    def time_and_draw(bench, schedule):
-        watts, times = zip(*(drawn[p.steps[0].options[-1]] for p, _ in schedule), strict=True)
-        power[0] = watts[0]
-        timed(bench, schedule)
-        return list(times)
+    def draw_and_measure(sensor, bench, plan, *others):
+        power[0] = watts_of[plan.steps[0].options[-1]]
+        return measure(sensor, bench, plan, *others)
 
-    monkeypatch.setattr(WorkerBench, "time", time_and_draw)
+    monkeypatch.setattr(energy, "_joules", draw_and_measure)
     monkeypatch.setattr(OpenCLBackend, "sensor", lambda _: energy.Sensor(lambda: power[0], False))
     source = planted.source(delay="P == 3 ? 2000 : 6000")
     metrics = {"runs/J": Metric(lambda p, s, m: 1 / m.energy_j, maximize=True)}
@@ -222,7 +234,6 @@ def test_the_slower_candidate_wins_if_it_draws_far_less_power(brief, monkeypatch
 
 class Idle:
     def time(self, schedule):
-        time.sleep(0.005)
         return [2.0]
 
 

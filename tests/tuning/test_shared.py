@@ -16,10 +16,9 @@ import numpy as np
 from tuner.definition import *
 
 COSTS = {1: (30, 30), 2: (1, 60), 3: (60, 1), 4: (4, 4), 5: (1, 1)}
-SOURCE = """__kernel void fill(__global int *y, const int cost, const int value) {
-  uint noise = get_global_id(0) + 1;
-  for (int n = 0; n < 4000 * cost; n++) noise = (noise ^ (noise >> 7)) * 2654435761u + n;
-  y[get_global_id(0)] = value + (noise == 7 && cost < 0) + (noise == 9 && get_global_id(0) > 99);
+SOURCE = """#define WORK 1000 * cost
+__kernel void fill(__global int *y, const int cost, const int value) {
+  y[get_global_id(0)] = value;
 }"""
 
 def plan(c, s, device):
@@ -55,8 +54,6 @@ def test_the_weighted_geometric_mean_decides_and_losses_are_reported(tune, tmp_p
 def test_refresh_races_the_old_favourites_instead_of_searching(tune, tmp_path, db_path):
     file = planted.definition_file(tmp_path, planted.source(), range(1, 40))
     tune(file, "--set", "P=3,4")
-    with closing(sqlite3.connect(db_path)) as connection, connection:
-        connection.execute("update records set busy = 0")  # other tests load the machine
     assert tune.json("refresh")["results"] == []
     with closing(sqlite3.connect(db_path)) as connection, connection:
         connection.execute("update records set driver = 'older'")

@@ -20,12 +20,9 @@ from tuner.tuning.budget import Effort
 from tuner.tuning.combined import CombinedSpace, Member
 from tuner.tuning.session import Session
 
-SOURCE = """kernel void fill(global int *y, const int cost, const int value) {
-  uint noise = get_global_id(0) + 1;
-  for (int n = 0; n < cost; n++) noise = (noise ^ (noise >> 7)) * 2654435761u + n;
-  y[get_global_id(0)] = value + (noise == 9 && get_global_id(0) > 99);
-}"""
-COSTS = {1: 400_000, 2: 20_000, 3: 1}
+SOURCE = """#define WORK cost
+kernel void fill(global int *y, const int cost, const int value) { y[get_global_id(0)] = value; }"""
+COSTS = {1: 40_000, 2: 10_000, 3: 1}
 
 
 def plan(c, shape, device):

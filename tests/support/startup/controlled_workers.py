@@ -1,0 +1,101 @@
+"""Stands between the tuner and its workers, in the tests and in every command that they start.
+
+Workers still run, check and time every kernel. Three variables, which conftest.py sets, do this:
+
+TESTS_SCRIPTED_CLOCK  Times are replaced by those of scripted_clock.py.
+TESTS_BUILDS          A folder of binaries, so that the session builds each program once.
+TESTS_HOLD            A file with a number. After so many candidates, the tuner waits.
+"""
+
+import os
+import sys
+import time
+
+# The longer the clock's first probe seems to take, the less work the later ones are given.
+_PROBE_MS = 100.0
+_checked_plans = set()
+
+
+def install():
+    """Imports nothing of the tuner's, since some tests count what a program imports."""
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
+
+
+class _Finder:
+    def find_spec(self, name, path, target=None):
+        if name != "tuner.measure.process":
+            return None
+        from importlib.machinery import PathFinder
+
+        spec = PathFinder.find_spec(name, path)
+        execute = spec.loader.exec_module
+
+        def execute_and_control(module):
+            execute(module)
+            module.WorkerProcess = type("WorkerProcess", (Controlled, module.WorkerProcess), {})
+
+        spec.loader.exec_module = execute_and_control
+        return spec
+
+
+class Controlled:
+    def __init__(self, command, *others, **options):
+        super().__init__(command, *others, **options)
+        self._identity = [str(word) for word in command]
+        # A stand-in worker is a script. Its clock and its builds may be what a test is about.
+        self._is_stand_in = any(word.endswith(".py") for word in self._identity)
+        self._plans = {}
+
+    def request(self, header, blobs=(), **options):
+        match header.get("op"):
+            case "hello":
+                self._identity.append(header["device"])
+            case "load_plan":
+                self._plans[header["id"]] = header["plan"], header["sources"]
+            case "check" if header["plan"] not in _checked_plans:
+                _wait_while_held()
+                _checked_plans.add(header["plan"])
+            case "build" if os.environ.get("TESTS_BUILDS") and not self._is_stand_in:
+                return self._build_once(header, **options)
+            case "time" if os.environ.get("TESTS_SCRIPTED_CLOCK") and not self._is_stand_in:
+                return self._time_by_script(header, **options)
+        return super().request(header, blobs, **options)
+
+    def _time_by_script(self, header, **options):
+        import scripted_clock
+
+        reply, blobs = super().request(header, **options)
+        plans, readings = [plan for plan, _ in header["schedule"]], []
+        for plan, (event_ms, wall_ms) in zip(plans, reply["readings"], strict=True):
+            assert event_ms >= 0 and wall_ms > 0, "the worker's own clock is broken"
+            is_probe = header["problem"] is None
+            ms = _PROBE_MS if is_probe else scripted_clock.milliseconds(*self._plans[plan])
+            readings.append((ms if event_ms else 0.0, ms))  # some drivers have no event clock
+        return reply | {"readings": readings}, blobs
+
+    def _build_once(self, header, **options):
+        import hashlib
+        from pathlib import Path
+
+        key = repr((self._identity, header["source"], list(header["options"])))
+        file = Path(os.environ["TESTS_BUILDS"], hashlib.sha256(key.encode()).hexdigest())
+        if file.exists():
+            return {}, [file.read_bytes()]
+        reply, [binary] = super().request(header, **options)
+        if binary and "#include" not in header["source"]:
+            draft = file.with_suffix(f".{os.getpid()}.{id(self)}")
+            draft.write_bytes(binary)
+            draft.replace(file)
+        return reply, [binary]
+
+
+def _wait_while_held():
+    while True:
+        try:
+            with open(os.environ["TESTS_HOLD"]) as file:  # noqa: PTH123 - pathlib is slow to import
+                if len(_checked_plans) < int(file.read() or 0):
+                    return
+        except (KeyError, FileNotFoundError):
+            return
+        time.sleep(0.01)
