@@ -48,7 +48,6 @@ nav:
       - how-to/gate.md
       - how-to/report.md
       - how-to/databases.md
-      - how-to/upgrade.md
   - Reference:
       - reference/cli.md
       - reference/tune-source.md
