@@ -4,6 +4,7 @@ import importlib
 import inspect
 import json
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from support import import_rules as rules
 
 from tuner import definition
 from tuner.definition.registry import builtin_kernels
+from tuner.formats.table import FORMATS
 
 ROOT = Path(__file__).resolve().parents[1]
 RULES = {
@@ -24,7 +26,7 @@ RULES = {
     "SQL": lambda modules: rules.misplaced(
         modules, r"\b(SELECT|INSERT|DELETE|sqlalchemy)\b", "tuner.store"
     ),
-    "plug-in": lambda modules: rules.misplaced(modules, r"\bclblast\b", "tuner.clblast"),
+    "CLBlast": lambda modules: rules.misplaced(modules, r"\bclblast\b", *rules.MAY_NAME_CLBLAST),
     "public API": partial(rules.private_doors, public=definition.__all__),
     "families": partial(rules.named_families, families=[each.name for each in builtin_kernels()]),
     "light runtime": partial(
@@ -69,7 +71,7 @@ def test_the_tree_keeps_the_rule(modules, rule):
         ("layers", "tuner.ops.new", "from search_spaces import gemm", "search_spaces.gemm"),
         ("cycles", "tuner.store.file", "def f():\n from .reader import Reader", "store.reader"),
         ("SQL", "tuner.report.new", "rows = query('SELECT 1')", "SELECT"),
-        ("plug-in", "tuner.cli.new", "if name.startswith('clblast:'): pass", "clblast:"),
+        ("CLBlast", "tuner.cli.new", "if name.startswith('clblast:'): pass", "clblast:"),
         ("layers", "tuner.extras", "", "no layer"),
         ("public API", "search_spaces.new", "from tuner.definition.grid import Grid", "Grid"),
         ("public API", "search_spaces.new", "from tuner.clblast import calls", "calls"),
@@ -98,6 +100,12 @@ def test_no_public_function_returns_any(package):
     module = importlib.import_module(package)
     functions = filter(inspect.isfunction, (getattr(module, name) for name in module.__all__))
     assert [f for f in functions if f.__annotations__.get("return", Any) is Any] == []
+
+
+@pytest.mark.parametrize("each", FORMATS, ids=lambda each: each.name)
+def test_the_functions_of_a_format_exist(each):
+    names = [name for name in (each.exporter, each.importer) if name]
+    assert names and all(callable(pkgutil.resolve_name(name)) for name in names)
 
 
 FAMILY = """

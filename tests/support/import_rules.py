@@ -25,6 +25,13 @@ ROWS = {part: row for row, parts in enumerate(LAYERS) for part in parts.split()}
 # Imports that point to a later row. They are made on first use.
 UPWARD = {("tuner.definition.__init__", "tuner.recording.kernel.from_recording")}
 HEAVY = ("alembic", "optuna", "pandas", "sqlalchemy")
+# Each of the others has one entry for it: a format, an option, or a prefix of kernels' names.
+MAY_NAME_CLBLAST = (
+    "tuner.clblast",
+    "tuner.formats.table",
+    "tuner.cli.recording",
+    "tuner.definition.registry",
+)
 # CLBlast has routines of its own that are called gemm and convgemm.
 MAY_NAME_FAMILIES = ("tuner.ops", "tuner.onnx", "tuner.clblast")
 

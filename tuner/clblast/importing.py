@@ -33,7 +33,9 @@ _PLATFORMS = {
 }
 
 
-def read_clblast(document: Mapping[str, Any], name: str) -> list[Search]:
+def read_clblast(document: Mapping[str, Any], name: str) -> list[Search] | None:
+    if "kernel_family" not in document:
+        return None
     named = re.fullmatch(
         r"([a-z]\w*?)(?:_([0-9]{1,9}))?", text_of(document, "kernel_family").lower()
     )

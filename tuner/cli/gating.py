@@ -19,6 +19,7 @@ from tuner.cli.output import note, print_json, print_table, printable, progress_
 from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
 from tuner.errors import InputError
 from tuner.files import write_atomically
+from tuner.text import counted
 
 OutputFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write this report.")]
 
@@ -46,7 +47,7 @@ def baseline(
     from tuner.runtime.overwriting import refuse_overwrite
 
     path = database_path(db)
-    refuse_overwrite(output, path, *(Path(each) for each in kernels or [] if each.endswith(".py")))
+    refuse_overwrite(output, path, kernels=kernels or ())
     listings = [read_listing(path, name, device) for name in dict.fromkeys(kernels or [])]
     listings = listings or [read_listing(path, None, device)]
     if not all(listing.records for listing in listings):
@@ -65,7 +66,7 @@ def baseline(
     if as_json:
         print_json({"path": str(output), "records": len(records)})
     else:
-        note(f"wrote {len(records)} record{'s' * (len(records) != 1)} to {output}")
+        note(f"wrote {counted(len(records), 'record')} to {output}")
 
 
 def check(

@@ -13,7 +13,6 @@ from tuner.cli.options import DbOption
 from tuner.cli.output import milliseconds, note, print_table
 from tuner.errors import InputError, TunerError
 from tuner.locations import database_path
-from tuner.plugins import APPLIERS
 
 _PROGRAM = typer.Argument(metavar="-- PROGRAM...", help="The program and its arguments.")
 
@@ -21,7 +20,8 @@ _PROGRAM = typer.Argument(metavar="-- PROGRAM...", help="The program and its arg
 def record(
     program: Annotated[list[str], _PROGRAM],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write them.")
+        Path,
+        typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the definitions."),
     ],
     kernels: Annotated[
         list[str] | None,
@@ -54,13 +54,12 @@ def record(
             print_table(("kernel", "launches", "ms", "share", "recorded"), rows)
     for each in summaries:
         for obstacle in sorted(each.obstacles):
-            note(
-                f"not recorded: {'some launches of ' * bool(each.launches)}{each.name}: {obstacle}"
-            )
+            which = f"some launches of {each.name}" if each.launches else each.name
+            note(f"not recorded: {which}: {obstacle}")
     if any(each.launches for each in summaries):
         note(f"{data} holds the program's real data, and git ignores it; next: tune {output}/")
     elif not summaries:
-        note(f"the program launched no {'such ' * bool(kernels)}OpenCL kernel")
+        note(f"the program launched {'no such' if kernels else 'no'} OpenCL kernel")
     if code < 0:  # end as the program did
         if -code != signal.SIGKILL:
             signal.signal(-code, signal.SIG_DFL)
@@ -71,11 +70,8 @@ def record(
 def apply(
     program: Annotated[list[str] | None, _PROGRAM] = None,
     db: DbOption = None,
-    libraries: Annotated[
-        bool,
-        typer.Option(
-            *(f"--{name}" for name in APPLIERS), help="Also give that library its winners."
-        ),
+    with_clblast: Annotated[
+        bool, typer.Option("--clblast", help="Also give CLBlast its winners.")
     ] = False,
     layer: Annotated[
         bool, typer.Option("--layer", help="Only print the path of the layer's library.")
@@ -90,9 +86,11 @@ def apply(
         raise InputError("name the program, as in: tune apply -- python app.py")
     else:
         path, settings = database_path(db), dict[str, str]()
-        for settings_from in APPLIERS.values() if libraries else ():
+        if with_clblast:
+            from tuner.clblast.overrides import layer_settings
+
             try:
-                settings |= settings_from(path)
+                settings = layer_settings(path)
             except TunerError as error:  # the program runs as it does without us
                 note(f"tune: {error}")
         become_applying(program, path, settings)

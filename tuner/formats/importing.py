@@ -11,20 +11,15 @@ from tuner.files import decode_text
 from tuner.formats.archives import files_in, is_packed, unpack
 from tuner.formats.foreign import MisfitError, Search, device_named
 from tuner.formats.json_text import InvalidJsonError, parse_json, too_deep
-from tuner.formats.kernel_tuner import finished, is_cache, read_cache
+from tuner.formats.kernel_tuner import finished
 from tuner.formats.records import reading
 from tuner.formats.records.writing import FORMAT
-from tuner.formats.t4 import is_t4, read_t4
-from tuner.plugins import IMPORTERS
+from tuner.formats.table import importers
 from tuner.store.file import is_tuning_database
 from tuner.store.records import Record
 
 _OWN = "tune export"
-_FOREIGN = {
-    **IMPORTERS,
-    "Kernel Tuner": (is_cache, read_cache),
-    "T4": (is_t4, read_t4),
-}
+_FOREIGN = importers()
 _KNOWN = f"JSON from {', '.join(_FOREIGN)} or {_OWN}"
 # Text that cannot be parsed is taken for a damaged file only if it has a mark of a known format.
 _KNOWN_MEMBER = re.compile(rf'"({FORMAT}|plan_hash|kernel_family|tune_params_keys|invalidity)"')
@@ -110,10 +105,11 @@ def _read(data: bytes, name: str) -> Imported:
         raise kind(f"{name} is in no format that can be imported; give {_KNOWN}") from None
     if reading.is_export(document):
         return Imported(name, _OWN, *reading.read_document(document, name))
-    for format_name, (recognises, read) in _FOREIGN.items():
-        if isinstance(document, dict) and recognises(document):
-            try:
-                return Imported(name, format_name, searches=read(document, name))
-            except MisfitError as error:
-                raise InputError(f"{name}: {error}; correct this {format_name} file") from None
+    for tool, read in _FOREIGN.items():
+        try:
+            searches = read(document, name) if isinstance(document, dict) else None
+        except MisfitError as error:
+            raise InputError(f"{name}: {error}; correct this {tool} file") from None
+        if searches is not None:
+            return Imported(name, tool, searches=searches)
     raise _NoFormatError(f"{name} is in no format that can be imported; give {_KNOWN}")

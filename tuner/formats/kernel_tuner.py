@@ -22,10 +22,6 @@ from tuner.formats.foreign import (
 from tuner.formats.json_text import Repeated
 
 
-def is_cache(document: Mapping[str, Any]) -> bool:
-    return "tune_params_keys" in document
-
-
 def finished(text: str) -> str:
     """A cache lacks its last two braces until its run ends."""
     if '"tune_params_keys"' not in text:
@@ -41,8 +37,10 @@ def _is_closed(body: str) -> bool:
     return "".join(body[-80:].split()).endswith("}}}")
 
 
-def read_cache(document: Mapping[str, Any], name: str) -> list[Search]:
+def read_cache(document: Mapping[str, Any], name: str) -> list[Search] | None:
     """The kernel's name is empty where the file has none."""
+    if "tune_params_keys" not in document:
+        return None
     keys = expect(document["tune_params_keys"], list, "tune_params_keys")
     names = [expect(key, str, "a name in tune_params_keys") for key in keys]
     entries = expect(document.get("cache"), dict, "cache")

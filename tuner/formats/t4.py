@@ -70,7 +70,7 @@ def _problem(key: Key) -> dict[str, Any]:
         "kernel": key.kernel,
         "precision": key.precision,
         "shape": key.shape,
-        "variant": key.variant,
+        "variant": key.variant.text,
         "device": {name: getattr(key.device, name) for name in (*IDENTITY, "type")},
     }
 
@@ -86,7 +86,7 @@ def _result(trial: Trial, key: Key, problem: int) -> dict[str, Any]:
         "measurements": [
             {"name": "time", "value": trial.time_ms if passed else failure, "unit": "ms"},
             *(
-                {"name": name, "value": value, "unit": "J" * (name == ENERGY)}
+                {"name": name, "value": value, "unit": "J" if name == ENERGY else ""}
                 for name, value in trial.metrics.items()
             ),
         ],
@@ -99,7 +99,7 @@ def _result(trial: Trial, key: Key, problem: int) -> dict[str, Any]:
     }
 
 
-def is_t4(document: Mapping[str, Any]) -> bool:
+def _is_t4(document: Mapping[str, Any]) -> bool:
     results = document.get("results")
     if not isinstance(results, list):
         return False
@@ -107,8 +107,10 @@ def is_t4(document: Mapping[str, Any]) -> bool:
     return marked or (not results and "schema_version" in document)
 
 
-def read_t4(document: Mapping[str, Any], name: str) -> list[Search]:
+def read_t4(document: Mapping[str, Any], name: str) -> list[Search] | None:
     """The kernel's name is empty where the file has none."""
+    if not _is_t4(document):
+        return None
     metadata = expect(document.get("metadata") or {}, dict, "metadata")
     problems = expect(metadata.get(PROBLEMS) or [], list, PROBLEMS)
     unit = text_of(metadata, "timeunit") or "ms"
@@ -144,7 +146,9 @@ def _measurements(result: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     ]
     objectives = result.get("objectives")
     aims = [str(each).lower() for each in objectives] if isinstance(objectives, list) else []
-    chosen = [name for name in aims if name in times] or times * (len(times) == 1)
+    chosen = [name for name in aims if name in times]
+    if not chosen and len(times) == 1:
+        chosen = times
     return {"time": named[chosen[0]], **named} if chosen else named
 
 
@@ -185,7 +189,7 @@ def _outcome(
 def _search(problem: Mapping[str, Any], rows: list[Outcome]) -> Search:
     shape = {n: shape_value(v) for n, v in expect(problem.get("shape"), dict, "shape").items()}
     variant = text_of(problem, "variant")
-    if variant not in ("", IMPORTED):  # such as a whole workload's times, under its largest shape
+    if variant not in ("", IMPORTED.text):  # such as a whole workload's times, under its largest shape
         shape["variant"] = variant
     given = expect(problem.get("device"), dict, "device")
     units = text_of(given, "compute_units")

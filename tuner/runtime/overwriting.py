@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -19,15 +19,19 @@ _CODE_SUFFIXES = (".py", ".cl", ".clh", ".opencl")
 _opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
 
 
-def refuse_overwrite(output: Path | None, *inputs: Path | None) -> None:
+def refuse_overwrite(
+    output: Path | None, *inputs: Path | None, kernels: Iterable[str | None] = ()
+) -> None:
     """Raises InputError if `output` is a database, a definition, a source, or one of `inputs`.
 
     An input that is a definition, or a database that names some, protects their sources too.
+    Those of `kernels` that name a file are inputs as well.
     """
     if output is None:
         return
+    files = [Path(name) for name in kernels if name and name.endswith(".py")]
     try:
-        cause = _why_protected(output, [path for path in inputs if path is not None])
+        cause = _why_protected(output, [*filter(None, inputs), *files])
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}; choose another path") from error
     if cause:
