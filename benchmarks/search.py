@@ -21,19 +21,19 @@ from benchmarks.output import ROOT, write_result
 from benchmarks.search_chart import chart
 from benchmarks.search_peers import STRATEGIES, KernelTuner, plain_process
 from tuner.formats.tables.spaces import read_space
-from tuner.search.model import ModelSampler, Settings
+from tuner.search.model import ModelSampler, ModelSettings
 from tuner.search.priors import Prior
 from tuner.search.samplers import SAMPLERS
 from tuner.tuning.simulation import Simulation
 
 BUDGETS = (25, 50, 100, 200)
 CANDIDATES = {
-    "the tuner's own": Settings(),
-    "a shorter opening": Settings(opening=5),
-    "a longer opening": Settings(opening=10),
-    "any sizes at first": Settings(evenness=0),
-    "less exploration": Settings(daring=1),
-    "slow trials told apart": Settings(floor=0),
+    "the tuner's own": ModelSettings(),
+    "a shorter opening": ModelSettings(opening=5),
+    "a longer opening": ModelSettings(opening=10),
+    "any sizes at first": ModelSettings(evenness=0),
+    "less exploration": ModelSettings(exploration=1),
+    "slow trials told apart": ModelSettings(floor=0),
 }
 SPREADS = (0, 1, 2, 4)
 SLOW_PEERS = {
@@ -91,7 +91,7 @@ def main() -> None:
         others = {
             "50, noisy": run(partial(_noisy, settings), paths),
             "25, warm": {space: warm[spread][space] for space, spread in spreads.items()},
-            "100, misled": run(partial(_warm, Settings().spread, True), paired),
+            "100, misled": run(partial(_warm, ModelSettings().spread, True), paired),
         }
     if arguments.peers:
         report["versions"] = {n: importlib.metadata.version(n) for n in report["versions"]}
@@ -130,23 +130,23 @@ def _simulation(path: Path, noise: float = 0.0, builds: int = 1) -> Simulation:
     return Simulation(_recording(path), noise, builds)
 
 
-def _sampler(settings: Settings) -> str:
+def _sampler(settings: ModelSettings) -> str:
     SAMPLERS["candidate"] = partial(ModelSampler, settings=settings)
     return "candidate"
 
 
-def _ours(settings: Settings, path: Path, seed: int) -> list[float]:
+def _ours(settings: ModelSettings, path: Path, seed: int) -> list[float]:
     return _simulation(path).run(BUDGETS[-1], seed, _sampler(settings), until_optimum=True).curve
 
 
-def _noisy(settings: dict[str, Settings], path: Path, seed: int) -> list[float]:
+def _noisy(settings: dict[str, ModelSettings], path: Path, seed: int) -> list[float]:
     simulation = _simulation(path, _NOISE, _BUILDS)
     return [simulation.run(50, seed, _sampler(settings[_kernel(path)])).fraction]
 
 
 def _warm(spread: float, misled: bool, path: Path, seed: int) -> list[float]:
     priors = [_shuffled(each, seed) if misled else each for each in _priors(path)]
-    sampler, trials = _sampler(Settings(spread=spread)), 100 if misled else 25
+    sampler, trials = _sampler(ModelSettings(spread=spread)), 100 if misled else 25
     return [_simulation(path).run(trials, seed, sampler, priors, until_optimum=True).fraction]
 
 

@@ -12,7 +12,7 @@ from tuner.definition.parameters import Parameter, Rule
 from tuner.definition.space import Space
 from tuner.formats.tables.spaces import read_space
 from tuner.measure.recorded import RECORDED_DEVICE, recorded_plan
-from tuner.search.model import Settings
+from tuner.search.model import ModelSettings
 from tuner.search.searcher import Searcher
 from tuner.tuning.simulation import Simulation
 
@@ -73,7 +73,7 @@ def _on_a_vast_space() -> list[list[str]]:
     where = "10¹² configurations, four rules"
     return [
         [f"{where}: to the first trial", f"{asked_at[0]:.2f} s"],
-        [f"{where}: to the model's first proposal", f"{asked_at[Settings().opening]:.2f} s"],
+        [f"{where}: to the model's first proposal", f"{asked_at[ModelSettings().opening]:.2f} s"],
         [f"{where}: a trial, over {_TRIALS}", f"{asked_at[-1] * 1e3 / _TRIALS:.1f} ms"],
         [f"{where}: the process's peak memory", f"{peak_mb:.0f} MB"],
     ]

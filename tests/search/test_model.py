@@ -5,7 +5,7 @@ import pytest
 from support.toy_searches import bowl, depth, run, space_of
 
 from tuner.definition import Algorithm, Parameter, Rule
-from tuner.search.gaussian import Process
+from tuner.search.gaussian import GaussianProcess
 from tuner.search.searcher import Searcher
 from tuner.tuning.budget import Budget, choose_effort
 
@@ -15,11 +15,11 @@ BOTTOM = {"A": 5, "B": 2, "C": 6, "D": 3}
 def test_the_gradient_is_that_of_the_likelihood():
     rng = np.random.default_rng(0)
     x, y = rng.random((12, 3)), rng.normal(size=12)
-    process = Process(np.array([0, 0, 1]), np.array([1.0, 2.0]), np.array([0.5, 0.5, 4.0]))
+    process = GaussianProcess(np.array([0, 0, 1]), np.array([1.0, 2.0]), np.array([0.5, 0.5, 4.0]))
 
     def likelihood():
         process.fit(x, y)
-        return (np.linalg.slogdet(process._inverse)[1] - (y - process._level) @ process._pull) / 2
+        return (np.linalg.slogdet(process._inverse)[1] - (y - process._level) @ process._alpha) / 2
 
     before, gradient = likelihood(), process._gradient()
     for index, slope in enumerate(gradient):
@@ -29,7 +29,7 @@ def test_the_gradient_is_that_of_the_likelihood():
 
 
 def test_pending_trials_lower_the_doubt_around_them():
-    process, far = Process(np.array([0]), np.array([1.0])), np.array([[3.0]])
+    process, far = GaussianProcess(np.array([0]), np.array([1.0])), np.array([[3.0]])
     process.fit(np.array([[0.0], [0.5]]), np.array([0.0, 1.0]))
     assert process.predict(far, far)[1] < process.predict(far, far[:0])[1] / 4
 

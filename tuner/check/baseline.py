@@ -61,7 +61,7 @@ def snapshot_of(
 
 
 def refuse_losses(path: Path, records: Sequence[Record], kept: Baseline) -> None:
-    """That a kernel which was left out of `kept` is not thereby erased from the file."""
+    """Refuses to overwrite a baseline that has records of a kernel that `kept` leaves out."""
     left_out = {each.key.kernel for each in records} - {each.key.kernel for each in kept.records}
     try:
         held = read_baseline(path).records if left_out and path.is_file() else []
@@ -99,7 +99,7 @@ def read_baseline(path: Path) -> Baseline:
 
 
 def _parsed(path: Path) -> Any:
-    """None for a file of another kind, which is not damaged just because it is no JSON."""
+    """None for a file that is not JSON, unless it looks like a damaged export."""
     text = decode_text(read_bytes(path, MAX_BYTES))
     try:
         return parse_json(text, str(path))
@@ -120,7 +120,7 @@ class Today:
 
 
 def records_for(baseline: Baseline, device: Device) -> Sequence[Record]:
-    """The device's own, else those of its class, else all: a runner's CPU is not ours to pick."""
+    """The device's own, else those of its type, else all, since CI runners vary."""
     own = [record for record in baseline.records if record.key.device.key == device.key]
     alike = [record for record in baseline.records if record.key.device.type == device.type]
     return own or alike or baseline.records
@@ -148,7 +148,7 @@ def today_of(record: Record, baseline: Baseline, device: Device, database: Path 
 
 
 def refuse_broken(baseline: Baseline, device: Device, database: Path | None) -> None:
-    """Before an update, which must not take a definition that fails for one that has changed."""
+    """Stops an update if a definition fails, so that its records do not count as vanished."""
     try:
         for name in dict.fromkeys(record.key.kernel for record in baseline.records):
             baseline.kernel(name)

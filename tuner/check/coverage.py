@@ -26,7 +26,7 @@ class Unchecked:
 
 
 def unchecked_shapes(baseline: Baseline, device: Device) -> list[Unchecked]:
-    """Also those of a kernel whose records are all for other devices."""
+    """This includes the shapes of a kernel whose records are all for other devices."""
     checked, found = records_for(baseline, device), []
     kinds = dict.fromkeys((each.key.kernel, each.key.precision) for each in baseline.records)
     for name, precision in kinds:
@@ -34,8 +34,9 @@ def unchecked_shapes(baseline: Baseline, device: Device) -> list[Unchecked]:
         try:
             kernel = baseline.kernel(name)
             listed = kernel.default_shapes(own[0].key.device if own else device)
-        except InputError:  # any records that are checked get a verdict for that
-            found += [] if own else [Unchecked(name, precision, {})]
+        except InputError:  # the kernel's own records, if any, report this
+            if not own:
+                found.append(Unchecked(name, precision, {}))
             continue
         held = _shapes_of(own, kernel)
         for given in listed:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tuner.check.baseline import Baseline, Today, VanishedError, records_for, today_of
-from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, Evidence, Sampler, decide
+from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, Sampler, SideTimes, decide
 from tuner.check.outcome import Outcome
 from tuner.definition.paths import differs_only_in_paths, located_like, without_paths
 from tuner.definition.plan import Plan
@@ -146,7 +146,7 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
         reason = f"the snapshot, unlike today's kernel, ended as {_describe(old)}"
         return Outcome(record, "wrong", reason, accepted=accepted, can_accept=True)
     try:
-        verdict, evidence = sides.evaluator.fairly(
+        verdict, times = sides.evaluator.fairly(
             lambda: decide(partial(next, sides.attempts()), terms.threshold, terms.seconds, records)
         )
     except CandidateError as error:
@@ -154,22 +154,22 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
     outcome = Outcome(
         record,
         verdict,
-        _why_unclear(evidence, terms) if verdict == "inconclusive" else "",
-        evidence.ratio(TODAY),
-        evidence.ratio(CONTROL),
-        evidence.rounds,
-        estimate(evidence.samples[TODAY]).median,
-        estimate(evidence.samples[SNAPSHOT]).median,
+        _why_unclear(times, terms) if verdict == "inconclusive" else "",
+        times.ratio(TODAY),
+        times.ratio(CONTROL),
+        times.rounds,
+        estimate(times.samples[TODAY]).median,
+        estimate(times.samples[SNAPSHOT]).median,
     )
-    outcome = _against_stored_time(outcome, evidence, terms, own)
+    outcome = _against_stored_time(outcome, times, terms, own)
     is_same_driver = not own or record.key.device.driver == backend.device.driver
     if is_same and is_same_driver and not outcome.failed:
         return replace(outcome, accepted=record, can_accept=True)  # no diff for mere noise
-    return replace(outcome, accepted=_retimed(accepted, evidence, backend, own), can_accept=True)
+    return replace(outcome, accepted=_retimed(accepted, times, backend, own), can_accept=True)
 
 
 def _fault_in_range(old: Plan, today: Today, backend: Backend) -> str | None:
-    """At the sizes at which tuning checks a winner."""
+    """Checks the same sizes at which tuning checks a winner."""
     before = old.sizing
 
     def snapshot(shape: Shape) -> Plan:
@@ -199,7 +199,7 @@ def _fails_elsewhere(today: Today, backend: Backend) -> CandidateError | None:
 
 
 def _own_build(plan: Plan, side: int) -> Plan:
-    """Equal plans would share one build, and nothing would really be compared."""
+    """Forces a separate build, since equal plans would share one."""
     steps = [replace(step, options=(*step.options, f"-DTUNER_SIDE={side}")) for step in plan.steps]
     return Plan(steps, plan.needs)
 
@@ -208,20 +208,20 @@ def _describe(failure: CandidateError) -> str:
     return f"{failure.status} ({all_errors(failure.message)})"
 
 
-def _why_unclear(evidence: Evidence, terms: Terms) -> str:
-    control = evidence.ratio(CONTROL).median
+def _why_unclear(times: SideTimes, terms: Terms) -> str:
+    control = times.ratio(CONTROL).median
     if max(control, 1 / control) >= 1 + terms.threshold:
         return f"two builds of the snapshot differ by {control - 1:+.1%}; raise --threshold"
     return "the budget ended before the answer was clear; raise --budget"
 
 
-def _against_stored_time(outcome: Outcome, evidence: Evidence, terms: Terms, own: bool) -> Outcome:
+def _against_stored_time(outcome: Outcome, times: SideTimes, terms: Terms, own: bool) -> Outcome:
     if terms.absolute is None or outcome.failed:
         return outcome
     if not own:
         reason = f"--absolute needs the baseline's own device, {outcome.record.key.device.label}"
         return replace(outcome, verdict="inconclusive", reason=reason)
-    now, stored = estimate(evidence.samples[TODAY], evidence.risk), outcome.record.time_ms
+    now, stored = estimate(times.samples[TODAY], times.risk), outcome.record.time_ms
     if now.median <= stored * (1 + terms.absolute):
         return outcome
     is_clear = now.low > stored * (1 + terms.absolute)
@@ -229,11 +229,11 @@ def _against_stored_time(outcome: Outcome, evidence: Evidence, terms: Terms, own
     return replace(outcome, verdict="slower" if is_clear else "inconclusive", reason=reason)
 
 
-def _retimed(record: Record, evidence: Evidence, backend: Backend, own: bool) -> Record:
+def _retimed(record: Record, times: SideTimes, backend: Backend, own: bool) -> Record:
     """On another device, the stored times are scaled by the ratio that was measured."""
-    ratio = evidence.ratio(TODAY).median
+    ratio = times.ratio(TODAY).median
     if own:
-        samples = evidence.samples[TODAY][-_KEPT_SAMPLES:]
+        samples = times.samples[TODAY][-_KEPT_SAMPLES:]
         key = replace(record.key, device=backend.device)
         record = replace(record, key=key, timing_method=backend.timing_method)
     else:

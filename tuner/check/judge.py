@@ -13,14 +13,15 @@ Sampler = Callable[[list[int]], list[float]]
 """Times the given sides, in that order."""
 SNAPSHOT, TODAY, CONTROL = SIDES = range(3)
 RISK = 0.01
-"""That any interval of a whole check, at any look, misses the truth."""
-_FIRST_LOOK, _GROWTH = 24, 1.4
+"""The chance that any interval of a whole check, at any look, misses the truth."""
+_FIRST_LOOK = 24  # rounds
+_GROWTH = 1.4  # of the rounds, from one look to the next
 _ROUNDS_PER_REQUEST = 8
 _ATTEMPTS = 3
 
 
 @dataclass
-class Evidence:
+class SideTimes:
     samples: tuple[list[float], ...] = field(default_factory=lambda: ([], [], []))
     risk: float = RISK
 
@@ -34,7 +35,7 @@ class Evidence:
 
 def decide(
     start: Callable[[], Sampler], threshold: float, seconds: float, records: int
-) -> tuple[Verdict, Evidence]:
+) -> tuple[Verdict, SideTimes]:
     """`start` gives a sampler in a new worker each time.
 
     Where a program happens to be loaded can change its time by 15% for as long as the worker
@@ -53,23 +54,23 @@ def decide(
 
 def gather(
     sample: Sampler, threshold: float, seconds: float, records: int
-) -> tuple[Verdict, Evidence]:
+) -> tuple[Verdict, SideTimes]:
     """`threshold` is a fraction. `records` is how many share the risk of a false verdict."""
-    evidence, order = Evidence(), random.Random(0)
+    times, order = SideTimes(), random.Random(0)
     deadline, look, due = time.monotonic() + seconds, 0, _FIRST_LOOK
     while True:
         lineup = [side for _ in range(_ROUNDS_PER_REQUEST) for side in order.sample(SIDES, 3)]
         for side, time_ms in zip(lineup, sample(lineup), strict=True):
-            evidence.samples[side].append(time_ms)
+            times.samples[side].append(time_ms)
         is_last = time.monotonic() >= deadline
-        if evidence.rounds >= due or is_last:
+        if times.rounds >= due or is_last:
             # Looking again and again would find a difference in the end, so each look spends a
             # smaller share of the risk, and the shares add up to one.
-            look, due = look + 1, round(_GROWTH * evidence.rounds)
-            evidence.risk = RISK / records / (look * (look + 1))
-            verdict = judge(evidence.ratio(TODAY), evidence.ratio(CONTROL), threshold, is_last)
+            look, due = look + 1, round(_GROWTH * times.rounds)
+            times.risk = RISK / records / (look * (look + 1))
+            verdict = judge(times.ratio(TODAY), times.ratio(CONTROL), threshold, is_last)
             if verdict != "inconclusive" or is_last:
-                return verdict, evidence
+                return verdict, times
 
 
 def judge(today: Estimate, control: Estimate, threshold: float, is_last: bool) -> Verdict:
@@ -77,7 +78,7 @@ def judge(today: Estimate, control: Estimate, threshold: float, is_last: bool) -
     low, high = 1 / (1 + threshold), 1 + threshold
     if not low < control.median < high:
         return "inconclusive"
-    # Two builds of one source differ a little for good; as much again may be in today's ratio.
+    # Two builds of one source differ a little, and today's ratio may be biased by as much.
     bias = max(1.0, control.low, 1 / control.high)
     if today.low > high * bias:
         return "slower"

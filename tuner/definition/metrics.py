@@ -107,9 +107,9 @@ def as_metrics(given: Mapping[str, Metric | Formula]) -> dict[str, Metric]:
 
 
 def check_name(name: object) -> None:
-    is_text = isinstance(name, str) and name.isprintable() and "," not in name
-    is_text = is_text and name == str(name).strip()
-    if not (is_text and 0 < len(str(name)) <= _LONGEST_NAME):
+    text = name if isinstance(name, str) else ""
+    is_plain = text.isprintable() and "," not in text and text == text.strip()
+    if not (is_plain and 0 < len(text) <= _LONGEST_NAME):
         raise InputError(
             f"{name!r:.80} cannot name a metric; use up to {_LONGEST_NAME} characters, no comma, "
             "and no space at either end"
@@ -136,7 +136,7 @@ def evaluate(
 
 
 def reads_energy(metric: Metric, params: Params, shape: Shape) -> bool:
-    """At any of several times, since it may ask only of those that meet a deadline."""
+    """Tries several times, since a metric may read the energy only below some deadline."""
     for time_ms in (1e-4, 1e-2, 1.0, 1e2, 1e4):
         try:
             without = cast(Measured, SimpleNamespace(time_ms=time_ms, error=1e-9))

@@ -14,7 +14,7 @@ from tuner.devices.discovery import describe
 from tuner.errors import TunerError
 
 Programs = Mapping[tuple[str, tuple[str, ...]], cl.Program]
-Launches = list[tuple[cl.Kernel, Any, Any]]
+KernelCalls = list[tuple[cl.Kernel, Any, Any]]
 """The kernel, global size and local size of some steps."""
 _CHANNEL_TYPES = {
     "float16": cl.channel_type.HALF_FLOAT,
@@ -22,8 +22,8 @@ _CHANNEL_TYPES = {
     "int32": cl.channel_type.SIGNED_INT32,
     "uint32": cl.channel_type.UNSIGNED_INT32,
 }
-# What pyopencl's own invokers call. `set_arg` gets there by way of C++ exceptions, which take
-# several times as long as a launch.
+# The public `set_arg` reaches this only after catching C++ exceptions, which take several times as
+# long as a launch.
 _set_bytes: Any = cl.Kernel._set_arg_buf  # type: ignore[attr-defined]
 
 
@@ -56,9 +56,9 @@ class Launcher:
             raise LaunchError(obstacle)
         self.plan = plan
         self.kernels = kernels or [_kernel(programs[step.program], step) for step in plan.steps]
-        self._launches: Launches = []
-        self.once: Launches = []
-        self.repeated: Launches = []
+        self._launches: KernelCalls = []
+        self.once: KernelCalls = []
+        self.repeated: KernelCalls = []
         self._slots: dict[str, list[tuple[cl.Kernel, int, Any]]] = {}
         self._numbers: dict[tuple[int, int], tuple[Any, cl.Kernel, int, Any]] = {}
         for step, kernel in zip(plan.steps, self.kernels, strict=True):
@@ -99,7 +99,7 @@ class Launcher:
                     self._numbers[id(kernel), index] = _set_bytes, kernel, index, data
 
     def restore(self) -> None:
-        """Sets every argument but buffers and images as it last did."""
+        """Sets every argument again, except buffers and images."""
         for set_argument, kernel, index, value in self._numbers.values():
             set_argument(kernel, index, value)
 
@@ -121,15 +121,15 @@ class Launcher:
         self._numbers[id(kernel), index] = set_argument, kernel, index, value
 
 
-def without_events(queue: cl.CommandQueue, launches: Launches) -> list[Callable[[], int]]:
-    """Each one launches and gives OpenCL's status. pyopencl asks for an event at every launch.
+def without_events(queue: cl.CommandQueue, launches: KernelCalls) -> list[Callable[[], int]]:
+    """Functions that launch with no event, unlike pyopencl, and return OpenCL's status.
 
-    There are none where the system does not show which loader pyopencl is linked to.
+    The list is empty where the system hides which OpenCL loader pyopencl is linked to.
     """
     enqueue = getattr(ctypes.CDLL(cl._cl.__file__), "clEnqueueNDRangeKernel", None)
 
     def sizes(values: Sequence[int] | None) -> Any:
-        return values and (ctypes.c_size_t * len(values))(*values)
+        return (ctypes.c_size_t * len(values))(*values) if values else None
 
     return [
         partial(

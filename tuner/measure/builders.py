@@ -11,7 +11,7 @@ from tuner.measure.process import Connection
 
 Program = tuple[str, tuple[str, ...]]
 Binaries = dict[Program, bytes]
-# Compilers leak; a builder is replaced before that adds up.
+# Compilers leak memory; a builder is replaced before that adds up.
 _BUILDS_PER_PROCESS = 200
 _SHARED_BINARIES = 128
 

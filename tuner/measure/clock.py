@@ -17,7 +17,9 @@ Reading = tuple[float, float]
 _SMALLEST_MS = 1e-6
 _LONG_PROBE = 1_000_000
 _SHORT_PROBE_MS = 0.25
-_GAP_RUNS, _GAP_READINGS, _GAP_ATTEMPTS = 32, 6, 8
+_GAP_RUNS = 32  # in a reading
+_GAP_READINGS = 6  # in an attempt
+_GAP_ATTEMPTS = 8
 _EVICTED_BYTES = 256 << 20
 
 _THROTTLED = 1.25
@@ -43,7 +45,7 @@ def probe(iterations: int) -> Plan:
 
 @cache
 def eviction(device: Device) -> Plan:
-    """OpenCL does not report the size of the last cache, so it reads more than any has."""
+    """Empties the caches. OpenCL does not report their size, so it reads more than any holds."""
     run, step = (1024, 1) if device.is_cpu else (8, 32)
     most = min(_EVICTED_BYTES, device.max_alloc_bytes // 2, device.global_mem_bytes // 8)
     items = most // (16 * run * 256) * 256
@@ -57,13 +59,13 @@ def calibrate(read: Callable[[Schedule], Sequence[Reading]]) -> Clock:
     event_ms, wall_ms = max(readings, key=lambda each: each[0] / max(each[1], _SMALLEST_MS))
     if not 0.6 * wall_ms < event_ms < 1.2 * wall_ms:
         return Clock("wall", 0.0)
-    # Between empty kernels, the gap would be the host's time to enqueue, which real ones hide.
+    # The probe must outlast the host's time to enqueue, or that time would count as the gap.
     short = probe(min(_LONG_PROBE, round(_LONG_PROBE * _SHORT_PROBE_MS / event_ms)))
     return Clock("event", _launch_gap(read, short))
 
 
 def _launch_gap(read: Callable[[Schedule], Sequence[Reading]], plan: Plan) -> float:
-    """Builders keep the host busy just now, so it reads until the two least gaps agree."""
+    """Builders may disturb the host, so it reads until the two smallest gaps agree."""
     gaps: list[float] = []
     for _ in range(_GAP_ATTEMPTS):
         gaps += [wall - event for event, wall in read([(plan, _GAP_RUNS)] * _GAP_READINGS)]

@@ -15,10 +15,13 @@ from tuner.errors import TunerError
 from tuner.measure.backend import Bench
 
 # An NVIDIA counter steps ten times a second, and a chip's power settles after a change of work.
-_SETTLING_SECONDS, _POLL_SECONDS = 0.25, 0.004
+_SETTLING_SECONDS = 0.25
+_POLL_SECONDS = 0.004
 # At its power limit a chip's clock swings, so a short reading is off by about 3%.
-_SHORT_SECONDS, _LONG_SECONDS = 0.55, 2.5
-_BATCH_MS, _MOST_RUNS = 50.0, 2000
+_SHORT_SECONDS = 0.55
+_LONG_SECONDS = 2.5
+_BATCH_MS = 50.0
+_MOST_RUNS = 2000  # in a batch
 ENERGY_NOISE = 1.02
 """A plan within this factor of the least energy can still win."""
 
@@ -38,7 +41,7 @@ class Metered(Protocol):
 
 
 def joules(sensor: Sensor, bench: Bench, timed: Sequence[tuple[Plan, float]]) -> list[float]:
-    """For one run of each plan, which comes with its time, as it runs back to back.
+    """The energy of one run of each plan, given its milliseconds. Plans run back to back.
 
     The first plan, and each that may be the most frugal, gets a long reading. Those come last,
     when the chip is warm.
@@ -53,8 +56,9 @@ def joules(sensor: Sensor, bench: Bench, timed: Sequence[tuple[Plan, float]]) ->
 
 
 def _joules(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float, seconds: float) -> float:
-    """By the time of these very runs, since a chip at its power limit slows down."""
-    batch, stop = [(plan, max(1, min(_MOST_RUNS, round(_BATCH_MS / time_ms))))], threading.Event()
+    """Power times the time of these very runs, since a chip at its power limit slows down."""
+    batch = [(plan, max(1, min(_MOST_RUNS, round(_BATCH_MS / time_ms))))]
+    stop = threading.Event()
     times: list[float] = []
 
     def poll() -> list[tuple[float, float]]:
@@ -69,7 +73,8 @@ def _joules(sensor: Sensor, bench: Bench, plan: Plan, time_ms: float, seconds: f
         try:
             while time.monotonic() < settled + seconds:
                 latest = bench.time(batch)
-                times += latest * (time.monotonic() > settled)
+                if time.monotonic() > settled:
+                    times += latest
         finally:
             stop.set()
     try:

@@ -169,8 +169,8 @@ class Evaluator:
     def evaluate(self, plan: Plan) -> tuple[float, float]:
         """The time and error of a correct plan, with the time corrected for drift."""
         error, time_ms = self.fairly(lambda: (self.bench.check(plan), self._time(plan)))
-        # The anchor sets the scale of all later times, and a lucky reading would stay in it.
-        # So it changes only for a large gain, at a reading that was not chosen for being low.
+        # All later times are relative to the anchor's, so a lucky reading there would distort them.
+        # The anchor therefore changes only for a large gain, which a fresh reading must confirm.
         if self.anchor is not None and time_ms * _CONTENDER < self.anchor.time_ms:
             time_ms = self.fairly(lambda: (self.bench.check(plan), self._time_alone(plan)))[1]
         if self.anchor is None or time_ms * _CONTENDER < self.anchor.time_ms:
@@ -186,7 +186,7 @@ class Evaluator:
         self.anchor, self._best_ms = None, math.inf
 
     def confirm(self, plan: Plan, stored_ms: float) -> float:
-        """A stored time if it still holds, so that new ones join its scale; else today's."""
+        """The stored time if a new reading agrees, so that later times match it; else the new."""
         time_ms = self.evaluate(plan)[0]
         if not agree(time_ms, stored_ms):
             return time_ms
@@ -226,8 +226,9 @@ class Evaluator:
         if (anchor := self.anchor) is None:
             return self._time_alone(plan)
         [once] = self.bench.time([(plan, 1)])
-        # The same for both sides, since a longer sample is likelier to meet a stall.
-        runs, slow = self.runs_per_sample(max(once, anchor.time_ms)), once > _SLOW_MS
+        # Both sides get the same runs, since a longer sample is likelier to meet a stall.
+        runs = self.runs_per_sample(max(once, anchor.time_ms))
+        slow = once > _SLOW_MS
 
         def corrected(beside: float, mine: float) -> float:
             self._drifts.append(beside / anchor.time_ms)
@@ -274,15 +275,18 @@ class Evaluator:
             raise
 
     def _known_good_passes(self) -> bool:
+        if self._known_good is None:
+            return False
         try:
-            return self._known_good is not None and self.bench.check(self._known_good) >= 0
+            self.bench.check(self._known_good)
         except CandidateError:
             return False
+        return True
 
     def _replace_worker(self) -> None:
         self._backend.restart()
         self._is_worker_new = self._known_good is None
-        # One failure is no proof against the device, since the plan may have a rare fault.
+        # The good plan may have a rare fault, so the device is blamed only if it fails twice.
         if self._known_good is None or self._known_good_passes():
             return
         try:

@@ -27,7 +27,7 @@ class Finalist:
         return paired_ratio(self.samples, other.samples).high < 1
 
     def loses_to(self, rivals: Sequence["Finalist"]) -> bool:
-        """`rivals` are fastest first. The first may have stalled in the few rounds this one ran."""
+        """`rivals` come fastest first. Being put out counts too, as the first may have stalled."""
         return rivals[0].beats(self) or self.put_out_by in rivals
 
 
@@ -49,11 +49,12 @@ def race(
         for finalist in filter(leader.beats, running):
             finalist.put_out_by = leader
         running = [finalist for finalist in running if finalist.put_out_by is None]
-        if block and len(running) == 1:
+        if block > 0 and len(running) == 1:
             break
-        # In one block, a single stalled sample saves a default that is many times slower.
+        # One stalled sample can keep a far slower plan in the race, so that earns more blocks.
         undecided = any(relative_time(finalist, leader) > _FAR_BEHIND for finalist in running)
-        if 2 * time.monotonic() - started > deadline and not undecided:
+        block_seconds = time.monotonic() - started
+        if time.monotonic() + block_seconds > deadline and not undecided:
             break
     leader = _ranked(running)[0]
     return sorted(finalists, key=lambda r: (r not in running, relative_time(r, leader)))

@@ -53,9 +53,9 @@ def recorded_plan(params: Mapping[str, Value]) -> Plan:
 
 
 class RecordedBackend:
-    """It is its own bench.
+    """Replays a table of timings, and serves as its own bench.
 
-    `builds` candidates are in flight at once, so each is chosen before the last ones are known.
+    `builds` candidates are in flight at once, so the search proposes ahead of its results.
     Each reading is off by a random share of about `noise`.
     """
 

@@ -1,9 +1,9 @@
-"""The sizes against which the errors of an output's elements are measured.
+"""The scale against which each element's error is measured.
 
-An element is judged relative to itself, unless there is evidence that it is a sum that cancels.
-Rounding errors then follow the size of the terms. The evidence is the definition's `typical` size,
-the element's sensitivity, which tuner/measure/sensitivity.py measures, a floor of rounding noise,
-or values that cross zero.
+An element's scale is its own size, unless it is a sum that cancels. The rounding errors of such a
+sum follow the size of its terms, so it gets a larger scale. Four things can show that sums cancel:
+the definition's `typical` size, the element's sensitivity (see sensitivity.py), a floor of rounding
+noise, and values that cross zero.
 """
 
 import math
@@ -13,16 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 ORDINARY = 16
-"""An element that is more than this many times the declared typical size is no ordinary one."""
-# Below this ratio of sensitivity to size, a steep function such as exp can be the cause.
+"""An element is ordinary if it is at most this many times the declared typical size."""
+# A sensitivity of this many times the size proves cancellation. A smaller one could come from a
+# steep function such as exp.
 _FULL_CANCELLATION = 1000
-# Values are evenly spread if each size over its rank is alike. The first ranks are mostly chance.
-_FIRST_RANK = 4
-_LEAST_VALUES = 256
+# Sorted sizes are evenly spread if size / rank varies by no more than this factor.
 _EVEN_SPREAD = 20
-_CROSSING_SHARE = 1 / 32
-_LEAST_NOISY_SHARE = 1 / 5
-_LEAST_TERM = 1 / 256
+_FIRST_RANK = 4  # the few smallest sizes vary too much by chance
+_LEAST_VALUES = 256
+_CROSSING_SHARE = 1 / 32  # of the median size
+_LEAST_NOISY_SHARE = 1 / 5  # of the medium-sized results
+_LEAST_TERM = 1 / 256  # of the largest result
 
 Floats = NDArray[Any]
 
@@ -43,11 +44,12 @@ def ordinary_scale(sizes: Floats, typical: float) -> float:
 
 
 def scales_of(values: Floats, sensitivities: Floats, *, is_complex: bool = False) -> Floats:
-    """The scale of each finite value, which is never much above both its size and its sensitivity.
+    """The scale of each finite value. It never far exceeds the larger of size and sensitivity.
 
-    Elements with like sensitivities have like terms, so the root mean square of those peers is
-    what a sum of such terms usually comes to. If even that is far below the sensitivity, they all
-    cancel, as between the peaks of a spectrum, and the sensitivity itself is the scale.
+    Elements with similar sensitivities are peers: they are sums of similar terms. The root mean
+    square of the peers is the usual size of such a sum, and serves as the scale. If even that is
+    far below the sensitivity, all the peers cancel, as between the peaks of a spectrum. Then the
+    sensitivity is the scale.
     """
     sizes, signs = np.abs(values), np.sign(values[sensitivities > 0])
     # Sums that cancel fall on both sides of zero, or on it. Exponentials and probabilities do not.
@@ -65,22 +67,23 @@ def scales_of(values: Floats, sensitivities: Floats, *, is_complex: bool = False
 
 
 def noise_scale(values: Floats, errors: Floats, scales: Floats, limit: float, step: float) -> float:
-    """A least scale for results that are differences of larger numbers, as in 1 + tanh(x); else 0.
+    """The smallest scale for differences of larger numbers, as in 1 + tanh(x); else 0.
 
-    Rounding those numbers leaves noise of one height in small and larger results alike, and in both
-    directions. A bug that drops or distorts small results leaves the larger ones exact. `step` is
-    the rounding step of the type.
+    Rounding those numbers adds noise of the same height to small and medium results, and in both
+    directions. A bug that drops or distorts small results leaves the medium ones exact, so it does
+    not pass for noise. `step` is the rounding step of the type.
     """
     sizes = np.abs(values)
     height = float(np.abs(errors).max(where=np.abs(errors) > limit * scales, initial=0))
-    # The numbers that were rounded must be of about the size of the largest results.
+    # Noise of this height must come from rounding numbers about as large as the largest results.
     if not step * _LEAST_TERM * sizes.max() < height <= limit / 2 * sizes.max():
         return 0.0
-    # The larger ones pass as they are, but are too small to round by that much themselves.
+    # Medium results are within the limit, yet too small for their own rounding to cause this noise.
     is_small = scales <= height / limit / 2.5
-    larger = errors[is_small & (scales >= height / limit / 10)]
-    if not len(larger) or np.mean(np.abs(larger) >= height / 16) < _LEAST_NOISY_SHARE:
+    medium = errors[is_small & (scales >= height / limit / 10)]
+    if not len(medium) or np.mean(np.abs(medium) >= height / 16) < _LEAST_NOISY_SHARE:
         return 0.0
+    # A bug errs in one direction: always up or down, or always towards or away from zero.
     for deviations in (errors[is_small], (errors * np.sign(values))[is_small]):
         if min(deviations.max(), -deviations.min()) < height / 32:
             return 0.0
@@ -88,10 +91,10 @@ def noise_scale(values: Floats, errors: Floats, scales: Floats, limit: float, st
 
 
 def crossing_scale(values: Floats) -> float:
-    """A least scale for values that pass evenly through zero, as differences do; else 0.
+    """The smallest scale for values that pass evenly through zero, as differences do; else 0.
 
-    A kernel can subtract where no input shows it, as in exp(x) - 1. Results that are small in their
-    own right are more numerous than chance allows, and so get no such scale.
+    A kernel can subtract a constant, as in exp(x) - 1, and no input's sensitivity shows that.
+    Results that are small for another reason crowd near zero, so they are not evenly spread.
     """
     sizes = np.sort(np.abs(values[values != 0]))
     if len(sizes) < _LEAST_VALUES or not values.min() < 0 < values.max():
@@ -108,7 +111,7 @@ def _moduli(parts: Floats) -> Floats:
 
 
 def _rms_of_peers(sizes: Floats, terms: Floats) -> Floats:
-    """Peers have terms in the same power of two, or in the next one on either side."""
+    """Two elements are peers if the binary exponents of their terms differ by at most 1."""
     exponents = np.frexp(terms)[1]
     bins = exponents - exponents.min()
     # In units of each bin's own power of two, since plain squares could overflow.

@@ -1,7 +1,7 @@
 """Finds the sums that cancel, by running a plan on inputs that differ a little at random.
 
 An element's sensitivity is how far it moves, divided by the relative change of the inputs. For a
-sum, that is the root of the summed squares of its terms, however small the result is.
+sum, that is the root of the sum of its squared terms, however small the result is.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -14,8 +14,8 @@ from tuner.definition.kernel import Values
 from tuner.definition.shape import is_floating
 
 _PAIRS = 6
-# The change is many times the error limit. A plan's own errors then add far too little
-# sensitivity to excuse themselves, so even a plan that may be wrong can be measured.
+# The inputs change by many times the error limit. A wrong plan's errors then hardly raise the
+# sensitivity, so measuring on such a plan cannot make it pass.
 _CHANGE_PER_LIMIT = 64
 _LEAST_ROUNDING_STEPS = 32
 _LEAST_INTEGER_CHANGE = 1 / 32
@@ -35,8 +35,9 @@ def sensitivities(inputs: Values, limit: float, errors: Errors) -> dict[str, Dat
     parts = [part for array in inputs.values() for part in _parts(array)]
     floats = [part for part in parts if is_floating(part.dtype) and _sizes(part).any()]
     steps = [_LEAST_ROUNDING_STEPS * rounding_step(part.dtype) for part in floats]
-    size = min(_MOST_CHANGE, max(_CHANGE_PER_LIMIT * limit, *steps or [_LEAST_INTEGER_CHANGE]))
-    # Integers are often indices, so they change only if the results can come from nothing else.
+    least = max(steps, default=_LEAST_INTEGER_CHANGE)
+    size = min(_MOST_CHANGE, max(_CHANGE_PER_LIMIT * limit, least))
+    # Integers are often indices, so they change only if there are no floats.
     if not floats:
         has_samples = any(map(_holds_samples, parts))
         return _measured(inputs, _change_integers, size, errors) if has_samples else {}
@@ -72,7 +73,8 @@ def _measured(inputs: Values, change: Change, size: float, errors: Errors) -> di
     for seed in range(_PAIRS):
         for name, each in moves(seed, lambda part, noise: noise * size).items():
             np.hypot(spreads[name], each / _PAIRS**0.5, out=spreads[name])
-    # What one rounding step moves nearly as far is at a threshold or is wrong, and is no evidence.
+    # An element that jumps after a change of one rounding step is at a threshold, or is wrong.
+    # Its movement says nothing about its terms.
     with np.errstate(over="ignore"):
         return {
             name: np.where(jumps[name] < spread / 2, np.nan_to_num(spread / size), 0)
@@ -109,7 +111,7 @@ def _change_all_but_markers(part: Data, shares: Data) -> None:
 
 
 def _change_integers(part: Data, shares: Data) -> None:
-    """Small ones change enough to survive the rounding, and none grows beyond the largest."""
+    """Small integers change enough to survive rounding. All stay within the array's range."""
     if _holds_samples(part) and shares.any():
         sizes = np.where(part == 0, 0, np.maximum(_sizes(part), 1 / _LEAST_INTEGER_CHANGE))
         changed = np.rint(part + sizes * shares)
@@ -117,7 +119,7 @@ def _change_integers(part: Data, shares: Data) -> None:
 
 
 def _holds_samples(part: Data) -> bool:
-    """Whether it is integers other than a few settings or an array of flags."""
+    """Whether it holds integer data, and not just a few settings or flags."""
     is_many = part.dtype.kind in "iu" and part.size > _FEW
     return is_many and bool(_sizes(part).max() > _FEW)
 

@@ -11,7 +11,8 @@ from tuner.devices.discovery import LocalDevice, pci_address
 from tuner.errors import InputError
 from tuner.measure.energy import Sensor
 
-_SYSFS, _NVML = Path("/sys"), "libnvidia-ml.so.1"
+_SYSFS = Path("/sys")
+_NVML = "libnvidia-ml.so.1"
 
 
 def sensor_of(device: LocalDevice) -> Sensor:
@@ -31,7 +32,7 @@ def sensor_of(device: LocalDevice) -> Sensor:
 
 
 def _address_of(handle: cl.Device, has_sensor: Callable[[str], bool]) -> str:
-    """Where the driver does not tell the PCI domain, only one domain may have a sensor there."""
+    """The PCI address. If the driver omits the domain, it is the only one that has a sensor."""
     domain, place = _domain_and_place(handle)
     if domain is not None:
         return f"{domain:04x}:{place}"

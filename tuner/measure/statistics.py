@@ -26,7 +26,7 @@ def estimate(samples: Sequence[float], risk: float = 0.05) -> Estimate:
 
 
 def paired_ratio(times: Sequence[float], others: Sequence[float], risk: float = 0.05) -> Estimate:
-    """Of samples taken side by side, so that whatever slowed both cancels."""
+    """The ratio of samples taken side by side, in which whatever slowed both cancels."""
     return estimate([mine / other for mine, other in zip(times, others, strict=False)], risk)
 
 

@@ -26,7 +26,8 @@ from tuner.measure.sensitivity import rounding_step
 
 # One element may be this many times further off than the limit on the whole output.
 ELEMENT_SLACK = 10
-_FLOAT_POISON, _INTEGER_POISON = 0xFF, 0xA5
+_FLOAT_POISON = 0xFF
+_INTEGER_POISON = 0xA5
 _SETTINGS = 3  # the values that follow a reference, as compare.cl lists them
 _WIDE_RANGE = 1e-3
 _SMALL_VALUES_NOTE = (
@@ -49,10 +50,8 @@ class _Floats:
         evidence: Evidence | None,
     ) -> None:
         is_bfloat = dtype.name == "bfloat16"  # which has float32's range
-        part, wide = (
-            dtype if is_bfloat else np.finfo(dtype).dtype,
-            np.promote_types(dtype, np.float32),
-        )
+        part = dtype if is_bfloat else np.finfo(dtype).dtype
+        wide = np.promote_types(dtype, np.float32)
         self.part, self.limit, self.note = part, problem.limit_of(dtype), ""
         self._is_complex = dtype.kind == "c"
         count = expected.size * (dtype.itemsize // part.itemsize)
@@ -79,7 +78,7 @@ class _Floats:
         self.comparison = {"kind": f"float{8 * part.itemsize}", "scale": self._low, "bound": bound}
 
     def _choose_scales(self, typical: float, evidence: Evidence | None) -> None:
-        """With no evidence, sizes up to `_high` get the scale `_low`, and others their own."""
+        """Without evidence, a size up to `_high` has the scale `_low`. A larger one is its own."""
         numbers, is_finite = np.finfo(self.stored.dtype), np.isfinite(self._values)
         # Devices may flush denormals to zero, which must not count as an error. Those of fp16 are
         # ordinary results.
@@ -107,13 +106,13 @@ class _Floats:
             if typical:
                 self._high = min(ORDINARY * floor, float(numbers.max))
                 self._low = ordinary_scale(np.abs(self._values), floor)
-        # Zeros that are sums of nothing add to neither norm of a relative L2 error.
+        # A zero that has no terms adds nothing to a relative L2 error, so it is not counted.
         self.count = max(1, np.count_nonzero(is_finite if typical else is_finite & has_terms))
 
     def may_cancel(self, error: float, bad: float, typical: float) -> bool:
         """Whether sums that cancel could be the cause of a failure, or of an inflated error."""
         has_failed = bool(bad) or error > self.limit
-        if typical:  # which has already allowed for them, in all elements that are ordinary
+        if typical:  # it already allows for cancellation in the ordinary elements
             return has_failed and bool(np.any(np.abs(self._values) > self._high))
         return has_failed or error > rounding_step(self.part)
 
@@ -146,7 +145,8 @@ class _Floats:
 class _Integers:
     """They must match exactly."""
 
-    limit, count = 0.0, 1
+    limit = 0.0
+    count = 1
 
     def __init__(self, name: str, expected: Data, before: Data | None, dtype: np.dtype[Any]):
         self.comparison, self.note = {"kind": "bytes"}, ""
@@ -274,7 +274,7 @@ class Expectation:
                 )
             reference = None if dtype.names else self._references[name]
         if content is None and isinstance(reference, _Floats) and reference.nans.any():
-            # The poison is a NaN too, so it would pass for one that was never written.
+            # The poison is a NaN too, so an unwritten element would pass where NaN is expected.
             content = np.full(array.bytes, _FLOAT_POISON, np.uint8).view(reference.part)
             content[reference.nans] = 0
         if content is not None:
@@ -287,7 +287,7 @@ class Expectation:
             "lead": int(problem.values.get(f"{name}_offset", 0)) * dtype.itemsize,
             "output": array.role != "input",
             "poison": _poison_of(dtype) if content is None else None,
-            "comparison": reference and reference.comparison,
+            "comparison": reference.comparison if reference else None,
             "image": array.image_layout(name) if array.image else None,
         }
 

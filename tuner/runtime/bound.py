@@ -9,7 +9,7 @@ from pyopencl.array import Array as DeviceArray
 
 from tuner.devices.icd import refuse_forked
 from tuner.errors import InputError
-from tuner.execution.launcher import LaunchError, Launches, without_events
+from tuner.execution.launcher import KernelCalls, LaunchError, without_events
 from tuner.runtime.queues import PreparedCall, state_of
 
 Out = TypeVar("Out")
@@ -22,7 +22,7 @@ class Recording(list[cl.Event]):
 
     def __init__(self) -> None:
         self.queue: cl.CommandQueue | None = None
-        self.launches: Launches = []
+        self.launches: KernelCalls = []
         self.inputs: list[DeviceArray] = []
         self.outputs: list[DeviceArray] = []
         self.memory: list[object] = []

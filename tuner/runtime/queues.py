@@ -21,7 +21,7 @@ from tuner.devices.device import Device
 from tuner.devices.discovery import describe, select_device
 from tuner.devices.icd import refuse_forked
 from tuner.errors import InputError
-from tuner.execution.launcher import GroupLimitError, Launcher, LaunchError, Launches, allocate
+from tuner.execution.launcher import GroupLimitError, KernelCalls, Launcher, LaunchError, allocate
 from tuner.execution.programs import BuildError
 from tuner.runtime.binaries import cached_program
 from tuner.runtime.matching import Choice, Matcher
@@ -138,7 +138,7 @@ class QueueState:
         return launcher, turn
 
     def enqueue(
-        self, queue: cl.CommandQueue, launches: Launches, waits: list[cl.Event]
+        self, queue: cl.CommandQueue, launches: KernelCalls, waits: list[cl.Event]
     ) -> cl.Event:
         """The event that completes them. The caller holds `lock`."""
         passed, chains = self.passed, self.out_of_order

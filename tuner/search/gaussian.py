@@ -13,19 +13,24 @@ from tuner.definition.shape import Value
 
 Matrix = NDArray[np.float64]
 # How much each kind of difference is expected to matter, before any trial says otherwise.
-_SWITCH, _ORDER, _IDENTITY, _ALIGNMENT = 0.3, 0.6, 0.07, 0.15
+_SWITCH = 0.3  # another of two values, or of several names
+_ORDER = 0.6  # a larger or smaller number
+_IDENTITY = 0.07  # any other number
+_ALIGNMENT = 0.15  # a power of two or not
 _SMALL_COUNT = 4
 _FEW_PARAMETERS = 10
 _MOST_IDENTITIES = 40
 
-_NOISE, _JITTER = 0.01, 1e-5
+_NOISE = 0.01
+_JITTER = 1e-5
 _SPREAD = 1.2
 """How far, in natural logarithms, a weight is expected to lie from its first guess."""
-_RATE, _LONGEST_STEP = 0.25, 0.4
+_LEARNING_RATE = 0.25
+_LONGEST_STEP = 0.4
 
 
 class Features:
-    """Each number is seen by its place on a log scale, as itself, and as a power of two or not.
+    """A number has columns for its logarithm, for being a power of two, and for each value.
 
     Columns come in groups, each with one weight to learn: `groups` maps columns to groups.
     """
@@ -63,7 +68,7 @@ def _blocks(values: tuple[Value, ...]) -> list[tuple[Matrix, float]]:
         return [(np.arange(count, dtype=float)[:, None], _SWITCH)]
     identity = [np.eye(count) / np.sqrt(2)] if count <= _MOST_IDENTITIES else []
     if not all(isinstance(value, int | float) and math.isfinite(value) for value in values):
-        # A long list is seen by its order alone, as a column for each value would not fit.
+        # A long list gets one column for its order, as a column for each value would not fit.
         return [(identity[0] if identity else np.linspace(0, 1, count)[:, None], _SWITCH)]
     numbers = np.array(values, float)
     place = np.log2(numbers) if numbers.min() > 0 else numbers.argsort().argsort().astype(float)
@@ -80,8 +85,8 @@ def _is_odd_size(value: Value) -> bool:
     return isinstance(value, int) and value > _SMALL_COUNT and not _is_power_of_two(value)
 
 
-class Process:
-    """Each column also acts directly, as a term of a regression, as strongly as `trends` says."""
+class GaussianProcess:
+    """The kernel has a linear term too, and `trends` gives each column's weight in it."""
 
     def __init__(
         self, groups: NDArray[np.intp], weights: Matrix, trends: Matrix | float = 0.0
@@ -94,12 +99,12 @@ class Process:
         """Each step moves the weights towards those under which `y` is likeliest."""
         for _ in range(steps):
             self._condition(x, y)
-            step = _RATE * (self._gradient() - (self._logs - self._guess) / _SPREAD**2)
+            step = _LEARNING_RATE * (self._gradient() - (self._logs - self._guess) / _SPREAD**2)
             self._logs += np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
         self._condition(x, y)
 
     def mean(self, x: Matrix) -> Matrix:
-        return self._level + self._covariance(x, self._x) @ self._pull
+        return self._level + self._covariance(x, self._x) @ self._alpha
 
     def predict(self, x: Matrix, pending: Matrix) -> tuple[Matrix, Matrix]:
         """Mean and deviation. Near `pending` the deviation shrinks, which spreads a batch out."""
@@ -108,7 +113,7 @@ class Process:
         inverse = self._invert(self._covariance(known, known)) if len(pending) else self._inverse
         alone = self._amplitude + (self._terms(x) ** 2).sum(axis=1)
         variance = alone - np.einsum("ij,ij->i", across @ inverse, across)
-        mean = self._level + across[:, : len(self._x)] @ self._pull
+        mean = self._level + across[:, : len(self._x)] @ self._alpha
         return mean, np.sqrt(np.maximum(variance, 1e-6))
 
     def _condition(self, x: Matrix, y: Matrix) -> None:
@@ -117,19 +122,21 @@ class Process:
         self._centre = x.mean(axis=0)
         self._inverse = self._invert(self._covariance(x, x))
         self._level = float(self._inverse.sum(axis=0) @ y / self._inverse.sum())
-        self._pull: Matrix = self._inverse @ (y - self._level)
+        # The weight of each trial in a prediction.
+        self._alpha: Matrix = self._inverse @ (y - self._level)
 
     def _gradient(self) -> Matrix:
         scaled, distance = self._x * self._scale, self._distance(self._x, self._x)
         decay = self._amplitude * np.exp(-distance)
-        surprise = (np.outer(self._pull, self._pull) - self._inverse) / 2
-        slope = surprise * decay * (1 + distance) * (-5 / 6)
+        # The log likelihood's derivative by each element of the covariance matrix.
+        by_covariance = (np.outer(self._alpha, self._alpha) - self._inverse) / 2
+        slope = by_covariance * decay * (1 + distance) * (-5 / 6)
         by_column = 2 * (slope.sum(axis=1) @ scaled**2 - ((slope @ scaled) * scaled).sum(axis=0))
         terms = self._terms(self._x)
-        by_column += ((surprise @ terms) * terms).sum(axis=0)
+        by_column += ((by_covariance @ terms) * terms).sum(axis=0)
         by_group = np.bincount(self._groups, by_column, len(self._logs) - 2)
-        amplitude = (surprise * decay * (1 + distance + distance**2 / 3)).sum()
-        return np.append(by_group, [amplitude, self._noise * np.trace(surprise)])
+        amplitude = (by_covariance * decay * (1 + distance + distance**2 / 3)).sum()
+        return np.append(by_group, [amplitude, self._noise * np.trace(by_covariance)])
 
     def _covariance(self, a: Matrix, b: Matrix) -> Matrix:
         distance = self._distance(a, b)
@@ -149,7 +156,7 @@ class Process:
         return np.linalg.inv(covariance + (self._noise + _JITTER) * np.eye(len(covariance)))
 
 
-def log_expected_gain(mean: Matrix, deviation: Matrix, best: float) -> Matrix:
+def log_expected_improvement(mean: Matrix, deviation: Matrix, best: float) -> Matrix:
     """The logarithm of the expected improvement on `best`, by a smooth approximation."""
     z = np.maximum((mean - best) / deviation, -30)
     gain = np.logaddexp(0, 1.6 * z - 0.32 * np.minimum(z, 0) ** 2 - 0.1)

@@ -9,7 +9,7 @@ import numpy as np
 from tuner.definition.grid import Rows
 from tuner.definition.space import Point, Space
 from tuner.search.base import History, SpaceSampler
-from tuner.search.gaussian import Matrix, log_expected_gain
+from tuner.search.gaussian import Matrix, log_expected_improvement
 from tuner.search.moves import first_untried
 from tuner.search.priors import Prior, row_keys
 from tuner.search.surrogate import Surrogate
@@ -19,19 +19,19 @@ _LEADERS = 3
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelSettings:
     """One set for every space; benchmarks/search.py compares others."""
 
     opening: int = 7
     """Trials before the model is asked."""
     evenness: float = 15.0
-    """How strongly those avoid sizes that are no power of two."""
+    """How strongly the opening trials avoid sizes that are no power of two."""
     floor: float = 0.3
     """This share of the slowest trials count as equal: how slow they are says little."""
-    daring: float = 1.5
+    exploration: float = 1.5
     """Multiplies the model's uncertainty, except in a vast space, where that is large anyway."""
     spread: float = 1.0
-    """How much of the priors' speed a warm opening gives up to try something different."""
+    """How much a warm opening prefers variety to the speed that the priors predict."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ class ModelSampler(SpaceSampler):
         space: Space,
         rng: np.random.Generator,
         priors: Sequence[Prior] = (),
-        settings: Settings | None = None,
+        settings: ModelSettings | None = None,
     ) -> None:
         super().__init__(space, rng, priors)
-        self._settings = settings or Settings()
-        self._barren: set[int] = set()
+        self._settings = settings or ModelSettings()
+        self._exhausted: set[int] = set()  # the grids that have no opening move left
 
     def propose(self, history: History) -> Point | None:
         times = np.array([time_ms for time_ms in history.values() if time_ms is not None])
@@ -61,10 +61,10 @@ class ModelSampler(SpaceSampler):
         is_early = len(history) < settings.opening or np.isfinite(times).sum() < 2
         counts = np.bincount([grid for grid, _ in history], minlength=len(self.space.grids))
         for index in np.argsort(counts, kind="stable").tolist():
-            if (is_early or counts[index] < _LEAST_PER_ALGORITHM) and index not in self._barren:
+            if (is_early or counts[index] < _LEAST_PER_ALGORITHM) and index not in self._exhausted:
                 if point := self._opening(index, history):
                     return point
-                self._barren.add(index)
+                self._exhausted.add(index)
         if is_early:
             return None
         tried = self._by_grid(history, _scores(times, settings.floor))
@@ -72,8 +72,8 @@ class ModelSampler(SpaceSampler):
             self._surrogates[index].fit(each.rows, each.scores)
         best = max(each.scores.max() for each in tried.values())
         is_vast = any(each.is_vast for each in self._surrogates)
-        daring = 1.0 if is_vast else settings.daring
-        offers = (self._best_of(index, each, best, daring) for index, each in tried.items())
+        exploration = 1.0 if is_vast else settings.exploration
+        offers = (self._best_of(index, each, best, exploration) for index, each in tried.items())
         return max(filter(None, offers), default=(0.0, None))[1]
 
     @cached_property
@@ -99,16 +99,16 @@ class ModelSampler(SpaceSampler):
         return np.vstack([surrogate.drawn(), *nearby, *favourites])
 
     def _best_of(
-        self, index: int, tried: _Tried, best: float, daring: float
+        self, index: int, tried: _Tried, best: float, exploration: float
     ) -> tuple[float, Point] | None:
-        """The untried candidate with the highest expected gain on `best`, if there is one."""
+        """The untried candidate with the highest expected improvement on `best`, if any."""
         rows = self._candidates(index, tried)
         keys, first = np.unique(row_keys(rows), return_index=True)
         rows = rows[first[~np.isin(keys, row_keys(np.vstack([tried.rows, tried.pending])))]]
         if not len(rows):
             return None
         mean, deviation = self._surrogates[index].predict(rows, tried.pending)
-        gain = log_expected_gain(mean, daring * deviation, best)
+        gain = log_expected_improvement(mean, exploration * deviation, best)
         return float(gain.max()), (index, tuple(rows[gain.argmax()].tolist()))
 
     def _by_grid(self, history: History, scores: Matrix) -> dict[int, _Tried]:

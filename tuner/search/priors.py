@@ -7,13 +7,15 @@ from numpy.typing import NDArray
 
 from tuner.definition.grid import Grid, Rows
 from tuner.definition.parameters import Params
-from tuner.search.gaussian import Features, Matrix, Process
+from tuner.search.gaussian import Features, GaussianProcess, Matrix
 
 Prior = Sequence[tuple[Params, float | None]]
 """One earlier search: configurations and their times, None for a failure."""
 MOST_PRIORS = 4
 _FAVOURITES = 64
-_MODELLED_BEST, _MODELLED_OTHERS = 60, 40
+# A prior's model is fitted to its fastest trials, and to a sample of the others.
+_MODELLED_BEST = 60
+_MODELLED_OTHERS = 40
 
 
 class PriorModel:
@@ -28,7 +30,7 @@ class PriorModel:
         self.favourites = grid.valid(rows[ranked[:_FAVOURITES]])
         others = ranked[_MODELLED_BEST:]
         chosen = np.r_[ranked[:_MODELLED_BEST], others[:: 1 + len(others) // _MODELLED_OTHERS]]
-        self._process = Process(features.groups, features.weights)
+        self._process = GaussianProcess(features.groups, features.weights)
         self._process.fit(features.of(rows[chosen]), speeds[chosen])
 
     def of(self, rows: Rows) -> Matrix:
@@ -37,7 +39,7 @@ class PriorModel:
         speeds, unknown = self._speeds[places], self._keys[places] != keys
         if unknown.any():
             speeds[unknown] = self._process.mean(self._features.of(rows[unknown]))
-            # The same candidates come back trial after trial.
+            # Cached, since the same candidates come back trial after trial.
             all_keys = np.r_[self._keys, keys[unknown]]
             order = np.argsort(all_keys, kind="stable")
             self._keys, self._speeds = all_keys[order], np.r_[self._speeds, speeds[unknown]][order]
@@ -45,7 +47,7 @@ class PriorModel:
 
 
 def prior_models(grid: Grid, features: Features, priors: Sequence[Prior]) -> list[PriorModel]:
-    """Of the priors that timed something of this grid's algorithm."""
+    """One for each prior that timed something of this grid's algorithm."""
     found = []
     for prior in priors[:MOST_PRIORS]:
         own = [each for each in prior if grid.algorithm.owns(each[0])]

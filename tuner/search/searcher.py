@@ -19,7 +19,8 @@ from tuner.search.priors import Prior
 from tuner.search.samplers import Sampler, sampler_factory
 
 # An algorithm loses its other starts once this many trials are all this far behind the best.
-_FAIR_TRIALS, _FAR_BEHIND = 4, 1.7
+_FAIR_TRIALS = 4
+_FAR_BEHIND = 1.7
 
 
 class Searcher:
@@ -113,7 +114,7 @@ class Searcher:
         # Optuna's own samplers know no rules, and repeat themselves.
         self.study.tell(trial, state=TrialState.FAIL)
         nearby = nearest_untried(self._space, point, self._tried, self._rng)
-        return nearby and self._force(nearby)
+        return self._force(nearby) if nearby else None
 
     def _force(self, point: Point) -> Point:
         self.study.enqueue_trial(self._encoding.encode(point))
@@ -122,7 +123,7 @@ class Searcher:
 
 
 def _objective(time_ms: float | None) -> float:
-    """A failure is told as the worst of results, so that samplers learn to avoid its like."""
+    """A failure is told as the worst of results, so that samplers avoid similar ones."""
     return math.inf if time_ms is None else time_ms
 
 

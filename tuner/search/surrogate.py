@@ -5,12 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tuner.definition.grid import MAX_LISTED, Grid, Row, Rows
-from tuner.search.gaussian import Features, Matrix, Process
+from tuner.search.gaussian import Features, GaussianProcess, Matrix
 from tuner.search.moves import mutants, neighbours
 from tuner.search.priors import Prior, prior_models
 
-_POOL, _THIN_POOL, _DRAWN, _MUTANTS = 20_000, 100, 600, 400
-_PRIOR_WEIGHT, _PRIOR_TREND = 1.0, 4.0
+_POOL = 20_000  # valid rows that are sampled once
+_THIN_POOL = 100  # the same, in a grid too large to list
+_DRAWN = 600  # from the pool, for each proposal
+_MUTANTS = 400  # around each leading trial
+_PRIOR_WEIGHT = 1.0
+_PRIOR_TREND = 4.0
 _MOST_MODELLED = 200
 _FIT_STEPS = 3
 _MOST_FLIPS = 3
@@ -25,7 +29,7 @@ class Surrogate:
         groups = np.r_[features.groups, len(features.weights) + np.arange(count)]
         weights = np.r_[features.weights, [_PRIOR_WEIGHT] * count]
         trends = np.r_[[0.0] * len(features.groups), [_PRIOR_TREND] * count]
-        self._process = Process(groups.astype(np.intp), weights, trends)
+        self._process = GaussianProcess(groups.astype(np.intp), weights, trends)
         self._pool = grid.sample(_POOL if grid.size <= MAX_LISTED else _THIN_POOL, rng)
         self._around: dict[Row, Rows] = {}
         self._learned_at = 0
@@ -40,7 +44,7 @@ class Surrogate:
             rows, scores = rows[kept], scores[kept]
         is_due = count > self._learned_at + min(count // 15, 8)
         self._learned_at = count if is_due else self._learned_at
-        self._process.fit(self._inputs(rows), scores, _FIT_STEPS * is_due)
+        self._process.fit(self._inputs(rows), scores, _FIT_STEPS if is_due else 0)
 
     def predict(self, rows: Rows, pending: Rows) -> tuple[Matrix, Matrix]:
         return self._process.predict(self._inputs(rows), self._inputs(pending))
@@ -48,8 +52,8 @@ class Surrogate:
     def warm_opening(self, spread: float) -> Iterator[Rows]:
         """Each prior's best, the first of those with one switch flipped, then other good regions.
 
-        Sizes carry over between devices better than switches do. A prior's runners-up are too like
-        its best to show whether it misleads.
+        Sizes carry over between devices better than switches do. Runners-up are skipped: they are
+        too like the best to reveal a misleading prior.
         """
         firsts = [each.favourites[0] for each in self.prior_models if len(each.favourites)]
         if not firsts:

@@ -12,7 +12,7 @@ from tuner.definition.problem import Problem, make_problem
 from tuner.definition.shape import Shape
 
 _NO_DATA = -1e30
-# fp16 cannot hold that marker. This one still fits as the scale of an 8-bit code.
+# fp16 cannot hold that marker. This one stays finite even when multiplied by 255.
 _NO_DATA_IN_FP16 = -250.0
 _NOT_FINITE = (math.inf, -math.inf, math.nan)
 

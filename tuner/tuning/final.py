@@ -51,8 +51,8 @@ def decide(
         holding = next((r for r in finalists if holder and r.plan.hash == holder.plan_hash), None)
         eligible = [r for r in finalists if space.point(entrants[r.plan.hash].params)]
         # Luck alone must not unseat the stored winner, nor move a user off the default.
-        kept = [r for r in (holding, default) if r in eligible and r and not r.loses_to(eligible)]
-        winner = (*kept, eligible[0])[0]
+        kept = [r for r in (holding, default) if r and r in eligible and not r.loses_to(eligible)]
+        winner = kept[0] if kept else eligible[0]
         entrant, method = entrants[winner.plan.hash], backend.timing_method
         seen = history.stored_count()
         record = record_of(space, entrant.params, winner, default, entrant.error, method, seen)
@@ -60,7 +60,7 @@ def decide(
             is_confirmed = True
             if confirm_leaders(history, backend, evaluator):
                 continue
-        is_held = holding and not holding.loses_to([winner] if kept else eligible)
+        is_held = holding is not None and not holding.loses_to([winner] if kept else eligible)
         if history.objective.name:
             measured = _measured(history, backend, evaluator, entrants, finalists)
             params = {each: entrants[each.plan.hash].params for each in finalists}
@@ -95,11 +95,11 @@ def _measured(
     entrants: dict[str, _Entrant],
     finalists: list[Finalist],
 ) -> dict[Finalist, Measured]:
-    """Energy is kept with the finalists' trials, beside the times that it goes with."""
+    """Measures the finalists. Any energy is stored in their trials, with the matching times."""
     errors = {each: entrants[each.plan.hash].error for each in finalists}
     measured = history.objective.measure(backend, evaluator, errors)
-    for each, own in measured.items() if history.objective.uses_energy else ():
-        if trial := history.by_plan.get(each.plan.hash):
+    for each, own in measured.items():
+        if history.objective.uses_energy and (trial := history.by_plan.get(each.plan.hash)):
             history.passed(trial.params, each.plan, own.time_ms, own.error, {ENERGY: own.energy_j})
     return measured
 
@@ -183,14 +183,15 @@ def _verified_entrants(
         if leader := entrants.get(leaders[0].plan_hash):
             if _meets_constraints(history, leader):
                 return entrants
-            history.passed(leader.params, leader.plan, best_ms, leader.error)  # other data, today
+            # Today's data gave it a larger error. Storing that takes it out of the leaders.
+            history.passed(leader.params, leader.plan, best_ms, leader.error)
     raise history.no_winner()
 
 
 def _check_on_second_inputs(
     history: TrialHistory, backend: Backend, entrants: dict[str, _Entrant]
 ) -> None:
-    """Drops those that differ from the default there, which must itself repeat its results."""
+    """Drops entrants whose results differ from the default's. The default must repeat its own."""
     space = history.space
     default = space.plan(space.default)
     unsteady = NoWinnerError(f"{space.kernel.name} does not repeat its own results")

@@ -38,6 +38,7 @@ class TrialStore(Protocol):
     def finish(self, trial: Trial) -> None: ...
 
     def save(self, record: Record, replacing: Record | None) -> bool: ...
+
     def forget(self, statuses: Sequence[str]) -> None: ...
 
 
@@ -90,7 +91,7 @@ class TrialHistory:
         return self.objective.cost(self.as_judged(trial))
 
     def as_judged(self, trial: Trial) -> Trial:
-        """One that is less accurate than demanded has no time here; it is stored with its own."""
+        """Hides the time of a trial that is less accurate than demanded. The store keeps it."""
         is_allowed = self.space.constraints.allows_error(trial.error)
         return trial if is_allowed else replace(trial, time_ms=None)
 
@@ -106,14 +107,13 @@ class TrialHistory:
     def current_winner(self) -> Record | None:
         """The stored winner, if its trial still counts and the machine was not busy."""
         record = self.winner()
-        trial = record and self.by_plan.get(record.plan_hash)
+        trial = self.by_plan.get(record.plan_hash) if record else None
         if not (record and trial and self.as_judged(trial).time_ms) or record.busy:
             return None
         if self._has_outdated_label():
             return None
-        return (
-            None if why_stale(record, self.space.plan(trial.params), self.space.device) else record
-        )
+        is_stale = why_stale(record, self.space.plan(trial.params), self.space.device)
+        return None if is_stale else record
 
     def _has_outdated_label(self) -> bool:
         """Lookups by name read `any_device` from the stored winner, so an edit must reach it."""
@@ -185,10 +185,11 @@ class TrialHistory:
     def _add(self, trial: Trial) -> Trial:
         try:
             trial = self.objective.with_metrics(trial)
-        finally:  # a faulty metric must not leave the mark of a death on the candidate
+        finally:  # else a faulty metric would make the candidate look like the cause of a death
             if self._trial_store:
                 self._trial_store.finish(trial)
-        self.new_trials += trial.plan_hash not in self.by_plan
+        if trial.plan_hash not in self.by_plan:
+            self.new_trials += 1
         self.by_plan[trial.plan_hash] = trial
         return trial
 

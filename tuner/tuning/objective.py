@@ -26,7 +26,8 @@ from tuner.measure.statistics import estimate, significant
 from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, Trial
 
-_NEAR_ZERO, _LARGEST_LOG = 1e-150, 700.0
+_NEAR_ZERO = 1e-150
+_LARGEST_LOG = 700.0  # exp overflows a little above it
 _MOST_SCORES = 1000
 
 
@@ -34,7 +35,7 @@ class Objective:
     def __init__(self, space: Space) -> None:
         self._space, self.name = space, space.constraints.objective
         self._metrics = metrics_of(space.kernel, space.shape, space.device)
-        self.uses_energy = self.name in OBJECTIVES[1:] or self._reads_energy()
+        self.uses_energy = self.name in ("energy", "edp") or self._reads_energy()
         self.is_timed = self.name is None or self.uses_energy
         """Whether the search ranks by time. Energy takes too long to measure for every trial."""
 

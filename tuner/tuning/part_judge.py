@@ -76,7 +76,7 @@ class PartJudge:
     def verified(
         self, space: Space, params: Params, check: RangeCheck, *, must_repeat: bool = False
     ) -> Record | Refusal:
-        """`check` has been run."""
+        """The record of a candidate whose `check` has been run, or why it gets none."""
         failure, sizes = check.failure, check.failed_at
         if failure is None:
             try:
@@ -93,8 +93,10 @@ class PartJudge:
         return Refusal(cause, is_wrong=failure.status in ("wrong", "crash"))
 
     def or_defaults(self, winners: dict[Space, Record]) -> list[tuple[Record, bool]]:
-        """A part's default is made for the part, so it may not have been a candidate. Those that
-        beat their winners are checked together, so that their builds run side by side."""
+        """Replaces each winner that loses to its part's default, and says which are defaults.
+
+        A part's default is made for that part, so it may not have been a candidate.
+        """
         losers = [space for space, record in winners.items() if self._loses(space, record)]
         checks = [self.check_of(space, space.default) for space in losers]
         run_checks(self._backend, checks)
@@ -104,7 +106,7 @@ class PartJudge:
         return [(record, record.params == space.default) for space, record in winners.items()]
 
     def is_wrong(self, holder: Record) -> bool:
-        """Anywhere in its own part. A failed build or a time limit proves nothing."""
+        """Whether it fails anywhere in its part. A failed build or a timeout does not count."""
         space = self.at(holder.key.ranges)
         if usable_plan(holder, space.kernel, space.shape, space.device) is None:
             return False
@@ -150,8 +152,8 @@ class PartJudge:
 
 
 def admits(space: Space, params: Params, points: Sequence[Sizes]) -> bool:
-    sizing = space.allows(params) and space.plan(params).sizing
-    return bool(sizing and all(sizing.admits(space.shape.values | each) for each in points))
+    sizing = space.plan(params).sizing if space.allows(params) else None
+    return sizing is not None and all(sizing.admits(space.shape.values | each) for each in points)
 
 
 def params_key(params: Params) -> str:

@@ -18,8 +18,9 @@ _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47)
 _POWER = 3
 _FINEST_STEP = 1 / 48
 _MOST_WINNERS = 8
-# Gains in loss, of which 0.02 is 1% of one size's time. A winner costs a program a compilation.
-_WORTH_A_CUT, _WORTH_A_WINNER_AT_EACH_SIZE = 0.06, 0.01
+# The least drops in loss that count. A loss of 0.02 is 1% of one size's time.
+_WORTH_A_CUT = 0.06
+_WORTH_A_WINNER_AT_EACH_SIZE = 0.01  # each winner costs a program a compilation
 
 
 def probes(box: Box, count: int) -> list[Sizes]:
@@ -97,7 +98,7 @@ def _winners(losses: NDArray[np.float64]) -> list[int]:
 
 
 def _joined(parts: Sequence[Part]) -> list[Part]:
-    """Later cuts can leave neighbours with the same winner."""
+    """Joins neighbours that have the same winner, which later cuts can leave behind."""
     joined = [parts[0]]
     for part in parts[1:]:
         last = joined[-1]
@@ -118,7 +119,7 @@ def _radical_inverse(index: int, base: int) -> float:
 
 
 def _size_at(span: Range, position: float) -> int:
-    """Round, as the tiles are: a size just past a multiple is the worst place to end a part."""
+    """Rounds to a multiple of a power of two, as a part should not end just past a whole tile."""
     length = span.high - span.low
     step = _POWER * length * position ** (_POWER - 1) * _FINEST_STEP
     unit = 1 << max(0, round(math.log2(step))) if step else 1

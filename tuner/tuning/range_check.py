@@ -49,7 +49,7 @@ class _Series:
         return self.kernel.shape(self.shape.values | sizes, self.shape.precision)
 
     def takes(self, sizes: Sizes) -> bool:
-        """No lookup gives the plan for other sizes."""
+        """Whether a lookup could give the plan for these sizes."""
         assert self.plan.sizing is not None
         try:
             return self.plan.sizing.admits(self.at(sizes).values)
@@ -62,7 +62,7 @@ class _Series:
         return _COST_OF_A_CHECK + elements + self.kernel.work(shape).flops // _FLOPS_AN_ELEMENT
 
     def add(self, wanted: Iterable[Sizes], allowance: float = math.inf) -> bool:
-        """Those that fit in the allowance; says whether all did."""
+        """Adds the sizes that fit in the allowance, and returns whether all did."""
         known, is_whole = {tuple(each.values()) for each in self.sizes}, True
         for sizes in wanted:
             if tuple(sizes.values()) in known or not self.takes(sizes):
@@ -99,7 +99,7 @@ class RangeCheck:
         first = [*lowest_and_odd(box), *self._tiling.changes(box)]
         self._wanted = [*first, *extras]
         is_cheap = replace(self.own, sizes=[]).add([*self._remainders, *extras], _ALLOWANCE)
-        # With no reference, only a plan of this very range could say what is right.
+        # A kernel with no reference gets no miniature, as nothing gives its right results there.
         self.miniature = None if is_cheap or kernel.reference is None else self._miniature()
         self.own.add(first)
         if self.miniature is None:
@@ -127,7 +127,7 @@ class RangeCheck:
         return [sizes for sizes in self._wanted if not sizing.admits(values | sizes)]
 
     def give_up_miniature(self, failed_at: Sizes) -> None:
-        """The range's own sizes take its place, and first those like the one that failed."""
+        """Checks the range's own sizes instead, starting with those like the one that failed."""
 
         def unlikeness(sizes: Sizes) -> int:
             return sum(
@@ -161,7 +161,7 @@ class RangeCheck:
         return best
 
     def _series(self, box: Box, fixed: Values) -> _Series | None:
-        """None if its plan would stand in badly for the range's own."""
+        """None if its plan differs too much from the range's own to stand in for it."""
         kernel, shape = self.own.kernel, self.own.shape
         ranges = {name: str(span) for name, span in box.items()}
         try:
@@ -189,7 +189,7 @@ def run_checks(backend: Backend, checks: Sequence[RangeCheck], later: Iterable[P
 
 
 def _run(backend: Backend, all_series: Sequence[_Series]) -> None:
-    """Plans share the data of a size, which costs more than their checks."""
+    """Goes size by size, since making a size's data costs more than checking the plans on it."""
     by_shape: dict[str, list[tuple[_Series, Sizes]]] = {}
     for series in all_series:
         for sizes in series.sizes:
@@ -221,7 +221,7 @@ def _check_one_shape(backend: Backend, group: Sequence[tuple[_Series, Sizes]]) -
 
 
 def _moved_down(span: Range, period: int) -> Range:
-    """With the same remainders, and still past the first whole tile."""
+    """A lower range with the same remainders, which still starts past the first whole tile."""
     unit = math.lcm(period, WIDEST_VECTOR)
     shift = max(0, (span.low - 1) // unit - 1) * unit
     return Range(span.low - shift, span.high - shift)

@@ -83,7 +83,7 @@ def rechecked(
 
 
 def _winner(space: Space, record: Record | None) -> Plan | None:
-    """A stale one has to race again anyway, and a shared one holds only one shape's plan."""
+    """None if it is stale, and so races again anyway, or shared, and so has one shape's plan."""
     if record is None or record.key.is_shared:
         return None
     plan = usable_plan(record, space.kernel, space.shape, space.device)

@@ -18,7 +18,7 @@ from tuner.tuning.partition import Box, Sizes
 
 WIDEST_VECTOR = 16
 _MOST_REMAINDERS = 1024
-_JOINT_REMAINDERS = 4  # those of two fields by this number are tried in every combination
+_JOINT_REMAINDERS = 4  # each pair of fields gets every combination of remainders by this
 _DRAWS = 4096
 _LONG_RUN = 256
 
@@ -135,7 +135,7 @@ def large_sizes(box: Box) -> list[Sizes]:
 
 def _with_vectors(period: int) -> int:
     """The least multiple that is at least as long as a vector."""
-    return period * -(-WIDEST_VECTOR // period)
+    return period * math.ceil(WIDEST_VECTOR / period)
 
 
 def _run(box: Box, lengths: Mapping[str, int]) -> list[Sizes]:
