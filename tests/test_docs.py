@@ -1,4 +1,6 @@
+import json
 import re
+import statistics
 
 import pytest
 from support import manual
@@ -17,12 +19,31 @@ def test_the_figures_are_those_of_the_results(page):
     assert "<!-- end" in text
 
 
+def test_every_result_has_its_full_table():
+    text = "".join(page.read_text() for page in tables.PAGES)
+    without = {
+        path.name.partition("-")[0]
+        for path in (ROOT / "results").glob("*.json")
+        if f"<!-- {path.name} -->" not in text
+    }
+    # The gate's baselines are not benchmarks, and two summaries show all of their files.
+    assert without == {"baseline", "minilm", "recording"}
+
+
+def test_a_summary_gives_the_mean_and_the_worst_shape():
+    report = json.loads((ROOT / "results/gemm-fp16-nvidia-h100-80gb-hbm3.json").read_text())
+    timings = [shape["timings"] for shape in report["shapes"]]
+    ratios = [each["tuner"]["gflops"] / each["cublas"]["gflops"] for each in timings]
+    row = f"| H100, fp16 | cuBLAS | {statistics.geometric_mean(ratios):.2f} | {min(ratios):.2f} |"
+    assert row in tables.refreshed("<!-- products -->\n<!-- end -->")
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", manual.prose(page), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "results/README.md"], ids=manual.name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", manual.prose(page)):
         target = page.parent / path if path else page
@@ -31,7 +52,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.MULTILINE)
+    contents = PAGES[0].read_text().partition("## Manual")[2]
+    listed = re.findall(r"\]\(docs/(.*?)\)", contents)
     docs = ROOT / "docs"
     # The README stands for the site's home page, and the kernels' overview lists their pages.
     pages = {page for page in PAGES[1:] if page.parent.name != "kernels"} - {docs / "index.md"}
