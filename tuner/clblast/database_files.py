@@ -139,15 +139,15 @@ def _vendors(rows: Rows) -> Iterator[str]:
         yield "    } },"
 
 
-def json_files(winners: Sequence[Winner], to_hand_on: bool = False) -> dict[str, str]:
-    """Each has one result: no other trial has passed the awkward and large sizes."""
+def json_files(winners: Sequence[Winner], for_upstream: bool = False) -> dict[str, str]:
+    """Each file holds only the winner, as no other trial was checked on awkward and large sizes."""
     several = len({record.key.device.key for record, _, _ in winners}) > 1
     files = {}
     for record, family, values in winners:
         for stage in _stages(family, values):
-            document = _document(record, family, *stage, to_hand_on)
+            document = _document(record, family, *stage, for_upstream)
             stem = "routine_xtrsv" if family.routine == "trsv" else document["kernel_family"]
-            suffix = f"_{_slug(record.key.device)}" * several
+            suffix = f"_{_slug(record.key.device)}" if several else ""
             name = f"clblast_{stem}_{document['precision']}{suffix}.json"
             files[name] = json.dumps(document, indent=2) + "\n"
     return files
@@ -182,7 +182,12 @@ def json_warnings(winners: Sequence[Winner]) -> Iterator[str]:
 
 
 def _document(
-    record: Record, family: Family, stage: str, entry: str, values: dict[str, int], to_hand_on: bool
+    record: Record,
+    family: Family,
+    stage: str,
+    entry: str,
+    values: dict[str, int],
+    for_upstream: bool,
 ) -> dict[str, object]:
     key, kernel = record.key, installed_kernel(record.key.kernel)
     shape, precision = kernel.shape(key.shape, key.precision), PRECISION_CODES[key.precision]
@@ -192,7 +197,7 @@ def _document(
         problem = f"several shapes (their weighted geometric mean); the largest is {shape}"
     parameters = dict(sorted((values | {"PRECISION": precision}).items()))
     chosen = values if family.name.endswith("_routine") else parameters
-    is_range = to_hand_on and family.name == "gemm_routine"
+    is_range = for_upstream and family.name == "gemm_routine"
     return {
         "kernel_family": family.name + stage,
         "precision": str(precision),

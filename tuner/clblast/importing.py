@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from tuner.clblast.families import PRECISION_CODES
 from tuner.definition.parameters import Params
 from tuner.devices.device import Device
 from tuner.devices.identity import Reported, identify
@@ -23,7 +24,7 @@ from tuner.formats.foreign import (
     within,
 )
 
-_PRECISIONS = {"16": "fp16", "32": "fp32", "64": "fp64", "3232": "complex64", "6464": "complex128"}
+_PRECISIONS = {str(code): precision for precision, code in PRECISION_CODES.items()}
 _ROUNDED_TO_ZERO_MS = 0.0005
 # The files give a platform's vendor, and a device's identity takes the platform's name.
 _PLATFORMS = {

@@ -21,8 +21,12 @@ from tuner.clblast.families import FAMILIES, PRECISION_CODES, Overrides
 from tuner.errors import InputError, TunerError
 
 VARIABLE = "TUNER_CLBLAST"
+# The values of the enums in clblast_c.h, one enum a line.
 ROW_MAJOR, COLUMN_MAJOR = 101, 102
 AS_IS, TRANSPOSED, CONJUGATED = 111, 112, 113
+UPPER, LOWER = 121, 122
+NON_UNIT = 131
+LEFT, RIGHT = 141, 142
 CROSS_CORRELATION, CONVOLUTION = 151, 152
 _PREFIXES = {"fp16": "H", "fp32": "S", "fp64": "D", "complex64": "C", "complex128": "Z"}
 _STATUSES = {
@@ -37,9 +41,8 @@ _STATUSES = {
     -2046: "too much local memory",
     -2047: "it has other parameters",
 }
-UPPER, LOWER, NON_UNIT, LEFT, RIGHT = 121, 122, 131, 141, 142
 
-# Each routine's arguments: an enum, a size, a factor, a real factor, or a buffer with its offset.
+# Each routine's arguments: e an enum, s a size, f a factor, r a real factor, b a buffer and offset.
 _SIGNATURES = {
     **dict.fromkeys(("copy", "swap"), "sbsbs"),
     "scal": "sfbs",
@@ -79,8 +82,9 @@ _COMPLEX_FORMS = {"dot": "dotu", "ger": "geru", "symv": "hemv", "sbmv": "hbmv", 
 _COMPLEX_FORMS |= {"syr": "her", "spr": "hpr", "syr2": "her2", "spr2": "hpr2"}
 _REAL_PARTS = {"complex64": "fp32", "complex128": "fp64"}
 
-_DYNAMIC_SYMBOLS = 11
-_GLOBAL, _UNIQUE = 1, 10
+_DYNAMIC_SYMBOLS = 11  # ELF's SHT_DYNSYM
+_GLOBAL = 1  # STB_GLOBAL
+_UNIQUE = 10  # STB_GNU_UNIQUE
 # By word size: where the header lists the sections; a section's type, start, size and entry
 # size; where a symbol has its binding.
 _LAYOUTS = {1: ("32xI10xHH", "4xI8xII12xI", 12), 2: ("40xQ10xHH", "4xI16xQQ16xQ", 4)}
@@ -108,7 +112,7 @@ class Library:
 
     @classmethod
     def private_copy(cls, path: Path) -> "Library":
-        """One that no other's overrides reach, for the C API cannot undo an override."""
+        """A copy with overrides of its own. It is needed because the C API cannot undo one."""
         cls(path)  # brings in what the library finds relative to its own folder
         try:
             content = without_unique_symbols(path.read_bytes())
@@ -153,13 +157,9 @@ class Library:
 
     def compile(self, routine: str, precision: str, queue: cl.CommandQueue) -> None:
         """Launches nothing: a routine compiles its kernels before it refuses an empty problem."""
+        empty = [argument for kind in _SIGNATURES[routine] for argument in _EMPTY[kind]]
         try:
-            self.call(
-                routine,
-                precision,
-                queue,
-                [a for kind in _SIGNATURES[routine] for a in _EMPTY[kind]],
-            )
+            self.call(routine, precision, queue, empty)
         except StatusError as error:
             if error.status == _BUILD_FAILED:
                 raise
@@ -184,7 +184,7 @@ def _function_name(routine: str, precision: str) -> str:
     if precision in _REAL_PARTS and routine in ("nrm2", "asum"):
         prefix = _PREFIXES[_REAL_PARTS[precision]] + prefix.lower()
     routine = _COMPLEX_FORMS.get(routine, routine) if precision in _REAL_PARTS else routine
-    return f"CLBlast{'i' * (routine == 'amax')}{prefix}{routine}"
+    return f"CLBlasti{prefix}amax" if routine == "amax" else f"CLBlast{prefix}{routine}"
 
 
 def choose_library(path: Path) -> None:

@@ -37,14 +37,11 @@ def export(
     ] = False,
     shapes: Annotated[
         Path | None,
-        typer.Option(
-            "--shapes", metavar="FILE", help="cpp: add plans for these shapes, tuned or not."
-        ),
+        typer.Option(metavar="FILE", help="cpp: add plans for these shapes, tuned or not."),
     ] = None,
     precision: Annotated[
         str | None,
         typer.Option(
-            "--precision",
             metavar="NAME",
             help="Of --shapes; by default each tuned one.",
             autocompletion=completion.precisions,

@@ -1,6 +1,5 @@
 """`tune import`, `tune merge` and `tune prune`."""
 
-import sys
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
-from tuner.cli.output import milliseconds, pairs, print_json, print_table, printable
+from tuner.cli.output import milliseconds, note, pairs, print_json, print_table, printable
 from tuner.errors import InputError
 from tuner.locations import database_path
 
@@ -17,23 +16,17 @@ if TYPE_CHECKING:
     from tuner.formats.importing import Imported
     from tuner.store.merging import Merged
 
+NameOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Replaces that name in other tuners' results.")
+]
+
 
 def import_files(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="JSON files, gzips, zips or folders.")
     ],
-    kernel: Annotated[
-        str | None,
-        typer.Option(
-            "--kernel", metavar="NAME", help="Of other tuners' results; else as the file says."
-        ),
-    ] = None,
-    device_name: Annotated[
-        str | None,
-        typer.Option(
-            "--device-name", metavar="NAME", help="Of other tuners' results; else as the file says."
-        ),
-    ] = None,
+    kernel: NameOption = None,
+    device_name: NameOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -70,7 +63,7 @@ def import_files(
             _print_merged(path, merged, as_json)
     for each in unread:
         line = f"skipped {each.name}: it holds no results" if each.is_bystander else each.reason
-        print(printable(f"tune: {line}"), file=sys.stderr)
+        note(f"tune: {line}")
     if not all(each.is_bystander for each in unread):
         raise typer.Exit(InputError.exit_code)
 

@@ -19,23 +19,18 @@ def simulate(
         ),
     ],
     trials: Annotated[
-        int, typer.Option("--trials", metavar="N", min=1, help="Of one search; failures count.")
+        int, typer.Option(metavar="N", min=1, help="Of one search; failures count.")
     ] = 100,
     repeats: Annotated[
-        int, typer.Option("--repeats", metavar="N", min=1, max=_MOST_REPEATS, help="Searches.")
+        int, typer.Option(metavar="N", min=1, max=_MOST_REPEATS, help="Searches.")
     ] = 15,
     seed: Annotated[
-        int,
-        typer.Option(
-            "--seed", metavar="N", min=0, help="Of the first search; the others count up."
-        ),
+        int, typer.Option(metavar="N", min=0, help="Of the first search; the others count up.")
     ] = 0,
     sampler: SamplerOption = None,
     warm_start: Annotated[
         list[Path] | None,
-        typer.Option(
-            "--warm-start", metavar="OTHER", help="The same kernel elsewhere; may be repeated."
-        ),
+        typer.Option(metavar="OTHER", help="The same kernel elsewhere; may be repeated."),
     ] = None,
     noise: Annotated[
         float, typer.Option(metavar="PERCENT", min=0, max=100, help="Disturbs each reading.")

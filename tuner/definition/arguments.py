@@ -59,9 +59,8 @@ def array_of(arg: object) -> NDArray[Any] | None:
     array = arg.array if isinstance(arg, AsImage | ColumnMajor) else arg
     if not isinstance(array, np.ndarray) or (array.dtype.names and not array.ndim):
         return None
-    if array.dtype.hasobject or not (
-        array.dtype.names or array.dtype.kind in "iub" or is_floating(array.dtype)
-    ):
+    is_numeric = array.dtype.kind in "iub" or is_floating(array.dtype)
+    if array.dtype.hasobject or not (array.dtype.names or is_numeric):
         return None
     return array.T if isinstance(arg, ColumnMajor) else array
 
@@ -98,7 +97,7 @@ def owner_of(index: int, args: Sequence[Any]) -> int:
 
 
 def warn_of_surprises(args: Sequence[Any]) -> None:
-    """Where pyopencl would give the kernel other memory than the tuner does."""
+    """Warns where pyopencl would give the kernel other memory than the tuner does."""
     arrays = {
         index: array for index, arg in enumerate(args) if (array := array_of(arg)) is not None
     }
@@ -121,9 +120,8 @@ def warn_of_surprises(args: Sequence[Any]) -> None:
 
 def _overlap(one: NDArray[Any], other: NDArray[Any]) -> bool:
     """Interleaved views have overlapping bounds too, but pyopencl would not take them."""
-    return (one is other or (one.flags.forc and other.flags.forc)) and np.may_share_memory(
-        one, other
-    )
+    are_contiguous = one.flags.forc and other.flags.forc
+    return (one is other or are_contiguous) and np.may_share_memory(one, other)
 
 
 class Settings(dict[str, Any]):
@@ -179,9 +177,9 @@ class Call:
             elif self._owners[index] == index:
                 by_value(index, value)
         named = None if expected is None else self._answers(first)
-        for index in (named or {}).keys() - types.keys():
+        if strays := [index for index in named or () if index not in types]:
             raise InputError(
-                f"expected names args[{index!r}], which is no array; use an array's index in args"
+                f"expected names args[{strays[0]!r}], which is no array; use an array's index"
             )
         self.outputs = {i: dtype for i, dtype in types.items() if named is None or i in named}
         if compare is None and (sized := [i for i in self.outputs if callable(given[i])]):
@@ -191,10 +189,9 @@ class Call:
             )
 
     def keep_outputs(self, indices: Sequence[int] | None) -> None:
-        """Those that a reference launch takes. The others only hold intermediate results."""
-        self.outputs = {
-            at: self.outputs[at] for at in self.outputs if at in self._owners_of(indices)
-        }
+        """Keeps the outputs that a reference launch takes. The others hold intermediate results."""
+        taken = self._owners_of(indices)
+        self.outputs = {at: dtype for at, dtype in self.outputs.items() if at in taken}
 
     def _owners_of(self, indices: Sequence[int] | None) -> list[int]:
         if indices is None:
@@ -263,11 +260,8 @@ class Call:
 
     def _layout(self, shape: Shape) -> _Layout:
         if str(shape) not in self._layouts:
-            layout, given, contents = (
-                _Layout([], {}, set()),
-                self._given(shape),
-                self._contents(shape),
-            )
+            layout = _Layout([], {}, set())
+            given, contents = self._given(shape), self._contents(shape)
             for index, arg in enumerate(given):
                 if (owner := owner_of(index, given)) in contents:
                     layout.args.append(Buffer(f"arg{owner}"))

@@ -13,7 +13,7 @@ _VALUE = re.compile(r"[A-Za-z0-9_.,+\-*/%()<>=!?:&|^~\[\]]+")
 
 def prelude(values: Mapping[str, object]) -> str:
     """`#define` lines to put before a loaded source. Unlike `-D`, they take spaces and quotes."""
-    lines = ['#line 1 "defines"'] * bool(values)
+    lines = ['#line 1 "defines"'] if values else []
     for name, value in values.items():
         text = "" if value is None else _text(value)
         if not re.fullmatch(rf"{NAME.pattern}(\([\w, .]*\))?", name):
@@ -43,8 +43,10 @@ def defines(values: Mapping[str, object], source: str | None = None) -> tuple[st
 def split_macros(
     values: Mapping[str, object], source: str, options: Sequence[str] = ()
 ) -> tuple[str, tuple[str, ...]]:
-    """Of the values that the source reads, by itself or through the macros in `options`: a
-    `prelude` where `-D` will not do, and options."""
+    """A `prelude` with the values that `-D` cannot pass, and `-D` options for the others.
+
+    Values that neither the source nor a macro in `options` reads are left out.
+    """
     texts = source, " ".join(each.partition("=")[2] for each in options)
     read = {n: _macro_text(v) for n, v in values.items() if any(may_read(t, n) for t in texts)}
     # A value that looks like a build option is a mistake, which `defines` names.

@@ -27,7 +27,7 @@ class Problem:
     compare: Callable[[Values, Values], float] | None = None
     """The definition's own measure of error, from the outputs and the expected values."""
     reference_plan: Plan | None = None
-    """What gives the expected values, if there are none and it is not the default."""
+    """The plan that computes missing expected values. With None, the default's plan does."""
     cold: bool = False
     """Whether each timed run finds its data outside the caches."""
 
@@ -82,7 +82,7 @@ def make_problem(kernel: Kernel, shape: Shape, seed: int = 0) -> Problem:
 
 
 def second_problem(kernel: Kernel, shape: Shape) -> Problem:
-    """Its answer is left to the default configuration."""
+    """The problem with `second_inputs`. The default configuration gives its expected values."""
     assert kernel.second_inputs is not None
     inputs = kernel.second_inputs(shape)
     return make_problem(replace(kernel, inputs=lambda *_: inputs, reference=None), shape)

@@ -70,9 +70,9 @@ class Range(NamedTuple):
 
     @classmethod
     def of(cls, stored: object) -> "Range | None":
-        """For a value of a stored shape."""
+        """The range that a value of a stored shape spells, if it is one."""
         ends = re.fullmatch(r"([0-9]+)\.\.([0-9]+)", stored) if isinstance(stored, str) else None
-        return ends and cls(int(ends[1]), int(ends[2]))
+        return cls(int(ends[1]), int(ends[2])) if ends else None
 
 
 @dataclass(frozen=True)
@@ -197,7 +197,7 @@ def field_names(fields: Sequence[Field]) -> list[str]:
 
 def _whole_number(given: Any, text: str) -> int | None:
     try:
-        return operator.index(given) + 0
+        return int(operator.index(given))
     except TypeError:
         # "64.0" comes from spreadsheets; "1.000" could be a thousand, so it is refused.
         digits = re.fullmatch(r"([+-]?[0-9]{1,18})([.,]00?)?", text)

@@ -66,7 +66,7 @@ class Device:
         return items <= self.max_work_group_size
 
     def limited_to(self, items: int) -> "Device":
-        """As it is to a built kernel that allows only this many items in a work-group."""
+        """The device as a kernel sees it that allows only this many items in a work-group."""
         return replace(self, max_work_group_size=min(items, self.max_work_group_size))
 
     def to_json(self) -> dict[str, Any]:

@@ -63,7 +63,8 @@ def require_devices() -> tuple[LocalDevice, ...]:
 def select_device(choice: int | str | None = None) -> LocalDevice:
     """By index or by part of a name; by default `TUNER_DEVICE`, else the first."""
     devices = require_devices()
-    choice = os.environ.get("TUNER_DEVICE") or 0 if choice is None else choice
+    if choice is None:
+        choice = os.environ.get("TUNER_DEVICE") or 0
     return devices[choose_among([each.description for each in devices], choice)]
 
 
@@ -74,10 +75,10 @@ def choose_among(devices: Sequence[Device], choice: int | str) -> int:
     matches = [
         i for i, device in enumerate(devices) if not is_index(text) and names_device(text, device)
     ]
-    if len({devices[index].name for index in matches}) == 1:  # as "intel" is, of an Intel CPU
-        matches = [
-            i for i in matches if devices[i].implementation.lower() == text.lower()
-        ] or matches
+    # "intel" matches an Intel CPU under every driver, and then means Intel's own driver.
+    if len({devices[index].name for index in matches}) == 1:
+        by_driver = [i for i in matches if devices[i].implementation.lower() == text.lower()]
+        matches = by_driver or matches
     if len({devices[index].key for index in matches}) == 1:
         return matches[0]
     cause = "several devices match" if matches else "no device matches"
@@ -127,8 +128,10 @@ def _handles_by_platform() -> list[list[cl.Device]]:
 
 
 def _marks_of(handle: cl.Device, facts: Facts) -> tuple[object, ...]:
-    """What stays the same if a driver is registered twice. The platform's words alone do not tell,
-    since Intel's driver has a platform for each kind of GPU. cpp/worker/devices.hpp agrees."""
+    """Recognises a device whose driver is registered twice, as cpp/worker/devices.hpp does.
+
+    The platform's name is not enough: Intel's driver has a platform for each kind of GPU.
+    """
     has_uuid = "cl_khr_device_uuid" in facts.extensions
     uuid = raw_query(handle, _DEVICE_UUID, "B") if has_uuid else ()
     words = facts.platform_name, facts.platform_vendor, facts.platform_version

@@ -67,7 +67,7 @@ def register_cpu_runtime() -> None:
 
 
 def users_environment() -> dict[str, str]:
-    """For another's program, which should see the devices that it sees without the tuner."""
+    """Without the tuner's additions, so that a user's program sees its usual devices."""
     return {name: value for name, value in os.environ.items() if name not in _added}
 
 

@@ -154,7 +154,7 @@ class Facts:
 
 
 def ranked(found: Sequence[Facts]) -> list[tuple[int, Device, int]]:
-    """GPUs first, discrete before integrated, in an order that no loader's whim changes.
+    """GPUs first, discrete before integrated, in an order that does not depend on the loader.
 
     Each entry is an index into `found`, the device, and its position among its twins.
     """

@@ -14,7 +14,10 @@ from tuner.formats.json_text import MAX_BYTES
 
 MAX_MEMBERS = 10_000
 _SUFFIXES = (".json", ".gz", ".zip")
-_GZIP, _ZIP, _EMPTY_ZIP, _ZIP_ENTRY = b"\x1f\x8b\x08", b"PK\x03\x04", b"PK\x05\x06", b"PK\x01\x02"
+GZIP = b"\x1f\x8b\x08"
+_ZIP = b"PK\x03\x04"
+_EMPTY_ZIP = b"PK\x05\x06"
+_ZIP_ENTRY = b"PK\x01\x02"
 _DAMAGE = (OSError, EOFError, ValueError, NotImplementedError, zlib.error, zipfile.BadZipFile)
 
 
@@ -24,7 +27,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def is_packed(data: bytes) -> bool:
-    return data.startswith((_GZIP, _ZIP, _EMPTY_ZIP))
+    return data.startswith((GZIP, _ZIP, _EMPTY_ZIP))
 
 
 def unpack(path: Path) -> list[tuple[str, bytes]]:
@@ -68,9 +71,9 @@ def _unzip(data: bytes, name: str) -> list[tuple[str, bytes]]:
 
 def gunzipped(data: bytes, name: str, room: int, limit: int = 0) -> bytes:
     """`room` is what is left of `limit`, if that is shared with other files."""
-    if not data.startswith(_GZIP):
+    if not data.startswith(GZIP):
         return data
-    _check_count(data, _GZIP, name)
+    _check_count(data, GZIP, name)
     with _unpacking(name), gzip.open(io.BytesIO(data)) as file:
         content = file.read(room + 1)
     if len(content) > room:
@@ -79,7 +82,7 @@ def gunzipped(data: bytes, name: str, room: int, limit: int = 0) -> bytes:
 
 
 def _check_count(data: bytes, mark: bytes, name: str) -> None:
-    """By their marks, as even listing a million members takes seconds."""
+    """Counts the members' signatures, because listing a million members would take seconds."""
     if data.count(mark) > MAX_MEMBERS:
         raise InputError(f"{name} is over the limit of {MAX_MEMBERS:,} members; split it")
 

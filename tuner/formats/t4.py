@@ -189,7 +189,10 @@ def _outcome(
 def _search(problem: Mapping[str, Any], rows: list[Outcome]) -> Search:
     shape = {n: shape_value(v) for n, v in expect(problem.get("shape"), dict, "shape").items()}
     variant = text_of(problem, "variant")
-    if variant not in ("", IMPORTED.text):  # such as a whole workload's times, under its largest shape
+    if variant not in (
+        "",
+        IMPORTED.text,
+    ):  # such as a whole workload's times, under its largest shape
         shape["variant"] = variant
     given = expect(problem.get("device"), dict, "device")
     units = text_of(given, "compute_units")

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import onnx
 
-from tuner.onnx.inference import Visit, attributes_of
-from tuner.onnx.nodes import Operands, known_dims
+from tuner.onnx.inference import Visit, attributes_of, domain_of
+from tuner.onnx.nodes import Operands, known_dims, operands_of
 
 _PRODUCTS = re.compile(
     r"MatMul|Gemm(?!a)|Conv(?!ert)|Attention|LSTM|GRU|RNN|Einsum|SVM|Linear(Classifier|Regressor)"
@@ -29,15 +29,13 @@ _PAST_KEYS = {
     "DecoderMaskedSelfAttention": 4,
     "DecoderMaskedMultiHeadAttention": 5,
 }
-"""The position of that input."""
+"""For each kind of attention, the position of its input of past keys."""
 
 
 def _of_product(visit: Visit, inputs: Operands) -> int:
-    attributes, a = attributes_of(visit.node), known_dims(inputs[0])
-    return (
-        math.prod(known_dims(visit.output))
-        * a[-2 if attributes.get("transA") and len(a) > 1 else -1]
-    )
+    a = known_dims(inputs[0])
+    is_transposed = attributes_of(visit.node).get("transA") and len(a) > 1
+    return math.prod(known_dims(visit.output)) * a[-2 if is_transposed else -1]
 
 
 def _of_convolution(visit: Visit, inputs: Operands) -> int:
@@ -47,9 +45,8 @@ def _of_convolution(visit: Visit, inputs: Operands) -> int:
 
 
 def _of_recurrence(visit: Visit, inputs: Operands) -> int:
-    return math.prod(known_dims(inputs[0])[:-1]) * sum(
-        math.prod(known_dims(each)) for each in inputs[1:3]
-    )
+    weights = sum(math.prod(known_dims(each)) for each in inputs[1:3])
+    return math.prod(known_dims(inputs[0])[:-1]) * weights
 
 
 def _of_attention(visit: Visit, inputs: Operands) -> int:
@@ -72,7 +69,7 @@ def _of_einsum(visit: Visit, inputs: Operands) -> int:
         unnamed = range(len(dims) - len(head + tail), 0, -1)
         for axis, size in zip((*head, *unnamed, *tail), dims, strict=True):
             sizes[axis] = max(size, sizes.get(axis, 1))
-    return math.prod(sizes.values()) * ("," in terms)
+    return math.prod(sizes.values()) if "," in terms else 0
 
 
 def _of_experts(visit: Visit, inputs: Operands) -> int:
@@ -113,14 +110,12 @@ _COUNTERS: dict[str, Callable[[Visit, Operands], int]] = {
 
 def is_countable(node: onnx.NodeProto) -> bool:
     """Whether it holds products, and its shapes tell how many."""
-    is_known = node.domain in ("", "ai.onnx") or node.domain.startswith(
-        ("com.microsoft", "com.ms.")
-    )
+    is_known = not domain_of(node) or node.domain.startswith(("com.microsoft", "com.ms."))
     return is_known and node.op_type in _COUNTERS
 
 
 def multiplies(node: onnx.NodeProto) -> bool:
-    """Whether it may hold products, as any operator may that is not known to be cheap."""
+    """Whether it may hold products. Only operators that are known to be cheap do not."""
     name = node.op_type
     if _PRODUCTS.search(name):
         return True
@@ -133,5 +128,5 @@ def arithmetic(visit: Visit) -> int | None:
     if not is_countable(visit.node):
         return None if multiplies(visit.node) else 0
     with suppress(ValueError, LookupError, ZeroDivisionError):
-        return 2 * _COUNTERS[visit.node.op_type](visit, [*visit.inputs, *[None] * 9])
+        return 2 * _COUNTERS[visit.node.op_type](visit, operands_of(visit))
     return None

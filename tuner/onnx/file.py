@@ -18,7 +18,7 @@ from tuner.files import read_bytes
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_NODES = 50_000
 MAX_VALUES = 1024
-"""A tensor with more is data, not part of a computation on shapes."""
+"""A tensor with more elements is taken for data, and not for a shape."""
 _MOST_NAMED = 20
 _CONTENT = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 
@@ -169,12 +169,11 @@ class Inputs:
     notes: list[str]
 
     def rebatched(self) -> dict[str, Dims]:
-        return {
-            name: (self.batch, *dims[1:])
-            if self.batch and dims[:1] == (self.fixed_batch,)
-            else dims
-            for name, dims in self.shapes.items()
-        }
+        shapes = dict(self.shapes)
+        for name, dims in self.shapes.items():
+            if self.batch and dims[:1] == (self.fixed_batch,):
+                shapes[name] = (self.batch, *dims[1:])
+        return shapes
 
 
 def model_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -227,10 +226,11 @@ def bind_inputs(
     symbols = dict.fromkeys(batches if batch or seen is None else (), chosen or 1) | given
     if missing := [name for name in names if name not in symbols]:
         cause = "no size is given" if seen is None else "the profile shows no clear size"
+        noun, each = ("dimensions", " for each") if len(missing) > 1 else ("dimension", "")
+        sample = "--sample" if seen is None else "replace --profile with --sample"
         raise InputError(
-            f"{cause} for the symbolic dimension{'s' * (len(missing) > 1)} "
-            f"{', '.join(map(repr, missing))}; add --dim NAME=N{' for each' * (len(missing) > 1)}"
-            f", or {'' if seen is None else 'replace --profile with '}--sample FILE.npz"
+            f"{cause} for the symbolic {noun} {', '.join(map(repr, missing))}; "
+            f"add --dim NAME=N{each}, or {sample} FILE.npz"
         )
     shapes = {
         name: tuple(symbols[d] if isinstance(d, str) else d for d in dims)
@@ -240,9 +240,8 @@ def bind_inputs(
         taken = f"the dimension {batches[0]!r} is taken as 1; --batch N sets it"
         return Inputs(shapes, symbols, chosen or 1, None, [] if chosen else [taken])
     assert not isinstance(first, str)
-    return Inputs(
-        shapes, symbols, batch or first, first if batch not in (None, first) else None, []
-    )
+    overridden = None if batch in (None, first) else first
+    return Inputs(shapes, symbols, batch or first, overridden, [])
 
 
 def _check_against_run(option: str, asked: object, ran: object) -> None:

@@ -30,17 +30,23 @@ _FOLDED = {
 }
 # The input that spells an output's shape out, batch included.
 _TARGET_INPUT = {"Reshape": 1, "Resize": 3}
-OF_ONNX_RUNTIME = ", which only ONNX Runtime defines"
-_HALF, _FLOAT = int(onnx.TensorProto.FLOAT16), int(onnx.TensorProto.FLOAT)
+_HALF = int(onnx.TensorProto.FLOAT16)
+_FLOAT = int(onnx.TensorProto.FLOAT)
 _REFUSALS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
+
+
+class Obstacle(NamedTuple):
+    """Why a tensor's shape or values are unknown."""
+
+    reason: str
+    needs_onnx_runtime: bool = False
 
 
 @dataclass(frozen=True)
 class Tensor:
     type: onnx.TypeProto
     values: NDArray[Any] | None = None
-    obstacle: str = ""
-    """Why the shape or the values are unknown, if they are."""
+    obstacle: Obstacle | None = None
 
     @property
     def element(self) -> int:
@@ -65,13 +71,19 @@ class Visit(NamedTuple):
 
 
 def infer(model: onnx.ModelProto, inputs: Inputs, run: Run) -> list[Visit]:
-    """An If gives way to its branch, where its condition is known or the run took one."""
+    """An If is replaced by the nodes of one branch, if its condition or the run shows which."""
     walk = _Walk(model, inputs, run, None)
     return (walk if inputs.fixed_batch is None else _Walk(model, inputs, run, walk)).visits
 
 
+def domain_of(item: onnx.NodeProto | onnx.OperatorSetIdProto) -> str:
+    """Empty for ONNX's own, which has two names."""
+    domain: str = item.domain
+    return "" if domain == "ai.onnx" else domain
+
+
 def operator_of(node: onnx.NodeProto) -> str:
-    return str(node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}")
+    return f"{node.domain}.{node.op_type}" if domain_of(node) else str(node.op_type)
 
 
 def name_of(node: onnx.NodeProto) -> str:
@@ -89,9 +101,7 @@ class _Walk:
         self, model: onnx.ModelProto, inputs: Inputs, run: Run, earlier: "_Walk | None"
     ) -> None:
         self._inputs, self._run, self._earlier = inputs, run, earlier
-        self._opsets = {
-            "" if o.domain == "ai.onnx" else o.domain: o.version for o in model.opset_import
-        }
+        self._opsets = {domain_of(each): each.version for each in model.opset_import}
         self._declared = {each.name: each.type for each in model.graph.value_info}
         self.visits: list[Visit] = []
         self.tensors: dict[str, Tensor] = {}
@@ -101,12 +111,10 @@ class _Walk:
         """The results of nodes that compute in fp16."""
         shapes = inputs.rebatched() if earlier else inputs.shapes
         for each in model.graph.input:
-            if each.name in shapes:
-                self.tensors[each.name] = _tensor(
-                    each.type.tensor_type.elem_type, shapes[each.name]
-                )
+            if (dims := shapes.get(each.name)) is not None:
+                self.tensors[each.name] = _tensor(each.type.tensor_type.elem_type, dims)
             else:
-                obstacle = f"the input {each.name!r} has no declared shape"
+                obstacle = Obstacle(f"the input {each.name!r} has no declared shape")
                 self.tensors[each.name] = Tensor(each.type, None, obstacle)
         self._walk(model.graph, is_main=True)
 
@@ -118,7 +126,7 @@ class _Walk:
             if absent := [name for name in node.input if name and name not in self.tensors]:
                 raise self._refusal(node, f"nothing before it makes its input {absent[0]!r}")
             if self._earlier and self._earlier.filled.isdisjoint(node.output):
-                event = None  # the run was at the file's batch, so it excuses nothing at this one
+                event = None  # the run had another batch, so it does not prove this node valid
             if event and not self._earlier:
                 self._fill_in(node.input[:1], event.inputs)
             given = [self.tensors[name] if name else None for name in node.input]
@@ -140,7 +148,7 @@ class _Walk:
                 self.visits.append(Visit(node, given, output))
 
     def _fill_in(self, names: Iterable[str], seen: Iterable[Seen]) -> None:
-        """Only gaps: where the optimiser ran, a node may have seen its data in another layout."""
+        """Known shapes stay, because an optimised run may have used another layout."""
         for name, (element, dims) in zip(names, seen, strict=False):
             if name in self.tensors and self.tensors[name].dims is None:
                 # On a CPU, ONNX Runtime computes halves as floats, and its profile says so.
@@ -154,25 +162,28 @@ class _Walk:
         if node.op_type == "Cast":
             return attributes_of(node).get("to") == _HALF
         for name in filter(None, node.input):
-            element = self.tensors[name].element or _HALF * (name in self._halves)
+            element = self.tensors[name].element
+            if not element and name in self._halves:
+                return True
             if element in (_HALF, _FLOAT):
                 return element == _HALF
         return False
 
     def _carry_batch(self, node: onnx.NodeProto, earlier: "_Walk") -> None:
-        """ONNX Runtime runs a file at its own batch only. Its operators leave a batch on the axis
-        where they find it, unless they transpose it."""
+        """Gives the new batch to the outputs of an operator that only ONNX Runtime knows. Such an
+        operator keeps the batch on its input's axis, unless it transposes that axis."""
         if self._is_defined(node) or earlier.filled.isdisjoint(node.output):
-            return  # where one of ONNX's own needed the run, the data decides its shape
+            return  # if a standard operator needed the run, its shape depends on the data
         resized = set()
         for position, name in enumerate(node.input):
             before, now = (walk.tensors[name].dims if name else () for walk in (earlier, self))
             if before is None or now is None or len(before) != len(now):
                 return
             for axis, (old, new) in enumerate(zip(before, now, strict=True)):
-                if old != new and _moves_axis(node, position, axis, len(now)):
-                    return
-                resized |= {(axis, old, new)} if old != new else set()
+                if old != new:
+                    if _moves_axis(node, position, axis, len(now)):
+                        return
+                    resized.add((axis, old, new))
         for name in filter(None, node.output):
             made = earlier.tensors[name]
             if made.dims is not None and all(made.dims[a:][:1] == (old,) for a, old, _ in resized):
@@ -194,9 +205,11 @@ class _Walk:
             types = {}
         inherited = [each.obstacle for each in given.values() if each.obstacle]
         unshaped = [each.obstacle for each in given.values() if each.obstacle and each.dims is None]
-        own = f"no shape is known after {operator} {name_of(node)!r}"
+        own = Obstacle(f"no shape is known after {operator} {name_of(node)!r}")
         if node.domain.startswith("com.microsoft") or not (node.domain or self._is_defined(node)):
-            own += OF_ONNX_RUNTIME
+            own = Obstacle(
+                f"{own.reason}, which only ONNX Runtime defines", needs_onnx_runtime=True
+            )
         obstacle = [*unshaped, *inherited, own][0]
         made = {name: Tensor(types.get(name, onnx.TypeProto())) for name in names}
         if types and (dims := _as_onnx_runtime(node, given)) is not None:
@@ -210,11 +223,11 @@ class _Walk:
                 declared = None if event else self._as_declared(name)
                 made[name] = declared or replace(tensor, obstacle=obstacle)
             elif operator in _FOLDED and inherited and tensor.values is None:
-                made[name] = replace(tensor, obstacle=obstacle if _is_small(tensor.dims) else "")
+                made[name] = replace(tensor, obstacle=obstacle if _is_small(tensor.dims) else None)
         return made
 
     def _is_defined(self, node: onnx.NodeProto) -> bool:
-        domain = "" if node.domain == "ai.onnx" else node.domain
+        domain = domain_of(node)
         return bool(onnx.defs.has(node.op_type, self._opsets.get(domain, 0), domain))
 
     def _inferred(
@@ -223,18 +236,11 @@ class _Walk:
         is_typed = all(each.type.WhichOneof("value") for each in given.values())
         if not (is_typed and self._is_defined(node)):
             return {}
-        graph = helper.make_graph(
-            [node],
-            "node",
-            [helper.make_value_info(name, each.type) for name, each in given.items()],
-            [],
-            [
-                numpy_helper.from_array(t.values, n)
-                for n, t in given.items()
-                if t.values is not None
-            ],
-        )
-        graph.node[0].domain = "" if node.domain == "ai.onnx" else node.domain
+        inputs = [helper.make_value_info(name, each.type) for name, each in given.items()]
+        known = {name: each.values for name, each in given.items() if each.values is not None}
+        constants = [numpy_helper.from_array(values, name) for name, values in known.items()]
+        graph = helper.make_graph([node], "node", inputs, [], constants)
+        graph.node[0].domain = domain_of(node)
         opsets = [helper.make_opsetid(*each) for each in self._opsets.items()]
         has_subgraphs = any(True for _ in subgraphs(node))
         try:
@@ -273,13 +279,13 @@ class _Walk:
         return {}
 
     def _batch_carried_through(self, node: onnx.NodeProto) -> dict[str, Tensor]:
-        """Mends a target shape that starts with the file's batch, as its data did."""
+        """Puts the new batch into the target shape of a Reshape or Resize that had the old one."""
         position = _TARGET_INPUT.get(operator_of(node), len(node.input))
         if self._earlier is None or position >= len(node.input) or not node.input[position]:
             return {}
         old, new, name = self._inputs.fixed_batch, self._inputs.batch, node.input[position]
         data = (walk.tensors.get(node.input[0]) for walk in (self._earlier, self))
-        leading = [each and each.dims and each.dims[0] for each in data]
+        leading = [each.dims[0] for each in data if each and each.dims]
         target = self.tensors[name]
         if target.values is None or leading != [old, new] or list(target.values.flat[:1]) != [old]:
             return {}
@@ -294,7 +300,7 @@ class _Walk:
                 raise self._refusal(node, f"{list(before)} does not fit {list(after)}")
 
     def _as_declared(self, name: str) -> Tensor | None:
-        """The file's word, which alone gets past an operator that ONNX does not know."""
+        """The shape that the file declares. After an unknown operator, there is no other."""
         if self._earlier is not None or name not in self._declared:
             return None
         tensor = Tensor(onnx.TypeProto.FromString(self._declared[name].SerializeToString()))
@@ -359,8 +365,8 @@ def _stored(stored: onnx.TensorProto, name: str) -> Tensor:
         with suppress(ValueError, TypeError, KeyError):  # some files keep a weight's shape only
             return replace(tensor, values=numpy_helper.to_array(stored))
     is_shape = stored.data_type == onnx.TensorProto.INT64 or math.prod(stored.dims) <= 8
-    obstacle = f"a shape needs the values of {name!r}, which are not in the file"
-    return replace(tensor, obstacle=obstacle * (is_shape and _is_small(tensor.dims)))
+    obstacle = Obstacle(f"a shape needs the values of {name!r}, which are not in the file")
+    return replace(tensor, obstacle=obstacle) if is_shape and _is_small(tensor.dims) else tensor
 
 
 def _is_small(dims: Dims | None) -> bool:

@@ -56,7 +56,7 @@ class Matching:
         return []
 
     def _fused_results(self, node: onnx.NodeProto) -> Iterator[str]:
-        """An NCHWc node is named after its result, once it has taken over a few more nodes."""
+        """The names that its NCHWc node may have: its result's, or that of a node fused into it."""
         last = node
         for _ in range(5):
             yield (result := next(iter(last.output), ""))
@@ -73,7 +73,7 @@ class Matching:
                 yield from (seen for n, seen in zip(names, operands, strict=False) if n == name)
 
     def _any_operand(self, name: str) -> Iterator[Seen]:
-        """The input is one of these, if it is always read. A sole input comes before any result."""
+        """Every operand that could be the input. A model's only input cannot be a node's result."""
         if not any(name in node.input for node in self._graph.node):
             return
         is_sole, results = len(model_inputs(self._graph)) == 1, set[Seen]()
@@ -83,7 +83,7 @@ class Matching:
 
 
 def _does_work_of(event: Event, node: onnx.NodeProto) -> bool:
-    """As FusedConv does that of Conv, and Gemm that of MatMul."""
+    """Whether the event's operator can replace the node's, as FusedConv replaces Conv."""
     fused, plain = (name.replace("MatMul", "Gemm") for name in (event.operator, node.op_type))
     return fused.removeprefix("Fused") == plain.removeprefix("Fused")
 

@@ -18,7 +18,7 @@ class Layer:
     kernel: Kernel
     shape: Shape
     nodes: list[str] = field(default_factory=list)
-    """The names of all that have this shape, in the model's order."""
+    """The names of the nodes that have this shape, in the model's order."""
     operators: list[str] = field(default_factory=list)
     """Of each node: a Gemm and a MatMul can be one layer."""
 
@@ -42,13 +42,13 @@ class Network:
     left_out: Counter[str] = field(default_factory=Counter)
     """Nodes by operator."""
     remarks: dict[str, list[str]] = field(default_factory=dict)
-    """What is to be said, and of which nodes."""
+    """Each remark, with the nodes that it is about."""
     uncovered: Counter[str] = field(default_factory=Counter)
     """The arithmetic of the nodes that are left out, by operator."""
     uncounted: Counter[str] = field(default_factory=Counter)
     """By operator, the nodes that are left out and whose arithmetic is unknown."""
     alternatives: int = 0
-    """The arithmetic of each node's layers but its largest, since one run takes only one."""
+    """The flops that `layers` count too often: a node can have several, but runs only one."""
 
     @property
     def coverage(self) -> float | None:
@@ -91,13 +91,14 @@ class Network:
 
 
 def _percent(share: float) -> str:
-    """Only all is 100%, and only nothing 0%."""
+    """It never rounds to 0% or to 100%."""
     return f"{share:.0%}" if share in (0, 1) else f"{min(0.999, max(0.001, share)):.1%}"
 
 
 def _listed(names: list[str]) -> str:
     more = len(names) - _SHOWN_NAMES
-    return ", ".join(map(repr, names[:_SHOWN_NAMES])) + f" and {more} more" * (more > 0)
+    shown = ", ".join(map(repr, names[:_SHOWN_NAMES]))
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,8 @@ def write_shapes(layers: list[Layer], path: Path, *inputs: Path) -> list[ShapeFi
     is_mixed = len({precision for _, precision in groups}) > 1
     files: list[ShapeFile] = []
     for kernel, precision in groups:
-        name = f"{path.stem}.{kernel}{f'-{precision}' * is_mixed}{path.suffix}"
+        part = f"{kernel}-{precision}" if is_mixed else kernel
+        name = f"{path.stem}.{part}{path.suffix}"
         # Nothing belongs beside /dev/stdout or a pipe.
         beside = files and (path.is_file() or not path.exists())
         files.append(ShapeFile(path.with_name(name) if beside else path, kernel, precision))

@@ -22,7 +22,8 @@ from tuner.ops.matmul import gemm_arrangement
 from tuner.ops.quantized import quantized_arrangement
 
 Operands = Sequence[Tensor | None]
-"""A node's inputs, and then None for as many more as any reader asks for."""
+"""A node's inputs, padded with None to `_MOST_INPUTS`."""
+_MOST_INPUTS = 9
 PADS = ("pad_h", "pad_w", "pad_bottom", "pad_right")
 _EXPANDED_FIRST = "its operands broadcast in part, so it is tuned as if they were expanded first"
 _ACTIVATIONS = {"Relu": "relu", "Sigmoid": "sigmoid"}
@@ -33,19 +34,30 @@ class Reading:
     family: str
     fields: Values
     remark: str = ""
-    """Where the shape is not the node's very own."""
+    """How the tuned shape differs from the node's, if it does."""
     is_closed: bool = False
     """Whether the node ends with something that no epilogue can do, so nothing more is folded."""
     padding: Callable[[int, int], Values] | None = None
     """The pads for another height and width, where they follow from those."""
+    channel_axis: int = -1
+    """The axis of the result along which a bias runs."""
+    typed_inputs: tuple[int, ...] = (0, 1)
+    """The positions of the inputs whose type sets the precision."""
+    can_prepare: bool = False
+    """Whether the kernel can take its second input from `tuner.ops.prepare`."""
 
     def adding(self, **fields: Any) -> "Reading":
         return replace(self, fields={**self.fields, **fields})
 
 
+def operands_of(visit: Visit) -> Operands:
+    return [*visit.inputs, *[None] * (_MOST_INPUTS - len(visit.inputs))]
+
+
 def known_dims(tensor: Tensor | None) -> Dims:
     if tensor is None or tensor.dims is None:
-        raise InputError((tensor and tensor.obstacle) or "the shape of an input is unknown")
+        obstacle = tensor.obstacle if tensor else None
+        raise InputError(obstacle.reason if obstacle else "the shape of an input is unknown")
     return tensor.dims
 
 
@@ -107,7 +119,13 @@ def _conv(inputs: Operands, attributes: Attributes) -> Reading:
         return {name: found[name] for name in PADS if name in found}
 
     varies = attributes.get("auto_pad", b"").startswith(b"SAME") and max(strides) > 1
-    reading = Reading("convgemm", fields(x[2:]), padding=padding if varies else None)
+    reading = Reading(
+        "convgemm",
+        fields(x[2:]),
+        padding=padding if varies else None,
+        channel_axis=1,
+        can_prepare=True,
+    )
     return _with_own_epilogue(reading, attributes, bias=inputs[2], residual=inputs[3])
 
 
@@ -115,13 +133,12 @@ def _conv_transpose(inputs: Operands, attributes: Attributes) -> Reading:
     x, w, strides, dilations = _window(inputs, attributes)
     whole, wanted = map(np.array, transposed_sizes(x, w, attributes))
     extra = np.array(attributes.get("output_padding", [0] * len(strides)))
-    pads, extra = (
-        _pads(attributes, (whole - wanted).tolist()),
-        extra + np.maximum(wanted - whole, 0),
-    )
+    extra = extra + np.maximum(wanted - whole, 0)
+    pads = _pads(attributes, (whole - wanted).tolist())
     options = strides, pads, dilations, extra.tolist(), attributes.get("group", 1), None
     fields = transposed_arrangement(_like(x), _like(w), None, None, *options).fields
-    return _with_own_epilogue(Reading("conv_transpose", fields), attributes, bias=inputs[2])
+    reading = Reading("conv_transpose", fields, channel_axis=1)
+    return _with_own_epilogue(reading, attributes, bias=inputs[2])
 
 
 def _matmul(inputs: Operands, attributes: Attributes) -> Reading:
@@ -133,14 +150,15 @@ def _matmul(inputs: Operands, attributes: Attributes) -> Reading:
         for name, dims in (("A", a), ("B", b))
     )
 
-    def fields(*operands: Dims) -> Values:
-        return gemm_arrangement(*map(_like, operands), None, None, None, *flips, True, None).fields
+    def reading(*operands: Dims, remark: str = "") -> Reading:
+        product = gemm_arrangement(*map(_like, operands), None, None, None, *flips, True, None)
+        return Reading("gemm", product.fields, remark, can_prepare=True)
 
     try:
-        return Reading("gemm", fields(a, b))
+        return reading(a, b)
     except InputError:
         batches = np.broadcast_shapes(a[:-2], b[:-2])
-        return Reading("gemm", fields(batches + a[-2:], batches + b[-2:]), _EXPANDED_FIRST)
+        return reading(batches + a[-2:], batches + b[-2:], remark=_EXPANDED_FIRST)
 
 
 def _gemm(inputs: Operands, attributes: Attributes) -> Reading:
@@ -162,14 +180,13 @@ def _matmul_n_bits(inputs: Operands, attributes: Attributes) -> Reading:
     if bits not in (4, 8) or block < 1 or inputs[4] is not None:
         raise InputError("gemm_quantized takes 4 or 8 bits in plain blocks, with no g_idx")
     n, blocks = attributes.get("N", 0), -(-attributes.get("K", 0) // block)
-    arrays = map(_like, (known_dims(inputs[0]), (n, blocks, block * bits // 8), (n, blocks)))
-    a, weights, scales = arrays
+    a, scales = _like(known_dims(inputs[0])), _like((n, blocks))
+    weights = _like((n, blocks, block * bits // 8))
     fields = quantized_arrangement(a, weights, scales, None, None, None, bits, None).fields
-    reading = Reading("gemm_quantized", fields)
+    reading = Reading("gemm_quantized", fields, typed_inputs=(2,))  # the scales
     if zeros is not None:
-        reading = reading.adding(
-            zeros="packed" if zeros.element == onnx.TensorProto.UINT8 else "float"
-        )
+        is_packed = zeros.element == onnx.TensorProto.UINT8
+        reading = reading.adding(zeros="packed" if is_packed else "float")
     return _with_own_epilogue(reading, attributes, bias=inputs[5])
 
 
@@ -187,6 +204,5 @@ READERS: dict[str, Callable[[Operands, Attributes], Reading]] = {
 
 
 def read_node(visit: Visit) -> Reading:
-    """Raises InputError with why it cannot."""
-    operands = [*visit.inputs, *[None] * 6]
-    return READERS[operator_of(visit.node)](operands, attributes_of(visit.node))
+    """Raises InputError if no kernel fits the node."""
+    return READERS[operator_of(visit.node)](operands_of(visit), attributes_of(visit.node))

@@ -17,8 +17,8 @@ from tuner.definition.shape import Range
 from tuner.errors import InputError, unknown
 from tuner.onnx.arithmetic import arithmetic, is_countable, multiplies
 from tuner.onnx.file import Inputs, bind_inputs, nested, open_model, subgraphs
-from tuner.onnx.folding import Folder
-from tuner.onnx.inference import OF_ONNX_RUNTIME, Visit, infer, name_of, operator_of
+from tuner.onnx.fusing import EpilogueFuser
+from tuner.onnx.inference import Visit, infer, name_of, operator_of
 from tuner.onnx.input_shapes import Matching
 from tuner.onnx.network import Layer, Network
 from tuner.onnx.nodes import PADS, READERS, read_node
@@ -38,7 +38,7 @@ _Key = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Options:
-    """The members are named after those of `tune model`."""
+    """The members are named after the options of `tune model`."""
 
     batch: int | None = None
     dims: Mapping[str, int | Range] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class _Finding:
     layer: Layer | None = None
     remark: str = ""
     """With no layer, why it is left out."""
-    folded: Sequence[_Key] = ()
+    fused: Sequence[_Key] = ()
     """The nodes that the layer's epilogue replaces."""
     padding: Callable[[int, int], Values] | None = None
 
@@ -71,7 +71,7 @@ class _Node:
 
     @property
     def largest(self) -> _Finding:
-        """A size that is unknown may be the largest."""
+        """A finding with unknown flops counts as the largest."""
         return max(self.findings, key=lambda each: math.inf if each.flops is None else each.flops)
 
 
@@ -86,7 +86,7 @@ def read_network(path: Path, options: Options) -> Network:
     batches, notes = set(), list[str]()
     try:
         model = open_model(path)
-        for inputs, visits in _readings(path, model, options):
+        for inputs, visits in _at_each_size(path, model, options):
             batches.add(inputs.batch)
             notes += inputs.notes
             _read_nodes(nodes, model.graph, visits, options)
@@ -111,18 +111,20 @@ def read_network(path: Path, options: Options) -> Network:
     return network
 
 
-def _readings(
+def _at_each_size(
     path: Path, model: onnx.ModelProto, options: Options
 ) -> Iterator[tuple[Inputs, list[Visit]]]:
-    """One for each run; with no runs, one for each end of the ranges. If the low end loses a
-    layer, there is also one for the least size of each range that keeps them all."""
+    """The model at the sizes of each run, or else at both ends of the ranges.
+
+    If a layer cannot be tuned at the low end, the least size at which all can is added.
+    """
     graph = model.graph
     samples = [read_sample(each, graph) for each in options.samples]
     runs = [run for each in options.profiles for run in _profile_of(graph, each)]
     runs += [run_model(path, sample) for sample in samples]
     spans = {n: s if isinstance(s, Range) else Range(s, s) for n, s in options.dims.items()}
     ends = [{name: span[end] for name, span in spans.items()} for end in (1, 0)]
-    read = partial(_reading, path, model, options.batch)
+    read = partial(_at_size, path, model, options.batch)
     if runs:
         yield from (read(ends[0], run) for run in runs)
         return
@@ -149,7 +151,7 @@ def _readings(
             yield read(ends[0] | {name: least}, None)
 
 
-def _reading(
+def _at_size(
     path: Path, model: onnx.ModelProto, batch: int | None, dims: Mapping[str, int], run: Run | None
 ) -> tuple[Inputs, list[Visit]]:
     inputs = bind_inputs(model.graph, batch, dims, run.input_shapes if run else None)
@@ -180,16 +182,17 @@ def _needs_onnx_runtime(visits: list[Visit]) -> bool:
     """Whether a layer's shape is hidden behind an operator that only ONNX Runtime knows."""
     layers = (visit for visit in visits if is_countable(visit.node))
     operands = (each for visit in layers for each in (*visit.inputs, visit.output) if each)
-    return any(each.obstacle.endswith(OF_ONNX_RUNTIME) for each in operands if each.dims is None)
+    obstacles = (each.obstacle for each in operands if each.obstacle and each.dims is None)
+    return any(obstacle.needs_onnx_runtime for obstacle in obstacles)
 
 
 def _read_nodes(
     nodes: dict[_Key, _Node], graph: onnx.GraphProto, visits: list[Visit], options: Options
 ) -> None:
     constants = _constants(graph, visits)
-    folder = Folder(visits, graph, constants)
+    fuser = EpilogueFuser(visits, graph, constants)
     # Backwards, so that an Add goes to the later of two layers, when both operands are ready.
-    findings = [_finding(visit, folder, constants, options) for visit in reversed(visits)]
+    findings = [_finding(visit, fuser, constants, options) for visit in reversed(visits)]
 
     def add(node: onnx.NodeProto, finding: _Finding) -> None:
         new = _Node(name_of(node), operator_of(node), is_countable(node))
@@ -208,47 +211,46 @@ def _key(node: onnx.NodeProto) -> _Key:
     return node.name, *node.output
 
 
-def _finding(visit: Visit, folder: Folder, constants: set[str], options: Options) -> _Finding:
+def _finding(visit: Visit, fuser: EpilogueFuser, constants: set[str], options: Options) -> _Finding:
+    reason = ""
     if operator_of(visit.node) in READERS:
         try:
-            return _as_layer(visit, folder, constants, options)
+            return _as_layer(visit, fuser, constants, options)
         except InputError as error:
             reason = str(error)
-    else:
-        reason = f"there is no kernel for {visit.node.op_type}" * multiplies(visit.node)
+    elif multiplies(visit.node):
+        reason = f"there is no kernel for {visit.node.op_type}"
     return _Finding(arithmetic(visit), remark=reason)
 
 
-def _as_layer(visit: Visit, folder: Folder, constants: set[str], options: Options) -> _Finding:
+def _as_layer(
+    visit: Visit, fuser: EpilogueFuser, constants: set[str], options: Options
+) -> _Finding:
     reading = read_node(visit)
     kernel = find_kernel(reading.family)
     # ONNX Runtime computes halves as floats on a CPU, so a stored operand's type counts first.
     operands = [(n, t.element) for n, t in zip(visit.node.input, visit.inputs, strict=True) if t]
-    operands = operands[2:3] if kernel.name == "gemm_quantized" else operands[:2]
-    element = max(operands, key=lambda operand: operand[0] in constants)[1]
+    typed = [operands[position] for position in reading.typed_inputs]
+    element = max(typed, key=lambda operand: operand[0] in constants)[1]
     if not (precision := options.precision or _PRECISIONS.get(element)):
         kind = onnx.TensorProto.DataType.Name(element).lower()
         raise InputError(f"no kernel is for {kind}; --precision tunes it in another type")
-    if (
-        options.prepared
-        and kernel.name in ("convgemm", "gemm")
-        and visit.node.input[1] in constants
-    ):
+    if options.prepared and reading.can_prepare and visit.node.input[1] in constants:
         reading = reading.adding(prepared=1)
-    kernel.shape(reading.fields, precision)  # nothing is folded into a layer that is refused
+    kernel.shape(reading.fields, precision)  # nothing is fused into a layer that is refused
     if options.plain:
-        reading, folded = reading.adding(bias=0, residual=0, activation="none"), list[Visit]()
+        reading, fused = reading.adding(bias=0, residual=0, activation="none"), list[Visit]()
     else:
-        reading, folded = folder.fold(visit, reading)
+        reading, fused = fuser.fuse(visit, reading)
     layer = Layer(kernel, kernel.shape(reading.fields, precision))
-    replaced = [_key(each.node) for each in folded]
+    replaced = [_key(each.node) for each in fused]
     return _Finding(layer.flops, layer, reading.remark, replaced, reading.padding)
 
 
 def _gather(network: Network, nodes: Mapping[_Key, _Node]) -> None:
     layers: dict[tuple[str, str, str], Layer] = {}
-    folded = {key for node in nodes.values() for key in node.largest.folded}
-    for node in (node for key, node in nodes.items() if key not in folded):
+    fused = {key for node in nodes.values() for key in node.largest.fused}
+    for node in (node for key, node in nodes.items() if key not in fused):
         _report(network, node)
         merged = _merged(_with_every_padding(node))
         if _has_gaps(node, merged):
@@ -290,7 +292,7 @@ def _with_every_padding(node: _Node) -> list[Layer]:
 
 
 def _has_gaps(node: _Node, merged: list[Layer]) -> bool:
-    """Whether its layers differ in more than a padding that is there for every size."""
+    """Whether its sizes failed to merge into one range, or into one range for each padding."""
     if not any(each.padding for each in node.findings):
         return len(merged) > 1
     return len({tuple(each.shape[name] for name in PADS) for each in merged}) < len(merged)
@@ -305,14 +307,14 @@ def _report(network: Network, node: _Node) -> None:
             if text:
                 network.remark(text, node.name)
     elif largest.remark:
-        where = " at its largest size" * is_tuned
+        where = " at its largest size" if is_tuned else ""
         network.leave_out(node.operator, largest.remark, node.name, largest.flops, where)
     else:
         network.left_out[node.operator] += 1
 
 
 def _in_form_of(largest: Layer, layer: Layer) -> Layer:
-    """Where a size is 1, a bias and a residual look alike, and a batch has no strides."""
+    """`layer` with the epilogue and batch strides of `largest`, which a size of 1 can hide."""
     values, names = dict(layer.shape.values), list(_EPILOGUE)
     names += (
         name for size, strides in _STRIDES.items() if values.get(size) == 1 for name in strides

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import operator
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -30,7 +31,7 @@ Sample = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Event:
-    """One node's turn. Absent operands, and weights that were packed, are not listed."""
+    """One run of a node. Absent operands, and weights that were packed, are not listed."""
 
     operator: str
     inputs: tuple[Seen, ...]
@@ -45,10 +46,11 @@ class Run:
     """Of the model's inputs; a profile may not show them all."""
 
     def events_of(self, graph: onnx.GraphProto, is_main: bool) -> list[Event | None]:
-        """One for each node. A nameless node goes by its place among those that are no Constant."""
+        """ONNX Runtime names a nameless node by its place, in which Constants do not count."""
         found, place = [], 0
         for node in graph.node:
-            event = self.events.get(node.name or f"{node.op_type}_{place}" * is_main)
+            generated = f"{node.op_type}_{place}" if is_main else ""
+            event = self.events.get(node.name or generated)
             found.append(event if event and event.operator == node.op_type else None)
             place += node.op_type != "Constant"
         return found
@@ -81,7 +83,7 @@ def read_profile(path: Path) -> list[Run]:
 def _seen(operands: Iterable[Mapping[str, Iterable[int]]]) -> tuple[Seen, ...]:
     types = dict(onnx.TensorProto.DataType.items())
     return tuple(
-        (types.get(name.upper().removesuffix("_T"), 0), tuple(range(size).stop for size in dims))
+        (types.get(name.upper().removesuffix("_T"), 0), tuple(map(operator.index, dims)))
         for operand in operands
         for name, dims in operand.items()
     )
@@ -111,10 +113,12 @@ def read_sample(path: Path, graph: onnx.GraphProto) -> Sample:
     types = {each.name: each.type.tensor_type.elem_type for each in model_inputs(graph)}
     if list(given) == ["arr_0"] and len(types) == 1:
         given = dict(zip(types, given.values(), strict=True))
-    for name in given.keys() - types.keys():
-        raise unknown(f"input in {path}:", name, types)
-    for name in types.keys() - given.keys():
-        raise InputError(f"{path} lacks the model's input {name!r}; save it under that name")
+    if extra := given.keys() - types.keys():
+        raise unknown(f"input in {path}:", min(extra), types)
+    if missing := types.keys() - given.keys():
+        raise InputError(
+            f"{path} lacks the model's input {min(missing)!r}; save it under that name"
+        )
     sample = {}
     for name, array in given.items():
         dtype = helper.tensor_dtype_to_np_dtype(types[name]) if types[name] else array.dtype

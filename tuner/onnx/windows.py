@@ -49,7 +49,7 @@ def transposed_sizes(x: Dims, w: Dims, attributes: Attributes) -> tuple[list[int
         _axes(x, w[2:], attributes), extras, strict=True
     ):
         whole.append((size - 1) * stride + (taps - 1) * dilation + 1 + extra)
-        # SAME only takes off, so a window smaller than its stride leaves less than size * stride.
+        # SAME never adds elements, so the result can be smaller than size * stride.
         is_same = mode.startswith(b"SAME")
         wanted.append(min(whole[-1], size * stride) if is_same else whole[-1] - before - after)
     return whole, list(attributes.get("output_shape", wanted)[-rank:])
@@ -57,9 +57,8 @@ def transposed_sizes(x: Dims, w: Dims, attributes: Attributes) -> tuple[list[int
 
 def _pooled_sizes(x: Dims, attributes: Attributes) -> list[int]:
     mode, sizes = attributes.get("auto_pad", b""), []
-    for size, taps, stride, dilation, before, after in _axes(
-        x, attributes["kernel_shape"], attributes
-    ):
+    window = attributes["kernel_shape"]
+    for size, taps, stride, dilation, before, after in _axes(x, window, attributes):
         padding = before + after
         if mode.startswith(b"SAME"):  # it ignores the dilation here
             padding = (size - 1) // stride * stride + taps - size
@@ -79,6 +78,6 @@ def _axes(x: Dims, window: Sequence[int], attributes: Attributes) -> list[tuple[
     rank = len(x) - 2
     is_explicit = attributes.get("auto_pad", b"") in (b"", b"NOTSET")
     pads = attributes.get("pads") if is_explicit else None
-    pads = pads or [0] * 2 * rank
+    pads = pads or [0, 0] * rank
     steps = (attributes.get(name) or [1] * rank for name in ("strides", "dilations"))
     return list(zip(x[2:], window, *steps, pads[:rank], pads[rank:], strict=True))

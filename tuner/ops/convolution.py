@@ -1,4 +1,4 @@
-"""Convolution, its transpose, and the way between an image and the columns of its windows."""
+"""Convolution, its transpose, im2col and col2im."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +22,8 @@ from tuner.runtime.operation import (
 )
 
 PerAxis = int | Sequence[int]
-_LAYOUT, _PAD = Field("layout", choices=("nchw", "nhwc")), Field("pad", minimum=0)
+_LAYOUT = Field("layout", choices=("nchw", "nhwc"))
+_PAD = Field("pad", minimum=0)
 
 
 def convgemm(
@@ -70,9 +71,9 @@ def convgemm_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any
     stride, pad, dilation, flip, groups, layout, activation = options
     _check_groups(groups)
     layout = str(_LAYOUT.read(layout))
-    is_line = x.ndim == 3
+    is_1d = x.ndim == 3
     of_x, of_w = layout, "k" + layout[1:].replace("h", "r").replace("w", "s")
-    of_x, of_w = (of_x.replace("h", ""), of_w.replace("r", "")) if is_line else (of_x, of_w)
+    of_x, of_w = (of_x.replace("h", ""), of_w.replace("r", "")) if is_1d else (of_x, of_w)
     fields = {"h": 1, "r": 1, **dict(zip(of_w, w.shape, strict=False))}
     filter_channels = fields.get("c", 0)
     fields |= zip(of_x, x.shape, strict=False)
@@ -82,9 +83,9 @@ def convgemm_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any
             f"x has shape {x.shape} and w {w.shape}; convgemm needs ({', '.join(of_x)}) and "
             f"({wanted}) with the same c"
         )
-    if is_line:
+    if is_1d:
         stride, dilation = (1, _one("stride", stride)), (1, _one("dilation", dilation))
-    fields |= {**per_axis(stride=stride, dilation=dilation), **_pads(pad, is_line)}
+    fields |= {**per_axis(stride=stride, dilation=dilation), **_pads(pad, is_1d)}
     fields |= {"groups": groups, "flip": flip, "layout": layout}
     kernel = find_kernel("convgemm")
     axes = tuple(kernel.arrays(kernel.shape(fields))["y"].shape)
@@ -134,17 +135,17 @@ def transposed_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: A
             f"x has shape {x.shape} and w {w.shape}; conv_transpose needs (n, c, h, w) and "
             "(c, k / groups, r, s) with the same c"
         )
-    is_line = x.ndim == 3
-    fields = dict(zip("ncw" if is_line else "nchw", x.shape, strict=True))
-    fields |= zip("s" if is_line else "rs", w.shape[2:], strict=True)
+    is_1d = x.ndim == 3
+    fields = dict(zip("ncw" if is_1d else "nchw", x.shape, strict=True))
+    fields |= zip("s" if is_1d else "rs", w.shape[2:], strict=True)
     steps = {"stride": stride, "dilation": dilation, "output_padding": output_padding}
-    if is_line:
+    if is_1d:
         steps = {name: (int(name != "output_padding"), _one(name, v)) for name, v in steps.items()}
     fields = {"h": 1, "r": 1, **fields, "k": w.shape[1] * groups, "groups": groups}
-    fields |= {**per_axis(**steps), **_pads(pad, is_line)}
+    fields |= {**per_axis(**steps), **_pads(pad, is_1d)}
     kernel = find_kernel("conv_transpose")
     n, k, *plane = kernel.arrays(kernel.shape(fields))["y"].shape
-    result = (n, k, *plane[is_line:])
+    result = (n, k, plane[-1]) if is_1d else (n, k, *plane)
     check_addends(bias, residual, result, 1 - len(result))
     return Arrangement({**fields, **epilogue_fields(bias, residual, activation)}, result)
 
@@ -162,19 +163,17 @@ def _one(name: str, given: Any) -> Any:
     return values[0]
 
 
-def _pads(pad: Any, is_line: bool) -> Values:
+def _pads(pad: Any, is_1d: bool) -> Values:
     given = np.array(pad, object)
-    if given.shape in (((), (1,), (2,), (1, 2)) if is_line else ()):
+    if is_1d and given.shape in ((), (1,), (2,), (1, 2)):
         top, bottom, (left, right) = 0, 0, np.resize(given, 2)
-    elif given.shape == (2, 2) and not is_line:
+    elif given.shape == (2, 2) and not is_1d:
         (top, bottom), (left, right) = given
-    elif given.shape in ((), (2,), (4,)) and not is_line:
+    elif given.shape in ((), (2,), (4,)) and not is_1d:
         top, left, bottom, right = np.resize(given, 4)
     else:
-        forms = (
-            "(left, right)" if is_line else "two (height, width) or ((top, bottom), (left, right))"
-        )
-        raise InputError(f"pad={pad} must be one number or {forms}")
+        in_2d = "two (height, width) or ((top, bottom), (left, right))"
+        raise InputError(f"pad={pad} must be one number or {'(left, right)' if is_1d else in_2d}")
     top, left, bottom, right = (int(_PAD.read(each)) for each in (top, left, bottom, right))
     ends = {"pad_bottom": bottom} if bottom != top else {}
     return {"pad_h": top, "pad_w": left} | ends | ({"pad_right": right} if right != left else {})
@@ -212,9 +211,8 @@ def im2col(
 
     `window` is (r, s), or one number for both. The other options are those of `convgemm`.
     """
-    result: ArrayT = _IM2COL(
-        (x,), (window, stride, pad, dilation, flip), out, (queue, wait_for, db, USUAL)
-    )
+    options = window, stride, pad, dilation, flip
+    result: ArrayT = _IM2COL((x,), options, out, (queue, wait_for, db, USUAL))
     return result
 
 
@@ -237,9 +235,8 @@ def col2im(
     """
     if size is None and getattr(out, "ndim", 0) >= 2:
         size = out.shape[-2:]  # type: ignore[union-attr]
-    result: ArrayT = _COL2IM(
-        (col,), (size, stride, pad, dilation, flip), out, (queue, wait_for, db, USUAL)
-    )
+    options = size, stride, pad, dilation, flip
+    result: ArrayT = _COL2IM((col,), options, out, (queue, wait_for, db, USUAL))
     return result
 
 

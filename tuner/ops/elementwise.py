@@ -65,10 +65,10 @@ def _binary(
     are_arrays = not (isinstance(a, Packed | int | float) or isinstance(b, Packed | int | float))
     # A single number never gives the result more axes.
     if are_arrays and a.shape != b.shape and not (_is_number(a) or _is_number(b)):
-        _result_form(a, None, layout, pad)  # refuses them
+        _result_form(a, None, layout, pad)  # refuses a layout or a pad
         return _PLAIN_BINARY((a, b), (op, relu), out, settings)
-    # Of two single numbers, one in an array settles the shape and the type.
-    main, other = (b, a) if _weight(b) > _weight(a) else (a, b)
+    is_swapped = _precedence(b) > _precedence(a)
+    main, other = (b, a) if is_swapped else (a, b)
     if not isinstance(main, Packed | DeviceArray):
         main = np.asarray(main)
     if _is_number(other):
@@ -82,7 +82,7 @@ def _binary(
     sizes = main.shape if len(main.shape) == 4 else (1, 1, 1, math.prod(main.shape))
     inputs = [_data(main, sizes), other if other_form == _SCALAR else _data(other, sizes)]
     forms = [_form(main), other_form]
-    if _weight(b) > _weight(a):
+    if is_swapped:
         inputs.reverse()
         forms.reverse()
     form = _result_form(main, out, layout, pad)
@@ -134,7 +134,7 @@ def _prelu(x: Any, slope: Any, out: Any, layout: Any, pad: Any, settings: Settin
 
 
 def _are_plain(main: Any, other: Any, out: Any, layout: Any, pad: Any) -> bool:
-    """The usual call, which needs no views: pyopencl takes ten launches' time to make one."""
+    """Whether the call needs no views. Making one takes pyopencl as long as ten launches."""
     return (
         isinstance(main, DeviceArray)
         and isinstance(other, DeviceArray)
@@ -161,10 +161,11 @@ def _is_number(operand: Any) -> bool:
     return not isinstance(operand, Packed) and getattr(operand, "size", 1) == 1
 
 
-def _weight(operand: Any) -> tuple[bool, bool, int, bool]:
-    on_device, is_float = isinstance(operand, DeviceArray), isinstance(operand, float)
+def _precedence(operand: Any) -> tuple[bool, bool, int, bool]:
+    """The operand that ranks higher sets the result's shape, type and place."""
     if not _is_number(operand):
         return True, False, 0, False
+    on_device, is_float = isinstance(operand, DeviceArray), isinstance(operand, float)
     return False, on_device, getattr(operand, "ndim", -1), is_float
 
 

@@ -72,7 +72,7 @@ def _factors(alpha: Any, beta: Any, out: Any) -> Values:
 
 
 def _as_stored(given: Any, transpose: bool) -> tuple[Any, bool]:
-    """A transposed view on the host goes to the device as it lies."""
+    """Undoes a transposed view on the host and flips the flag, which saves a copy."""
     if given is None or isinstance(given, Prepared | DeviceArray):
         return given, transpose
     array = np.asarray(given)
@@ -92,7 +92,8 @@ def _product(a: Any, b: Any, out: Any, trans_a: bool, trans_b: bool, others: Val
     if result.is_transposed:
         if axes[-1] > 1:
             raise InputError("out is not contiguous along its rows; pass an array that is")
-        result = result._replace(is_transposed=False, ld=1)  # a single column lies either way
+        # Both orders are the same for one column.
+        result = result._replace(is_transposed=False, ld=1)
     first, *rest = ({**each, **others} for each in product_fields(left, right, result))
     return Arrangement(first, axes, strided=("a", "b", "c"), other_fields=next(iter(rest), None))
 
@@ -131,11 +132,8 @@ def gemm_image(
     """
     factors = _factors(alpha, beta, out)
     (a, trans_a), (b, trans_b) = _as_stored(a, trans_a), _as_stored(b, trans_b)
-    options, settings = (
-        (trans_a, trans_b, not beta, bool(alpha == 1)),
-        (queue, wait_for, db, USUAL),
-    )
-    result: ArrayT = _GEMM_IMAGE((a, b), options, out, settings, factors)
+    options = trans_a, trans_b, not beta, bool(alpha == 1)
+    result: ArrayT = _GEMM_IMAGE((a, b), options, out, (queue, wait_for, db, USUAL), factors)
     return result
 
 

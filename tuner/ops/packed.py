@@ -35,7 +35,7 @@ class Packed:
                 "make it with Packed.from_nchw"
             )
         object.__setattr__(self, "pad", read_pad(self.pad, self.layout))
-        blocks, lanes = sizes[self.layout == "c16"], sizes[-1]
+        blocks, lanes = sizes[1 if self.layout == "c16" else 0], sizes[-1]
         if self.channels not in range((blocks - 1) * lanes + 1, blocks * lanes + 1):
             raise InputError(
                 f"channels={self.channels!r} does not make {blocks} blocks of {lanes}; correct it"
@@ -52,7 +52,8 @@ class Packed:
     def shape(self) -> tuple[int, int, int, int]:
         """(n, c, h, w), without the padding."""
         sizes = self.data.shape
-        return sizes[sizes[-1] == 4], self.channels, sizes[2], sizes[3] - sum(self.pad)
+        batch = sizes[0 if self.layout == "c16" else 1]
+        return batch, self.channels, sizes[2], sizes[3] - sum(self.pad)
 
     @classmethod
     def from_nchw(

@@ -1,4 +1,4 @@
-"""The matrix product with block-quantised weights, and the way to them from ggml's blocks."""
+"""The matrix product with block-quantised weights, and their conversion from ggml's blocks."""
 
 import math
 from typing import Any
@@ -74,9 +74,8 @@ def quantized_arrangement(
     result = (*a.shape[:-1], n)
     check_addends(bias, residual, result)
     fields = {"m": math.prod(a.shape[:-1]), "n": n, "k": k, "bits": bits, "block": block}
-    return Arrangement(
-        {**fields, "zeros": kind, **epilogue_fields(bias, residual, activation)}, result
-    )
+    epilogue = epilogue_fields(bias, residual, activation)
+    return Arrangement({**fields, "zeros": kind, **epilogue}, result)
 
 
 _QUANTIZED = Operation(

@@ -64,10 +64,8 @@ def result_axes(a: Stack, b: Stack) -> tuple[int, ...]:
     try:
         batches = np.broadcast_shapes(a.batches, b.batches) if a.batches or b.batches else ()
     except ValueError:
-        counts = (" x ".join(map(str, each.batches)) for each in (a, b))
-        raise InputError(
-            "a holds {} matrices and b {}; use equal batches".format(*counts)
-        ) from None
+        in_a, in_b = (" x ".join(map(str, each.batches)) for each in (a, b))
+        raise InputError(f"a holds {in_a} matrices and b {in_b}; use equal batches") from None
     return (*batches, a.rows, b.columns)
 
 
@@ -80,7 +78,10 @@ def new_stack(axes: tuple[int, ...]) -> Stack:
 
 
 def product_fields(a: Stack, b: Stack, c: Stack) -> list[Values]:
-    """Where one `b` serves a batch whose rows follow each other, first as one taller product."""
+    """The shapes that state this product, the preferred one first.
+
+    A batch that shares one `b`, and whose rows are evenly spaced, is also one taller product.
+    """
     axes: list[_Axis] = []
     for at in range(-1, -len(c.batches) - 1, -1):  # the innermost first
         axis = _Axis(c.batches[at], a.step(at), b.step(at), c.step(at))
@@ -92,15 +93,11 @@ def product_fields(a: Stack, b: Stack, c: Stack) -> list[Values]:
     if axes and not axes[0].b and not a.is_transposed:
         length, step_a, _, step_c = axes[0]
         lda, ldc = (a.ld, c.ld) if a.rows > 1 else (step_a, step_c)
-        if (
-            (step_a, step_c) == (a.rows * lda, a.rows * ldc)
-            and lda >= a.columns
-            and ldc >= c.columns
-        ):
-            rows = length * a.rows
-            forms.insert(
-                0, (a._replace(rows=rows, ld=lda), c._replace(rows=rows, ld=ldc), axes[1:])
-            )
+        rows_continue = (step_a, step_c) == (a.rows * lda, a.rows * ldc)
+        if rows_continue and lda >= a.columns and ldc >= c.columns:
+            tall_a = a._replace(rows=length * a.rows, ld=lda)
+            tall_c = c._replace(rows=length * a.rows, ld=ldc)
+            forms.insert(0, (tall_a, tall_c, axes[1:]))
     if len(forms[0][2]) > 2:
         raise InputError("these strides make more than two batch axes; pass contiguous copies")
     return [_fields(left, b, result, rest) for left, result, rest in forms if len(rest) <= 2]

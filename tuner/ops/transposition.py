@@ -46,11 +46,10 @@ def transpose(
     lists of equal matrices, each list lying in one buffer.
     """
     src: Any = x
-    if shape is None and _are_plain(src, out):
+    if shape is None and _is_plain(src) and (out is None or _is_plain(out)):
         options = (getattr(out, "shape", src.shape[::-1]), triangle, conjugate)
-        plain: ArrayT = _PLAIN(
-            (src,), options, out, (queue, wait_for, db, USUAL), _factors(alpha, src.dtype)
-        )
+        settings = queue, wait_for, db, USUAL
+        plain: ArrayT = _PLAIN((src,), options, out, settings, _factors(alpha, src.dtype))
         return plain
     is_listed = isinstance(x, list | tuple) and any(isinstance(each, DeviceArray) for each in x)
     if not is_listed and not isinstance(src, DeviceArray):
@@ -61,14 +60,13 @@ def transpose(
     dst: Any = out
     if is_listed:
         target = _listed("out", dst)
+    elif out is None:
+        target = _Matrices(None, wanted, source.batch)
     else:
-        if out is None:
-            batch, sizes = src.shape[:-2], (*src.shape[:-2], *wanted)
-            empty = _Matrices(None, wanted, batch)
-        elif not isinstance(out, DeviceArray):
+        if not isinstance(out, DeviceArray):
             check_writable(out)
             dst = np.asarray(out, order="C")
-        target = empty if out is None else _strided("out", dst)
+        target = _strided("out", dst)
     if target.batch != source.batch or (shape is not None and target.shape != wanted):
         raise InputError(
             f"out has shape {(*target.batch, *target.shape)}; this call needs "
@@ -83,11 +81,12 @@ def transpose(
         offsets = np.array([source.starts, target.starts], np.int32).T.copy()
         operation, inputs = _LISTED, [source.buffer, to_device(queue, offsets)]
     result = operation(tuple(inputs), fields, target.buffer, (queue, wait_for, db, USUAL), scalars)
-    if isinstance(wait_for, Recording):  # a view that spans the matrices only copies their events
+    if isinstance(wait_for, Recording):  # a bound call must track the caller's own arrays
         wait_for.inputs += src if is_listed else [src]
         if out is not None:
             wait_for.outputs += dst if is_listed else [dst]
     if out is None:
+        sizes = (*source.batch, *wanted)
         fresh: ArrayT = result if result.shape == sizes else result.reshape(sizes)
         return fresh
     views: Sequence[Any] = dst if is_listed else [out]
@@ -99,17 +98,12 @@ def transpose(
     return out
 
 
-def _are_plain(x: Any, out: Any) -> bool:
-    """Whole matrices on the device: the usual call, which is described only once."""
-    return _is_plain(x) and (out is None or _is_plain(out))
-
-
 def _is_plain(array: Any) -> bool:
-    is_matrix = isinstance(array, DeviceArray) and len(array.shape) == 2 and array.size > 0
-    return is_matrix and array.strides == (
-        array.shape[1] * array.dtype.itemsize,
-        array.dtype.itemsize,
-    )
+    """One whole matrix on the device. This usual call takes a faster path."""
+    if not (isinstance(array, DeviceArray) and len(array.shape) == 2 and array.size > 0):
+        return False
+    item = array.dtype.itemsize
+    return array.strides == (array.shape[1] * item, item)
 
 
 def _plain_shape(src: Any, wanted: tuple[int, ...], triangle: str, conjugate: bool) -> Values:
@@ -174,7 +168,8 @@ def _steps(name: str, view: DeviceArray) -> tuple[int, int, int]:
     """The leading dimension, the step between matrices, and the elements that the view spans."""
     count, rows, cols = (1, *view.shape)[-3:]
     stride, ld, step = (bytes_ / view.dtype.itemsize for bytes_ in (0, *view.strides)[-3:])
-    ld, stride = ld if rows > 1 else cols, stride if count > 1 else 1
+    ld = ld if rows > 1 else cols
+    stride = stride if count > 1 else 1
     if (cols > 1 and step != 1) or ld < cols or stride < 1 or ld % 1 or stride % 1:
         raise InputError(f"{name} must have contiguous rows, in rising order; pass a copy that has")
     span = int((count - 1) * stride + (rows - 1) * ld + cols)

@@ -48,7 +48,7 @@ class Summary:
 
 
 def open_folder(folder: Path) -> Path:
-    """The folder for the layer, which git ignores, without the logs of an earlier run."""
+    """Makes the layer's data folder, which git ignores, and removes an earlier run's logs."""
     write_atomically(folder / DATA_FOLDER / ".gitignore", b"*\n")
     for log in (folder / DATA_FOLDER).glob("*.log"):
         log.unlink()
@@ -56,8 +56,7 @@ def open_folder(folder: Path) -> Path:
 
 
 def write_definitions(folder: Path) -> list[Summary]:
-    """The costliest first. A definition file or a source that is there may have been edited, and
-    stays."""
+    """Returns the costliest first. Existing .py and .cl files stay, as they may be edited."""
     data, summaries = folder / DATA_FOLDER, defaultdict[str, Summary](lambda: Summary(""))
     for log in data.glob("*.log"):
         with log.open("rb") as lines:

@@ -101,7 +101,8 @@ def _environment(settings: Mapping[str, str]) -> dict[str, str]:
     if ":" in library:
         raise InputError(f"loaders cannot read the path {library}; set TUNER_CACHE to another")
     # Not every loader has layers. LD_PRELOAD cannot hold a path with a space.
-    for name in ("OPENCL_LAYERS", *["LD_PRELOAD"] * (not re.search(r"\s", library))):
+    variables = ["OPENCL_LAYERS"] if re.search(r"\s", library) else ["OPENCL_LAYERS", "LD_PRELOAD"]
+    for name in variables:
         environment[name] = ":".join(filter(None, (given.get(name), library)))
     # A program built with AddressSanitizer refuses to start behind a preloaded library.
     environment["ASAN_OPTIONS"] = f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}"

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 
 from tuner.store.measurements import Check
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 50, 312, 10, 158
-_MOST_DOTS, _MARGIN = 500, 1.05
-_STRIP_HEIGHT, _STRIP_STEP = 44, 9
+# The edges of the plot area.
+_LEFT = 50
+_RIGHT = 312
+_TOP = 10
+_BOTTOM = 158
+_MOST_DOTS = 500
+_MARGIN = 1.05  # the factor by which an axis reaches beyond its values
+_STRIP_HEIGHT = 44
+_STRIP_STEP = 9  # from one check to the next
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,8 @@ class Axis:
             least = (self.high - self.low) / 5
             unit = 10.0 ** math.floor(math.log10(least))
             step = next(n * unit for n in (1, 2, 5, 10) if n * unit >= least)
-            values = [
-                n * step for n in range(math.ceil(self.low / step), int(self.high / step) + 1)
-            ]
+            multiples = range(math.ceil(self.low / step), int(self.high / step) + 1)
+            values = [n * step for n in multiples]
         return [(value, self(value)) for value in values[:: math.ceil(len(values) / 5) or 1]]
 
 
@@ -84,7 +89,7 @@ class Strip:
 
 
 def best_so_far(times: Sequence[float | None], default_ms: float | None) -> Curve:
-    """`times` is in order of trial, with None for a failure. One at least must have passed."""
+    """`times` is in order of trial, with None for a failure. At least one must have passed."""
     passed = [time_ms for time_ms in times if time_ms]
     lowest = min(*passed, default_ms or math.inf)
     # Hopeless trials must not flatten the line, so the slower half may be off the chart.
@@ -117,7 +122,7 @@ def best_so_far(times: Sequence[float | None], default_ms: float | None) -> Curv
 
 
 def trade_off(points: Sequence[tuple[float, float]]) -> TradeOff | None:
-    """Times against a value of which less is better; None unless it varies. 0 lies on the axis."""
+    """Time against a second cost, or None if that cost never varies. 0 is drawn at the bottom."""
     if len({value for _, value in points}) < 2:
         return None
     points, values = sorted(points), [value for _, value in points if value > 0]
@@ -126,7 +131,8 @@ def trade_off(points: Sequence[tuple[float, float]]) -> TradeOff | None:
     y = Axis(low, max(values) * _MARGIN, _BOTTOM, _TOP)
     front = points[:1]
     for point in points:
-        front += [point] * (point[1] < front[-1][1])
+        if point[1] < front[-1][1]:
+            front.append(point)
     drawn = dict.fromkeys((*front, *points[:: math.ceil(len(points) / _MOST_DOTS)]))
     steps = "".join(f"H{x(time_ms)}V{y(value)}" for time_ms, value in front[1:])
     return TradeOff(

@@ -8,10 +8,9 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TypeVar
 
-from tuner.definition.registry import find_kernel
 from tuner.definition.shape import canonical_json
 from tuner.report.peaks import Peaks, Share, measure_missing
-from tuner.report.searches import FailureKind, Search, read_failures, read_search
+from tuner.report.searches import FailureKind, SearchView, read_failures, read_search
 from tuner.runtime.listing import named_device, read_listing
 from tuner.store.file import decoding
 from tuner.store.measurements import Check, read_checks, read_peaks
@@ -20,13 +19,16 @@ from tuner.store.reader import Reader, identity
 from tuner.store.records import STATUSES, Key, Record, largest_part
 
 Item = TypeVar("Item")
-MOST_WINNERS, MOST_SEARCHES, MOST_HISTORIES, MOST_CHECKS = 500, 40, 100, 30
+MOST_WINNERS = 500
+MOST_SEARCHES = 40
+MOST_HISTORIES = 100
+MOST_CHECKS = 30  # in one history
 MOST_MODELS = 20
 _URGENCY = {"wrong": 0, "slower": 1, "inconclusive": 2}
 
 
 @dataclass(frozen=True)
-class Winner:
+class WinnerView:
     record: Record
     trials: Mapping[str, int]
     stale: bool
@@ -56,12 +58,12 @@ class ModelView:
 class Contents:
     database: Path
     selection: str
-    winners: list[Winner]
+    winners: list[WinnerView]
     median_speed_up: float | None
     peaks: Peaks
     models: list[ModelView]
     trials: Counter[str]
-    searches: list[Search]
+    searches: list[SearchView]
     failures: list[FailureKind]
     histories: list[list[Check]]
     """For each record and device, the latest checks, oldest first."""
@@ -78,7 +80,7 @@ def read_contents(
     say: Callable[[str], None] = lambda message: None,
 ) -> Contents:
     listing = read_listing(path, kernel)
-    name = kernel if kernel is None or kernel in listing.kernels else find_kernel(kernel).name
+    name = listing.kernel
     chosen = None if device is None else named_device(device, path)
 
     def wanted(its_kernel: str, device_key: str) -> bool:
@@ -128,7 +130,7 @@ def read_contents(
         path,
         " on ".join(filter(None, [name, chosen.label if chosen else None])),
         [
-            Winner(record, listing.trials(record), stale, peaks.share(record))
+            WinnerView(record, listing.trials(record), stale, peaks.share(record))
             for record, stale in replace(listing, records=shown).judged()
         ],
         statistics.median(speed_ups) if speed_ups else None,

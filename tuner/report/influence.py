@@ -11,7 +11,8 @@ from tuner.definition.shape import Value
 
 Timed = Sequence[tuple[Params, float]]
 FEWEST_TRIALS = 8
-_MOST_PARAMETERS, _MOST_VALUES = 6, 8
+_MOST_PARAMETERS = 6
+_MOST_VALUES = 8  # on each axis of a heat map
 _LEAST_SHARE = 0.01
 
 
@@ -29,8 +30,8 @@ class HeatMap:
 def influences(timed: Timed) -> dict[str, float]:
     """Shares of the variance of log time, largest first.
 
-    A search changes parameters together, so each is credited only with what those before it
-    left unexplained, less what any parameter with as many values would explain by chance.
+    A search changes parameters together, so each gets only the variance that earlier ones left
+    unexplained. The part that it would explain by chance is subtracted.
     """
     if len(timed) < FEWEST_TRIALS:
         return {}

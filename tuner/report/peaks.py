@@ -25,9 +25,10 @@ from tuner.store.database import Database
 from tuner.store.measurements import COPY, Peak
 from tuner.store.records import Record, timestamp
 
-_CHAINS, _ROUNDS = 12, 1024
+_CHAINS = 12  # independent multiply-adds in each work-item
+_ROUNDS = 1024
 _COPIES = 6
-# Half values may be computed on as floats, as the built-in kernels do; the faster way counts.
+# The built-in kernels may compute fp16 in floats, so its peak is the faster of both types.
 _ARITHMETIC = {
     "fp16": ("float", "half"),
     "fp32": ("float",),
@@ -36,7 +37,8 @@ _ARITHMETIC = {
 }
 _BYTES = {"half": 2, "float": 4, "uint": 4, "double": 8}
 _NEEDS = {"half": ("cl_khr_fp16",), "double": ("cl_khr_fp64",)}
-_SAMPLES, _SAMPLING_MS = 15, 250.0
+_MOST_SAMPLES = 15
+_SAMPLING_MS = 250.0
 
 _COUNTED_AS = {
     "tf32": "fp32",
@@ -75,7 +77,7 @@ def fastest_ms(backend: OpenCLBackend, probe: Probe) -> float | None:
             with suppress(CandidateError):
                 evaluator.check(plan)
                 once = evaluator.rough_ms(plan, runs=1)
-                count = max(3, min(_SAMPLES, int(_SAMPLING_MS / once)))
+                count = max(3, min(_MOST_SAMPLES, int(_SAMPLING_MS / once)))
                 samples = evaluator.time([(plan, evaluator.runs_per_sample(once))] * count)
                 # Noise only ever slows a run, so a peak is the median of the faster half.
                 times.append(statistics.median(sorted(samples)[: (count + 1) // 2]))
@@ -142,7 +144,10 @@ class Share:
 
 
 class Peaks:
-    """Takes peaks oldest first. A record's own driver's counts, or else the device's latest."""
+    """Finds the peak measured under a record's driver, or else under the device's latest one.
+
+    `peaks` must be in order, oldest first.
+    """
 
     def __init__(self, peaks: Sequence[Peak]) -> None:
         by_rate = sorted(peaks, key=lambda peak: peak.rate)
@@ -155,12 +160,12 @@ class Peaks:
         return self._highest.get((*key, device.driver), latest)
 
     def of(self, records: Iterable[Record]) -> list[Peak]:
-        """Those that the records are held against."""
+        """The peaks with which these records are compared."""
         found = {self.find(r.key.device, measure) for r in records for measure in _work(r)}
         return sorted(filter(None, found), key=astuple)
 
     def share(self, record: Record) -> Share | None:
-        """Of whichever peak is nearer. With one of them unmeasured, that cannot be told."""
+        """The larger of its shares of arithmetic and of bandwidth; None if a peak is missing."""
         shares = []
         for measure, work in _work(record).items():
             peak = self.find(record.key.device, measure)

@@ -16,12 +16,14 @@ from tuner.store.reader import Reader
 from tuner.store.records import Key, Record, Trial
 
 _MOST_ANALYSED = 2000
-
-_MOST_READ, _MOST_CAUSES, _MOST_LOG, _MOST_HEADLINE = 2000, 12, 4000, 200
+_MOST_FAILURES_READ = 2000
+_MOST_CAUSES = 12
+_LOG_LENGTH = 4000
+_HEADLINE_LENGTH = 200
 
 
 @dataclass
-class Search:
+class SearchView:
     key: Key
     record: Record | None
     trials: int
@@ -37,14 +39,14 @@ class Search:
     trade_offs: dict[str, TradeOff] = field(default_factory=dict)
 
 
-def read_search(reader: Reader, key: Key, record: Record | None) -> Search:
-    """Of the trials of the latest driver and source; others are on another scale."""
+def read_search(reader: Reader, key: Key, record: Record | None) -> SearchView:
+    """Uses only the trials of the latest driver and source, as other times do not compare."""
     stored = reader.trials(key)
     same_driver = [trial for trial in stored if trial.driver == stored[-1].driver]
     rows = _since_last_edit(same_driver)
     passed = sorted(((t.time_ms, t.params) for t in rows if t.time_ms), key=lambda row: row[0])
     left_out = len(stored) - len(same_driver), len(same_driver) - len(rows)
-    search = Search(key, record, len(rows), len(passed), *left_out)
+    search = SearchView(key, record, len(rows), len(passed), *left_out)
     if not passed:
         return search
     search.curve = best_so_far([trial.time_ms for trial in rows], _default_ms(rows, record))
@@ -72,8 +74,8 @@ def read_search(reader: Reader, key: Key, record: Record | None) -> Search:
 
 
 def _since_last_edit(trials: list[Trial]) -> list[Trial]:
-    """Parameters are stored twice only if their plan has changed, and a search after an edit
-    begins with old favourites."""
+    """A repeated configuration marks an edit: it is stored again only if its plan has changed,
+    and a search after an edit starts with the best of the earlier ones."""
     start, seen = 0, set[Hashable]()
     for index, trial in enumerate(trials):
         if (params := value_key(trial.params)) in seen:
@@ -83,16 +85,16 @@ def _since_last_edit(trials: list[Trial]) -> list[Trial]:
 
 
 def _default_ms(trials: Sequence[Trial], record: Record | None) -> float | None:
-    """On the trials' scale: the race that timed the default may have run at another speed."""
+    """The default's time, scaled by how the winner's trial compares with its final timing."""
     if not (record and record.default_time_ms and record.key.device.driver == trials[0].driver):
         return None
     time_ms = next((each.time_ms for each in trials if each.plan_hash == record.plan_hash), None)
-    return time_ms and time_ms * record.default_time_ms / record.time_ms
+    return time_ms * record.default_time_ms / record.time_ms if time_ms else None
 
 
 @dataclass
 class Cause:
-    """With its latest trial as the example."""
+    """Failures with like messages. The latest one is the example."""
 
     headline: str
     key: Key
@@ -114,16 +116,16 @@ class FailureKind:
 
 
 def read_failures(reader: Reader, keys: Mapping[int, Key], status: str, count: int) -> FailureKind:
-    """`keys` has the problems to look at, by id. Messages alike but for numbers are one cause."""
+    """`keys` has the problems to look at, by id. Numbers in messages are ignored."""
     causes: dict[tuple[str, ...], Cause] = {}
-    rows = reader.latest_trials(keys, status, _MOST_READ)
+    rows = reader.latest_trials(keys, status, _MOST_FAILURES_READ)
     for problem_id, params, stored, length in rows:
         message = without_paths(stored)
         length -= len(stored) - len(message)
-        key, headline = keys[problem_id], first_error(message)[:_MOST_HEADLINE]
+        key, headline = keys[problem_id], first_error(message)[:_HEADLINE_LENGTH]
         likeness = key.kernel, key.device.key, re.sub(r"[0-9][0-9.e+-]*", "", headline)
         if likeness not in causes:
-            log = message[:_MOST_LOG]
+            log = message[:_LOG_LENGTH]
             causes[likeness] = Cause(headline, key, json.loads(params), log, length - len(log))
         causes[likeness].count += 1
     commonest = sorted(causes.values(), key=lambda cause: -cause.count)

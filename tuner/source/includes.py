@@ -51,8 +51,8 @@ def include_folders(options: Sequence[str]) -> dict[range, Path]:
     for at, option in enumerate(options):
         if option.startswith("-I"):
             is_apart = option.strip() == "-I" and at + 1 < len(options)
-            folder = options[at + 1] if is_apart else option[2:]
-            folders[range(at, at + 1 + is_apart)] = Path(folder.strip().strip("\"'"))
+            folder, count = (options[at + 1], 2) if is_apart else (option[2:], 1)
+            folders[range(at, at + count)] = Path(folder.strip().strip("\"'"))
     return folders
 
 
@@ -88,7 +88,7 @@ def _expand(path: Path, including: tuple[Path, ...], folders: Sequence[Path] = (
     text = decode_text(read_bytes(path, _MAX_SOURCE_BYTES))
     label, chain = re.sub(r'["\\\n]', "_", path.name), (*including, path.resolve())
     written = _written_out(_ONCE.sub("", text), label, [path.parent, *folders], chain)
-    if _ONCE.search(text):  # it means nothing once the file is written out
+    if _ONCE.search(text):  # the pragma has no effect in an inlined file
         guard = f"TUNER_ONCE_{code_hash(text)}"
         return f"#ifndef {guard}\n#define {guard}\n{written}\n#endif"
     return written
@@ -107,12 +107,14 @@ def _written_out(text: str, label: str, folders: Sequence[Path], chain: tuple[Pa
             continue
         # A block comment may end before the directive, or begin after it.
         before, after = line[: bare.index("#")], line[match.end() :]
-        lines += [before] * ("*/" in before)
+        if "*/" in before:
+            lines.append(before)
         if header.resolve() in chain:
             lines.append("")
         else:
             lines += [_expand(header, chain, folders[1:]), f'#line {number + 1} "{label}"']
-        lines += [f'#line {number} "{label}"', after] * ("/*" in after)
+        if "/*" in after:
+            lines += [f'#line {number} "{label}"', after]
     return "\n".join(lines)
 
 

@@ -23,10 +23,9 @@ Macros = dict[str, str]
 def may_read(source: str, name: str) -> bool:
     """False only where the macro `name` cannot change what is compiled."""
     words, pastes, includes = _vocabulary(source)
-    # Most sources have every single letter as a word, so that prefix must stand at a ##.
-    is_pasted = pastes and (
-        name[:1] in pastes or any(name[:cut] in words for cut in range(2, len(name)))
-    )
+    # ## may build the name from a prefix. A one-letter prefix counts only right before a ##.
+    prefixes = (name[:cut] for cut in range(2, len(name)))
+    is_pasted = bool(pastes) and (name[:1] in pastes or not words.isdisjoint(prefixes))
     return bool(NAME.fullmatch(name) and (name in words or is_pasted or includes))
 
 
@@ -37,12 +36,12 @@ def defined_by(options: Sequence[str]) -> Macros:
 
 
 def all_macros(code: str, options: Sequence[str] = ()) -> list[tuple[str, str]]:
-    """The name and text of each, in every branch of an #if."""
+    """The name and text of each macro, in every branch of an #if."""
     return [*_DEFINE.findall(code), *defined_by(options).items()]
 
 
 def typedefs(code: str) -> list[tuple[str, str]]:
-    """The name and text of each that is no structure."""
+    """The name and text of each typedef that is no structure."""
     return [(name, text) for text, name in _TYPEDEF.findall(code)]
 
 
@@ -54,7 +53,7 @@ def defined_value(source: str, options: Sequence[str], name: str) -> str | None:
 
 
 def refuse_redefined(source: str, options: Sequence[str], tuned: Collection[str]) -> None:
-    """Such a parameter would time one kernel many times."""
+    """If the source redefines a tuned macro, all its values give the same kernel."""
     if _changed(source).isdisjoint(tuned):
         return
     given = defined_by(options)
@@ -102,7 +101,7 @@ def _redefined(
     source: str, fixed: tuple[tuple[str, str], ...], tuned: frozenset[str]
 ) -> str | None:
     for name, _, open_questions in _changes(source, dict(fixed), tuned):
-        # A source that first looks at the value only corrects some of them.
+        # A redefinition under an #if on the macro itself changes only some of its values.
         if name in tuned and name not in NAME.findall(open_questions):
             return name
     return None

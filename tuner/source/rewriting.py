@@ -17,7 +17,7 @@ _ORDER_WORDS = re.compile(r"atom(ic)?_\w+|printf|enqueue_kernel")
 _OWN_PRODUCT = re.compile(r"(def|defined?|-D)\W*m(ad|ul)24\b")
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _FUNCTION = re.compile(r"(\w+)\s*\((?:[^(){};]|\([^(){};]*\))*\)\s*$")
-_REST = r"(?://.*|/\*(?s:.*?)\*/|\\\n|.)*"  # of a directive, which a comment can carry on
+_REST = r"(?://.*|/\*(?s:.*?)\*/|\\\n|.)*"  # of a directive; a comment can span lines
 _STATIC = re.compile(r"(?:\w+[ \t]+)*\bstatic\b[^;(){}=]*[;=]")
 _NO_VARIABLE = re.compile(r"|[^=]*[)@]|(struct|union|enum)\s+\w+")
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^(){};]|\([^(){};]*\))*\)\)")
@@ -42,7 +42,7 @@ class Freedom(NamedTuple):
     widens: bool
     """It has 24-bit products, which can become ordinary ones."""
     is_callable: bool
-    """It has no local memory. If it has, OpenCL leaves open what a call from a kernel does."""
+    """It has no local memory, with which a call from another kernel is undefined in OpenCL."""
 
 
 @lru_cache(maxsize=64)
@@ -73,7 +73,7 @@ def freedom_of(source: str, entry: str, options: tuple[str, ...]) -> Freedom:
 
 
 def may_have_variables(source: str, options: Sequence[str]) -> bool:
-    """Those that outlast a launch, as OpenCL C 2.0 allows. Drivers do not tell this reliably."""
+    """Whether it may have global variables (OpenCL C 2.0). Drivers do not report them reliably."""
     if not any(re.match(r"-cl-std=(?!CL1)", each, re.IGNORECASE) for each in options):
         return False
     code = _ATTRIBUTE.sub(" ", code_of(source))
@@ -94,7 +94,7 @@ def _outside_functions(code: str) -> str:
 
 
 def without_defines(source: str, names: Collection[str]) -> str:
-    """The lines stay, empty, so that the compiler's line numbers do."""
+    """Their lines are left empty, so that the compiler's line numbers stay the same."""
     pattern = rf"^[ \t]*#[ \t]*define[ \t]+(?:{'|'.join(map(re.escape, names))})\b{_REST}"
     found = re.compile(pattern, re.MULTILINE)
     return found.sub(lambda line: "\n" * line[0].count("\n"), source) if names else source
@@ -127,7 +127,7 @@ def wrapped(
     macros["ATTRIBUTE"] = f"__attribute__((reqd_work_group_size{group}))" if group else ""
     before = _BY_AXIS + _by_axis("get_global_size", size, 1)
     if work is None:
-        before += _positions(offset, _OWN_IDS) * any(offset)
+        before += _positions(offset, _OWN_IDS) if any(offset) else ""
     else:
         # The constants serve the source's other kernels, which must still compile.
         before += "__constant uint tuned_x = 0, tuned_y = 0;\n"

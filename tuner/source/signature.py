@@ -62,7 +62,7 @@ def _kernel_text(source: str, entry: str) -> tuple[list[str], str]:
 
 
 def _macro_texts(options: Sequence[str]) -> tuple[str, ...]:
-    """Those that could name an argument."""
+    """The values of the `-D` options that hold a name, which could be an argument's."""
     return tuple(filter(NAME.search, defined_by(options).values()))
 
 
@@ -74,11 +74,13 @@ def _is_only_written(source: str, entry: str, index: int, macros: tuple[str, ...
     for pointer in pointers:  # grows as others are made from it
         for statement in re.split(r"[;{}]", ";".join((text, *macros))):
             for use in re.finditer(rf"\b{pointer}\b", statement):
-                before, after, is_used = statement[: use.start()], statement[use.end() :], True
+                is_used = True
+                before, after = statement[: use.start()], statement[use.end() :]
                 is_read = after.startswith(("[", "->")) and not before.endswith("&")
                 outer = collapsed(before, "()")
                 if (new := _NEW_POINTER.search(before)) and not is_read:
-                    pointers += [new[1]] * (new[1] not in pointers)
+                    if new[1] not in pointers:
+                        pointers.append(new[1])
                 elif not (
                     _STORE.match(after)
                     or (_STORE_FUNCTION.search(outer) and not is_read)

@@ -48,7 +48,7 @@ class CsvTable:
         check_columns: Callable[[list[str]], None],
         totals: Sequence[str] = TOTALS,
     ) -> list[Entry]:
-        """`entry` gets each row's filled cells by column. An error of either gains its line."""
+        """`entry` gets each row's filled cells by column. Errors get the line's number."""
         entries = []
         line = self._header_line
         try:
@@ -142,7 +142,8 @@ def export_csv(results: Callable[[], Iterable[Mapping[str, Any]]]) -> Iterator[s
     lines = csv.DictWriter(
         SimpleNamespace(write=str), columns, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
     )
-    yield "\ufeff" * (not is_ascii) + lines.writeheader()  # Excel needs the mark to read UTF-8
+    mark = "" if is_ascii else "\ufeff"  # Excel needs it to read UTF-8
+    yield mark + lines.writeheader()
     yield from map(lines.writerow, map(_row, results()))
 
 

@@ -13,7 +13,7 @@ Chain = tuple[dict[str, int | str], list[Visit]]
 """Fields of the epilogue, and the nodes that they replace. The last makes the result."""
 
 
-class Folder:
+class EpilogueFuser:
     def __init__(self, visits: Sequence[Visit], graph: onnx.GraphProto, constants: Collection[str]):
         self._constants = constants
         self._readers: dict[str, list[Visit]] = {}
@@ -22,26 +22,29 @@ class Folder:
                 self._readers.setdefault(name, []).append(visit)
         graphs = graph, *(each for node in nested(graph.node) for each in subgraphs(node))
         self._outputs = {output.name for each in graphs for output in each.output}
-        self._folded: set[int] = set()
+        self._fused: set[int] = set()
         """The `id` of each visit that is now part of a layer."""
 
-    def fold(self, visit: Visit, reading: Reading) -> tuple[Reading, list[Visit]]:
-        """Also gives the nodes that it took. An Add of two layers goes to the first to ask."""
-        axis, taken = -1 if reading.family.startswith("gemm") else 1, list[Visit]()
+    def fuse(self, visit: Visit, reading: Reading) -> tuple[Reading, list[Visit]]:
+        """The reading with its epilogue, and the nodes that the epilogue replaces.
+
+        An Add of two layers' results is fused into the layer that is passed here first.
+        """
+        axis, taken = reading.channel_axis, list[Visit]()
         while not (reading.is_closed or reading.fields.get("activation")):
             fields, chain = self._activation(visit) or self._addend(visit, axis) or ({}, [])
             if not chain or any(reading.fields.get(stage) for stage in fields):
                 break
-            self._folded.update(map(id, chain))
+            self._fused.update(map(id, chain))
             taken += chain
             reading, visit = reading.adding(**fields), chain[-1]
         return reading, taken
 
     def _after(self, visit: Visit) -> list[Visit]:
-        """Empty if the result is also needed as it is."""
+        """The nodes that read its result; none if the unfused result is needed too."""
         name = visit.node.output[0]
         readers = self._readers.get(name, [])
-        return [] if name in self._outputs or self._folded & set(map(id, readers)) else readers
+        return [] if name in self._outputs or self._fused & set(map(id, readers)) else readers
 
     def _next(self, visit: Visit, *operators: str) -> Visit | None:
         after = self._after(visit)
@@ -82,16 +85,16 @@ class Folder:
         """x * 0.5 * (1 + erf(x / sqrt(2))), with the three factors multiplied in any order."""
         for scaled in (*_of(after, "Div", math.sqrt(2)), *_of(after, "Mul", math.sqrt(0.5))):
             erf = self._next(scaled, "Erf")
-            raised = erf and self._next(erf, "Add")
-            first = raised and self._next(raised, "Mul")
-            if not (erf and raised and first and _holds(raised, 1)):
+            raised = self._next(erf, "Add") if erf else None
+            first = self._next(raised, "Mul") if raised else None
+            if not (erf and raised and first and _has_operand(raised, 1)):
                 continue
             for half in _of(after, "Mul", 0.5):
                 if self._next(half, "Mul") is first:
                     return [half, scaled, erf, raised, first]
             if second := self._next(first, "Mul"):
                 for halves, takes_x in ((first, second), (second, first)):
-                    if _holds(halves, 0.5) and any(each is takes_x for each in after):
+                    if _has_operand(halves, 0.5) and any(each is takes_x for each in after):
                         return [scaled, erf, raised, first, second]
         return []
 
@@ -107,11 +110,9 @@ def _single_activation(visit: Visit) -> str | None:
             return "silu"
         case "com.microsoft.QuickGelu" if attributes.get("alpha") == 1:
             return "silu"
-        case "Clip" if (_scalars(visit)[1:] or [attributes.get(n) for n in ("min", "max")]) == [
-            0,
-            6,
-        ]:
-            return "relu6"
+        case "Clip":  # its bounds are inputs, or attributes in old opsets
+            bounds = _scalars(visit)[1:] or [attributes.get("min"), attributes.get("max")]
+            return "relu6" if bounds == [0, 6] else None
     return None
 
 
@@ -120,12 +121,12 @@ def _scalars(visit: Visit) -> list[float | None]:
     return [float(each.item()) if each is not None and each.size == 1 else None for each in values]
 
 
-def _holds(visit: Visit, number: float) -> bool:
-    """To the precision of a half. Of a Div, only the divisor counts."""
+def _has_operand(visit: Visit, number: float) -> bool:
+    """Whether an operand is this number, to fp16's precision. For a Div, it is the divisor."""
     operands = _scalars(visit)[1:] if visit.node.op_type == "Div" else _scalars(visit)
     return any(each and math.isclose(each, number, rel_tol=1e-3) for each in operands)
 
 
 def _of(visits: Iterable[Visit], operator: str, number: float | None = None) -> list[Visit]:
     found = (each for each in visits if operator_of(each.node) == operator)
-    return [each for each in found if number is None or _holds(each, number)]
+    return [each for each in found if number is None or _has_operand(each, number)]
