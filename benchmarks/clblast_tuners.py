@@ -27,6 +27,8 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.discovery import LocalDevice, select_device
 from tuner.measure.evaluator import Evaluator
+from tuner.measure.remote import backend_on
+from tuner.measure.workers import Limits
 
 _PROGRAMS = {"copy": "copy_fast", "pad": "copy_pad", "transpose": "transpose_fast"}
 _PROGRAMS |= {"padtranspose": "transpose_pad"}
@@ -118,7 +120,7 @@ def _times(name: str, device: LocalDevice, settings: tuple[Overrides, ...]) -> l
         Setting(stock.routine, "fp32", each | stock.overrides).plan(step.args) for each in settings
     ]
     with (
-        kernel.backend(device) as backend,
+        backend_on(kernel, device, Limits()) as backend,
         closing(backend.open(space.problem(1), plans[0])) as bench,
     ):
         evaluator = Evaluator(backend, bench)

@@ -9,26 +9,32 @@ import logging
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 from benchmarks.output import ROOT, write_result
 from tuner.definition.plan import Plan
+from tuner.definition.registry import builtin_kernels
 from tuner.definition.shape import Field, Shape
 from tuner.definition.space import Space
-from tuner.devices.device import Device
 from tuner.fleet.cluster import Cluster
-from tuner.fleet.dispatch import Dispatcher
-from tuner.fleet.link import Slot
-from tuner.fleet.task import Task
+from tuner.fleet.executor import FleetExecutor
+from tuner.fleet.link import Fleet, Slot
 from tuner.formats.tables.spaces import read_space
 from tuner.measure.backend import CandidateError
 from tuner.measure.recorded import RECORDED_DEVICE, RecordedBackend, Recording
-from tuner.store.database import Database
+from tuner.measure.remote import Located
+from tuner.measure.workers import Limits
 from tuner.store.reader import Reader
-from tuner.tuning.budget import Effort, Result, key_of
+from tuner.tuning.budget import key_of, unobserved
+from tuner.tuning.campaign import Campaign, Display, Note, Report, run_campaign
+from tuner.tuning.request import Request
 from tuner.tuning.simulation import RecordedSpace
+from tuner.tuning.task import Task
 
 RESULT = ROOT / "results" / "fleet.json"
 
@@ -46,21 +52,34 @@ class DelayedBackend(RecordedBackend):
         return built
 
 
-@dataclass(frozen=True)
-class Replay:
-    path: Path
-    search: int
-    delay: float
+@dataclass(frozen=True, eq=False)
+class Replay(Task):
+    """Its kernel is any that an agent can load; the space comes from the file."""
 
-    def space(self, device: Device, scratch: Path) -> Space:
+    path: Path = Path()
+    search: int = 0
+    delay: float = 0.0
+
+    @classmethod
+    def of(cls, path: Path, search: int, delay: float) -> Self:
+        return cls(builtin_kernels()[0], {}, RECORDED_DEVICE, path, search, delay)
+
+    @cached_property
+    def space(self) -> Space:
         space = RecordedSpace([params for params, _, _ in read_space(self.path).rows])
         fields = [Field("search", minimum=0)]
         space.kernel = replace(space.kernel, fields=fields)
         space.shape = Shape(fields, {"search": self.search}, "fp32")
         return space.starting_at_random(self.search)
 
-    def backend(self, slot: Slot) -> nullcontext[DelayedBackend]:
+    def backend(self, place: Located, limits: Limits) -> Any:
         return nullcontext(DelayedBackend(read_space(self.path), self.delay))
+
+
+def replay(fleet: Fleet, tasks: Sequence[Task], request: Request, note: Note) -> Report:
+    executor = FleetExecutor(fleet, "all", request.limits, Display(note, unobserved))
+    campaign = Campaign(lambda device, refuse: tasks, None, total_trials=False)
+    return run_campaign(campaign, request, executor, note)
 
 
 def own_machine(worker: str) -> list[Slot]:
@@ -74,7 +93,6 @@ def measure(path: Path, workers: int, trials: int, delay: float) -> tuple[int, f
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
         tempfile.TemporaryDirectory() as name,
-        Database(Path(name) / "fleet.db") as database,
         LocalCluster(  # type: ignore[no-untyped-call]
             n_workers=workers,
             threads_per_worker=1,
@@ -82,18 +100,13 @@ def measure(path: Path, workers: int, trials: int, delay: float) -> tuple[int, f
             **options,
         ) as dask,
     ):
-        tasks = []
-        for search in range(workers):
-            recipe = Replay(path, search, delay)
-            effort = Effort(trials=trials, seed=search, warm=False)
-            tasks.append(Task(recipe.space(RECORDED_DEVICE, Path(name)), recipe, effort))
-        started = time.monotonic()
+        tasks = [Replay.of(path, search, delay) for search in range(workers)]
+        request = Request(trials=trials, cold=True, db=Path(name) / "fleet.db")
         with Cluster(dask.scheduler_address, print, own_machine) as cluster:
-            Dispatcher(cluster, database, print).run(tasks)
-        seconds = time.monotonic() - started
-        if failures := [task.outcome for task in tasks if not isinstance(task.outcome, Result)]:
-            raise SystemExit(failures[0])
-        with Reader(database.path) as reader:
+            report = replay(cluster, tasks, request, print)
+        seconds = time.monotonic() - request.started
+        report.raise_failures()
+        with Reader(Path(name) / "fleet.db") as reader:
             return sum(len(reader.trials(key_of(task.space))) for task in tasks), seconds
 
 

@@ -18,9 +18,8 @@ from tuner.definition.space import Space
 from tuner.errors import TunerError
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
-from tuner.measure.remote import select_target
+from tuner.measure.remote import backend_on, select_target
 from tuner.measure.workers import Limits
-from tuner.tuning.session import backend_on
 
 ROUNDS = 21
 _GPU_CASES = (

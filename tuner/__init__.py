@@ -9,7 +9,7 @@ from tuner.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tuner import ops
-    from tuner.api import SearchOptions, tune_kernel, tune_source
+    from tuner.api import SearchOptions, refresh, tune_kernel, tune_model, tune_source
     from tuner.report.frames import study, trials
     from tuner.runtime.lookup import lookup
     from tuner.runtime.matching import Choice
@@ -30,9 +30,11 @@ __all__ = [
     "lookup",
     "on_miss",
     "ops",
+    "refresh",
     "study",
     "trials",
     "tune_kernel",
+    "tune_model",
     "tune_source",
 ]
 
@@ -46,9 +48,11 @@ _HOMES = {
     "Trial": "tuner.store.records",
     "lookup": "tuner.runtime.lookup",
     "on_miss": "tuner.runtime.misses",
+    "refresh": "tuner.api",
     "study": "tuner.report.frames",
     "trials": "tuner.report.frames",
     "tune_kernel": "tuner.api",
+    "tune_model": "tuner.api",
     "tune_source": "tuner.api",
 }
 

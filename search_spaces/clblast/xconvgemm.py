@@ -70,5 +70,6 @@ KERNEL = library_kernel(
     check_shape=_check_shape,
     default_shapes=lambda device: [_TUNERS_OWN],
     awkward_shape=_awkward_shape,
+    scaled_down=lambda shape: {"n": shape.n // 4} if shape.n >= 8 else {},
     large_shapes=_large_shapes,
 )

@@ -151,6 +151,11 @@ def _forced(shape: Shape) -> Overrides:
     return products.switch_at(products.ALWAYS_DIRECT) if shape.direct else {}
 
 
+def _scaled_down(shape: Shape) -> dict[str, int]:
+    """Only where the indirect kernel is forced, since the size would choose another one."""
+    return {name: shape[name] // 2 for name in "mnk" if shape.indirect and shape[name] >= 1024}
+
+
 _ROUTES = ("indirect", "direct")
 KERNEL = library_kernel(
     "xgemm",
@@ -160,6 +165,7 @@ KERNEL = library_kernel(
     summary="CLBlast's gemm: its kernels for large and small products, and their switch",
     default_shapes=lambda device: [{"m": 1024, "n": 1024, "k": 1024, "beta_zero": 0}],
     telling_values=_telling_values,
+    scaled_down=_scaled_down,
     routes=[{name: 1} for name in _ROUTES],
     **products.PROBLEM
     | {"fields": (*products.PROBLEM["fields"], *(Field(n, 0, choices=(0, 1)) for n in _ROUTES))},

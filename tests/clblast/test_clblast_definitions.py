@@ -2,14 +2,15 @@ import pytest
 from support.clblast_samples import needs_clblast
 
 from tuner.clblast.calls import Setting
-from tuner.clblast.definition import ClblastSpace
 from tuner.clblast.families import FAMILIES, SWITCH, family_of
 from tuner.clblast.library import choose_library, library_path
 from tuner.definition import Device, InputError
 from tuner.definition.registry import builtin_kernels, find_kernel
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.tuning.combined import CombinedBackend, Member
+from tuner.measure.remote import backend_on
+from tuner.measure.workers import Limits
+from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
 
 GPU = Device("Acme", "Rocket", "", "AcmeCL", 64, local_mem_bytes=48 << 10)
 STOCK = {"ALGORITHM": "stock"}
@@ -18,7 +19,7 @@ STOCK = {"ALGORITHM": "stock"}
 def space_of(family, shapes=None, narrowing=None):
     kernel = find_kernel(f"clblast:{family}")
     shapes = map(kernel.shape, shapes or kernel.default_shapes(GPU))
-    return ClblastSpace([Member(Space(kernel, shape, GPU)) for shape in shapes], narrowing)
+    return CombinedSpace([Member(Space(kernel, shape, GPU)) for shape in shapes], narrowing)
 
 
 def overrides(plan):
@@ -70,7 +71,7 @@ def test_the_direct_kernel_starts_by_padding_the_tiles_that_lie_along_k(layout, 
 @pytest.mark.device
 def test_shapes_that_share_a_build_take_one_builder():
     space = space_of("xgemm", [dict.fromkeys("mnk", side) for side in (100, 300, 1000)])
-    with space.largest.kernel.backend(select_device(None)) as inner:
+    with backend_on(space.largest.kernel, select_device(None), Limits()) as inner:
         assert CombinedBackend(inner, space, 0).capacity() == inner.capacity() > 1
 
 

@@ -18,6 +18,7 @@ from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import local_devices, select_device
 from tuner.measure.backend import CandidateError
+from tuner.measure.remote import backend_on
 from tuner.measure.workers import Limits
 from tuner.store.reader import Reader
 from tuner.tuning.shared import validate
@@ -56,7 +57,7 @@ def test_the_stock_setting_stays_stock_beside_an_override(pocl):
         kernel.plan(params, shape, pocl.description)
         for params in (STOCK, {**FAMILIES["pad"].safe, **OVERSIZED})
     )
-    with kernel.backend(pocl) as backend:
+    with backend_on(kernel, pocl, Limits()) as backend:
         bench = backend.open(make_problem(kernel, shape), stock)
         for _ in range(2):
             with pytest.raises(CandidateError, match="work-group"):
@@ -89,7 +90,7 @@ def test_a_broken_gemm_setting_is_recorded_and_never_exported(pocl, tune, db_pat
 
 def test_gemm_passes_in_both_layouts_and_has_the_wall_clocks_time(pocl):
     kernel, params = find_kernel("clblast:xgemm"), {**FAMILIES["xgemm"].safe, SWITCH: 0}
-    with kernel.backend(pocl, Limits(60, 120)) as backend:
+    with backend_on(kernel, pocl, Limits(60, 120)) as backend:
         for layout in (0, 1):
             sizes = {"m": 50, "n": 33, "k": 20, "trans_a": 1, "lda": 51, "beta_zero": 0}
             shape = kernel.shape(sizes | {"column_major": layout})
@@ -115,7 +116,7 @@ def test_a_setting_that_breaks_only_another_routine_fails_the_exam(pocl):
     tile = {"ALGORITHM": "registers", "GEMMK": 1, "MWG": 16, "NWG": 16, "KWG": 1, "KWI": 1}
     params = {**FAMILIES["xgemm"].safe, SWITCH: 0, **tile}
     with (
-        kernel.backend(pocl, Limits(60, 120)) as backend,
+        backend_on(kernel, pocl, Limits(60, 120)) as backend,
         pytest.raises(CandidateError, match="routine=syrk"),
     ):
         validate(backend, kernel.validation("fp32", pocl.description)[:1], params, STOCK)
@@ -124,7 +125,7 @@ def test_a_setting_that_breaks_only_another_routine_fails_the_exam(pocl):
 @pytest.mark.parametrize("family", ["copy", "xaxpy", "xdot", "xger", "xgemv"])
 def test_the_stock_setting_gives_every_other_routines_reference(family):
     device, tuned = select_device(), find_kernel(f"clblast:{family}")
-    with tuned.backend(device, Limits(60, 120)) as backend:
+    with backend_on(tuned, device, Limits(60, 120)) as backend:
         for kernel, given in tuned.siblings:
             # Version 1.5.3 is wrong for amax with an offset.
             if has_routine(given["routine"], "fp32") and given["routine"] != "amax":

@@ -9,11 +9,12 @@ import zipfile
 import pytest
 from support.clblast_samples import needs_clblast, store, winner
 
+import tuner
 from tuner.clblast import suite
 from tuner.clblast.families import FAMILIES
 from tuner.devices.discovery import select_device
 from tuner.store.reader import Reader
-from tuner.tuning.library import Comparison
+from tuner.tuning.budget import Comparison
 
 pytestmark = [pytest.mark.slow, needs_clblast]
 FEW = """
@@ -55,21 +56,15 @@ def test_a_killed_run_goes_on_and_ends_with_each_routines_speed(db_path):
 
 
 def test_a_winner_that_slows_its_routine_is_withdrawn(db_path, monkeypatch):
-    from tuner.api import tune_library
-    from tuner.cli.output import watch_search
-    from tuner.tuning.request import Request
-
-    def compared(backend, family, space, tuned):
+    def compared(backend, family, space, tuned, seconds):
         ratio = 0.8 if tuned else 1.0
-        return Comparison(family.routine, family.name, "fp32", {}, 1.0, ratio, (ratio, ratio))
+        return Comparison(family.routine, {}, 1.0, ratio, (ratio, ratio))
 
     monkeypatch.setattr(suite, "FAMILIES", {"xdot": FAMILIES["xdot"]})
     monkeypatch.setattr(suite, "_compared", compared)
-    notes, request = [], Request(kernel=None, precision="fp32", trials=6, database=db_path)
-    outcome = tune_library("clblast", request, watch_search, notes.append)
-    if outcome.results[0].is_default:
-        pytest.skip("nothing beat the stock setting")
-    assert "ran at 0.80x" in notes[-1] and outcome.comparisons[0].speed_up == 1
+    [result] = tuner.tune_kernel("clblast", precision="fp32", trials=6)
+    assert not (result.is_default or result.stored) and "ran at 0.80x" in result.withdrawn
+    assert {each.speed_up for each in result.comparisons} == {1}
     with Reader(db_path) as reader:
         assert reader.records() == []
 

@@ -4,12 +4,12 @@ import random
 from dataclasses import replace
 
 import pytest
+from support.searching import tune
 
 from tuner.measure.evaluator import MOST_DRIFT
 from tuner.measure.recorded import RecordedBackend, Recording
 from tuner.store.database import Database
 from tuner.tuning.budget import Effort, key_of
-from tuner.tuning.loop import tune
 from tuner.tuning.simulation import RecordedSpace
 
 ROWS = [({"P": p}, 0.5 + 0.1 * abs(p - 20), "ok") for p in range(30)]

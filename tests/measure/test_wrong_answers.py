@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support import planted
 from support.planted import N, X, source, statuses, trial_of, tune_kernel, tune_text
+from support.searching import tune_on_device
 
 import tuner
 from tuner.definition import (
@@ -18,10 +19,8 @@ from tuner.definition import (
 )
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.measure.workers import Limits
 from tuner.store.database import Database
 from tuner.tuning.budget import Effort
-from tuner.tuning.session import Session
 from tuner.tuning.verify import verify
 
 pytestmark = pytest.mark.device
@@ -93,8 +92,7 @@ def test_a_kernel_with_no_edge_guard_is_offered_only_where_it_passed(db_path):
     )
     device, narrowing = select_device(), {"TILE": [16]}
     space = Space(copy, copy.shape({"n": 64}), device.description, narrowing)
-    with Session(device, [space], Limits(), db_path) as session:
-        session.tune(space, Effort(trials=1))
+    tune_on_device(space, Effort(trials=1), db_path)
     assert tuner.lookup(copy, {"n": 64}).params == {"TILE": 16}
     for n in (65, 1):
         assert tuner.lookup(copy, {"n": n}).params == {"TILE": 8}

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import planted
 from support.planted import N, source, trial_of, tune_kernel, tune_text
+from support.searching import tune as tune_space
 
 from tuner.definition import Algorithm, Buffer, Parameter, Plan, Step
 from tuner.measure.clock import Clock, calibrate
@@ -10,7 +11,6 @@ from tuner.measure.race import race
 from tuner.measure.recorded import RecordedBackend, Recording, recorded_plan
 from tuner.measure.statistics import estimate
 from tuner.tuning.budget import Effort
-from tuner.tuning.loop import tune as tune_space
 from tuner.tuning.simulation import RecordedSpace
 
 on_device = pytest.mark.device

@@ -14,10 +14,9 @@ from support.cpp_tools import build
 
 import tuner
 from tuner.definition.registry import find_kernel
-from tuner.definition.space import is_valid
+from tuner.definition.space import Space, is_valid
 from tuner.devices.discovery import select_device
 from tuner.recording.layer import layer_library
-from tuner.tuning.request import spaces_of
 
 pytestmark = pytest.mark.slow
 SOURCE = """
@@ -138,7 +137,9 @@ def test_a_kernel_with_local_memory_is_wrapped_only_where_each_group_keeps_its_o
         ("scale", "PoCL", True),
     ):
         kernel = find_kernel(str(definition(entry)))
-        space = spaces_of(kernel, replace(device, implementation=implementation))[0]
+        space = Space(
+            kernel, kernel.usual_shapes(device)[0], replace(device, implementation=implementation)
+        )
         params = space.default | {"REQUIRE_GROUP": 1, "GROUP_X": 8 * (entry == "scale")}
         assert is_valid(kernel, params, space.shape, space.device) == is_offered
     [result] = tuner.tune_kernel(str(definition("tiled")), trials=4)

@@ -1,6 +1,5 @@
 """fp32 keeps its bits, bf16x3 is asked for by name, and bf16 is rounded and checked as itself."""
 
-
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16

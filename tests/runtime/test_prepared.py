@@ -15,11 +15,10 @@ from tuner import InputError, ops
 from tuner.definition import Algorithm, Array, Buffer, Field, Kernel, Plan, Scratch, Step
 from tuner.definition.problem import make_problem
 from tuner.devices.discovery import select_device
-from tuner.measure.remote import build_worker, select_target
+from tuner.measure.remote import backend_on, build_worker, select_target
 from tuner.measure.workers import Limits
 from tuner.runtime.operation import USUAL, Operation
 from tuner.runtime.queues import default_queue
-from tuner.tuning.session import backend_on
 
 pytestmark = pytest.mark.device
 SOURCE = """

@@ -10,12 +10,13 @@ from typing import NamedTuple
 LAYERS = [
     "errors text version",
     "files locations",
-    "devices plugins source",
+    "devices source",
     "definition",
     "execution search store",
     "measure runtime",
     "formats ops tuning",
     "check clblast fleet maintenance onnx recording report",
+    "campaigns",
     "api",
     "__init__",
     "cli",
@@ -28,7 +29,9 @@ HEAVY = ("alembic", "optuna", "pandas", "sqlalchemy")
 # Each of the others has one entry for it: a format, an option, or a prefix of kernels' names.
 MAY_NAME_CLBLAST = (
     "tuner.clblast",
+    "tuner.campaigns",
     "tuner.formats.table",
+    "tuner.cli.completion",
     "tuner.cli.recording",
     "tuner.definition.registry",
 )

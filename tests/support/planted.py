@@ -16,8 +16,9 @@ from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.workers import Limits
-from tuner.tuning.budget import Effort, key_of
-from tuner.tuning.loop import tune
+from tuner.tuning.budget import Effort
+from tuner.tuning.task import tune_space
+from tuner.tuning.task_store import TaskStore
 
 ROOT = Path(__file__).resolve().parents[2]
 N = 256
@@ -75,9 +76,9 @@ def tune_kernel(definition, *, worker=None, database=None, narrowing=None, trial
     space = Space(definition, definition.shape({}), device.description, narrowing)
     script = Path(__file__).with_name("stand_in_workers.py")
     command = {"command": (sys.executable, str(script), *map(str, worker))} if worker else {}
-    trial_store = database and database.trial_store(key_of(space), definition.fields)
     with OpenCLBackend(device.description, device.twin, Limits(**limits), **command) as backend:
-        return tune(space, backend, Effort(trials=trials), trial_store)
+        effort = Effort(trials=trials, warm=False)
+        return tune_space(space, backend, effort, TaskStore(space, database))[0]
 
 
 def definition_file(folder, text, values):

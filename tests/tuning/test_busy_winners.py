@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from support.searching import tune
 from support.store_tools import add_trials, answer, command
 from support.stored_samples import make_record, store
 
@@ -13,7 +14,6 @@ from tuner.store.database import Database
 from tuner.store.reader import Reader
 from tuner.store.records import Trial
 from tuner.tuning.budget import Effort, key_of
-from tuner.tuning.loop import tune
 from tuner.tuning.simulation import RecordedSpace
 
 TRUE_MS = [0.5 + 0.01 * abs(p - 15) for p in range(20)]

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support import planted
+from support.searching import tune
 from support.store_tools import answer, command
 
 import tuner
@@ -26,10 +27,9 @@ from tuner.report.charts import trade_off
 from tuner.runtime.listing import read_listing
 from tuner.store.reader import Reader
 from tuner.tuning.budget import Effort
-from tuner.tuning.loop import tune
 from tuner.tuning.objective import Objective
-from tuner.tuning.request import stale_spaces
 from tuner.tuning.simulation import RecordedSpace
+from tuner.tuning.task_lists import refresh_campaign
 
 SOURCE = planted.source("value = 0;")
 METRICS = {
@@ -272,8 +272,10 @@ def test_refresh_leaves_out_only_what_needs_a_missing_sensor(brief, monkeypatch,
     monkeypatch.setattr(sensors, "_NVML", "absent")
     listing = read_listing(db_path, None)
     monkeypatch.setattr(type(listing), "judged", lambda _: ((r, True) for r in listing.records))
-    spaces, [reason] = stale_spaces(listing, select_device(), db_path)
-    assert [space.constraints.objective for space in spaces] == [None] and "sensor" in reason
+    refusals = []
+    tasks = refresh_campaign(None, db_path).tasks_on(select_device().description, refusals.append)
+    assert [task.constraints.objective for task in tasks] == [None]
+    assert ["sensor" in str(each) for each in refusals] == [True]
 
 
 def test_rapl_sums_the_packages_and_survives_a_wrap(tmp_path, monkeypatch):

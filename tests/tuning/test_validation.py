@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.searching import tune_on_device
 
 from tuner.definition import (
     Algorithm,
@@ -14,11 +15,9 @@ from tuner.definition import (
 )
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.measure.workers import Limits
 from tuner.store.reader import Reader
 from tuner.tuning.budget import Effort
 from tuner.tuning.combined import CombinedSpace, Member
-from tuner.tuning.session import Session
 
 SOURCE = """#define WORK cost
 kernel void fill(global int *y, const int cost, const int value) { y[get_global_id(0)] = value; }"""
@@ -31,9 +30,14 @@ def plan(c, shape, device):
     return Plan([Step(SOURCE, "fill", args, (shape.n,))])
 
 
+class Validated(Kernel):
+    def validation(self, precision, device):
+        return [(self, self.shape({"n": n})) for n in (5, 17)]
+
+
 @pytest.mark.device
 def test_a_winner_that_fails_on_another_size_is_not_stored(db_path):
-    kernel = Kernel(
+    kernel = Validated(
         "fill",
         [Algorithm([Parameter("P", list(COSTS))], plan)],
         lambda s: {"y": Array([s.n], np.int32, "output")},
@@ -42,10 +46,7 @@ def test_a_winner_that_fails_on_another_size_is_not_stored(db_path):
     )
     device = select_device()
     own = Space(kernel, kernel.shape({"n": 16}), device.description)
-    space = CombinedSpace([Member(own)])
-    space.validation = [(kernel, kernel.shape({"n": n})) for n in (5, 17)]
-    with Session(device, [own], Limits(), db_path) as session:
-        result = session.tune_shared(space, Effort(trials=3))
+    result = tune_on_device(CombinedSpace([Member(own)]), Effort(trials=3), db_path)
     [failed] = (trial for trial in result.trials if trial.status != "ok")
     assert (failed.params, failed.status) == ({"P": 3}, "wrong") and "n=17" in failed.message
     with Reader(db_path) as reader:

@@ -1,12 +1,11 @@
 import pytest
 from support import planted
+from support.searching import tune_on_device
 
 from tuner.definition import Algorithm, Buffer, Field, Parameter, Plan, Step
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.measure.workers import Limits
 from tuner.tuning.budget import Effort
-from tuner.tuning.session import Session
 
 pytestmark = pytest.mark.device
 
@@ -26,8 +25,7 @@ def test_another_shapes_trials_lead_the_search_and_equal_plans_are_measured_once
     def space(n, narrowing=None):
         return Space(kernel, kernel.shape({"n": n}), device.description, narrowing)
 
-    with Session(device, [space(1)], Limits(), db_path) as session:
-        first = session.tune(space(1, {"P": [3, 4, 37]}), Effort(trials=6))
-        assert (first.new_trials, first.ending) == (3, "exhausted")
-        assert session.tune(space(2), Effort(trials=2)).params["P"] == 37
-        assert session.tune(space(3), Effort(trials=2, warm=False)).params["P"] != 37
+    first = tune_on_device(space(1, {"P": [3, 4, 37]}), Effort(trials=6), db_path)
+    assert (first.new_trials, first.ending) == (3, "exhausted")
+    assert tune_on_device(space(2), Effort(trials=2), db_path).params["P"] == 37
+    assert tune_on_device(space(3), Effort(trials=2, warm=False), db_path).params["P"] != 37

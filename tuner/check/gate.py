@@ -21,7 +21,6 @@ from tuner.measure.evaluator import Evaluator
 from tuner.measure.statistics import estimate, significant
 from tuner.store.records import Record, timestamp
 from tuner.tuning.range_check import RangeCheck, run_checks
-from tuner.tuning.session import LibraryKernel
 from tuner.tuning.shared import validate
 
 _KEPT_SAMPLES = 48
@@ -128,7 +127,7 @@ def _judged(record: Record, today: Today, sides: _Sides, terms: Terms, records: 
         return Outcome(record, "inconclusive", f"it cannot run here: {_describe(old)}")
     if isinstance(new, CandidateError):
         return Outcome(record, "wrong", f"today's kernel ended as {_describe(new)}")
-    is_library = isinstance(today.kernel, LibraryKernel)
+    is_library = today.kernel.one_setting
     is_same = today.plan.hash == record.plan_hash or differs_only_in_paths(record.plan, today.plan)
     if not is_same and (failure := _fails_elsewhere(today, backend)):
         return Outcome(record, "wrong", f"today's setting ended as {_describe(failure)}")
@@ -188,9 +187,8 @@ def _fault_in_range(old: Plan, today: Today, backend: Backend) -> str | None:
 
 def _fails_elsewhere(today: Today, backend: Backend) -> CandidateError | None:
     """A library uses one setting for all sizes, and in many routines."""
-    if isinstance(today.kernel, LibraryKernel):
+    if cases := today.kernel.validation(today.shape.precision, backend.device):
         default = Space(today.kernel, today.shape, backend.device).default
-        cases = today.kernel.validation(today.shape.precision, backend.device)
         try:
             validate(backend, cases, today.params, default)
         except CandidateError as failure:

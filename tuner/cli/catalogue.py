@@ -84,15 +84,14 @@ def space(
     """Show a kernel's parameters, and what each rule rejects."""
     from tuner.definition.space import Space
     from tuner.devices.discovery import select_device
-    from tuner.tuning.request import spaces_of
 
     definition = read_kernel(kernel)
     shapes = list(read_given_shapes(definition, shape, None, precision))
     if len(shapes) > 1:
         raise InputError("a space belongs to one shape; give --shape once")
     target, narrowing = select_device(device).description, read_narrowing(settings)
-    usual = spaces_of(definition, target, precision, shapes, narrowing)[0]
-    chosen, searched = usual.shape, {grid.algorithm.name for grid in usual.grids}
+    chosen = (shapes or definition.usual_shapes(target, precision))[0]
+    searched = {grid.algorithm.name for grid in Space(definition, chosen, target, narrowing).grids}
     grids = Space(definition, chosen, target, narrowing, everything=True).grids
     grids.sort(key=lambda grid: grid.algorithm.name not in searched)
     algorithms = [_describe(grid, grid.algorithm.name in searched) for grid in grids]

@@ -11,7 +11,6 @@ import typer
 
 from tuner.errors import TunerError
 from tuner.locations import bundled, database_path
-from tuner.plugins import TUNERS
 
 # Named again here, as their own modules are slow to import.
 ENTRY_POINTS = "opencl_tuner.kernels"
@@ -42,7 +41,7 @@ def kernels() -> list[str]:
 
 
 def kernels_or_all() -> list[str]:
-    return ["all", *TUNERS, *kernels()]
+    return ["all", "clblast", *kernels()]
 
 
 def kernels_or_stored(context: typer.Context) -> list[str]:

@@ -124,10 +124,10 @@ def verify(
     from tuner.errors import all_errors
     from tuner.measure.remote import select_target
     from tuner.tuning import verify as verification
-    from tuner.tuning.session import use_library
 
     definition = read_kernel(kernel)
-    use_library(definition, library)
+    if library is not None:
+        definition.use_library(library)
     findings: list[verification.Finding] = []
     given = list(read_given_shapes(definition, shape, shapes, precision))
     narrowing, limits = read_narrowing(settings), read_limits(timeout, None, max_launch_ms, printf)

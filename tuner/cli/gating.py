@@ -98,10 +98,9 @@ def check(
     from tuner.check.baseline import read_baseline, records_for, refuse_broken, write_baseline
     from tuner.check.coverage import unchecked_shapes
     from tuner.definition.registry import installed_kernel, is_library_kernel
-    from tuner.measure.remote import select_target
+    from tuner.measure.remote import backend_on, select_target
     from tuner.runtime.overwriting import refuse_overwrite
     from tuner.store.reader import Reader
-    from tuner.tuning.session import backend_on
 
     most = None if absolute is None else read_percent(absolute, "--absolute")
     terms = gate.Terms(

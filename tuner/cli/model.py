@@ -1,5 +1,6 @@
 """The command that tunes a whole model."""
 
+import re
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ import typer
 from tuner.cli import completion
 from tuner.cli.options import (
     CacheOption,
+    ClusterOption,
     DbOption,
     DeviceOption,
     JsonOption,
@@ -16,14 +18,16 @@ from tuner.cli.options import (
     PortableOption,
     SeedOption,
     TimeoutOption,
+    read_optional_seconds,
     read_seconds,
 )
-from tuner.cli.output import note, watch_search
-from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption, read_limits
+from tuner.cli.output import campaign_display, note
+from tuner.cli.remote import CooldownOption, MaxLaunchOption, ViaOption
 from tuner.errors import InputError, TunerError
+from tuner.locations import database_path
 
 if TYPE_CHECKING:
-    from tuner.definition.shape import Range
+    from tuner.onnx.network import Network
 
 _BUDGET = "2m"
 _MOST = 2**31 - 1
@@ -83,6 +87,7 @@ def model(
         Path | None,
         typer.Option("--write-shapes", metavar="FILE.csv", help="Write the layers for --shapes."),
     ] = None,
+    cluster: ClusterOption = None,
     via: ViaOption = None,
     cooldown: CooldownOption = None,
     max_launch_ms: MaxLaunchOption = None,
@@ -92,85 +97,75 @@ def model(
 ) -> None:
     """Tune the convolutions and matrix products of an ONNX model."""
     started = time.monotonic()
-    seconds = None if budget is None else read_seconds(budget, "--budget")
-    sizes = _read_dims(dims or [])
-    _require_onnx()
+    from tuner import campaigns
+    from tuner.cli.model_output import print_layers, print_tuned, print_written
+    from tuner.tuning.request import Request
 
-    from tuner.cli.model_output import print_layers, print_tuned, print_written, title_of
-    from tuner.locations import database_path
-    from tuner.onnx.reader import Options, read_network
+    request = Request(
+        portable=portable,
+        max_error=max_error,
+        cache=cache,
+        budget=read_optional_seconds(budget, "--budget"),
+        trials=trials,
+        seed=seed,
+        timeout=read_seconds(timeout, "--timeout"),
+        cooldown=read_optional_seconds(cooldown, "--cooldown"),
+        max_launch_ms=max_launch_ms,
+        device=device,
+        via=via,
+        cluster=cluster,
+        db=db,
+        started=started,
+    )
+    network = campaigns.read_model(
+        file,
+        batch=batch,
+        dims=_read_dims(dims or []),
+        samples=samples or [],
+        profiles=profiles or [],
+        precision=precision,
+        prepared=prepared,
+        plain=plain,
+    )
 
-    runs = samples or [], profiles or []
-    network = read_network(file, Options(batch, sizes, *runs, precision, prepared, plain))
-
-    def write_shapes() -> None:
+    def write_shapes(listed: "Network") -> None:
         if shapes_file is not None:
             from tuner.onnx.file import weight_files
             from tuner.onnx.network import write_shapes
 
-            inputs = file, *weight_files(file), database_path(db), *runs[0], *runs[1]
-            print_written(write_shapes(network.layers, shapes_file, *inputs))
+            inputs = [
+                file,
+                *weight_files(file),
+                database_path(db),
+                *(samples or []),
+                *(profiles or []),
+            ]
+            print_written(write_shapes(listed.layers, shapes_file, *inputs))
+
+    def announce(listed: "Network") -> None:
+        write_shapes(listed)
+        for text in (listed.headline, *listed.notes):
+            note(text)
 
     if only_list:
-        write_shapes()
+        write_shapes(network)
         print_layers(file, network, as_json)
         return
-
-    from tuner.definition.constraints import Constraints
-    from tuner.onnx.allowance import check_trials
-    from tuner.onnx.tuning import ModelTuning, spaces_on
-    from tuner.tuning.request import Request
-    from tuner.tuning.session import Session
-
-    request = Request(
-        constraints=Constraints(portable, max_error, cache),
-        budget=seconds,
-        usual_budget=read_seconds(_BUDGET, "--budget"),
-        trials=trials,
-        seed=seed,
-        limits=read_limits(timeout, cooldown, max_launch_ms),
-        device=device,
-        via=via,
-        database=database_path(db),
-    )
-    if request.is_fleet:
-        raise InputError("a model is tuned on one device; for all, use --list --write-shapes")
-    target = request.target()
-    spaces = spaces_on(target.description, network, request.constraints)
-    check_trials(trials, len(spaces))
-    write_shapes()
-    with Session(target, list(spaces.values()), request.limits, request.database) as session:
-        for text in (network.headline, *network.notes):
-            note(text)
-        tuning = ModelTuning(session)
-        states = tuning.tune_layers(spaces, request.effort, started, watch_search)
-        tuning.remember(file, title_of(file, network), network, states)
-    print_tuned(file, network, states, time.monotonic() - started, as_json)
-    if failed := [each for each in states if each.failure]:
-        others = f", and {len(failed) - 1} more" * (len(failed) > 1)
-        raise TunerError(f"{failed[0].failure} (the layer {failed[0].layer.name!r}{others})")
+    with campaign_display() as display:
+        report, models = campaigns.tune_network(file, network, request, display, announce)
+    print_tuned(file, models, time.monotonic() - started, as_json, is_fleet=request.is_fleet)
+    for warning in report.warnings:
+        note(warning)
+    if failed := [state.failure for state in report.states if state.failure]:
+        others = f", and {len(failed) - 1} more" if len(failed) > 1 else ""
+        raise TunerError(f"{failed[0]}{others}")
 
 
-def _require_onnx() -> None:
-    try:
-        import onnx  # noqa: F401
-    except ImportError as error:
-        raise InputError(
-            f"models need the onnx package ({error}); install the extra: pip install '.[onnx]'"
-        ) from error
-
-
-def _read_dims(texts: list[str]) -> dict[str, "int | Range"]:
-    from tuner.definition.shape import Field
-
-    dims: dict[str, int | Range] = {}
+def _read_dims(texts: list[str]) -> dict[str, str]:
+    dims: dict[str, str] = {}
     for text in texts:
-        name, _, given = (part.strip() for part in text.rpartition("="))
-        try:
-            size = Field(name).read_range(given) or int(Field(name).read(given))
-        except InputError:
-            name = ""
-        if not name:
+        name, _, size = (part.strip() for part in text.rpartition("="))
+        if not name or not re.fullmatch(r"0*[1-9]\d*(\s*\.\.\s*\d+)?", size):
             raise InputError(
                 f"cannot read --dim {text!r}; write it as --dim height=224 or --dim tokens=1..512"
             )

@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any
 from tuner.cli.output import milliseconds, note, print_json, printable
 from tuner.formats.results import result_json
 from tuner.onnx.network import Layer, Network, ShapeFile
+from tuner.store.records import largest_part
 
 if TYPE_CHECKING:
-    from tuner.onnx.tuning import LayerState
+    from tuner.onnx.campaign import TunedModel
+    from tuner.tuning.scheduler import TaskState
 
-_WIDTH, _NAME_WIDTH, _INDENT = 80, 72, " " * 4
+_WIDTH = 80
+_NAME_WIDTH = 72
+_INDENT = "    "
 
 
 def print_written(files: Sequence[ShapeFile]) -> None:
@@ -32,72 +36,67 @@ def print_layers(file: Path, network: Network, as_json: bool) -> None:
         for layer, own in zip(network.layers, flops, strict=True)
     ]
     total = sum(layer.repeats for layer in network.layers), f"{sum(flops) / 1e9:.4g}", ""
-    _print_table(title_of(file, network), network, ("repeats", "GFLOP", "share"), rows, total)
+    _print_table(network.title(file), network, ("repeats", "GFLOP", "share"), rows, total)
     for text in network.notes:
         note(text)
 
 
 def print_tuned(
-    file: Path, network: Network, states: Sequence["LayerState"], seconds: float, as_json: bool
+    file: Path, models: Sequence["TunedModel"], seconds: float, as_json: bool, *, is_fleet: bool
 ) -> None:
-    from tuner.tuning.budget import BUSY
-
-    results = {each: _result_json(each) for each in states if each.record}
-    before = sum(each["repeats"] * _before(each) for each in results.values())
-    after = sum(each["repeats"] * each["time_ms"] for each in results.values())
-    unreached = [each.layer.name for each in states if not (each.record or each.failure)]
-    hurried = [each.layer.name for each in states if each.is_hurried]
+    documents = [_tuned_json(file, model) | {"seconds": round(seconds, 3)} for model in models]
     if as_json:
-        failed = [{"name": x.layer.name, "reason": x.failure} for x in states if x.failure]
-        print_json(
-            _network_json(file, network)
-            | {"results": list(results.values()), "default_time_ms": before, "time_ms": after}
-            | {"unreached": unreached, "too_little_time": hurried, "failed": failed}
-            | {"seconds": round(seconds, 3)}
+        print_json({"devices": documents} if is_fleet else documents[0])
+        return
+    for model, document in zip(models, documents, strict=True):
+        _print_timings(file, model, document)
+
+
+def _tuned_json(file: Path, model: "TunedModel") -> dict[str, Any]:
+    layers = list(zip(model.network.layers, model.states, strict=True))
+    results = [_result_json(layer, state) for layer, state in layers if state.results]
+    return _network_json(file, model.network) | {
+        "results": results,
+        "default_time_ms": sum(each["repeats"] * _before(each) for each in results),
+        "time_ms": sum(each["repeats"] * each["time_ms"] for each in results),
+        "unreached": [layer.name for layer, state in layers if state.is_unreached],
+        "too_little_time": [layer.name for layer, state in layers if state.is_hurried],
+        "failed": [
+            {"name": layer.name, "reason": str(state.failure)}
+            for layer, state in layers
+            if state.failure
+        ],
+    }
+
+
+def _print_timings(file: Path, model: "TunedModel", document: dict[str, Any]) -> None:
+    network, results, after = model.network, document["results"], document["time_ms"]
+    rows = [
+        (layer.repeats, *_timing(layer, state, after))
+        for layer, state in zip(network.layers, model.states, strict=True)
+    ]
+    total: tuple[object, ...] = ()
+    if results:
+        ends = (sum(r["repeats"] * r["time_ci_ms"][end] for r in results) for end in (0, 1))
+        change = _change(document["default_time_ms"], after, *ends)
+        trials = sum(len(state.trials) for state in model.states if state.results)
+        total = sum(each["repeats"] for each in results), *change, "", f"{trials} "
+    headers = ("repeats", "before ms", "after ms", "95% interval", "gain", "share", "trials ")
+    title = f"{network.title(file)} on {model.states[0].task.device.label}"
+    _print_table(title, network, headers, rows, total)
+    if hurried := document["too_little_time"]:
+        _print_wrapped(
+            f"* too little time: {len(hurried)} of {len(rows)} layers had so few trials that "
+            "a faster configuration is likely; the same command goes on with them"
         )
-    else:
-        rows = [(each.layer.repeats, *_timing(each, results.get(each), after)) for each in states]
-        total: tuple[object, ...] = ()
-        if results:
-            ends = (
-                sum(r["repeats"] * r["time_ci_ms"][end] for r in results.values()) for end in (0, 1)
-            )
-            trials = f"{sum(len(each.trials) for each in results)} "
-            total = (
-                sum(x.layer.repeats for x in results),
-                *_change(before, after, *ends),
-                "",
-                trials,
-            )
-        headers = ("repeats", "before ms", "after ms", "95% interval", "gain", "share", "trials ")
-        title = f"{title_of(file, network)} on {states[0].space.device.label}"
-        _print_table(title, network, headers, rows, total)
-        if hurried:
-            _print_wrapped(
-                f"* too little time: {len(hurried)} of {len(states)} layers had so few trials that "
-                "a faster configuration is likely; the same command goes on with them"
-            )
-    if any(each.result and each.result.busy for each in states):
-        note(BUSY)
-    if unreached:
-        note(
-            f"the budget ended before {len(unreached)} of {len(states)} layers, which the total "
-            "leaves out; the same command goes on with them"
-        )
 
 
-def title_of(file: Path, network: Network) -> str:
-    precisions = " and ".join(dict.fromkeys(layer.shape.precision for layer in network.layers))
-    return printable(
-        f"{file.name}{f' at batch {network.batch}' * bool(network.batch)} in {precisions}"
-    )
-
-
-def _timing(each: "LayerState", result: dict[str, Any] | None, total: float) -> tuple[object, ...]:
-    trials = f"{len(each.trials)}{'*' if each.is_hurried else ' '}"
-    if result is None:
-        return "-", "-", "failed" if each.failure else "not reached", "-", "-", trials
-    share = each.layer.repeats * result["time_ms"] / total
+def _timing(layer: Layer, state: "TaskState", total: float) -> tuple[object, ...]:
+    trials = f"{len(state.trials)}{'*' if state.is_hurried else ' '}"
+    if not state.results:
+        return "-", "-", "failed" if state.failure else "not reached", "-", "-", trials
+    result = _result_json(layer, state)
+    share = layer.repeats * result["time_ms"] / total
     return (
         *_change(_before(result), result["time_ms"], *result["time_ci_ms"]),
         f"{share:.1%}",
@@ -139,7 +138,7 @@ def _print_table(
 def _print_layer(network: Network, layer: Layer) -> None:
     name = layer.name if len(layer.name) <= _NAME_WIDTH else f"...{layer.name[3 - _NAME_WIDTH :]}"
     is_mixed = any(each.shape.precision != layer.shape.precision for each in network.layers)
-    kernel = layer.kernel.name + f" {layer.shape.precision}" * is_mixed
+    kernel = f"{layer.kernel.name} {layer.shape.precision}" if is_mixed else layer.kernel.name
     print(_INDENT + printable(name))
     # A shape may break after a comma, and nowhere else.
     for line in _lines(f"{kernel} {str(layer.shape).replace(',', ', ')}", _INDENT, _INDENT + "  "):
@@ -174,14 +173,14 @@ def _network_json(file: Path, network: Network) -> dict[str, Any]:
     }
 
 
-def _result_json(state: "LayerState") -> dict[str, Any]:
+def _result_json(layer: Layer, state: "TaskState") -> dict[str, Any]:
+    """For a range, that of the part with the largest sizes."""
     from tuner.tuning.budget import count_by_status
 
-    assert state.record is not None
-    result, layer = state.result, state.layer
-    return result_json(state.record, count_by_status(state.trials), stale=False) | {
+    record = largest_part([result.record for result in state.results])
+    return result_json(record, count_by_status(state.trials), stale=False) | {
         "name": layer.name,
         "repeats": layer.repeats,
-        "new_trials": result.new_trials if result else 0,
-        "seconds": round(result.seconds, 3) if result else 0.0,
+        "new_trials": state.results[-1].new_trials,
+        "seconds": round(state.results[-1].seconds, 3),
     }

@@ -51,6 +51,10 @@ DeviceOption = Annotated[
         help="An index from `tune devices`, or part of a name; else TUNER_DEVICE, else 0.",
     ),
 ]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Tune the devices of this Dask scheduler's workers."),
+]
 ShapeOption = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="FIELDS", help="As n=1,c=64; may be repeated."),
@@ -129,6 +133,10 @@ def read_seconds(text: str, option: str) -> float:
     if match is None or match[2] not in _UNIT_SECONDS or float(match[1]) == 0:
         raise InputError(f"{option} {text!r} is no length of time; write it as 20s, 5m or 1h")
     return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
+def read_optional_seconds(text: str | None, option: str) -> float | None:
+    return None if text is None else read_seconds(text, option)
 
 
 def read_percent(text: str, option: str) -> float:

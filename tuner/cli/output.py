@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tuner.files import strict_json
 
 if TYPE_CHECKING:
-    from tuner.tuning.budget import Observer, Progress
+    from tuner.tuning.budget import Progress
+    from tuner.tuning.campaign import Display
 
 _MOST_STYLED_ROWS = 200
 _WIDEST_FIGURE = 20
@@ -137,9 +138,10 @@ def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 @contextmanager
-def progress_line(title: str) -> Iterator[Show]:
+def progress_line(title: str = "") -> Iterator[Show]:
     """Yields a function to call with the fraction done and a status."""
-    note(title)
+    if title:
+        note(title)
     if not sys.stderr.isatty():
         yield _plain_lines()
         return
@@ -155,20 +157,22 @@ def progress_line(title: str) -> Iterator[Show]:
 
 
 @contextmanager
-def watch_search(title: str) -> Iterator["Observer"]:
-    """Yields an observer that shows a search's stage, its trials and its best time."""
+def campaign_display() -> Iterator["Display"]:
+    """One bar for the whole campaign, with the stage, trials and best time of what is running."""
     from tuner.tuning.budget import count_by_status
+    from tuner.tuning.campaign import Display
 
     def observe(progress: "Progress") -> None:
         status = progress.stage
         if progress.trials:
             status += f": {count_trials(count_by_status(progress.trials))}"
-        if times := [trial.time_ms for trial in progress.trials if trial.time_ms]:
+        times = [trial.time_ms for trial in progress.trials if trial.time_ms]
+        if times and progress.are_comparable:
             status += f"; best {milliseconds(min(times))} ms"
         show(progress.fraction, status)
 
-    with progress_line(title) as show:
-        yield observe
+    with progress_line() as show:
+        yield Display(note, observe)
 
 
 def note(text: str) -> None:

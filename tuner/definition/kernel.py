@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -169,6 +171,9 @@ class Kernel:
     second_inputs: Callable[[Shape], Values] | None = None
     cache: Literal["warm", "cold"] = "warm"
     metrics: Mapping[str, Metric | Formula] = field(default_factory=dict)
+    one_setting: ClassVar[bool] = False
+    """True in an installed library, which keeps one configuration for all shapes. The first
+    algorithm is then the library's stock setting."""
 
     def shape(self, given: Values | str, precision: str | None = None) -> Shape:
         """Reads a shape, and refuses one that no device could run."""
@@ -193,6 +198,9 @@ class Kernel:
                     f"({MAX_ELEMENTS:,}); split the problem"
                 )
         return shape
+
+    def usual_shapes(self, device: Device, precision: str | None = None) -> list[Shape]:
+        return [self.shape(given, precision) for given in self.default_shapes(device)]
 
     def check_fits(self, shape: Shape, device: Device) -> None:
         for need in PRECISIONS[shape.precision].needs:
@@ -225,6 +233,33 @@ class Kernel:
     def weight(self, shape: Shape) -> float:
         """How much a shape matters beside those of other definitions that are tuned with it."""
         return 0.0
+
+    def data_files(self) -> list[Path]:
+        """Those that it reads although no source names them. A cluster's workers get them too."""
+        return []
+
+    def worker(self) -> Sequence[str] | None:
+        """The command that starts a worker, if the usual one cannot run its plans."""
+        return None
+
+    def use_library(self, path: str | os.PathLike[str]) -> None:
+        raise InputError(
+            f"--library is for the kernels of a library, not {self.name}; leave it out"
+        )
+
+    def validation(self, precision: str, device: Device) -> list[tuple["Kernel", Shape]]:
+        """Further problems on which a shared winner must be right before it is stored."""
+        return []
+
+    def shared_narrowing(
+        self, shapes: Sequence[Shape], given: Mapping[str, Sequence[object]]
+    ) -> Mapping[str, Sequence[object]]:
+        """The values that a search for one configuration of these shapes is to try."""
+        return given
+
+    def smaller_shape(self, shape: Shape) -> Shape | None:
+        """A quicker problem that ranks configurations alike, for a search on a slow device."""
+        return None
 
     def algorithm_of(self, params: Values) -> Algorithm | None:
         return next((each for each in self.algorithms if each.owns(params)), None)

@@ -110,8 +110,8 @@ def builtin_kernels() -> list[Kernel]:
 
 @cache
 def libraries() -> tuple[str, ...]:
-    """A feature that tunes an installed library has a folder of its name in `search_spaces`."""
-    return tuple(name for name in _module_names() if (PACKAGE / name / "plugin.py").is_file())
+    """Each has a folder of its name in `search_spaces`, and a package that calls it."""
+    return tuple(name for name in _module_names() if (PACKAGE / name / "worker.py").is_file())
 
 
 def is_library_kernel(name: str) -> bool:

@@ -8,19 +8,16 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, cast
 
+from tuner.definition.shape import Shape
 from tuner.errors import TunerError
 from tuner.fleet.job import Call, Job
-from tuner.measure.backend import Backend
-from tuner.store.records import Record, Trial
-from tuner.tuning.budget import Result
-from tuner.tuning.combined import CombinedSpace
-from tuner.tuning.loop import tune
-from tuner.tuning.shared import tune_shared
+from tuner.tuning.budget import Result, unobserved
+from tuner.tuning.task_store import TaskStore
 
 
 class _Client:
@@ -57,58 +54,35 @@ class _Client:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
-class _RemoteTrialStore:
-    """Each call is answered by the client, which alone touches the database."""
+class _RemoteStore:
+    """Stands for a task's store or a trial store. Only the client touches the database."""
 
-    def __init__(self, client: _Client) -> None:
-        self._client = client
+    def __init__(self, client: _Client, *place: Any) -> None:
+        self._client, self._place = client, place
 
-    def trials(self) -> list[Trial]:
-        return list(self._client.ask(Call("trials")))
+    def trial_store(self, shape: Shape | None = None) -> "_RemoteStore":
+        return _RemoteStore(self._client, True, shape)
 
-    def record(self) -> Record | None:
-        return cast(Record | None, self._client.ask(Call("record")))
-
-    def begin(self, plan_hash: str) -> None:
-        self._client.ask(Call("begin", (plan_hash,)))
-
-    def abandon(self, plan_hash: str) -> None:
-        self._client.ask(Call("abandon", (plan_hash,)))
-
-    def deaths(self, plan_hash: str) -> int:
-        return int(self._client.ask(Call("deaths", (plan_hash,))))
-
-    def finish(self, trial: Trial) -> None:
-        self._client.ask(Call("finish", (trial,)))
-
-    def save(self, record: Record, replacing: Record | None) -> bool:
-        return bool(self._client.ask(Call("save", (record, replacing))))
-
-    def forget(self, statuses: Sequence[str]) -> None:
-        self._client.ask(Call("forget", (statuses,)))
-
-
-def _run(job: Job, backend: Backend, client: _Client, scratch: Path) -> Result | TunerError:
-    try:
-        space, stored = job.recipe.space(job.slot.device, scratch), _RemoteTrialStore(client)
-        if isinstance(space, CombinedSpace):
-            return tune_shared(
-                space, backend, job.effort, stored, lambda _: None, job.priors, job.hints
-            )
-        return tune(space, backend, job.effort, stored, priors=job.priors, hints=job.hints)
-    except TunerError as error:
-        return error
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *arguments: self._client.ask(Call(method, arguments, *self._place))
 
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt, BrokenPipeError), ExitStack() as resources:
-        client = _Client()
+        client, backend = _Client(), None
+        store = cast(TaskStore, _RemoteStore(client))
         scratch = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="tuner-")))
-        job = client.receive()
-        backend = resources.enter_context(job.recipe.backend(job.slot))
+        job: Job = client.receive()
         while True:
-            job = client.ask(_run(job, backend, client, scratch))
+            outcome: list[Result] | TunerError
+            try:
+                task = job.make_task(job.kernel.load(scratch))
+                backend = backend or resources.enter_context(task.backend(job.slot, job.limits))
+                outcome = task.run(backend, job.effort, store, unobserved)
+            except TunerError as error:
+                outcome = error
+            job = client.ask(outcome)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The files that travel with a user's definition to machines that do not have them."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.errors import InputError
@@ -10,10 +11,11 @@ _MOST_BYTES = 64 << 20
 _KERNEL_SUFFIXES = (".cl", ".opencl", ".h", ".inc")
 
 
-def bundle(definition: Path) -> dict[str, bytes]:
-    """It, and the files in or below its folder that it names or imports, and so on from those."""
+def bundle(definition: Path, data: Sequence[Path] = ()) -> dict[str, bytes]:
+    """It, its `data`, the files in or below its folder that it names or imports, and theirs."""
     root, files, words = definition.parent, dict[str, bytes](), set[str]()
     modules, folders, found = {"__init__"}, {root}, [definition]
+    found += [path for path in map(Path.resolve, data) if path.is_relative_to(root)]
     while found:
         for path in found:
             content = files[path.relative_to(root).as_posix()] = read_bytes(path, _MOST_BYTES)

@@ -1,93 +1,83 @@
 """What the client and an agent say to each other."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Self
 
-from tuner.definition.constraints import UNCONSTRAINED, Constraints
-from tuner.definition.parameters import Params
-from tuner.definition.registry import find_kernel, installed_kernel, is_library_kernel, kernel_in
-from tuner.definition.space import Narrowing, Space
-from tuner.devices.device import Device
+from tuner.definition.kernel import Kernel
+from tuner.definition.registry import (
+    builtin_kernel,
+    find_kernel,
+    kernel_in,
+    location_of,
+    registered_kernel,
+)
+from tuner.definition.shape import Shape
+from tuner.errors import InputError
+from tuner.fleet.bundle import bundle
 from tuner.fleet.link import Slot
-from tuner.measure.backend import Backend
-from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.workers import Limits
-from tuner.search.priors import Prior
-from tuner.tuning.budget import Effort, check_feasible
-from tuner.tuning.request import Request
-from tuner.tuning.session import backend_on
-
-
-class Recipe(Protocol):
-    """Plain data from which an agent makes a space, since a kernel's functions cannot travel."""
-
-    def space(self, device: Device, scratch: Path) -> Space: ...
-
-    def backend(self, slot: Slot) -> AbstractContextManager[Backend]:
-        """An agent asks its first job only."""
+from tuner.tuning.budget import Effort
+from tuner.tuning.task import Task
 
 
 @dataclass(frozen=True)
-class KernelRecipe:
-    """`kernel` is a name or a path; with `files`, it is the one of them that is the definition."""
+class PackedKernel:
+    """How another process loads a definition, since its functions cannot travel."""
 
-    kernel: str
+    name: str
+    """Or its path; with `files`, the one of them that is the definition."""
     files: Mapping[str, bytes]
-    shape: Mapping[str, int | str]
-    precision: str
-    narrowing: Narrowing | None
-    limits: Limits
-    constraints: Constraints = UNCONSTRAINED
-    shared: Sequence[tuple[Mapping[str, int | str], float]] = ()
-    """With their weights, the shapes that are to have one configuration."""
 
-    def space(self, device: Device, scratch: Path) -> Space:
-        kernel = kernel_in(self._unpack(scratch)) if self.files else find_kernel(self.kernel)
-        if self.shared:
-            shapes = {kernel.shape(given, self.precision): weight for given, weight in self.shared}
-            request = Request(
-                kernel=kernel,
-                shapes=shapes,
-                narrowing=self.narrowing or {},
-                constraints=self.constraints,
+    @classmethod
+    def of(cls, kernel: Kernel, *, is_for_other_machines: bool) -> Self:
+        file = location_of(kernel)
+        if not (file or builtin_kernel(kernel.name) or registered_kernel(kernel.name)):
+            raise InputError(
+                "other processes cannot load this definition; pass the path of its file"
             )
-            return request.shared_space(request.work_on(device, lambda text: None)[0])
-        space = Space(kernel, kernel.shape(self.shape, self.precision), device, self.narrowing)
-        space = space.under(self.constraints)
-        check_feasible(space)
-        return space
+        if file and is_for_other_machines:
+            return cls(Path(file).name, bundle(Path(file), kernel.data_files()))
+        return cls(file or kernel.name, {})
 
-    def backend(self, slot: Slot) -> OpenCLBackend:
-        library = installed_kernel(self.kernel) if is_library_kernel(self.kernel) else None
-        return backend_on(library, slot, self.limits)
-
-    def _unpack(self, scratch: Path) -> Path:
+    def load(self, scratch: Path) -> Kernel:
+        if not self.files:
+            return find_kernel(self.name)
         folder = Path(tempfile.mkdtemp(dir=scratch))
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        return folder / self.kernel
+        return kernel_in(folder / self.name)
 
 
 @dataclass(frozen=True)
 class Job:
-    """One shape on one device, race included. An agent ends it with a Result or a TunerError."""
+    """One task on one device. An agent ends it with a list of results, or a TunerError."""
 
-    recipe: Recipe
+    kernel: PackedKernel
+    make_task: partial[Task]
+    """Takes the kernel."""
     slot: Slot
     effort: Effort
-    priors: Sequence[Prior]
-    hints: Sequence[Params]
-    """For shared shapes, the best that is known for each."""
+    limits: Limits
+
+
+def task_maker(task: Task) -> partial[Task]:
+    """The task without its kernel, and without the tasks that it waited for."""
+    left_out = ("kernel", "after")
+    members = {f.name: getattr(task, f.name) for f in fields(task) if f.name not in left_out}
+    return partial(type(task), **members)
 
 
 @dataclass(frozen=True)
 class Call:
-    """An agent's use of the trial store. It waits for the answer."""
+    """An agent's use of its task's store. It waits for the answer."""
 
     method: str
-    arguments: tuple[Any, ...] = ()
+    arguments: tuple[Any, ...]
+    is_for_trials: bool = False
+    """Whether it goes to the trial store of `shape`."""
+    shape: Shape | None = None

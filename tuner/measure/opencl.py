@@ -34,6 +34,13 @@ _bench_ids = itertools.count()
 
 
 class OpenCLBackend(Workers):
+    lacks_events = False
+    """Whether the last samples had no events' times, as a library's longer routines do not."""
+
+    @property
+    def timing_method(self) -> str:
+        return "wall" if self.lacks_events else self.clock().method
+
     def open(self, problem: Problem, default: Plan) -> "WorkerBench":
         self.begin()
         return WorkerBench(self, next(_bench_ids), problem, default)
@@ -46,7 +53,7 @@ class OpenCLBackend(Workers):
 
 
 class WorkerBench:
-    def __init__(self, backend: Workers, number: int, problem: Problem, default: Plan):
+    def __init__(self, backend: OpenCLBackend, number: int, problem: Problem, default: Plan):
         self._backend, self._number = backend, number
         self._expectation = Expectation(problem)
         self._watched = [name for name, array in problem.arrays.items() if array.role != "output"]
@@ -86,6 +93,7 @@ class WorkerBench:
             schedule = [(plan, min(runs, most)) for plan, runs in schedule]
             before = eviction(self._backend.device)
         readings = self._backend.read(self._number, schedule, restored, before)
+        self._backend.lacks_events = all(event <= 0 for event, _ in readings)
         times = []
         for reading, (plan, runs) in zip(readings, schedule, strict=True):
             times.append(clock.milliseconds(reading, len(plan.steps) - len(plan.preparation.steps)))

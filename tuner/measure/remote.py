@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
+from tuner.definition.kernel import Kernel
 from tuner.devices.device import Device
 from tuner.devices.discovery import LocalDevice, choose_among, require_devices, select_device
 from tuner.devices.identity import Facts, ranked
@@ -21,7 +22,7 @@ from tuner.files import write_atomically
 from tuner.locations import bundled
 from tuner.measure.backend import CandidateError
 from tuner.measure.opencl import OpenCLBackend
-from tuner.measure.process import SilenceError, WorkerProcess
+from tuner.measure.process import PYTHON_WORKER, SilenceError, WorkerProcess
 from tuner.measure.protocol import VERSION, Blob, Frame, Header
 from tuner.measure.workers import START_LIMIT, Limits
 
@@ -170,6 +171,24 @@ class RemoteBackend(OpenCLBackend):
 
     def _spawn(self) -> Link:
         return Link(self._command)
+
+
+class Located(Protocol):
+    """A device, and which of several identical ones it is."""
+
+    @property
+    def description(self) -> Device: ...
+    @property
+    def twin(self) -> int: ...
+
+
+def backend_on(kernel: Kernel | None, device: Located, limits: Limits) -> OpenCLBackend:
+    worker = kernel.worker() if kernel else None
+    if not isinstance(device, RemoteDevice):
+        return OpenCLBackend(device.description, device.twin, limits, worker or PYTHON_WORKER)
+    if kernel and worker:
+        raise InputError(f"{kernel.name} calls this machine's library; leave --via out")
+    return RemoteBackend(device, limits)
 
 
 def targets(via: str | None) -> tuple[Target, ...]:

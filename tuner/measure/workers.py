@@ -88,10 +88,6 @@ class Workers:
         self.restart()
         self._pool.close()
 
-    @property
-    def timing_method(self) -> str:
-        return self.clock().method
-
     def capacity(self) -> int:
         if self.device.is_cpu:  # builds and timings take turns, so work comes in batches
             return 0 if self._submitted else 2 * self._pool.size

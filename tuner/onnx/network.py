@@ -72,6 +72,11 @@ class Network:
         listed = sum(each.repeats * each.flops for each in self.layers)
         return self.uncovered.total() + listed - self.alternatives
 
+    def title(self, file: Path) -> str:
+        precisions = " and ".join(dict.fromkeys(layer.shape.precision for layer in self.layers))
+        batch = f" at batch {self.batch}" if self.batch else ""
+        return f"{file.name}{batch} in {precisions}"
+
     def remark(self, text: str, *nodes: str) -> None:
         self.remarks.setdefault(text, []).extend(nodes)
 

@@ -1,7 +1,7 @@
 """The arrays of a recorded launch: their saved contents, and a second input made from those."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,11 @@ class RecordedData:
 
     def arrays(self, launch: Launch) -> dict[str, Array]:
         return {arg["name"]: self._array(launch, arg) for arg in _memory(launch)}
+
+    def files(self, launches: Iterable[Launch]) -> list[Path]:
+        arguments = (arg for launch in launches for arg in _memory(launch))
+        names = {arg[when] for arg in arguments for when in ("before", "after") if when in arg}
+        return [self.folder / Path(name).name for name in sorted(names)]
 
     def outputs(self, launch: Launch) -> Values:
         written = (arg for arg in _memory(launch) if _is_written(launch, arg["name"]))

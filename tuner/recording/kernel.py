@@ -41,6 +41,7 @@ _MAX_BYTES = 1 << 31
 @dataclass(frozen=True, eq=False)
 class _RecordedKernel(Kernel):
     code: str = ""
+    files: Sequence[Path] = ()
     launch_of: Callable[[Shape], Launch] = lambda shape: {}
 
     def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
@@ -54,6 +55,9 @@ class _RecordedKernel(Kernel):
             f"// recorded: {'original' if is_original else launch['launch']} {' '.join(words)}\n"
         )
         return Plan([replace(step, source=head + step.source)], plan.needs)
+
+    def data_files(self) -> list[Path]:
+        return list(self.files)
 
     def weight(self, shape: Shape) -> float:
         return float(self.launch_of(shape)["seconds"])
@@ -112,6 +116,7 @@ def from_recording(
         check_shape=recording.check_shape,
         tolerance=lambda shape: limit,
         code=code_hash(recording.source),
+        files=[Path(file), *data.files(recording.launches)],
         launch_of=launch_of,
     )
 

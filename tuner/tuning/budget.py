@@ -5,13 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import psutil
 
 from tuner.definition.parameters import Params
 from tuner.definition.space import Space
 from tuner.errors import InputError, unknown
+from tuner.search.priors import Prior
 from tuner.search.samplers import Sampler, sampler_factory
 from tuner.store.records import STATUSES, Key, Record, Trial, Variant
 
@@ -24,9 +25,11 @@ BUSY = (
 
 Ending = Literal["budget", "trials", "converged", "exhausted"]
 
-_RACE_SHARE, _RACE_SECONDS = 0.1, 2.0
+_RACE_SHARE = 0.1
+_RACE_SECONDS = 2.0
 _LEAST_SEARCH_SHARE = 0.25
-_MOST_RESERVED_SHARE = 0.2
+_MOST_SHARE_FOR_CHECK = 0.2
+_MOST_SHARE_FOR_BUILDS = 0.4
 _GAIN = 1.01
 
 
@@ -44,6 +47,9 @@ class Effort:
     """Stops after this many trials that gain under 1%."""
     warm: bool = True
     """Whether to start from what other shapes, devices and drivers found."""
+    least_trials: int = 1
+    most_seconds: float = 0.0
+    """Until it has `least_trials`, the search may go on for this long instead of `seconds`."""
 
     def __post_init__(self) -> None:
         if self.seconds is not None and not 0 < self.seconds < math.inf:
@@ -64,7 +70,7 @@ _BUDGET_PATIENCE = 150
 
 
 def choose_effort(
-    preset: str | None, seconds: float | None, trials: int | None, usual_seconds: float
+    preset: str | None, seconds: float | None, trials: int | None, usual_seconds: float | None
 ) -> Effort:
     """A count of trials that the user gave is kept to; anything else may stop early."""
     if preset is None:
@@ -81,9 +87,27 @@ class Progress:
     stage: str
     fraction: float
     trials: Sequence[Trial]
+    are_comparable: bool = True
+    """False for trials of several problems, among which there is no best."""
 
 
 Observer = Callable[[Progress], None]
+
+
+def unobserved(progress: Progress) -> None:
+    """The observer of a run that shows nothing."""
+
+
+class Start(NamedTuple):
+    """What a search knows beforehand."""
+
+    priors: Sequence[Prior] = ()
+    """They inform the sampler."""
+    hints: Sequence[Params] = ()
+    """They are tried right after the default."""
+
+
+COLD_START = Start()
 
 
 @dataclass(frozen=True)
@@ -98,6 +122,17 @@ class ShapeLoss:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """One call of a routine in the stock library, and with all the winners applied together."""
+
+    routine: str
+    shape: dict[str, int | str]
+    stock_time_ms: float
+    speed_up: float
+    speed_up_ci: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Result:
     """How the tuning of one shape ended, or that of one configuration for several shapes."""
 
@@ -105,16 +140,22 @@ class Result:
     """The verified winner."""
     trials: list[Trial]
     """All that count, those of earlier runs included."""
-    new_trials: int
-    seconds: float
-    is_default: bool
-    stored: bool
+    new_trials: int = 0
+    seconds: float = 0.0
+    is_default: bool = False
+    stored: bool = True
     """False where a stored winner outside the narrowed space was not beaten, and stays."""
-    ending: Ending
+    ending: Ending = "budget"
     busy: bool = False
     """True where other work on the machine disturbed the timings too much to rank by them."""
     losses: Sequence[ShapeLoss] = ()
     """One for each shape of a shared configuration."""
+    comparisons: Sequence[Comparison] = ()
+    """After the tuning of a whole library, one for each of this family's shapes."""
+    withdrawn: str = ""
+    """Why the winner was deleted again, if it did harm beside the library's other winners."""
+    search_seconds: float = 0.0
+    """Of `seconds`, those between the first new trial and the last."""
 
     @property
     def params(self) -> Params:
@@ -162,33 +203,58 @@ def check_feasible(space: Space) -> None:
 
 
 class Budget:
+    """One search's account of its time and its trials."""
+
     def __init__(self, effort: Effort) -> None:
         self._effort, self._started = effort, time.monotonic()
         self.race_seconds = min(_RACE_SECONDS, _RACE_SHARE * (effort.seconds or math.inf))
-        self.deadline = effort.seconds and self._started + effort.seconds - self.race_seconds
         self._trials = self._idle = 0
         self._lowest = math.inf
+        self._moments: list[float] = []  # when each new trial ended
+        self._check_seconds = 0.0
+        self._final_builds = 0
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def count(self, costs: Iterable[float | None]) -> None:
+    @property
+    def search_seconds(self) -> float:
+        return self._moments[-1] - self._moments[0] if self._moments else 0.0
+
+    @property
+    def deadline(self) -> float | None:
+        """When the search must end, to leave time for the work that follows it."""
+        effort = self._effort
+        if effort.seconds is None:
+            return None
+        seconds = effort.seconds
+        if self._trials < effort.least_trials:
+            seconds = max(seconds, effort.most_seconds)
+        # A trial's time stands for a build's, which is most of it where builds are slow.
+        building = self._final_builds * self.search_seconds / max(1, len(self._moments) - 1)
+        reserved = min(self._check_seconds, _MOST_SHARE_FOR_CHECK * seconds)
+        reserved += min(building, _MOST_SHARE_FOR_BUILDS * seconds)
+        deadline = self._started + seconds - self.race_seconds - reserved
+        if not self._moments:
+            return deadline
+        # Starting workers and computing a large reference must not use a whole budget up.
+        return max(deadline, self._moments[0] + _LEAST_SEARCH_SHARE * effort.seconds)
+
+    def remember(self, costs: Iterable[float | None]) -> None:
         for cost in costs:
-            self._trials, self._idle = self._trials + 1, self._idle + 1
+            self._trials += 1
+            self._idle += 1
             if cost is not None and cost * _GAIN < self._lowest:
                 self._lowest, self._idle = cost, 0
 
-    def reserve(self, seconds: float) -> None:
-        """Ends the search that much sooner, for work that follows it."""
-        if self.deadline and self._effort.seconds:
-            self.deadline -= min(seconds, _MOST_RESERVED_SHARE * self._effort.seconds)
+    def count(self, cost: float | None) -> None:
+        """A new trial."""
+        self.remember([cost])
+        self._moments.append(time.monotonic())
 
-    def leave_time_to_search(self) -> None:
-        """Starting workers and computing a large reference must not use a whole budget up."""
-        if self.deadline and self._effort.seconds:
-            least = time.monotonic() + _LEAST_SEARCH_SHARE * self._effort.seconds
-            self.deadline = max(self.deadline, least)
+    def reserve(self, check_seconds: float, builds: int) -> None:
+        self._check_seconds, self._final_builds = check_seconds, builds
 
     def fraction(self) -> float:
         return min(1.0, max(self._shares().values()))

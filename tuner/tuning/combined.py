@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tuner.definition.constraints import Constraints
+from tuner.definition.grid import Grid
 from tuner.definition.kernel import Algorithm, Kernel, Work
-from tuner.definition.parameters import Parameter, Params, Rule
+from tuner.definition.parameters import ALGORITHM, Parameter, Params, Rule
 from tuner.definition.plan import Plan
 from tuner.definition.problem import Problem
 from tuner.definition.shape import Shape
@@ -36,9 +37,6 @@ class CombinedPlan(Plan):
 class CombinedSpace(Space):
     """The configurations that are valid for every member. Its shape is the largest one's."""
 
-    validation: Sequence[tuple[Kernel, Shape]] = ()
-    """Further problems, on which a winner must be right before it is stored."""
-
     def __init__(self, members: Sequence[Member], narrowing: Narrowing | None = None) -> None:
         self.members = members
         self.largest = max((member.space for member in members), key=_size)
@@ -47,10 +45,20 @@ class CombinedSpace(Space):
         algorithms = [_for_all(each, shapes, device) for each in kernel.algorithms]
         if not any(each.offered(shapes[0], device) for each in algorithms):
             raise InputError(f"no algorithm of {kernel.name} runs all these shapes; split the file")
+        self._given = narrowing or {}
+        narrowing = kernel.shared_narrowing(shapes, self._given)
         super().__init__(
             _posing(kernel, algorithms, members), self.largest.shape, device, narrowing
         )
+        if kernel.one_setting:  # the stock setting is the default, however the space is narrowed
+            stock = Grid(algorithms[0], self.shape, device)
+            others = [grid for grid in self.grids if grid.algorithm.name != stock.algorithm.name]
+            self.grids, self.default = [stock, *others], {ALGORITHM: stock.algorithm.name}
         _ = self.default  # refuses an empty space before anything is stored
+
+    def at(self, shape: Shape) -> "CombinedSpace":
+        member = Member(self.largest.at(shape))
+        return CombinedSpace([member], self._given).under(self.constraints)
 
     def plan(self, params: Params) -> CombinedPlan:  # type: ignore[override]
         parts = [member.space.plan(params) for member in self.members]

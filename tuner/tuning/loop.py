@@ -1,8 +1,8 @@
 """Tunes one shape: search, measure and store each trial, then race the finalists."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable
 from functools import cached_property
+from typing import Self
 
 from tuner.definition.metrics import Measured
 from tuner.definition.parameters import Params
@@ -10,95 +10,70 @@ from tuner.definition.plan import Plan
 from tuner.definition.space import Space
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
-from tuner.search.priors import Prior
 from tuner.search.searcher import Searcher
 from tuner.store.records import Record, Trial
-from tuner.tuning.budget import Budget, Effort, Ending, Observer, Progress, Result
+from tuner.tuning.budget import (
+    COLD_START,
+    Budget,
+    Effort,
+    Ending,
+    Observer,
+    Progress,
+    Result,
+    Start,
+    unobserved,
+)
 from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale, retime_busy_trials
 from tuner.tuning.history import TrialHistory, TrialStore
-from tuner.tuning.recheck import rechecked
+from tuner.tuning.recheck import DoubtedStore, rechecked
 
 
-class _SmallerGroupsError(Exception):
-    """The built default allows smaller work-groups than the device, so the search starts anew."""
+class SmallerGroupsError(Exception):
+    """The built default allows smaller work-groups than the device, so the task starts anew."""
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
-
-
-def tune(
-    space: Space,
-    backend: Backend,
-    effort: Effort,
-    trial_store: TrialStore | None = None,
-    observe: Observer = lambda progress: None,
-    priors: Sequence[Prior] = (),
-    hints: Sequence[Params] = (),
-) -> Result:
-    """Every search of one shape comes here: a command's, Python's, a fleet's and a model's.
-
-    `hints` are tried right after the default; `priors` inform the sampler.
-    """
-    trial_store = rechecked(trial_store, space, backend, effort.seed)
-    while True:
-        try:
-            return run_search(
-                TrialHistory(space, trial_store), backend, effort, observe, priors, hints
-            )
-        except _SmallerGroupsError as error:
-            space = error.space
+    def __init__(self, group_limit: int) -> None:
+        self.group_limit = group_limit
 
 
-def run_search(
-    history: TrialHistory,
-    backend: Backend,
-    effort: Effort,
-    observe: Observer,
-    priors: Sequence[Prior] = (),
-    hints: Sequence[Params] = (),
-) -> Result:
-    with closing(Run(backend, effort, history, observe)) as run:
-        return run.finish(run.search(_searcher(history, effort, priors, hints)))
+class Search:
+    """The only way to measure and store trials. `run` searches, and `decide` picks the winner."""
 
-
-def search_only(
-    history: TrialHistory,
-    backend: Backend,
-    effort: Effort,
-    observe: Observer,
-    priors: Sequence[Prior],
-    hints: Sequence[Params],
-) -> Ending:
-    """Leaves its trials in `history`, and chooses no winner."""
-    with closing(Run(backend, effort, history, observe)) as run:
-        return run.search(_searcher(history, effort, priors, hints), has_winner=False)
-
-
-def _searcher(
-    history: TrialHistory, effort: Effort, priors: Sequence[Prior], hints: Sequence[Params]
-) -> Searcher:
-    hints = [*history.old_favourites(FINALISTS), *hints]
-    if not history.objective.is_timed:
-        priors = ()  # they know only times
-    elif effort.warm and (earlier := [(t.params, t.time_ms) for t in history.earlier]):
-        priors = [earlier, *priors]
-    return Searcher(history.space, effort.sampler, effort.seed, hints, priors)
-
-
-class Run:
     def __init__(
-        self, backend: Backend, effort: Effort, history: TrialHistory, observe: Observer
+        self,
+        space: Space,
+        backend: Backend,
+        effort: Effort,
+        trial_store: TrialStore | None = None,
+        observe: Observer = unobserved,
+        make_history: Callable[[Space, TrialStore | None], TrialHistory] = TrialHistory,
     ) -> None:
-        self._space, self._backend, self._effort = history.space, backend, effort
-        self._history, self._observe, self._budget = history, observe, Budget(effort)
-        self._default = self._space.plan(self._space.default)
-        history.objective.check_measurable(backend)
+        self._space, self._backend, self._effort = space, backend, effort
+        self._observe, self._budget = observe, Budget(effort)
+        trial_store = rechecked(trial_store, space, backend, effort.seed)
+        self.is_doubted = isinstance(trial_store, DoubtedStore)
+        """Whether the stored winner has turned out wrong, as after an edit of the reference."""
+        self.history = make_history(space, trial_store)
+        self.history.objective.check_measurable(backend)
+        self.ending: Ending = "budget"
+        self._default = space.plan(space.default)
         self._building: dict[str, list[Params]] = {}
         self._built: dict[str, Plan] = {}
 
-    def search(self, searcher: Searcher, *, has_winner: bool = True) -> Ending:
-        """With `has_winner`, it leaves time for the check of many runs."""
-        history, budget = self._history, self._budget
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._backend.withdraw()
+        self._backend.keep_only([])
+        if "_evaluator" in vars(self):
+            self._evaluator.close()
+
+    def run(self, start: Start = COLD_START, *, final_builds: int | None = 0) -> None:
+        """It leaves time for the winner's check, and for `final_builds` more builds.
+
+        With None, no winner will be chosen from these trials.
+        """
+        history, budget, searcher = self.history, self._budget, self._searcher(start)
         self._observe(Progress("preparing", 0.0, []))
         if history.busy_trials():
             retime_busy_trials(history, self._backend, self._evaluator, budget.deadline)
@@ -107,7 +82,7 @@ class Run:
             self._confirm_stored_times()  # before the sampler learns them
         for trial in history.trials:
             searcher.remember(trial.params, history.cost(trial))
-        budget.count(map(history.cost, history.trials))
+        budget.remember(map(history.cost, history.trials))
         while (ending := budget.ending()) is None:
             self._submit_more(searcher)
             if not self._building:
@@ -120,56 +95,60 @@ class Run:
                 break
             waiting = self._building.pop(built[0].hash)
             cost = history.cost(self._conclude(evaluator, waiting[0], *built))
-            budget.count([cost])
-            if history.new_trials == 1:
-                if has_winner and budget.deadline:
-                    budget.reserve(evaluator.winner_check_seconds())
-                budget.leave_time_to_search()
+            budget.count(cost)
+            if history.new_trials == 1 and final_builds is not None and budget.deadline:
+                budget.reserve(evaluator.winner_check_seconds(), final_builds)
             for params in waiting:
                 searcher.tell(params, cost)
             self._report("searching")
         self._backend.withdraw()
         if history.timed and self._evaluator.is_busy:
             history.mark_busy()
-        return ending
+        self.ending = ending
 
-    def finish(self, ending: Ending) -> Result:
-        history, budget = self._history, self._budget
+    def decide(self) -> Result:
+        history, budget = self.history, self._budget
         record, stored = self._settled_winner(), True
         if record is None:
             self._report("racing")
             record, stored = decide(history, self._backend, self._evaluator, budget.race_seconds)
             if self._evaluator.is_busy:
                 history.mark_busy()
-        is_default = record.plan_hash == self._default.hash
         return Result(
             record,
             history.trials,
             history.new_trials,
             budget.seconds,
-            is_default,
-            stored,
-            ending,
-            record.busy,
+            is_default=record.plan_hash == self._default.hash,
+            stored=stored,
+            ending=self.ending,
+            busy=record.busy,
+            search_seconds=self.search_seconds,
         )
 
-    def close(self) -> None:
-        self._backend.withdraw()
-        self._backend.keep_only([])
-        if "_evaluator" in self.__dict__:
-            self._evaluator.bench.close()
+    @property
+    def search_seconds(self) -> float:
+        return self._budget.search_seconds
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        problem = self._space.problem(self._effort.seed)
-        return Evaluator(self._backend, self._backend.open(problem, self._default))
+        return Evaluator.open(self._backend, self._space.problem(self._effort.seed), self._default)
+
+    def _searcher(self, start: Start) -> Searcher:
+        history, effort, priors = self.history, self._effort, start.priors
+        hints = [*history.old_favourites(FINALISTS), *start.hints]
+        if not history.objective.is_timed:
+            priors = ()  # they know only times
+        elif effort.warm and (earlier := [(t.params, t.time_ms) for t in history.earlier]):
+            priors = [earlier, *priors]
+        return Searcher(history.space, effort.sampler, effort.seed, hints, priors)
 
     def _confirm_stored_times(self) -> None:
-        if "_evaluator" not in vars(self) and self._history.fastest(1):
-            confirm_leaders(self._history, self._backend, self._evaluator)
+        if "_evaluator" not in vars(self) and self.history.fastest(1):
+            confirm_leaders(self.history, self._backend, self._evaluator)
 
     def _submit_more(self, searcher: Searcher) -> None:
-        known, budget = self._history.by_plan, self._budget
+        known, budget = self.history.by_plan, self._budget
         wanted = min(len(self._building) + self._backend.capacity(), budget.room())
         while len(self._building) < wanted:
             params = searcher.ask() if self._effort.search else searcher.ask_hint()
@@ -177,10 +156,10 @@ class Run:
                 return
             if not self._space.allows(params):
                 searcher.tell(params, None)
-            elif (
-                plan := self._space.plan(params)
-            ).hash in known:  # other parameters gave the same plan
-                searcher.tell(params, self._history.cost(known[plan.hash]))
+                continue
+            plan = self._space.plan(params)
+            if plan.hash in known:  # other parameters gave the same plan
+                searcher.tell(params, self.history.cost(known[plan.hash]))
             elif plan.hash in self._building:
                 self._building[plan.hash].append(params)
             else:
@@ -191,7 +170,7 @@ class Run:
     def _conclude(
         self, evaluator: Evaluator, params: Params, plan: Plan, failure: CandidateError | None
     ) -> Trial:
-        history = self._history
+        history = self.history
         try:
             if failure is not None:
                 raise failure
@@ -199,11 +178,10 @@ class Run:
                 time_ms, error = evaluator.evaluate(plan)
             trial = history.passed(params, plan, time_ms, error)
         except CandidateError as why:
-            if plan.hash == self._default.hash and (
-                less := self._space.limited_to(why.group_limit)
-            ):
+            limit = why.group_limit
+            if plan.hash == self._default.hash and limit and self._space.limited_to(limit):
                 history.abandon(plan)
-                raise _SmallerGroupsError(less) from why
+                raise SmallerGroupsError(limit) from why
             trial = history.failed(params, plan, why)
         contenders = {each.plan_hash for each in history.best(FINALISTS)}
         self._built = {
@@ -217,7 +195,7 @@ class Run:
 
         One for another objective races again, since its metric may have been edited.
         """
-        history = self._history
+        history = self.history
         if history.new_trials or history.timed or history.objective.name:
             return None
         record = history.current_winner()
@@ -227,5 +205,5 @@ class Run:
         return record if metrics == record.metrics and is_on_scale(history, record) else None
 
     def _report(self, stage: str) -> None:
-        trials = list(map(self._history.as_judged, self._history.trials))
+        trials = list(map(self.history.as_judged, self.history.trials))
         self._observe(Progress(stage, self._budget.fraction(), trials))

@@ -7,7 +7,7 @@ parts, and checks each part's winner on sizes of that part.
 import math
 import statistics
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -21,11 +21,12 @@ from tuner.definition.space import Space, is_valid
 from tuner.errors import InputError, NoWinnerError
 from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
 from tuner.measure.evaluator import Evaluator, seconds_to_repeat
-from tuner.search.priors import MOST_PRIORS, Prior
+from tuner.search.priors import MOST_PRIORS
 from tuner.store.records import Record, Trial
-from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result, key_of
+from tuner.tuning.allotment import Claim, allot_seconds, allot_trials
+from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result, Start, key_of
 from tuner.tuning.history import TrialHistory
-from tuner.tuning.loop import search_only
+from tuner.tuning.loop import Search
 from tuner.tuning.part_judge import (
     RACE_SECONDS,
     PartJudge,
@@ -38,6 +39,7 @@ from tuner.tuning.part_judge import (
 from tuner.tuning.partition import Box, Part, Sizes, distance, partition, probes
 from tuner.tuning.range_check import RangeCheck, run_checks
 from tuner.tuning.remainders import lowest_and_odd
+from tuner.tuning.task_store import TaskStore
 
 
 class _Stages(NamedTuple):
@@ -66,8 +68,6 @@ _UNUSABLE = 100.0
 _REMAINDER_SECONDS = 0.6  # for a part
 _MOST_FOR_CHECKS = 0.6  # of the budget
 
-Start = tuple[Sequence[Prior], Sequence[Params]]
-
 
 @dataclass
 class _Candidate:
@@ -77,21 +77,20 @@ class _Candidate:
 
 
 class RangeTuner:
-    """`open_search` gives the stored trials of one size's space, and its priors and hints."""
-
     def __init__(
         self,
         space: Space,
         backend: Backend,
         effort: Effort,
-        open_search: Callable[[Space], tuple[TrialHistory, Start]],
+        store: TaskStore,
         observe: Observer,
     ) -> None:
         self._space, self._backend, self._effort = space, backend, effort
-        self._open_search, self._observe = open_search, observe
+        self._store, self._observe = store, observe
         self._box: Box = space.shape.ranges
         self._searched, self._timed, self._least_parts = _ON_CPU if space.device.is_cpu else _ON_GPU
         self._started = time.monotonic()
+        self._search_seconds = 0.0
         self._searches: list[tuple[Sizes, TrialHistory]] = []
         self._candidates: dict[str, _Candidate] = {}
         self._sizes: list[Sizes] = []
@@ -99,20 +98,15 @@ class RangeTuner:
         self._repeat_seconds, self._part_seconds = 0.0, RACE_SECONDS + _REMAINDER_SECONDS
         self._judge = PartJudge(space, backend, effort.seed, self._has_time_to_repeat, self._trials)
 
-    def tune(
-        self,
-        holders: Sequence[Record],
-        withdraw: Callable[[Record], None],
-        *,
-        may_stay: bool,
-    ) -> list[Result]:
-        """One result for each part. `holders` are the stored parts that overlap the range.
+    def tune(self) -> list[Result]:
+        """One result for each part.
 
-        With `may_stay`, the results are not to be stored unless they beat the holders that lie
-        outside a narrowed space. A holder that would stay, and is wrong, goes to `withdraw`.
+        Stored parts that fill the range and lie outside a narrowed space stay, unless the new ones
+        beat them. A stored part that would stay, and is wrong, is deleted.
         """
+        holders, withdraw = self._store.parts(), self._store.withdraw
         try:
-            results = self._results(holders, may_stay)
+            results = self._results(holders, may_stay=bool(self._store.winners()))
         except NoWinnerError:
             for holder in filter(self._is_wrong, holders):
                 withdraw(holder)
@@ -124,7 +118,14 @@ class RangeTuner:
         for holder in filter(self._is_wrong, holders):
             withdraw(holder)
             stored = True
-        return [replace(each, stored=stored, seconds=self._seconds()) for each in results]
+        if stored:
+            self._store.replace_parts([result.record for result in results])
+        return [
+            replace(
+                each, stored=stored, seconds=self._seconds(), search_seconds=self._search_seconds
+            )
+            for each in results
+        ]
 
     def _results(self, holders: Sequence[Record], may_stay: bool) -> list[Result]:
         effort, count = self._effort, _search_count(self._effort)
@@ -155,28 +156,18 @@ class RangeTuner:
 
     def _search(self, anchors: Sequence[Sizes], hints: list[Params]) -> Ending:
         effort, ending = self._effort, None
+        trials_left = effort.trials or 0
         for index, sizes in enumerate(anchors):
-            history, (priors, borrowed) = self._open_search(self._judge.at(point(sizes)))
-            nearest = sorted(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
-            near = [each for _, each in nearest[: MOST_PRIORS // 2]] if effort.warm else []
-            priors = [*([(t.params, t.time_ms) for t in each.trials] for each in near), *priors]
-            best = [trial.params for each in near for trial in each.fastest(2)]
-            left = len(anchors) - index
-            share = replace(
-                effort,
-                seconds=effort.seconds and max(1e-3, self._time_until(self._searched) / left),
-                trials=effort.trials and (effort.trials + left - 1) // len(anchors),
-            )
-            stage = f"searching at {format_pairs(sizes)}"
-            self._searches.append((sizes, history))
-            ending = search_only(
-                history,
-                self._backend,
-                share,
-                lambda progress, stage=stage: self._report(stage),  # type: ignore[misc]
-                priors[:MOST_PRIORS],
-                [*hints, *best, *borrowed],
-            )
+            claims, share = [Claim()] * (len(anchors) - index), replace(effort, least_trials=1)
+            if effort.seconds:
+                seconds = allot_seconds(claims, self._time_until(self._searched))
+                share = replace(share, seconds=seconds, most_seconds=0.0)
+            if effort.trials:
+                trials_left -= (trials := allot_trials(claims, trials_left))
+                share = replace(share, trials=trials)
+            search = self._search_at(sizes, share, hints)
+            history, ending = search.history, search.ending
+            self._search_seconds += search.search_seconds
             for trial in history.trials:
                 if trial.status != "ok":
                     self._judge.failures.setdefault(params_key(trial.params), []).append(sizes)
@@ -188,6 +179,27 @@ class RangeTuner:
                 self._reserve_checks(history, effort.seconds)
         assert ending is not None
         return ending
+
+    def _search_at(self, sizes: Sizes, effort: Effort, hints: list[Params]) -> Search:
+        space, store = self._judge.at(point(sizes)), self._store
+        nearest = sorted(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
+        near = [each for _, each in nearest[: MOST_PRIORS // 2]] if effort.warm else []
+        stored = store.start(effort, space.shape)
+        priors = [*([(t.params, t.time_ms) for t in each.trials] for each in near), *stored.priors]
+        best = [trial.params for each in near for trial in each.fastest(2)]
+
+        def observe(progress: Progress) -> None:
+            self._report(f"searching at {format_pairs(sizes)}")
+
+        with Search(
+            space, self._backend, effort, store.trial_store(space.shape), observe
+        ) as search:
+            for part in store.parts() if search.is_doubted else ():
+                store.withdraw(part)
+            self._searches.append((sizes, search.history))
+            start = Start(priors[:MOST_PRIORS], [*hints, *best, *stored.hints])
+            search.run(start, final_builds=None)
+        return search
 
     def _reserve_checks(self, top: TrialHistory, seconds: float) -> None:
         """Ends the searches and the timing earlier, if the checks need more than their share."""
@@ -391,9 +403,7 @@ class RangeTuner:
             self._seconds() / (effort.seconds or math.inf),
             len(trials) / (effort.trials or math.inf),
         )
-        # Times of different sizes do not compare, so there is no best to show.
-        untimed = [replace(trial, time_ms=None) for trial in trials]
-        self._observe(Progress(stage, min(1.0, max(shares)), untimed))
+        self._observe(Progress(stage, min(1.0, max(shares)), trials, are_comparable=False))
 
 
 def _no_winner(space: Space, cause: str) -> NoWinnerError:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,17 +17,22 @@ from tuner.measure.backend import Backend, CandidateError, build_all, distinct_b
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.race import relative_time
 from tuner.measure.statistics import estimate
-from tuner.search.priors import Prior
 from tuner.store.records import Record, Variant
-from tuner.tuning.budget import Effort, Observer, Progress, Result, ShapeLoss
+from tuner.tuning.budget import Effort, Observer, Progress, Result, ShapeLoss, Start
 from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
 from tuner.tuning.history import TrialHistory, TrialStore
-from tuner.tuning.loop import run_search
-from tuner.tuning.recheck import rechecked
+from tuner.tuning.loop import Search
+from tuner.tuning.task_store import TaskStore
 
-_COMPARISON_SHARE = 0.1
-_VALIDATION_SHARE = 0.05
+Cases = Sequence[tuple[Kernel, Shape]]
 _COMPARISON_SECONDS = 0.3
+# For each shape, with its builds and checks.
+_RESERVED_SECONDS = 1.5
+_MOST_RESERVED_SHARE = 0.1
+# A trial takes a dozen runs, most of them slower than the default's.
+_SLOW_RUN_SHARE = 1 / 2000
+_SMALLER_SHARE = 0.8
+_FROM_SMALLER = 3
 
 
 class _InvalidWinnerError(Exception):
@@ -39,10 +45,10 @@ class SharedHistory(TrialHistory):
     space: CombinedSpace
 
     def __init__(
-        self, space: CombinedSpace, trial_store: TrialStore | None, backend: Backend
+        self, space: Space, trial_store: TrialStore | None, backend: Backend, validation: Cases
     ) -> None:
         super().__init__(space, trial_store)
-        self._backend = backend
+        self._backend, self._validation = backend, validation
 
     def winner(self) -> Record | None:
         record = super().winner()
@@ -56,38 +62,44 @@ class SharedHistory(TrialHistory):
         space = self.space
         if record.params != space.default:
             try:
-                validate(self._backend, space.validation, record.params, space.default)
+                validate(self._backend, self._validation, record.params, space.default)
             except CandidateError as failure:
                 self.failed(record.params, record.plan, failure)
                 raise _InvalidWinnerError from failure
-        return super().save(self.as_stored(record), super().winner())
+        return super().save(_as_stored(space, record), super().winner())
 
-    def as_stored(self, record: Record) -> Record:
-        largest, variant = self.space.largest, Variant.of(self.space.constraints, "shared")
-        plan, key = largest.plan(record.params), replace(record.key, variant=variant)
-        plan = largest.kernel.as_stored(plan, largest.shape, largest.device)
-        reference = "host" if largest.kernel.reference else "self"
-        return replace(record, key=key, plan=plan, plan_hash=plan.hash, reference=reference)
+
+def _as_stored(space: CombinedSpace, record: Record) -> Record:
+    largest, variant = space.largest, Variant.of(space.constraints, "shared")
+    plan, key = largest.plan(record.params), replace(record.key, variant=variant)
+    plan = largest.kernel.as_stored(plan, largest.shape, largest.device)
+    reference = "host" if largest.kernel.reference else "self"
+    return replace(record, key=key, plan=plan, plan_hash=plan.hash, reference=reference)
 
 
 def tune_shared(
-    space: CombinedSpace,
-    backend: Backend,
-    effort: Effort,
-    trial_store: TrialStore | None,
-    observe: Observer,
-    priors: Sequence[Prior],
-    own_best: Sequence[Params],
+    space: CombinedSpace, backend: Backend, effort: Effort, store: TaskStore, observe: Observer
 ) -> Result:
-    """`own_best` has what is already known for each shape by itself."""
     started = time.monotonic()
-    share = 1 - _COMPARISON_SHARE - _VALIDATION_SHARE * bool(space.validation)
-    searching = replace(effort, seconds=effort.seconds and effort.seconds * share)
-    combined = CombinedBackend(backend, space, effort.seed)
-    try:
-        trial_store = rechecked(trial_store, space, combined, effort.seed)
-        history = SharedHistory(space, trial_store, backend)
-        result = _search(history, combined, searching, observe, priors)
+    if effort.seconds:
+        reserved = min(
+            _RESERVED_SECONDS * len(space.members), _MOST_RESERVED_SHARE * effort.seconds
+        )
+        effort = replace(effort, seconds=effort.seconds - reserved)
+    cases = space.largest.kernel.validation(space.shape.precision, space.device)
+    plans = (kernel.plan(space.default, shape, space.device) for kernel, shape in cases)
+    builds = len(distinct_builds(plans))
+    priors, own_best = store.start(effort)
+    history_of = partial(SharedHistory, backend=backend, validation=cases)
+    with closing(CombinedBackend(backend, space, effort.seed)) as combined:
+        smaller, hints = None, []
+        if shape := _smaller_shape(space, combined, effort):
+            smaller = _search_at(space.at(shape), backend, effort, store, observe, builds)
+            hints = [trial.params for trial in smaller.history.fastest(_FROM_SMALLER)]
+            effort = replace(effort, seconds=None, search=False)
+        with Search(space, combined, effort, store.trial_store(), observe, history_of) as search:
+            search.run(Start(priors, hints), final_builds=builds)
+            result = _decided(search)
         observe(Progress("comparing with each shape's own best", 1.0, result.trials))
         fields = [
             [result.params, known, seen or result.params]
@@ -97,24 +109,60 @@ def tune_shared(
         build_all(backend, (plan for each, field in pairs for plan in _plans(each.space, field)))
         loss = partial(_loss, space.constraints)
         losses = list(map(loss, space.members, combined.member_evaluators(), fields))
-    finally:
-        combined.close()
-    seconds = time.monotonic() - started
-    return replace(result, record=history.as_stored(result.record), seconds=seconds, losses=losses)
+    record = _as_stored(space, result.record)
+    result = replace(result, record=record, seconds=time.monotonic() - started, losses=losses)
+    return _counting(smaller, result) if smaller else result
 
 
-def _search(
-    history: TrialHistory,
+def _decided(search: Search) -> Result:
+    while True:
+        with suppress(_InvalidWinnerError):
+            return search.decide()
+
+
+def _smaller_shape(space: CombinedSpace, backend: Backend, effort: Effort) -> Shape | None:
+    """The problem to search on instead, if the budget allows too few runs of the real one."""
+    if len(space.members) > 1 or effort.trials or not (effort.seconds and effort.search):
+        return None
+    if (shape := space.largest.kernel.smaller_shape(space.shape)) is None:
+        return None
+    default = space.plan(space.default)
+    with Evaluator.open(backend, space.problem(), default) as evaluator, suppress(CandidateError):
+        evaluator.check(default)
+        if evaluator.rough_ms(default) > _SLOW_RUN_SHARE * effort.seconds * 1e3:
+            return shape
+    return None
+
+
+def _search_at(
+    space: CombinedSpace,
     backend: Backend,
     effort: Effort,
+    store: TaskStore,
     observe: Observer,
-    priors: Sequence[Prior],
-) -> Result:
-    while True:
-        try:
-            return run_search(history, backend, effort, observe, priors)
-        except _InvalidWinnerError:
-            effort = replace(effort, search=False)
+    builds: int,
+) -> Search:
+    assert effort.seconds
+    effort = replace(effort, seconds=_SMALLER_SHARE * effort.seconds)
+    with (
+        closing(CombinedBackend(backend, space, effort.seed)) as combined,
+        Search(space, combined, effort, store.trial_store(space.shape), observe) as search,
+    ):
+        search.run(Start(store.start(effort).priors), final_builds=builds)
+    return search
+
+
+def _counting(smaller: Search, result: Result) -> Result:
+    """With the trials of the smaller problem, but for those that were repeated at full size."""
+    repeated = [trial.params for trial in result.trials]
+    others = [trial for trial in smaller.history.trials if trial.params not in repeated]
+    return replace(
+        result,
+        trials=[*others, *result.trials],
+        new_trials=max(smaller.history.new_trials, result.new_trials),
+        ending=smaller.ending,
+        search_seconds=smaller.search_seconds,
+    )
 
 
 def _plans(space: Space, field: Sequence[Params]) -> dict[Plan, Params]:
@@ -145,9 +193,7 @@ def _loss(
     )
 
 
-def validate(
-    backend: Backend, cases: Sequence[tuple[Kernel, Shape]], params: Params, default: Params
-) -> None:
+def validate(backend: Backend, cases: Cases, params: Params, default: Params) -> None:
     """Raises CandidateError for the first case that `params` fail and the default passes."""
     plans = [kernel.plan(params, shape, backend.device) for kernel, shape in cases]
     build_all(backend, distinct_builds(plans))

@@ -18,8 +18,8 @@ from tuner.errors import InputError, NoWinnerError
 from tuner.measure.recorded import RECORDED_DEVICE, RecordedBackend, Recording, recorded_plan
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.records import Trial
-from tuner.tuning.budget import Effort, Progress
-from tuner.tuning.loop import tune
+from tuner.tuning.budget import Effort, Progress, Start
+from tuner.tuning.loop import Search
 
 MAX_VALUES = 1000
 _SHAPE = Shape((), {}, "fp32")
@@ -137,10 +137,10 @@ class Simulation:
         effort = Effort(trials=trials, sampler=sampler, seed=seed)
         backend = RecordedBackend(self._recording, *self._conditions, seed)
         try:
-            result = tune(
-                self._space.starting_at_random(seed), backend, effort, None, observe, priors
-            )
-            fraction = self._fraction(result.params)
+            space = self._space.starting_at_random(seed)
+            with Search(space, backend, effort, observe=observe) as search:
+                search.run(Start(priors))
+                fraction = self._fraction(search.decide().params)
         except (NoWinnerError, _OptimumFoundError) as ending:
             fraction = float(isinstance(ending, _OptimumFoundError))
         curve = accumulate((self._fraction(trial.params) for trial in made), max)

@@ -21,12 +21,11 @@ from tuner.errors import InputError
 from tuner.measure.backend import Backend, CandidateError, built_plans
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
-from tuner.measure.remote import Target
+from tuner.measure.remote import Target, backend_on
 from tuner.measure.workers import Limits
 from tuner.store.records import Status
 from tuner.tuning.budget import check_feasible
 from tuner.tuning.extremes import with_extremes
-from tuner.tuning.session import backend_on
 
 _DRAWS_PER_CASE = 200
 _EXTREME_PROBLEMS = 4  # far cheaper than the build that they share

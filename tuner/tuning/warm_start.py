@@ -15,30 +15,27 @@ from tuner.runtime.similarity import ShapeIndex
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.reader import Reader
 from tuner.store.records import IMPORTED, Key, Variant
-from tuner.tuning.budget import Effort
+from tuner.tuning.budget import COLD_START, Effort, Start
 from tuner.tuning.combined import CombinedSpace
 
 _HINTS = 4
 _LEAST_TRIALS = 3
 
 
-def warm_start(space: Space, effort: Effort, database: Path) -> tuple[list[Prior], list[Params]]:
-    """The priors and the hints of a search."""
-    if not (effort.warm and effort.search):
-        return [], []
-    return related_trials(space, database), borrowed_winners(space, database)
+def warm_start(space: Space, effort: Effort, database: Path | None) -> Start:
+    if not (database and effort.warm and effort.search):
+        return COLD_START
+    return Start(related_trials(space, database), borrowed_winners(space, database))
 
 
-def shared_start(
-    space: CombinedSpace, effort: Effort, database: Path | None
-) -> tuple[list[Prior], list[Params]]:
-    """The priors of a search for many shapes, and the best that is known for each by itself."""
+def shared_start(space: CombinedSpace, effort: Effort, database: Path | None) -> Start:
+    """For many shapes. The hints are the best that is known for each by itself."""
     members = [member.space.under(space.constraints) for member in space.members]
     if database is None:
-        return [], [each.default for each in members]
+        return Start([], [each.default for each in members])
     answers = (_answers(member, database) for member in members)
     priors = related_trials(space.largest, database) if effort.warm else []
-    return priors, [next(each).params for each in answers]
+    return Start(priors, [next(each).params for each in answers])
 
 
 def borrowed_winners(space: Space, database: Path) -> list[Params]:

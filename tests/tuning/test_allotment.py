@@ -2,21 +2,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tuner.onnx.allowance import Claim, seconds_for, trials_for
+from tuner.tuning.allotment import Claim, allot_seconds, allot_trials
 
 WEIGHTS = st.lists(st.floats(1e-3, 1e3), min_size=1, max_size=12)
 
 
-def test_each_layer_gets_a_floor_and_the_rest_goes_by_weight():
+def test_each_search_gets_a_floor_and_the_rest_goes_by_weight():
     claims = [Claim(8), Claim(2), Claim(1e-9)]
-    assert seconds_for(claims, 109, [2]) == pytest.approx(3 + 80)
-    assert seconds_for(claims[::-1], 109, [2]) == pytest.approx(3)
+    assert allot_seconds(claims, 109, [2]) == pytest.approx(3 + 80)
+    assert allot_seconds(claims[::-1], 109, [2]) == pytest.approx(3)
 
 
-def test_layers_with_a_winner_yield_to_those_without():
+def test_searches_with_a_winner_yield_to_those_without():
     claims = [Claim(1), Claim(100, 9, has_winner=True)]
-    assert seconds_for(claims, 2.5, [2]) == 2.5
-    assert seconds_for(claims[1:], 1, [2]) == 0
+    assert allot_seconds(claims, 2.5, [2]) == 2.5
+    assert allot_seconds(claims[1:], 1, [2]) == 0
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -24,7 +24,7 @@ def test_layers_with_a_winner_yield_to_those_without():
 def test_the_seconds_add_up_to_the_budget(weights, left):
     claims = list(map(Claim, weights))
     for position in range(len(claims)):
-        left -= (seconds := seconds_for(claims[position:], left, []))
+        left -= (seconds := allot_seconds(claims[position:], left, []))
         assert seconds > 0
     assert left == pytest.approx(0, abs=1e-6)
 
@@ -35,7 +35,7 @@ def test_the_trials_add_up_and_a_repeat_adds_none_whatever_its_times(weights, to
     def shared(claims):
         counts = []
         for position in range(len(claims)):
-            counts.append(trials_for(claims[position:], total - sum(counts)))
+            counts.append(allot_trials(claims[position:], total - sum(counts)))
         return counts
 
     counts = shared(list(map(Claim, weights)))

@@ -5,14 +5,12 @@ from contextlib import nullcontext
 
 import pytest
 
-from benchmarks.fleet import DelayedBackend, Replay
-from tuner.fleet import dispatch
+from benchmarks.fleet import DelayedBackend, Replay, replay
+from tuner.fleet import executor
 from tuner.fleet.link import Slot, ThisMachine
-from tuner.fleet.task import Task
 from tuner.formats.tables.spaces import read_space
 from tuner.measure.recorded import RECORDED_DEVICE, recorded_plan
-from tuner.store.database import Database
-from tuner.tuning.budget import Effort
+from tuner.tuning.request import Request
 
 pytestmark = pytest.mark.slow
 
@@ -25,6 +23,12 @@ class Machines(ThisMachine):
         return [Slot(name, name, RECORDED_DEVICE) for name in self.names]
 
 
+class Leaving(Machines):
+    def slots(self):
+        slots, self.names = super().slots(), ()
+        return slots
+
+
 class FatalBackend(DelayedBackend):
     def check(self, plan):
         if plan.hash == recorded_plan({"p": 1}).hash:
@@ -33,24 +37,20 @@ class FatalBackend(DelayedBackend):
 
 
 class Fatal(Replay):
-    def backend(self, slot):
+    def backend(self, place, limits):
         return nullcontext(FatalBackend(read_space(self.path), 0))
 
 
 @pytest.fixture
 def run(tmp_path, db_path, monkeypatch):
-    monkeypatch.setattr(dispatch, "_SECONDS_BETWEEN_SURVEYS", 0)
+    monkeypatch.setattr(executor, "_SECONDS_BETWEEN_SURVEYS", 0)
     path = tmp_path / "space.csv"
     path.write_text("p,time_ms\n1,1\n2,2\n3,3\n4,4\n")
 
     def run(fleet, kind, count):
-        recipes = [kind(path, search, 0) for search in range(count)]
-        effort = Effort(trials=4, warm=False)
-        tasks = [Task(each.space(RECORDED_DEVICE, tmp_path), each, effort) for each in recipes]
-        notes = []
-        with Database(db_path) as database:
-            dispatch.Dispatcher(fleet, database, notes.append).run(tasks)
-        return [task.outcome for task in tasks], notes
+        tasks, notes = [kind.of(path, search, 0) for search in range(count)], []
+        report = replay(fleet, tasks, Request(trials=4, cold=True, db=db_path), notes.append)
+        return [state.failure or state.results[0] for state in report.states], notes
 
     return run
 
@@ -69,6 +69,6 @@ def test_a_candidate_that_takes_its_station_down_twice_is_a_crash(run):
 
 
 def test_a_device_that_never_returns_ends_the_run(run, monkeypatch):
-    monkeypatch.setattr(dispatch, "_PATIENCE_SECONDS", 0)
-    [outcome], _ = run(Machines(), Replay, 1)
-    assert "no such device is left" in outcome
+    monkeypatch.setattr(executor, "_PATIENCE_SECONDS", 0)
+    [failure], _ = run(Leaving("a"), Fatal, 1)
+    assert "no such device is left" in str(failure)
