@@ -7,6 +7,7 @@ from support import manual
 from support.manual import PAGES, ROOT
 
 from benchmarks import tables
+from tuner.definition.registry import builtin_kernels
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
 
@@ -101,3 +102,11 @@ def test_every_option_is_in_the_manual():
     written = set(re.findall(r"-[\w-]+", " ".join(page.read_text() for page in PAGES)))
     options = [each.opts for command in manual.TUNE.commands.values() for each in command.params]
     assert [names for names in options if names[0][0] == "-" and not written & set(names)] == []
+
+
+@pytest.mark.parametrize("kernel", builtin_kernels(), ids=lambda kernel: kernel.name)
+def test_every_built_in_algorithm_is_in_the_manual(kernel):
+    text = " ".join(page.read_text() for page in PAGES if page.parent.name == "kernels")
+    names = {algorithm.name for algorithm in kernel.algorithms if algorithm.name}
+    names |= {each.name for algorithm in kernel.algorithms for each in algorithm.parameters}
+    assert names - set(re.findall(r"`(\w+)", text)) == set()
