@@ -52,6 +52,14 @@ def test_every_part_shows_what_is_stored(db_path, page):
     assert "Left out" not in text
 
 
+def test_the_style_sheet_colours_the_heat_map(db_path, page):
+    add_trials(db_path, RECORD.key, *grid_trials())
+    report(page)
+    style, body = page.read_text("utf-8").split("</style>")
+    table, variable = re.search(r'(?s)The top two.*?class="(\w+)".*?style="(--\w+):', body).groups()
+    assert re.search(rf"\.{table} td.*var\({variable}\)", style)
+
+
 @pytest.mark.parametrize(
     ("rates", "peak", "share"),
     [

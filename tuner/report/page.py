@@ -34,7 +34,7 @@ def render(contents: Contents) -> str:
     environment.filters |= {
         "count": "{:,}".format,
         "duration": _duration,
-        "block": lambda ratio: max(0.0, 1 - math.log(ratio, _COLDEST)) ** 2,
+        "heat": lambda ratio: max(0.0, 1 - math.log(ratio, _COLDEST)) ** 2,
         "identity": identity,
         "moment": lambda text: text[:16].replace("T", " "),
         "pairs": _pairs,
