@@ -46,7 +46,10 @@ def test_only_thresholds_that_differ_and_reach_xgemm_are_searched():
     grid = space.grids[1]
     assert grid.values[grid.names.index(SWITCH)] == (64, 256, 896)
     params = grid.params(next(grid.starts())) | {SWITCH: 896}
-    plans = (kernel.plan(params, shape, GPU) for kernel, shape in space.validation)
+    plans = (
+        kernel.plan(params, shape, GPU)
+        for kernel, shape in space.largest.kernel.validation("fp32", GPU)
+    )
     assert {overrides(plan)["gemm_routine"][SWITCH] for plan in plans} == {0, 2**20}
 
 

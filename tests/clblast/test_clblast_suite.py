@@ -7,7 +7,7 @@ import time
 import zipfile
 
 import pytest
-from support.clblast_samples import needs_clblast, store, winner
+from support.clblast_samples import FEW_FAMILIES, needs_clblast, store, winner
 
 import tuner
 from tuner.clblast import suite
@@ -17,13 +17,6 @@ from tuner.store.reader import Reader
 from tuner.tuning.budget import Comparison
 
 pytestmark = [pytest.mark.slow, needs_clblast]
-FEW = """
-import sys
-from tuner.clblast import suite
-from tuner.cli import main
-suite.FAMILIES = {name: suite.FAMILIES[name] for name in sys.argv[1].split(",")}
-main(sys.argv[2:])
-"""
 AXPY = """
 import numpy as np, pyopencl as cl
 from tuner.clblast.library import Library, library_path
@@ -42,7 +35,7 @@ def trials_in(path):
 
 
 def test_a_killed_run_goes_on_and_ends_with_each_routines_speed(db_path):
-    words = [sys.executable, "-c", FEW, "xaxpy,xger", "clblast", "--precision=complex64"]
+    words = [sys.executable, "-c", FEW_FAMILIES, "xaxpy,xger", "clblast", "--precision=complex64"]
     words += ["--trials=4", "--json"]
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while len(before := trials_in(db_path)) < 2 and process.poll() is None:

@@ -100,3 +100,10 @@ def test_an_overlap_is_seen_through_sub_buffers_and_second_wrappers():
             tuner.ops.transpose(x, out=out)
     x.set(A)
     assert np.array_equal(tuner.ops.transpose(x, out=matrix(whole.data)).get(), A.T)
+
+
+@pytest.mark.slow
+def test_a_range_is_tuned_in_smaller_groups_too(tune, rusticl):
+    done = tune.json("gemm", "--shape", "m=1..16,n=32,k=16", "--trials", 2, env=rusticl)
+    parts = [each["shape"]["m"] for each in done["results"]]
+    assert parts[0].startswith("1..") and parts[-1].endswith("..16")

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+from support.clblast_samples import FEW_FAMILIES, needs_clblast
+from support.onnx_samples import classifier, saved
 
 from tuner.devices.discovery import local_devices, select_device
 
@@ -174,3 +176,22 @@ def test_addresses_that_lead_nowhere_get_one_line(tune):
         assert "no Dask" in tune.refusal("prelu", "--cluster", address, code=3, timeout=60)
     assert "write it as" in tune.refusal("prelu", "--cluster", "tcp://127.0.0.1:port")
     assert "is empty" in tune.refusal("prelu", "--cluster", "")
+
+
+@needs_clblast
+def test_every_kind_of_campaign_runs_on_a_cluster(tune, mine, scheduler, worker, tmp_path):
+    worker()
+    cluster = "--cluster", scheduler, "--device", select_device().description.label
+    model = saved(tmp_path, classifier())
+    [device] = tune.json("model", model, "--plain", "--trials", 2, *cluster)["devices"]
+    assert [each["kernel"] for each in device["results"]] == ["convgemm", "gemm"]
+
+    done = tune.json("gemm", "--shape", "m=1..4,n=4,k=4", "--trials", 2, *cluster)
+    assert done["results"][-1]["shape"]["m"].endswith("..4")
+
+    [result] = tune.json(tmp_path, "--trials", 2, *cluster)["results"]
+    assert result["kernel"] == "mine"
+
+    words = [sys.executable, "-c", FEW_FAMILIES, "xaxpy", "clblast", "--precision", "fp32"]
+    output = subprocess.check_output([*words, "--trials=2", "--json", *cluster])
+    assert [each["routine"] for each in json.loads(output)["routines"]] == ["axpy"]

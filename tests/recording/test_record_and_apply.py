@@ -280,3 +280,14 @@ def test_a_signal_reaches_the_program_and_ends_the_command(app, tune, under):
         process.stdout.readline()
         process.terminate()
         assert process.wait(30) == -signal.SIGTERM
+
+
+def test_the_kernel_that_took_most_of_the_time_gets_most_of_the_trials(app, tune):
+    shares = {"named": 0.01, "blank": 0.9, "lucky": 0.09}
+    app.record(*shares)
+    for entry, seconds in shares.items():
+        file = definition(entry).with_suffix(".json")
+        file.write_text(re.sub(r'"seconds": [^,\n]+', f'"seconds": {seconds}', file.read_text()))
+    results = tune.json("./kernels", "--trials", 12)["results"]
+    trials = {each["kernel"].partition("_")[0]: each["new_trials"] for each in results}
+    assert trials == {"blank": 9, "lucky": 2, "named": 1}

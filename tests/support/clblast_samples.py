@@ -35,3 +35,13 @@ def store(path, *records):
         for record in records:
             trial_store = database.trial_store(record.key, find_kernel(record.key.kernel).fields)
             assert trial_store.save(record, trial_store.record())
+
+
+# The command, with only the families that its first argument lists.
+FEW_FAMILIES = """
+import sys
+from tuner.clblast import suite
+from tuner.cli import main
+suite.FAMILIES = {name: suite.FAMILIES[name] for name in sys.argv[1].split(",")}
+main(sys.argv[2:])
+"""
