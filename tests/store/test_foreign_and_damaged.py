@@ -16,7 +16,6 @@ import tuner
 from tuner.cli import main
 from tuner.definition.registry import find_kernel
 from tuner.devices import icd
-from tuner.formats import json_text
 from tuner.formats.records import reading
 from tuner.locations import own_database_path
 from tuner.store.reader import Reader
@@ -137,7 +136,7 @@ def test_a_large_export_is_imported_piece_by_piece(tmp_path, db_path, monkeypatc
     run("export")
     text, file, copy = capsys.readouterr().out, tmp_path / "large.json", tmp_path / "copy.db"
     monkeypatch.setattr(reading, "_LARGE_BYTES", 4000)
-    monkeypatch.setattr(json_text, "_CHUNK", 100)
+    monkeypatch.setattr(reading, "_CHUNK", 100)
     file.write_bytes(saved(text.replace('"flops"', '"flips"', 7).replace('"flips"', '"flops"', 6)))
     assert run("import", file, "--db", copy) == 2 and "records[6]" in capsys.readouterr().err
     file.write_bytes(saved(text)[:-40])

@@ -19,7 +19,6 @@ from tuner.formats.foreign import (
     text_of,
     within,
 )
-from tuner.formats.json_text import Repeated
 
 
 def finished(text: str) -> str:
@@ -48,7 +47,7 @@ def read_cache(document: Mapping[str, Any], name: str) -> list[Search] | None:
     if objective != "time" and not any("time" in e for e in entries.values() if type(e) is dict):
         raise no_timings(name, f"it measures {objective[:40]}, not time")
     rows = []
-    for label, entry in entries.pairs if isinstance(entries, Repeated) else entries.items():
+    for label, entry in entries.items():
         with within(f"the entry {label}"):
             if outcome := _outcome(expect(entry, dict, "it"), names):
                 rows.append(outcome)

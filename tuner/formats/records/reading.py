@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import fastjsonschema
 
@@ -19,6 +20,7 @@ from tuner.definition.plan import Plan
 from tuner.definition.shape import Field, field_names
 from tuner.devices.device import Device
 from tuner.errors import InputError
+from tuner.formats.archives import GZIP
 from tuner.formats.json_text import JsonStream
 from tuner.formats.records.writing import FORMAT, SCHEMA, VERSION
 from tuner.source.hashes import text_hash
@@ -31,7 +33,7 @@ Item = Mapping[str, Any]
 
 MAX_EXPORT_BYTES = 1 << 30
 _LARGE_BYTES = 8 << 20
-_GZIP = b"\x1f\x8b"
+_CHUNK = 1 << 20
 
 
 class _MismatchError(Exception):
@@ -65,16 +67,13 @@ def large_document(path: Path) -> Item | None:
     try:
         if not path.is_file() or path.stat().st_size < _LARGE_BYTES // 100:
             return None
-        with _opened(path) as file:
-            start = file.read(_LARGE_BYTES)
+        start = "".join(islice(_chunks(path), _LARGE_BYTES // _CHUNK))
         if len(start) < _LARGE_BYTES or f'"{FORMAT}"' not in start[: 1 << 20]:
             return None
     except (OSError, EOFError, zlib.error):  # the reader of whole files names the cause
         return None
-    with path.open("rb") as raw:  # a gzip ends with its size, less any multiple of 4 GB
-        is_packed, size = raw.read(2) == _GZIP, raw.seek(-4, os.SEEK_END) + 4
-        if max(size, is_packed * int.from_bytes(raw.read(), "little")) > MAX_EXPORT_BYTES:
-            raise _too_large(path)
+    if _unpacked_size(path) > MAX_EXPORT_BYTES:
+        raise _too_large(path)
     others = {name: value for name, value in _members(path) if name != "records"}
     return others | {"records": _Items(path)}
 
@@ -89,20 +88,27 @@ class _Items:
 
 def _members(path: Path) -> Iterator[tuple[str, Any]]:
     try:
-        with _opened(path) as file:
-            for member in JsonStream(file, str(path)).members("records"):
-                if cast(IO[bytes], file.buffer).tell() > MAX_EXPORT_BYTES:
-                    raise _too_large(path)
-                yield member
+        yield from JsonStream(_chunks(path), str(path)).members("records")
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path} ({error}); fetch it again") from error
 
 
-def _opened(path: Path) -> io.TextIOWrapper:
+def _chunks(path: Path) -> Iterator[str]:
+    with path.open("rb") as raw:
+        data: Any = gzip.open(raw) if raw.peek().startswith(GZIP) else raw  # noqa: SIM115
+        file = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), errors="replace")
+        while chunk := file.read(_CHUNK):
+            if data.tell() > MAX_EXPORT_BYTES:
+                raise _too_large(path)
+            yield chunk
+
+
+def _unpacked_size(path: Path) -> int:
+    """A lower bound: a gzip ends with its size, less any multiple of 4 GB."""
     with path.open("rb") as file:
-        is_packed = file.read(2) == _GZIP
-    data: Any = gzip.GzipFile(path) if is_packed else path.open("rb")
-    return io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), errors="replace")
+        is_packed = file.peek().startswith(GZIP)
+        size = file.seek(-4, os.SEEK_END) + 4
+        return max(size, int.from_bytes(file.read(), "little")) if is_packed else size
 
 
 def _too_large(path: Path) -> InputError:
