@@ -7,7 +7,7 @@ from support import stored_samples
 from support.clblast_samples import store, winner
 
 from tuner.clblast.database_files import Naming, naming_of
-from tuner.clblast.exporting import export_clblast
+from tuner.clblast.exporting import header_export, json_export, overrides_export
 from tuner.definition import Device, InputError
 
 SWITCH = "XGEMM_MIN_INDIRECT_SIZE"
@@ -42,7 +42,7 @@ def test_devices_get_clblasts_names(given, expected):
 
 
 def test_json_has_the_layout_that_clblast_reads_line_by_line():
-    files = export_clblast("json", [winner("xgemm", time_ms=0.0002, **{SWITCH: 640})]).files
+    files = json_export([winner("xgemm", time_ms=0.0002, **{SWITCH: 640})]).files
     assert sorted(files) == ["clblast_gemm_routine_32.json", "clblast_xgemm_1_32.json"]
     assert f'\n  "best_parameters": "{SWITCH}=640",\n' in files["clblast_gemm_routine_32.json"]
     document = json.loads(files["clblast_xgemm_1_32.json"])
@@ -55,18 +55,18 @@ def test_json_has_the_layout_that_clblast_reads_line_by_line():
 
 
 def test_json_says_when_its_time_is_a_mean_over_shapes():
-    [text] = export_clblast("json", [replace(winner("xconvgemm"), flops=1000)]).files.values()
+    [text] = json_export([replace(winner("xconvgemm"), flops=1000)]).files.values()
     assert "geometric mean" in json.loads(text)["timed"]
 
 
 def test_awkward_names_stay_apart_and_stay_text():
     names = ["MI50/MI60", "gfx90a:sramecc+:xnack-", 'Radeon™ "Pro"??/', "FX-8350   "]
     records = [winner("copy", device(name)) for name in names]
-    export = export_clblast("json", records)
+    export = json_export(records)
     assert all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in export.files)
     assert {json.loads(text)["device"] for text in export.files.values()} == set(names)
     assert len(export.notes) == 1
-    [header] = export_clblast("header", records).files.values()
+    [header] = header_export(records).files.values()
     rows = [text.encode().decode("unicode_escape") for text in re.findall('Name{"(.*)"}', header)]
     assert {len(row) for row in rows} == {50}
     stored = [row.encode("latin-1").decode().strip() for row in rows]
@@ -76,24 +76,24 @@ def test_awkward_names_stay_apart_and_stay_text():
 def test_devices_that_clblast_cannot_tell_apart_are_refused():
     records = [winner("copy", device("GPU", members={"compute_units": n})) for n in (8, 16)]
     with pytest.raises(InputError, match="cannot tell"):
-        export_clblast("header", records)
-    [text] = export_clblast("overrides", records).files.values()
+        header_export(records)
+    [text] = overrides_export(records).files.values()
     assert text.count('"Copy"') == 2
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_xgemms_own_switch_comes_first(order):
     records = [winner("xgemm", **{SWITCH: 640}), winner("gemm_routine", **{SWITCH: 128})]
-    files = export_clblast("header", records[::order]).files
+    files = header_export(records[::order]).files
     assert "Params{ 640," in files["gemm_routine/gemm_routine_32.hpp"]
 
 
-@pytest.mark.parametrize("form", ["json", "header", "overrides"])
-def test_our_own_kernels_and_the_stock_setting_are_refused(form):
+@pytest.mark.parametrize("export", [json_export, header_export, overrides_export])
+def test_our_own_kernels_and_the_stock_setting_are_refused(export):
     with pytest.raises(InputError, match="say nothing about CLBlast's"):
-        export_clblast(form, [stored_samples.make_record()])
+        export([stored_samples.make_record()])
     with pytest.raises(InputError, match="stock"):
-        export_clblast(form, [winner("copy", ALGORITHM="stock")])
+        export([winner("copy", ALGORITHM="stock")])
 
 
 def test_the_command_writes_a_folder_and_keeps_these_out_of_cpp(tune, db_path, tmp_path):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tuner.clblast.overrides import Winner
 from tuner.definition.registry import installed_kernel
 from tuner.definition.shape import Shape
 from tuner.devices.device import Device
+from tuner.formats.cpp.header import render_header
 from tuner.formats.cpp.literals import quoted
 from tuner.source.hashes import text_hash
 from tuner.store.records import Record
@@ -101,42 +103,14 @@ def row_of(naming: Naming) -> Naming:
 
 
 def _header(family: Family, precision: str, rows: Rows) -> str:
-    names = ", ".join(f'"{name}"' for name in sorted(family.safe))
-    kind = _PRECISIONS[precision]
-    lines = [
-        "// Written by opencl-tuner. Devices that are not listed get a safe, untuned setting.",
-        f'#include "database/kernels/{family.name}/{family.name}.hpp"',
-        "",
-        "namespace clblast {",
-        "namespace database {",
-        "",
-        f"const DatabaseEntry {family.title}{kind} = {{",
-        f'  "{family.title}", Precision::k{kind}, {{{names}}}, {{',
-        *_vendors({_ANY_DEVICE: family.safe, **rows}),
-        "  }",
-        "};",
-        "",
-        "}  // namespace database",
-        "}  // namespace clblast",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _vendors(rows: Rows) -> Iterator[str]:
-    nested: dict[tuple[str, str], dict[str, list[Naming]]] = {}
-    for row in sorted(rows):
-        nested.setdefault((row.type, row.vendor), {}).setdefault(row.architecture, []).append(row)
-    for (kind, vendor), architectures in nested.items():
-        yield f"    {{ kDeviceType{_TYPE_CONSTANTS[kind]}, {quoted(vendor.encode())}, {{"
-        for architecture, devices in architectures.items():
-            yield f"      {{ {quoted((architecture or DEFAULT).encode())}, {{"
-            for device in devices:
-                values = [value for _, value in sorted(rows[device].items())]
-                params = ", ".join(map(str, values + [0] * (_PARAMS - len(values))))
-                name = quoted(device.name.ljust(NAME_BYTES))
-                yield f"        {{ Name{{{name}}}, Params{{ {params} }} }},"
-            yield "      } },"
-        yield "    } },"
+    vendors: dict[tuple[str, str], dict[str, dict[str, list[int]]]] = {}
+    for row, values in sorted({_ANY_DEVICE: family.safe, **rows}.items()):
+        vendor = vendors.setdefault((_TYPE_CONSTANTS[row.type], quoted(row.vendor.encode())), {})
+        devices = vendor.setdefault(quoted((row.architecture or DEFAULT).encode()), {})
+        unused = [0] * (_PARAMS - len(values))
+        devices[quoted(row.name.ljust(NAME_BYTES))] = [values[n] for n in sorted(values)] + unused
+    template = Path(__file__).with_name("database_entry.hpp.jinja")
+    return render_header(template, family=family, precision=_PRECISIONS[precision], vendors=vendors)
 
 
 def json_files(winners: Sequence[Winner], for_upstream: bool = False) -> dict[str, str]:

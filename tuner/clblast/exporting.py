@@ -1,6 +1,6 @@
 """The three ways from stored winners back into CLBlast."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -23,20 +23,36 @@ from tuner.formats.exporting import ExportRequest, Written
 from tuner.store.records import Record
 
 _INLINED = ("value", "identity", "opencl", "device")
+_WHY_NOT_OURS = "parameters tuned on other kernels say nothing about CLBlast's"
 
 
 class Export(NamedTuple):
     files: dict[str, str]
     """Each file's text, by its path inside the output folder."""
     winners: Sequence[Winner]
-    notes: list[str]
+    notes: Sequence[str] = ()
 
 
-def _write(form: str, request: ExportRequest) -> Written:
+def as_json(request: ExportRequest) -> Written:
+    return _write(request, partial(json_export, for_upstream=request.is_zip))
+
+
+def as_header(request: ExportRequest) -> Written:
+    return _write(request, header_export)
+
+
+def as_overrides(request: ExportRequest) -> Written:
+    return _write(request, overrides_export)
+
+
+def _write(request: ExportRequest, make: Callable[[Sequence[Record]], Export]) -> Written:
     judged = list(request.listing().judged())
-    export = export_clblast(form, [record for record, _ in judged], request.is_zip)
+    records = [record for record, _ in judged]
+    export = make(records)
     used = {id(record) for record, _, _ in export.winners}
     written = request.write_files(export.files, records=len(used))
+    if ours := _our_kernels(records):
+        request.note(f"left out {ours}: {_WHY_NOT_OURS}")
     for line in export.notes:
         request.note(line)
     if stale := {each.key.kernel for each, is_stale in judged if is_stale and id(each) in used}:
@@ -45,39 +61,52 @@ def _write(form: str, request: ExportRequest) -> Written:
     return written
 
 
-as_json = partial(_write, "json")
-as_header = partial(_write, "header")
-as_overrides = partial(_write, "overrides")
-
-
-def export_clblast(form: str, records: Sequence[Record], for_upstream: bool = False) -> Export:
-    """`form` is json, header or overrides. JSON `for_upstream` has only CLBlast's own sizes."""
-    theirs = [record for record in records if family_of(record.key.kernel)]
-    ours = ", ".join(sorted({r.key.kernel for r in records if not family_of(r.key.kernel)}))
-    why = "parameters tuned on other kernels say nothing about CLBlast's"
-    if not theirs:
-        raise InputError(
-            f"the records of {ours} cannot go into CLBlast: {why}; tune the library itself, "
-            "as in: tune clblast:xgemm"
-        )
-    chosen = winners(theirs)
-    if not chosen:
-        raise InputError(
-            "nothing beat CLBlast's stock setting, so there is nothing to export; "
-            "tune for longer, or keep the library as it is"
-        )
-    notes = [f"left out {ours}: {why}"] if ours else []
-    if form == "overrides":
-        return Export({"clblast_overrides.hpp": _overrides(chosen)}, chosen, notes)
+def json_export(records: Sequence[Record], for_upstream: bool = False) -> Export:
+    """`for_upstream` keeps only the winners that were tuned at CLBlast's own sizes."""
+    chosen, notes = _winners(records), []
     _refuse_namesakes(chosen)
-    if form == "header":
-        return Export(header_files(chosen), chosen, notes)
     if for_upstream:
         if others := sorted({each[1].name for each in chosen if not has_upstream_size(each)}):
             notes.append(f"left out {', '.join(others)}: not tuned at CLBlast's own sizes")
         if not (chosen := list(filter(has_upstream_size, chosen))):
             raise InputError("no winner was tuned at CLBlast's own sizes; run: tune clblast")
     return Export(json_files(chosen, for_upstream), chosen, [*notes, *json_warnings(chosen)])
+
+
+def header_export(records: Sequence[Record]) -> Export:
+    chosen = _winners(records)
+    _refuse_namesakes(chosen)
+    return Export(header_files(chosen), chosen)
+
+
+def overrides_export(records: Sequence[Record]) -> Export:
+    chosen = _winners(records)
+    template = Path(__file__).with_name("clblast_overrides.hpp.jinja")
+    overrides = [
+        (literal(record.key.device.key), family, PRECISION_CODES[record.key.precision], values)
+        for record, family, values in chosen
+    ]
+    text = render_header(template, library=inlined_library(_INLINED), overrides=overrides)
+    return Export({template.stem: text}, chosen)
+
+
+def _our_kernels(records: Sequence[Record]) -> str:
+    return ", ".join(sorted({r.key.kernel for r in records if not family_of(r.key.kernel)}))
+
+
+def _winners(records: Sequence[Record]) -> Sequence[Winner]:
+    theirs = [record for record in records if family_of(record.key.kernel)]
+    if not theirs:
+        raise InputError(
+            f"the records of {_our_kernels(records)} cannot go into CLBlast: {_WHY_NOT_OURS}; "
+            "tune the library itself, as in: tune clblast:xgemm"
+        )
+    if not (chosen := winners(theirs)):
+        raise InputError(
+            "nothing beat CLBlast's stock setting, so there is nothing to export; "
+            "tune for longer, or keep the library as it is"
+        )
+    return chosen
 
 
 def _refuse_namesakes(chosen: Sequence[Winner]) -> None:
@@ -90,23 +119,3 @@ def _refuse_namesakes(chosen: Sequence[Winner]) -> None:
                 f"CLBlast's database cannot tell {other.label} from {device.label}; choose one "
                 "with --device, or use --format clblast-overrides"
             )
-
-
-def _overrides(chosen: Sequence[Winner]) -> str:
-    overrides = [
-        {
-            "device": literal(record.key.device.key),
-            "family": family.title,
-            "precision": PRECISION_CODES[record.key.precision],
-            "count": len(values),
-            "names": ", ".join(f'"{name}"' for name in values),
-            "numbers": ", ".join(map(str, values.values())),
-        }
-        for record, family, values in chosen
-    ]
-    library = inlined_library(_INLINED)
-    return render_header(
-        Path(__file__).with_name("clblast_overrides.hpp.jinja"),
-        library=library,
-        overrides=overrides,
-    )

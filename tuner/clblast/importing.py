@@ -11,7 +11,6 @@ from tuner.devices.identity import Reported, identify
 from tuner.formats.foreign import (
     UNKNOWN,
     MisfitError,
-    Outcome,
     Search,
     as_number,
     expect,
@@ -23,6 +22,7 @@ from tuner.formats.foreign import (
     text_of,
     within,
 )
+from tuner.measure.recorded import Measurement
 
 _PRECISIONS = {str(code): precision for precision, code in PRECISION_CODES.items()}
 _ROUNDED_TO_ZERO_MS = 0.0005
@@ -56,7 +56,7 @@ def read_clblast(document: Mapping[str, Any], name: str) -> list[Search] | None:
     rows = []
     for index, result in enumerate(expect(document.get("results"), list, "results")):
         with within(f"results[{index}]"):
-            rows.append(_outcome(expect(result, dict, "it")))
+            rows.append(_row(expect(result, dict, "it")))
     if not any(time_ms for _, time_ms, _ in rows):
         raise no_timings(name, "no configuration in its results has a time")
     # Times are rounded, so of rows that tie, the one that CLBlast chose comes first.
@@ -65,7 +65,7 @@ def read_clblast(document: Mapping[str, Any], name: str) -> list[Search] | None:
     return [search_of(f"clblast:{family}", precision, shape, _device(document), rows)]
 
 
-def _outcome(result: Mapping[str, Any]) -> Outcome:
+def _row(result: Mapping[str, Any]) -> Measurement:
     params: Params = {}
     for name, given in sorted(expect(result.get("parameters"), dict, "parameters").items()):
         value = shape_value(given)

@@ -18,6 +18,7 @@ import psutil
 import pyopencl as cl
 
 from tuner.clblast.families import FAMILIES, PRECISION_CODES, Overrides
+from tuner.definition.shape import dtype_of
 from tuner.errors import InputError, TunerError
 
 VARIABLE = "TUNER_CLBLAST"
@@ -81,6 +82,9 @@ _BUILD_FAILED = -11
 _COMPLEX_FORMS = {"dot": "dotu", "ger": "geru", "symv": "hemv", "sbmv": "hbmv", "spmv": "hpmv"}
 _COMPLEX_FORMS |= {"syr": "her", "spr": "hpr", "syr2": "her2", "spr2": "hpr2"}
 _REAL_PARTS = {"complex64": "fp32", "complex128": "fp64"}
+# CLBlast takes a half as its bits, and a complex number as a structure.
+_STORED = {"fp16": "u2", "fp32": "f4", "fp64": "f8", "complex64": "f4,f4", "complex128": "f8,f8"}
+_FACTOR_TYPES = {name: np.ctypeslib.as_ctypes_type(code) for name, code in _STORED.items()}
 
 _DYNAMIC_SYMBOLS = 11  # ELF's SHT_DYNSYM
 _GLOBAL = 1  # STB_GLOBAL
@@ -234,14 +238,6 @@ def _installed() -> Path | None:
     return None
 
 
-class _Complex64(ctypes.Structure):
-    _fields_ = (("real", ctypes.c_float), ("imag", ctypes.c_float))
-
-
-class _Complex128(ctypes.Structure):
-    _fields_ = (("real", ctypes.c_double), ("imag", ctypes.c_double))
-
-
 def _as_lists(kinds: str, strided: Sequence[Any]) -> list[Any]:
     """A factor and an offset for each operand, in place of one factor, one offset and a stride."""
     count, listed = strided[-1].value, []
@@ -263,12 +259,8 @@ def _as_c(argument: Any, precision: str) -> Any:
         return ctypes.c_size_t(int(argument))
     if not isinstance(argument, float | complex | np.inexact):
         return ctypes.c_void_p(None if argument is None else argument.int_ptr)
-    number = complex(argument)
-    if precision.startswith("complex"):
-        return (_Complex64 if precision == "complex64" else _Complex128)(number.real, number.imag)
-    if precision == "fp16":
-        return ctypes.c_uint16(int(np.float16(number.real).view(np.uint16)))
-    return (ctypes.c_double if precision == "fp64" else ctypes.c_float)(number.real)
+    number = complex(argument) if precision in _REAL_PARTS else argument.real
+    return _FACTOR_TYPES[precision].from_buffer_copy(np.array(number, dtype_of(precision)))
 
 
 def without_unique_symbols(library: bytes) -> bytes:

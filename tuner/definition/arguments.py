@@ -124,7 +124,7 @@ def _overlap(one: NDArray[Any], other: NDArray[Any]) -> bool:
     return (one is other or are_contiguous) and np.may_share_memory(one, other)
 
 
-class Settings(dict[str, Any]):
+class ConfigDict(dict[str, Any]):
     """A configuration, read as `p["NAME"]` or `p.NAME`."""
 
     def __getattr__(self, name: str) -> Any:
@@ -153,7 +153,7 @@ class Call:
         expected: Expected | None,
         compare: Function | None,
         first: Shape,
-        usual: Settings,
+        usual: ConfigDict,
         launches: Sequence[tuple[Sequence[int] | None, Sequence[bool]]],
     ) -> None:
         self._args = lenient(args) if callable(args) else lambda shape: args
@@ -204,7 +204,7 @@ class Call:
     def data(self, shape: Shape) -> Values:
         return {f"arg{index}": array for index, array in self._contents(shape).items()}
 
-    def slots(self, values: Settings, shape: Shape) -> list[Argument]:
+    def slots(self, values: ConfigDict, shape: Shape) -> list[Argument]:
         slots = list(self._layout(shape).args)
         for index, slot in enumerate(slots):
             if callable(slot):

@@ -163,11 +163,8 @@ class Grid:
 
     def _holds(self, index: int, rows: Rows, alive: NDArray[np.intp]) -> NDArray[np.bool_]:
         """Asks the rule once for each distinct combination of the parameters that it reads."""
-        rule, reads, verdicts = (
-            self.algorithm.rules[index],
-            self._reads[index],
-            self._verdicts[index],
-        )
+        rule = self.algorithm.rules[index]
+        reads, verdicts = self._reads[index], self._verdicts[index]
         while True:
             keys = np.zeros(len(alive), np.int64)
             span = 1

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tuner.definition.arguments import Call, Expected, Function, Settings, lenient
+from tuner.definition.arguments import Call, ConfigDict, Expected, Function, lenient
 from tuner.definition.build_options import prelude, split_macros
 from tuner.definition.kernel import Algorithm, Kernel, Tolerance
 from tuner.definition.label import Label
@@ -87,7 +87,7 @@ def from_source(
         raise InputError(f"{both} is in both params and defines; remove one")
     fields, launches = _fields(shapes), _launches(entry, grid)
     first = Shape(fields, shapes[0] if shapes else {}, "fp32")
-    usual = Settings(
+    usual = ConfigDict(
         {key: next(iter(values)) for key, values in params.items()} | {**(default or {})}
     )
     reference, expected = (expected, None) if isinstance(expected, Launch) else (None, expected)
@@ -97,9 +97,9 @@ def from_source(
         call.keep_outputs(reference.args)
 
     def plan(config: Config, shape: Shape, device: Device) -> Plan:
-        return Plan([step(each, Settings({**config}), shape, device) for each in launches])
+        return Plan([step(each, ConfigDict({**config}), shape, device) for each in launches])
 
-    def step(launch: Launch, values: Settings, shape: Shape, device: Device | None) -> Step:
+    def step(launch: Launch, values: ConfigDict, shape: Shape, device: Device | None) -> Step:
         sizes = grid_sizes(lenient(launch.grid)(values, shape, device))
         slots = call.slots(values, shape)
         for absent in set(launch.args or ()) - set(range(len(slots))):
@@ -136,7 +136,9 @@ def from_source(
 
 
 def _with_settings(function: Formula) -> Formula:
-    return lambda config, shape, measured: lenient(function)(Settings({**config}), shape, measured)
+    return lambda config, shape, measured: lenient(function)(
+        ConfigDict({**config}), shape, measured
+    )
 
 
 def _launches(entry: str | Sequence[Launch], grid: Function | None) -> Sequence[Launch]:

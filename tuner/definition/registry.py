@@ -1,7 +1,6 @@
 """Finds kernel definitions: bundled and registered ones by name, and users' files by path."""
 
 import importlib
-import importlib.util
 import pkgutil
 import sys
 import threading
@@ -78,7 +77,8 @@ def builtin_kernel(name: str) -> Kernel | None:
         return None
     with _import_lock:
         if _PACKAGE not in sys.modules:
-            _import_file(_PACKAGE, bundled("search_spaces") / "__init__.py")
+            sys.modules[_PACKAGE] = package = ModuleType(_PACKAGE)
+            package.__path__ = [str(bundled("search_spaces"))]
     imported = importlib.import_module(f"{_PACKAGE}.{name.replace(':', '.')}")
     kernel: Kernel | None = getattr(imported, "KERNEL", None)
     return kernel
@@ -128,11 +128,3 @@ def library_kernels(*only: str) -> list[Kernel]:
 def _module_names(folder: str = "") -> list[str]:
     modules = pkgutil.iter_modules([str(bundled("search_spaces") / folder)])
     return sorted(module.name for module in modules)
-
-
-def _import_file(name: str, path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

@@ -79,53 +79,40 @@ class Trace:
     conditions: dict[str, None] = field(default_factory=dict)
 
 
+def _method(symbol: str) -> Callable[[Any, Any], Any]:
+    return lambda size, other: _combine(size, symbol, other)
+
+
+def _reflected(symbol: str) -> Callable[[Any, Any], Any]:
+    return lambda size, other: _combine(other, symbol, size)
+
+
 class Size:
     """`example` is its value for the example shape, and `factor` divides it for every shape."""
 
     def __init__(self, text: str, example: int, trace: Trace, factor: int = 1) -> None:
         self.text, self.example, self.trace, self.factor = text, example, trace, factor
 
-    def __add__(self, other: Any) -> Any:
-        return _combine(self, "+", other)
-
-    def __sub__(self, other: Any) -> Any:
-        return _combine(self, "-", other)
-
-    def __rsub__(self, other: Any) -> Any:
-        return _combine(other, "-", self)
+    __add__ = __radd__ = _method("+")
+    __mul__ = __rmul__ = _method("*")
+    __sub__ = _method("-")
+    __floordiv__ = _method("/")
+    __mod__ = _method("%")
+    __lt__ = _method("<")
+    __eq__ = _method("=")
+    __rsub__ = _reflected("-")
+    __rfloordiv__ = _reflected("/")
+    __rmod__ = _reflected("%")
+    __gt__ = _reflected("<")
 
     def __neg__(self) -> Any:
-        return _combine(0, "-", self)
-
-    def __mul__(self, other: Any) -> Any:
-        return _combine(self, "*", other)
-
-    def __floordiv__(self, other: Any) -> Any:
-        return _combine(self, "/", other)
-
-    def __rfloordiv__(self, other: Any) -> Any:
-        return _combine(other, "/", self)
-
-    def __mod__(self, other: Any) -> Any:
-        return _combine(self, "%", other)
-
-    def __rmod__(self, other: Any) -> Any:
-        return _combine(other, "%", self)
-
-    def __lt__(self, other: Any) -> Any:
-        return _combine(self, "<", other)
-
-    def __gt__(self, other: Any) -> Any:
-        return _combine(other, "<", self)
+        return 0 - self
 
     def __le__(self, other: Any) -> Any:
         return self < other + 1
 
     def __ge__(self, other: Any) -> Any:
         return self > other - 1
-
-    def __eq__(self, other: Any) -> Any:
-        return _combine(self, "=", other)
 
     def __ne__(self, other: Any) -> Any:
         return (self == other) == 0
@@ -140,7 +127,6 @@ class Size:
     def _refuse(self, *_: object) -> NoReturn:
         raise FixedSizeError("it needs a size when it is compiled")
 
-    __radd__, __rmul__ = __add__, __mul__
     __index__ = __str__ = __truediv__ = __rtruediv__ = __pow__ = _refuse
 
 

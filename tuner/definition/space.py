@@ -209,13 +209,10 @@ class Space:
                 if str(text).lower() not in known[name]:
                     raise unknown(f"value of {name}", text, known[name].values())
                 chosen.setdefault(name, []).append(known[name][str(text).lower()])
-        if (
-            names
-            and ALGORITHM in chosen
-            and not any(each.name in chosen[ALGORITHM] for each in offered)
-        ):
+        wanted = chosen.get(ALGORITHM)
+        if names and wanted and not any(each.name in wanted for each in offered):
             raise InputError(
-                f"ALGORITHM={','.join(map(str, chosen[ALGORITHM]))} does not run {self.shape} on "
+                f"ALGORITHM={','.join(map(str, wanted))} does not run {self.shape} on "
                 f"{self.device.label}; add one of: {', '.join(each.name for each in offered)}"
             )
         return chosen

@@ -1,5 +1,7 @@
 """A device as plain data, so that plans can be made for one that is not here."""
 
+import math
+import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -58,12 +60,8 @@ class Device:
         return ability in self.abilities
 
     def fits_group(self, *local_size: int) -> bool:
-        items = 1
-        for size, limit in zip(local_size, self.max_work_item_sizes, strict=False):
-            if size > limit:
-                return False
-            items *= size
-        return items <= self.max_work_group_size
+        fits_axes = all(map(operator.le, local_size, self.max_work_item_sizes))
+        return fits_axes and math.prod(local_size) <= self.max_work_group_size
 
     def limited_to(self, items: int) -> "Device":
         """The device as a kernel sees it that allows only this many items in a work-group."""

@@ -146,31 +146,21 @@ def _optional(handle: cl.Device, query: str, absent: object) -> Any:
 
 
 def _vendor_facts(handle: cl.Device, extensions: set[str]) -> dict[str, Any]:
-    board_name, capability, cpuid = "", "", 0
+    facts: dict[str, Any] = {"board_name": "", "compute_capability": "", "cpuid": 0}
+    lanes = 0
     if "cl_amd_device_attribute_query" in extensions:
-        board_name = _optional(handle, "board_name_amd", "")
+        facts["board_name"] = _optional(handle, "board_name_amd", "")
+        lanes = _optional(handle, "wavefront_width_amd", 0)
     if "cl_nv_device_attribute_query" in extensions:
         parts = (_optional(handle, f"compute_capability_{p}_nv", 0) for p in ("major", "minor"))
-        capability = ".".join(map(str, parts))
-    if "cl_intel_device_attribute_query" in extensions and handle.type & cl.device_type.CPU:
-        cpuid = next(iter(raw_query(handle, _DEVICE_ID_INTEL, "I")), 0)
-    return {
-        "board_name": board_name,
-        "compute_capability": capability,
-        "cpuid": cpuid,
-        "subgroup_sizes": _subgroup_sizes(handle, extensions),
-    }
-
-
-def _subgroup_sizes(handle: cl.Device, extensions: set[str]) -> tuple[int, ...]:
+        facts["compute_capability"] = ".".join(map(str, parts))
+        lanes = _optional(handle, "warp_size_nv", 0)
+    facts["subgroup_sizes"] = (lanes,) if lanes else ()
     if "cl_intel_required_subgroup_size" in extensions:
-        return raw_query(handle, _SUB_GROUP_SIZES_INTEL, "N")
-    with suppress(cl.Error):
-        if "cl_nv_device_attribute_query" in extensions:
-            return (handle.warp_size_nv,)
-        if "cl_amd_device_attribute_query" in extensions:
-            return (handle.wavefront_width_amd,)
-    return ()
+        facts["subgroup_sizes"] = raw_query(handle, _SUB_GROUP_SIZES_INTEL, "N")
+    if "cl_intel_device_attribute_query" in extensions and handle.type & cl.device_type.CPU:
+        facts["cpuid"] = next(iter(raw_query(handle, _DEVICE_ID_INTEL, "I")), 0)
+    return facts
 
 
 def raw_query(handle: cl.Device, query: int, item: str) -> tuple[int, ...]:

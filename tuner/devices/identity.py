@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tuner.devices.device import Device
 
@@ -57,7 +58,7 @@ class Reported:
     cpuid: int = 0
 
 
-def identify(reported: Reported) -> dict[str, str]:
+def identify(reported: Reported) -> dict[str, Any]:
     """The vendor, name, architecture and implementation of a device's identity."""
     name = tidy(_UNSTABLE_PARTS.sub("", tidy(reported.name)))
     name = AMD_CODE_NAMES.get(name, name)
@@ -124,10 +125,7 @@ class Facts:
         extras = {"images": self.image_support, "ptx": names["implementation"] == "NVIDIA"}
         abilities = {*self.extensions.split(), *(name for name, has in extras.items() if has)}
         return Device(
-            vendor=names["vendor"],
-            name=names["name"],
-            architecture=names["architecture"],
-            implementation=names["implementation"],
+            **names,
             compute_units=self.max_compute_units,
             type=next((name for name, bit in _TYPE_BITS.items() if self.type & bit), "accelerator"),
             driver=tidy(self.driver_version),

@@ -8,16 +8,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tuner.definition.parameters import Params
 from tuner.definition.shape import Value, canonical_json
 from tuner.devices.device import Device
 from tuner.devices.identity import Reported, identify
 from tuner.errors import InputError
+from tuner.measure.recorded import Measurement
 from tuner.source.hashes import text_hash
-from tuner.store.records import IMPORTED, Key, Status, Trial
+from tuner.store.records import IMPORTED, Key, Trial
 
 Kind = TypeVar("Kind")
-Outcome = tuple[Params, float | None, Status]
 UNKNOWN = "unknown"
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -53,7 +52,7 @@ def search_of(
     precision: str,
     shape: dict[str, int | str],
     device: Device,
-    rows: Iterable[Outcome],
+    rows: Iterable[Measurement],
 ) -> Search:
     """A repeated configuration is settled as in a merge: wrong, else the faster, else failed."""
     trials: dict[str, Trial] = {}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from pkgutil import resolve_name
 
 from tuner.definition.shape import Field
 from tuner.errors import InputError
@@ -14,15 +15,14 @@ from tuner.formats.json_text import InvalidJsonError, parse_json, too_deep
 from tuner.formats.kernel_tuner import finished
 from tuner.formats.records import reading
 from tuner.formats.records.writing import FORMAT
-from tuner.formats.table import importers
+from tuner.formats.table import FORMATS
 from tuner.store.file import is_tuning_database
 from tuner.store.records import Record
 
 _OWN = "tune export"
-_FOREIGN = importers()
+_FOREIGN = {each.tool: resolve_name(each.importer) for each in FORMATS if each.importer}
 _KNOWN = f"JSON from {', '.join(_FOREIGN)} or {_OWN}"
-# Text that cannot be parsed is taken for a damaged file only if it has a mark of a known format.
-_KNOWN_MEMBER = re.compile(rf'"({FORMAT}|plan_hash|kernel_family|tune_params_keys|invalidity)"')
+_MARKS = [FORMAT, *(each.mark for each in FORMATS if each.mark)]
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _read(data: bytes, name: str) -> Imported:
     try:
         document = parse_json(text, name, allow_nan=not is_ours, repeats=is_log)
     except InvalidJsonError:
-        if _KNOWN_MEMBER.search(text) or not text.strip():
+        if any(f'"{mark}"' in text for mark in _MARKS) or not text.strip():
             raise
         # It may be a sound file of another program, or a known one that was cut before its marks.
         is_cut = text.lstrip().startswith("{") and not text.rstrip().endswith("}")

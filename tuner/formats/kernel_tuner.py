@@ -6,7 +6,6 @@ from typing import Any
 from tuner.formats.foreign import (
     UNKNOWN,
     MisfitError,
-    Outcome,
     Search,
     device_named,
     expect,
@@ -19,6 +18,7 @@ from tuner.formats.foreign import (
     text_of,
     within,
 )
+from tuner.measure.recorded import Measurement
 
 
 def finished(text: str) -> str:
@@ -49,8 +49,8 @@ def read_cache(document: Mapping[str, Any], name: str) -> list[Search] | None:
     rows = []
     for label, entry in entries.items():
         with within(f"the entry {label}"):
-            if outcome := _outcome(expect(entry, dict, "it"), names):
-                rows.append(outcome)
+            if row := _row(expect(entry, dict, "it"), names):
+                rows.append(row)
     if not any(time_ms for _, time_ms, _ in rows):
         raise no_timings(name, "every configuration failed" if entries else "its cache is empty")
     size = document.get("problem_size")
@@ -61,7 +61,7 @@ def read_cache(document: Mapping[str, Any], name: str) -> list[Search] | None:
     return [search_of(kernel, UNKNOWN, shape if size else {}, device, rows)]
 
 
-def _outcome(entry: Mapping[str, Any], names: Sequence[str]) -> Outcome | None:
+def _row(entry: Mapping[str, Any], names: Sequence[str]) -> Measurement | None:
     """None for a configuration that broke a restriction, and so never ran."""
     if lacking := [name for name in names if name not in entry]:
         raise MisfitError(f"the parameter {lacking[0][:40]} is missing")

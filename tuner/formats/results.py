@@ -4,25 +4,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tuner.devices.device import Device
 from tuner.formats.foreign import best_trial
 from tuner.store.records import STATUSES, Key, Record, Trial
 
 _NOT_KNOWN = (
-    *("driver", "time_ci_ms", "default_time_ms", "gflops", "gb_per_s"),
+    *("time_ci_ms", "default_time_ms", "gflops", "gb_per_s"),
     *("timing_method", "error", "created_at"),
 )
 
 
 def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[str, Any]:
-    key, device = record.key, record.key.device
     return {
-        "kernel": key.kernel,
-        **device_json(device),
-        "driver": device.driver,
-        "precision": key.precision,
-        "shape": dict(key.shape),
-        "variant": key.variant.text,
+        **_key_json(record.key, driver=record.key.device.driver),
         "params": dict(record.params),
         "time_ms": record.time_ms,
         "time_ci_ms": list(record.time_ci_ms),
@@ -40,13 +33,18 @@ def result_json(record: Record, trials: Mapping[str, int], stale: bool) -> dict[
     }
 
 
-def device_json(device: Device) -> dict[str, Any]:
+def _key_json(key: Key, driver: str | None) -> dict[str, Any]:
     return {
-        "device": device.name,
-        "vendor": device.vendor,
-        "architecture": device.architecture,
-        "implementation": device.implementation,
-        "compute_units": device.compute_units,
+        "kernel": key.kernel,
+        "device": key.device.name,
+        "vendor": key.device.vendor,
+        "architecture": key.device.architecture,
+        "implementation": key.device.implementation,
+        "compute_units": key.device.compute_units,
+        "driver": driver,
+        "precision": key.precision,
+        "shape": dict(key.shape),
+        "variant": key.variant.text,
     }
 
 
@@ -64,11 +62,7 @@ def imported_json(key: Key, trials: Sequence[Trial]) -> dict[str, Any] | None:
     if best is None:
         return None
     return {
-        "kernel": key.kernel,
-        **device_json(key.device),
-        "precision": key.precision,
-        "shape": dict(key.shape),
-        "variant": key.variant.text,
+        **_key_json(key, driver=None),
         "imported": True,
         "verified": False,
         "params": dict(best.params),

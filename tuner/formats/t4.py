@@ -11,7 +11,6 @@ from tuner.files import strict_json
 from tuner.formats.foreign import (
     UNKNOWN,
     MisfitError,
-    Outcome,
     Search,
     as_number,
     device_named,
@@ -25,6 +24,7 @@ from tuner.formats.foreign import (
     text_of,
     within,
 )
+from tuner.measure.recorded import Measurement
 from tuner.store.reader import Reader
 from tuner.store.records import IMPORTED, Key, Status, Trial
 
@@ -99,33 +99,29 @@ def _result(trial: Trial, key: Key, problem: int) -> dict[str, Any]:
     }
 
 
-def _is_t4(document: Mapping[str, Any]) -> bool:
-    results = document.get("results")
-    if not isinstance(results, list):
-        return False
-    marked = any(isinstance(each, dict) and "configuration" in each for each in results)
-    return marked or (not results and "schema_version" in document)
-
-
 def read_t4(document: Mapping[str, Any], name: str) -> list[Search] | None:
     """The kernel's name is empty where the file has none."""
-    if not _is_t4(document):
+    results = document.get("results")
+    if not isinstance(results, list):
+        return None
+    is_marked = any(isinstance(each, dict) and "configuration" in each for each in results)
+    if not (is_marked if results else "schema_version" in document):
         return None
     metadata = expect(document.get("metadata") or {}, dict, "metadata")
     problems = expect(metadata.get(PROBLEMS) or [], list, PROBLEMS)
     unit = text_of(metadata, "timeunit") or "ms"
-    rows: dict[int, list[Outcome]] = {}
-    for index, result in enumerate(document["results"]):
+    rows: dict[int, list[Measurement]] = {}
+    for index, result in enumerate(results):
         with within(f"results[{index}]"):
-            measured = _measurements(expect(result, dict, "it"))
+            measured = _by_name(expect(result, dict, "it"))
             if measured and "time" not in measured and not rows:
                 names = ", ".join(each or "something unnamed" for each in measured)
                 raise no_timings(name, f"it measures {names[:80]}, not time")
             problem = as_number(result.get("problem")) if problems else 0
             if problem is None or problem not in range(len(problems) or 1):
                 raise MisfitError("its problem is not listed in metadata")
-            if outcome := _outcome(result, measured, unit):
-                rows.setdefault(int(problem), []).append(outcome)
+            if row := _row(result, measured, unit):
+                rows.setdefault(int(problem), []).append(row)
     if not any(time_ms for each in rows.values() for _, time_ms, _ in each):
         raise no_timings(name, "every configuration failed" if rows else "it has no results")
     if not problems:
@@ -134,7 +130,7 @@ def read_t4(document: Mapping[str, Any], name: str) -> list[Search] | None:
         return [_search(expect(problems[i], dict, "an item"), rows[i]) for i in sorted(rows)]
 
 
-def _measurements(result: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+def _by_name(result: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     listed = expect(result.get("measurements") or [], list, "measurements")
     named = {text_of(expect(each, dict, "a measurement"), "name").lower(): each for each in listed}
     # T4 leaves the names free, so the time is the objective, or else the one thing, that is in
@@ -156,9 +152,9 @@ def _scale(unit: str) -> float | None:
     return _MILLISECONDS.get(unit.lower()) or _MILLISECONDS.get(unit.lower().removesuffix("s"))
 
 
-def _outcome(
+def _row(
     result: Mapping[str, Any], measured: Mapping[str, Mapping[str, Any]], unit: str
-) -> Outcome | None:
+) -> Measurement | None:
     """None for a configuration that broke a constraint, and so never ran."""
     configuration = expect(result.get("configuration"), dict, "configuration")
     params = {name: parameter_value(value) for name, value in configuration.items()}
@@ -186,13 +182,10 @@ def _outcome(
     return params, sum(filter(None, runs)) / len(runs), "ok"
 
 
-def _search(problem: Mapping[str, Any], rows: list[Outcome]) -> Search:
+def _search(problem: Mapping[str, Any], rows: list[Measurement]) -> Search:
     shape = {n: shape_value(v) for n, v in expect(problem.get("shape"), dict, "shape").items()}
     variant = text_of(problem, "variant")
-    if variant not in (
-        "",
-        IMPORTED.text,
-    ):  # such as a whole workload's times, under its largest shape
+    if variant not in ("", IMPORTED.text):  # its times do not compare with the plain shape's
         shape["variant"] = variant
     given = expect(problem.get("device"), dict, "device")
     units = text_of(given, "compute_units")

@@ -3,11 +3,10 @@
 Functions are given by name and imported on first use, so that `tune --help` starts quickly.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tuner.errors import unknown
 
@@ -27,6 +26,8 @@ class Format:
     is in another format."""
     tool: str = ""
     """What `tune import` calls the format."""
+    mark: str = ""
+    """The name of a member by which a file that cannot be parsed is known to have this format."""
 
     def export(self, request: "ExportRequest") -> "Written":
         written: Written = resolve_name(self.exporter)(request)
@@ -34,7 +35,7 @@ class Format:
 
 
 FORMATS = (
-    Format("json", "tuner.formats.exporters:as_json", (".json",)),
+    Format("json", "tuner.formats.exporters:as_json", (".json",), mark="plan_hash"),
     Format("cpp", "tuner.formats.exporters:as_cpp", (".hpp", ".h", ".hh", ".hxx")),
     Format("csv", "tuner.formats.exporters:as_csv", (".csv",)),
     Format(
@@ -42,11 +43,23 @@ FORMATS = (
         "tuner.clblast.exporting:as_json",
         importer="tuner.clblast.importing:read_clblast",
         tool="CLBlast",
+        mark="kernel_family",
     ),
     Format("clblast-header", "tuner.clblast.exporting:as_header"),
     Format("clblast-overrides", "tuner.clblast.exporting:as_overrides"),
-    Format("kernel-tuner", importer="tuner.formats.kernel_tuner:read_cache", tool="Kernel Tuner"),
-    Format("t4", "tuner.formats.exporters:as_t4", importer="tuner.formats.t4:read_t4", tool="T4"),
+    Format(
+        "kernel-tuner",
+        importer="tuner.formats.kernel_tuner:read_cache",
+        tool="Kernel Tuner",
+        mark="tune_params_keys",
+    ),
+    Format(
+        "t4",
+        "tuner.formats.exporters:as_t4",
+        importer="tuner.formats.t4:read_t4",
+        tool="T4",
+        mark="invalidity",
+    ),
 )
 EXPORTED = {each.name: each for each in FORMATS if each.exporter}
 LIBRARY_FORMATS = [name for name in EXPORTED if name.startswith("clblast-")]
@@ -60,8 +73,3 @@ def export_format(name: str | None, output: Path | None) -> Format:
     if name.lower() not in EXPORTED:
         raise unknown("format", name, EXPORTED)
     return EXPORTED[name.lower()]
-
-
-def importers() -> dict[str, Callable[[Mapping[str, Any], str], Any]]:
-    """By the tool's name."""
-    return {each.tool: resolve_name(each.importer) for each in FORMATS if each.importer}

@@ -11,6 +11,7 @@ from pathlib import Path
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
+from onnx.external_data_helper import uses_external_data
 
 from tuner.errors import InputError, unknown
 from tuner.files import read_bytes
@@ -29,9 +30,7 @@ def open_model(path: Path) -> onnx.ModelProto:
     model = _parsed(path)
     if _inlined_size(model, path) > MAX_NODES:
         raise InputError(f"{path} is over the limit of {MAX_NODES:,} nodes; export a part of it")
-    _drop_weights(model.graph.node, model.graph.initializer)
-    for function in model.functions:
-        _drop_weights(function.node)
+    _drop_weights(model)
     return _flattened(model, path)
 
 
@@ -45,10 +44,7 @@ def runnable(path: Path) -> Path | bytes:
 
 def weight_files(path: Path) -> set[Path]:
     """Those that hold the model's external data."""
-    model = _parsed(path)
-    tensors = _tensors(model.graph.node, model.graph.initializer)
-    tensors += (tensor for function in model.functions for tensor in _tensors(function.node))
-    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    entries = (entry for tensor in _tensors(_parsed(path)) for entry in tensor.external_data)
     return {path.parent / str(entry.value) for entry in entries if entry.key == "location"}
 
 
@@ -73,9 +69,8 @@ def _nameless_inner_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return [node for node in nested(inner) if not node.name]
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [graph for a in node.attribute for graph in ([a.g] if a.HasField("g") else a.graphs)]
 
 
 def nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
@@ -84,10 +79,6 @@ def nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
         yield node
         for graph in subgraphs(node):
             yield from nested(graph.node)
-
-
-def has_values(tensor: onnx.TensorProto) -> bool:
-    return bool(tensor.data_location != onnx.TensorProto.EXTERNAL)
 
 
 def first_line(error: Exception) -> str:
@@ -136,10 +127,9 @@ def _inlined_size(model: onnx.ModelProto, path: Path) -> int:
     return sum(sizes.get(callee, 1) for callee in callees(model.graph.node))
 
 
-def _tensors(
-    nodes: Iterable[onnx.NodeProto], initializers: Iterable[onnx.TensorProto] = ()
-) -> list[onnx.TensorProto]:
-    tensors = list(initializers)
+def _tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    tensors = list(model.graph.initializer)
+    nodes = (node for body in (model.graph, *model.functions) for node in body.node)
     for node in nested(nodes):
         for attribute in node.attribute:
             tensors += [attribute.t] if attribute.HasField("t") else attribute.tensors
@@ -147,12 +137,11 @@ def _tensors(
     return tensors
 
 
-def _drop_weights(
-    nodes: Iterable[onnx.NodeProto], initializers: Iterable[onnx.TensorProto] = ()
-) -> None:
+def _drop_weights(model: onnx.ModelProto) -> None:
     """What is dropped is marked as external, with no location."""
-    for tensor in _tensors(nodes, initializers):
-        if not has_values(tensor) or len(tensor.dims) > 32 or math.prod(tensor.dims) > MAX_VALUES:
+    for tensor in _tensors(model):
+        is_large = len(tensor.dims) > 32 or math.prod(tensor.dims) > MAX_VALUES
+        if uses_external_data(tensor) or is_large:
             for field in (*_CONTENT, "external_data"):
                 tensor.ClearField(field)
             tensor.data_location = onnx.TensorProto.EXTERNAL

@@ -14,10 +14,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
+from onnx.external_data_helper import uses_external_data
 from onnx.reference import ReferenceEvaluator
 
 from tuner.errors import InputError
-from tuner.onnx.file import MAX_VALUES, Dims, Inputs, first_line, has_values, nested, subgraphs
+from tuner.onnx.file import MAX_VALUES, Dims, Inputs, first_line, nested, subgraphs
 from tuner.onnx.runs import Event, Run, Seen
 from tuner.onnx.windows import RESIZING, WINDOWED, scaled_dims, windowed_dims
 
@@ -205,11 +206,10 @@ class _Walk:
             types = {}
         inherited = [each.obstacle for each in given.values() if each.obstacle]
         unshaped = [each.obstacle for each in given.values() if each.obstacle and each.dims is None]
-        own = Obstacle(f"no shape is known after {operator} {name_of(node)!r}")
-        if node.domain.startswith("com.microsoft") or not (node.domain or self._is_defined(node)):
-            own = Obstacle(
-                f"{own.reason}, which only ONNX Runtime defines", needs_onnx_runtime=True
-            )
+        needs_runtime = node.domain.startswith("com.microsoft")
+        needs_runtime |= not (node.domain or self._is_defined(node))
+        why = ", which only ONNX Runtime defines" if needs_runtime else ""
+        own = Obstacle(f"no shape is known after {operator} {name_of(node)!r}{why}", needs_runtime)
         obstacle = [*unshaped, *inherited, own][0]
         made = {name: Tensor(types.get(name, onnx.TypeProto())) for name in names}
         if types and (dims := _as_onnx_runtime(node, given)) is not None:
@@ -242,16 +242,15 @@ class _Walk:
         graph = helper.make_graph([node], "node", inputs, [], constants)
         graph.node[0].domain = domain_of(node)
         opsets = [helper.make_opsetid(*each) for each in self._opsets.items()]
-        has_subgraphs = any(True for _ in subgraphs(node))
         try:
-            if not has_subgraphs:  # inference trusts a node to have the inputs that it needs
+            if not subgraphs(node):  # inference trusts a node to have the inputs that it needs
                 context = onnx.checker.C.CheckerContext()
                 context.ir_version, context.opset_imports = onnx.IR_VERSION, self._opsets
                 onnx.checker.check_node(graph.node[0], context)
             alone = helper.make_model(graph, opset_imports=opsets)
             inferred = onnx.shape_inference.infer_shapes(alone, strict_mode=True, data_prop=True)
         except (*_REFUSALS, RuntimeError, ValueError, IndexError) as error:
-            if has_subgraphs or any(each.dims is None for each in given.values()):
+            if subgraphs(node) or any(each.dims is None for each in given.values()):
                 return {}
             raise self._refusal(node, first_line(error)) from error
         return {each.name: each.type for each in inferred.graph.value_info}
@@ -262,13 +261,10 @@ class _Walk:
         feeds = {name: each.values for name, each in given.items()}
         # What cannot be folded stays unknown, and the layers that need it are named as left out.
         with suppress(Exception), np.errstate(all="ignore"):
-            if node.op_type in ("Shape", "Size"):
-                feeds = {
-                    n: np.broadcast_to(False, t.dims)
-                    for n, t in given.items()
-                    if t.dims is not None
-                }
-            if len(feeds) == len(given) and all(each is not None for each in feeds.values()):
+            for name, each in given.items():
+                if node.op_type in ("Shape", "Size") and each.dims is not None:
+                    feeds[name] = np.broadcast_to(False, each.dims)
+            if all(each is not None for each in feeds.values()):
                 outputs = [helper.make_empty_tensor_value_info(name) for name in made]
                 graph = helper.make_graph([node], "node", [], outputs)
                 results = ReferenceEvaluator(graph, opsets=self._opsets).run(None, feeds)
@@ -361,7 +357,7 @@ def _tensor(element: int, dims: Iterable[int]) -> Tensor:
 
 def _stored(stored: onnx.TensorProto, name: str) -> Tensor:
     tensor = _tensor(stored.data_type, stored.dims)
-    if has_values(stored):
+    if not uses_external_data(stored):
         with suppress(ValueError, TypeError, KeyError):  # some files keep a weight's shape only
             return replace(tensor, values=numpy_helper.to_array(stored))
     is_shape = stored.data_type == onnx.TensorProto.INT64 or math.prod(stored.dims) <= 8

@@ -36,7 +36,7 @@ class Reading:
     remark: str = ""
     """How the tuned shape differs from the node's, if it does."""
     is_closed: bool = False
-    """Whether the node ends with something that no epilogue can do, so nothing more is folded."""
+    """Whether the node ends with something that no epilogue can do, so nothing more is fused."""
     padding: Callable[[int, int], Values] | None = None
     """The pads for another height and width, where they follow from those."""
     channel_axis: int = -1

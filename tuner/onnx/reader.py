@@ -351,6 +351,6 @@ def _constants(graph: onnx.GraphProto, visits: list[Visit]) -> set[str]:
     """The tensors that no input of the model reaches."""
     names = {"", *(each.name for each in graph.initializer)}
     for node, *_ in visits:
-        if names.issuperset(node.input) and not any(True for _ in subgraphs(node)):
+        if names.issuperset(node.input) and not subgraphs(node):
             names.update(node.output)
     return names

@@ -83,15 +83,9 @@ def convgemm_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any
             f"x has shape {x.shape} and w {w.shape}; convgemm needs ({', '.join(of_x)}) and "
             f"({wanted}) with the same c"
         )
-    if is_1d:
-        stride, dilation = (1, _one("stride", stride)), (1, _one("dilation", dilation))
-    fields |= {**per_axis(stride=stride, dilation=dilation), **_pads(pad, is_1d)}
+    fields |= _per_axis(is_1d, stride=stride, dilation=dilation) | _pads(pad, is_1d)
     fields |= {"groups": groups, "flip": flip, "layout": layout}
-    kernel = find_kernel("convgemm")
-    axes = tuple(kernel.arrays(kernel.shape(fields))["y"].shape)
-    result = tuple(size for name, size in zip(layout, axes, strict=True) if name in of_x)
-    check_addends(bias, residual, result, of_x.index("c") - len(result))
-    return Arrangement({**fields, **epilogue_fields(bias, residual, activation)}, result)
+    return _arranged("convgemm", fields, of_x, bias, residual, activation)
 
 
 def conv_transpose(
@@ -136,17 +130,23 @@ def transposed_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: A
             "(c, k / groups, r, s) with the same c"
         )
     is_1d = x.ndim == 3
-    fields = dict(zip("ncw" if is_1d else "nchw", x.shape, strict=True))
-    fields |= zip("s" if is_1d else "rs", w.shape[2:], strict=True)
-    steps = {"stride": stride, "dilation": dilation, "output_padding": output_padding}
-    if is_1d:
-        steps = {name: (int(name != "output_padding"), _one(name, v)) for name, v in steps.items()}
-    fields = {"h": 1, "r": 1, **fields, "k": w.shape[1] * groups, "groups": groups}
-    fields |= {**per_axis(**steps), **_pads(pad, is_1d)}
-    kernel = find_kernel("conv_transpose")
-    n, k, *plane = kernel.arrays(kernel.shape(fields))["y"].shape
-    result = (n, k, plane[-1]) if is_1d else (n, k, *plane)
-    check_addends(bias, residual, result, 1 - len(result))
+    of_x, window = ("ncw", "s") if is_1d else ("nchw", "rs")
+    fields = {"h": 1, "r": 1, "k": w.shape[1] * groups, "groups": groups}
+    fields |= zip(of_x + window, x.shape + w.shape[2:], strict=True)
+    fields |= _per_axis(is_1d, stride=stride, dilation=dilation, output_padding=output_padding)
+    fields |= _pads(pad, is_1d)
+    return _arranged("conv_transpose", fields, of_x, bias, residual, activation)
+
+
+def _arranged(
+    family: str, fields: Values, axes: str, bias: Any, residual: Any, activation: Any
+) -> Arrangement:
+    """`axes` has a letter for each axis of the caller's images, which may lack the height."""
+    kernel = find_kernel(family)
+    sizes = kernel.arrays(kernel.shape(fields))["y"].shape
+    named = dict(zip(fields.get("layout", "nchw"), sizes, strict=True))
+    result = tuple(named[axis] for axis in axes)
+    check_addends(bias, residual, result, axes.index("c") - len(result))
     return Arrangement({**fields, **epilogue_fields(bias, residual, activation)}, result)
 
 
@@ -155,15 +155,7 @@ def _check_groups(groups: Any) -> None:
         raise InputError(f"groups={groups!r} must be a whole number from 1 up")
 
 
-def _one(name: str, given: Any) -> Any:
-    if not np.iterable(given) or isinstance(given, str):
-        return given
-    if len(values := list(given)) != 1:
-        raise InputError(f"{name}={given} must be one number for a 1-D convolution")
-    return values[0]
-
-
-def _pads(pad: Any, is_1d: bool) -> Values:
+def _pads(pad: Any, is_1d: bool) -> dict[str, Any]:
     given = np.array(pad, object)
     if is_1d and given.shape in ((), (1,), (2,), (1, 2)):
         top, bottom, (left, right) = 0, 0, np.resize(given, 2)
@@ -179,13 +171,16 @@ def _pads(pad: Any, is_1d: bool) -> Values:
     return {"pad_h": top, "pad_w": left} | ends | ({"pad_right": right} if right != left else {})
 
 
-def per_axis(**options: Any) -> Values:
-    values = {}
+def _per_axis(is_1d: bool = False, **options: Any) -> dict[str, Any]:
+    axes = "w" if is_1d else "hw"
+    values: dict[str, Any] = {}
     for name, given in options.items():
-        pair = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * 2
-        if len(pair) != 2:
-            raise InputError(f"{name}={given} must be one number or two (height, width)")
-        values[f"{name}_h"], values[f"{name}_w"] = pair
+        is_listed = np.iterable(given) and not isinstance(given, str)
+        sizes = list(given) if is_listed else [given] * len(axes)
+        if len(sizes) != len(axes):
+            forms = "for a 1-D convolution" if is_1d else "or two (height, width)"
+            raise InputError(f"{name}={given} must be one number {forms}")
+        values |= {f"{name}_{axis}": size for axis, size in zip(axes, sizes, strict=True)}
     return values
 
 
@@ -245,8 +240,8 @@ def _im2col_shape(x: Any, window: Any, stride: Any, pad: Any, dilation: Any, fli
         raise InputError(
             f"x has shape {x.shape}; im2col needs (c, h, w), so reshape a batch to (n * c, h, w)"
         )
-    sizes = zip("chwrs", (*x.shape, *per_axis(window=window).values()), strict=True)
-    return {**dict(sizes), **per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
+    sizes = zip("chwrs", (*x.shape, *_per_axis(window=window).values()), strict=True)
+    return {**dict(sizes), **_per_axis(stride=stride, pad=pad, dilation=dilation), "flip": flip}
 
 
 def _col2im_shape(col: Any, size: Any, stride: Any, pad: Any, dilation: Any, flip: Any) -> Values:
@@ -254,12 +249,12 @@ def _col2im_shape(col: Any, size: Any, stride: Any, pad: Any, dilation: Any, fli
         raise InputError(f"col has shape {col.shape}; col2im needs (c, r, s, oh, ow)")
     steps = {
         name: Field(name, minimum=0 if name.startswith("pad") else 1).read(value)
-        for name, value in per_axis(stride=stride, pad=pad, dilation=dilation).items()
+        for name, value in _per_axis(stride=stride, pad=pad, dilation=dilation).items()
     }
     if size is None:
         axes = zip("hw", col.shape[1:3], col.shape[3:], strict=True)
         size = [_least_size(taps, count, steps, axis) for axis, taps, count in axes]
-    sizes = zip("crshw", (*col.shape[:3], *per_axis(size=size).values()), strict=True)
+    sizes = zip("crshw", (*col.shape[:3], *_per_axis(size=size).values()), strict=True)
     return {**dict(sizes), **steps, "flip": flip}
 
 

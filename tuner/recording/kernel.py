@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
-from tuner.definition.arguments import NULL, Function, Settings, by_value, lenient
+from tuner.definition.arguments import NULL, ConfigDict, Function, by_value, lenient
 from tuner.definition.build_options import split_macros
 from tuner.definition.inline import grid_sizes, own_parameters, own_rules, split_options
 from tuner.definition.kernel import Algorithm, Kernel, Tolerance
@@ -86,7 +86,7 @@ def from_recording(
     limit = tolerance if isinstance(tolerance, Tolerance) else Tolerance(tolerance or 0.0)
 
     def plan(c: Config, shape: Shape, device: Device) -> Plan:
-        launch, values = launch_of(shape), Settings({**c})
+        launch, values = launch_of(shape), ConfigDict({**c})
         sizes = grid_sizes(lenient(grid)(values, shape, device)) if grid else _sizes(c, launch)
         changed = {name: lenient(each)(values, shape) for name, each in (args or {}).items()}
         flags = split_options(added(values, shape, device))

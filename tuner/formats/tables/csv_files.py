@@ -29,7 +29,8 @@ _FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@])')
 class CsvTable:
     """The header is the row that holds the most of `expected`. Its names are put in lower case."""
 
-    def __init__(self, path: Path, max_bytes: int, expected: Sequence[str]) -> None:
+    def __init__(self, path: Path, max_bytes: int, expected: Sequence[str], header: str) -> None:
+        """`header` describes that row to a user who has left it out."""
         data = read_bytes(path, max_bytes)
         if path.name.lower().endswith(".csv.gz"):
             data = gunzipped(data, str(path), max_bytes)
@@ -37,10 +38,8 @@ class CsvTable:
             raise InputError(f"{path} is a workbook or an archive; save the table as plain CSV")
         self._path, self._text = path, decode_text(data)
         self._header_line, self.delimiter = _find_header(self._text, expected)
-
-    @property
-    def has_header(self) -> bool:
-        return self._header_line > 0
+        if not self._header_line:
+            raise InputError(f"{path} has no header row; start it with {header}")
 
     def read(
         self,

@@ -35,9 +35,7 @@ def read_shapes(
     A shape has the given `precision`, else its row's, else the `fallback`, else the kernel's first.
     """
     fields = [name.lower() for name in field_names(kernel.fields)]
-    table = CsvTable(path, _MAX_SHAPES_BYTES, fields)
-    if not table.has_header:
-        raise InputError(f"{path} has no header row; start it with fields of: {','.join(fields)}")
+    table = CsvTable(path, _MAX_SHAPES_BYTES, fields, f"fields of: {','.join(fields)}")
     entries = table.read(
         lambda cells: _entry(cells, fields, kernel, precision, fallback),
         lambda columns: _check_columns(columns, fields),

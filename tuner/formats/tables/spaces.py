@@ -20,7 +20,8 @@ from tuner.store.reader import identity
 from tuner.store.records import STATUSES, Status
 
 _MAX_BYTES = 16 << 20
-_TIME, _STATUS = "time_ms", "status"
+_TIME = "time_ms"
+_STATUS = "status"
 _STATUSES: dict[str, Status] = {status: status for status in STATUSES}
 _STATUSES |= {"compile_error": "build_error", "runtime_error": "launch_error"}
 _NO_TIME = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "inf")
@@ -28,9 +29,7 @@ _NUMBER = re.compile(r"[+-]?([0-9]{1,30}[.,]?[0-9]{0,30}|[.,][0-9]{1,30})([eE][+
 
 
 def read_space(path: Path) -> Recording:
-    table = CsvTable(path, _MAX_BYTES, (_TIME, _STATUS))
-    if not table.has_header:
-        raise InputError(f"{path} has no header row; start it with the parameters, then {_TIME}")
+    table = CsvTable(path, _MAX_BYTES, (_TIME, _STATUS), f"the parameters, then {_TIME}")
     names: list[str] = []
 
     def check_columns(columns: list[str]) -> None:
