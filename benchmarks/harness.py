@@ -61,8 +61,8 @@ def main(family: str, contenders: Contenders, name: str = "") -> int:
 def _run(family: str, contenders: Contenders, name: str, arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
         report = _benchmark(family, contenders, arguments, Path(folder))
-    modes = f"-{arguments.precision}" * (arguments.precision != "fp32")
-    modes += "-portable" * arguments.portable
+    modes = "" if arguments.precision == "fp32" else f"-{arguments.precision}"
+    modes += "-portable" if arguments.portable else ""
     output = arguments.output or result_path(name + modes, report["device"]["name"])
     write_result(output, report)
     print(f"geometric mean: {json.dumps(report['geometric_mean'])}")
@@ -143,7 +143,7 @@ def start_from_nothing(folder: Path) -> None:
 
 def tune_shapes(family: str, arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], float]:
     command = [sys.executable, "-m", "tuner", family, "--json"]
-    command += ["--portable"] * arguments.portable
+    command += ["--portable"] if arguments.portable else []
     for option in ("shapes", "device", "precision", "budget", "max_error"):
         if value := getattr(arguments, option):
             command.append(f"--{option.replace('_', '-')}={value}")

@@ -67,8 +67,8 @@ def _tuned(program: Sequence[str], folder: Path, budget: str) -> tuple[int, list
     count = sum(len(json.loads(each.read_bytes())["launches"]) for each in folder.glob("*.json"))
     results = json.loads(_printed(*_TUNE, folder, "--budget", budget, "--json"))["results"]
     device = select_device().description
-    for label in {"{device} ({implementation})".format(**r) for r in results} - {device.label}:
-        raise InputError(f"the program ran on {label}, not {device.label}; set TUNER_DEVICE")
+    if others := {"{device} ({implementation})".format(**r) for r in results} - {device.label}:
+        raise InputError(f"the program ran on {min(others)}, not {device.label}; set TUNER_DEVICE")
     return count, [{key: each[key] for key in _KEPT} for each in results]
 
 

@@ -128,7 +128,8 @@ def _encoded(recording: Recording) -> tuple[Matrix, Matrix]:
     for name in recording.parameters:
         values, ranks = np.unique([row[0][name] for row in recording.rows], return_inverse=True)
         blocks.append(ranks[:, None] / max(1, len(values) - 1))
-        blocks += [np.eye(len(values))[ranks] / 8**0.5] * (len(values) > 2)
+        if len(values) > 2:
+            blocks.append(np.eye(len(values))[ranks] / 8**0.5)
     return np.hstack(blocks), np.array([time_ms or np.inf for _, time_ms, _ in recording.rows])
 
 

@@ -62,7 +62,7 @@ def _operands(shape: Shape) -> Operands:
 
 
 def _values(shape: Shape, name: str, rng: np.random.Generator) -> Any:
-    """Ties for comparisons, edges for integers, and no NaN from the rest; None for the usual."""
+    """Inputs with ties for comparisons, extreme integers, or no NaN result. None means random."""
     sizes = _operands(shape).tensors[name].sizes
     if shape.op in COMPARISONS:
         return rng.integers(-2, 3, sizes, np.int8)

@@ -33,7 +33,10 @@ _OVER_GEMM = (*_BATCHED, "symm", "hemm", "trmm", "trsm")
 _RANK_UPDATES = ("syrk", "syr2k", "herk", "her2k")
 _UNFOLDING = ("im2col", "col2im")
 _SIZES = ((50, 70, 33, 0), (131, 67, 97, 1), (128, 128, 64, 0), (7, 1, 5, 1), (259, 263, 130, 0))
-_BATCH, _WINDOW, _ALPHA, _BETA = 3, 3, 2.0, 0.5
+_BATCH = 3
+_WINDOW = 3
+_ALPHA = 2.0
+_BETA = 0.5
 
 
 def cases(family: Family) -> list[Values]:
@@ -50,7 +53,7 @@ def cases(family: Family) -> list[Values]:
             routes = {"any": _OVER_GEMM}
         case _:
             routes["indirect"] += ("gemm",)
-            routes["any"] = _UNFOLDING * (family.name == "copy")
+            routes["any"] = _UNFOLDING if family.name == "copy" else ()
     return [
         {
             "routine": routine,
@@ -64,7 +67,9 @@ def cases(family: Family) -> list[Values]:
 
 
 def forced(shape: Shape) -> Overrides:
-    return {} if shape.route == "any" else switch_at(ALWAYS_DIRECT * (shape.route == "direct"))
+    if shape.route == "any":
+        return {}
+    return switch_at(ALWAYS_DIRECT if shape.route == "direct" else 0)
 
 
 def _extents(s: Shape) -> dict[str, tuple[int, ...]]:
@@ -78,7 +83,7 @@ def _extents(s: Shape) -> dict[str, tuple[int, ...]]:
         return {"a": a, **({"b": a} if "2" in s.routine else {}), "c": (s.m, s.m)}
     if s.routine in ("symm", "hemm", "trmm", "trsm"):
         return {"a": side, **({"b": (s.m, s.n)} if s.routine[:2] != "tr" else {}), "c": (s.m, s.n)}
-    batch = (_BATCH,) * (s.routine in _BATCHED)
+    batch = (_BATCH,) if s.routine in _BATCHED else ()
     return {"a": (*batch, *a), "b": (*batch, s.k, s.n), "c": (*batch, s.m, s.n)}
 
 
@@ -103,7 +108,7 @@ def arguments(s: Shape) -> list[Argument]:
         return [enums(ROW_MAJOR, half, turn), sizes(s.m, s.k), *operands]
     if s.routine in ("symm", "hemm"):
         return [enums(ROW_MAJOR, side, half), sizes(s.m, s.n), *operands]
-    count = [sizes(_BATCH)] * (s.routine in _BATCHED)
+    count = [sizes(_BATCH)] if s.routine in _BATCHED else []
     return [enums(ROW_MAJOR, turn, AS_IS), sizes(s.m, s.n, s.k), *operands, *count]
 
 
@@ -131,7 +136,9 @@ def _reference(s: Shape, values: Values) -> Values:
 
     if s.routine in _RANK_UPDATES:
         product = mirrored(a) @ b if s.flip else a @ mirrored(b)
-        updated = _ALPHA * (product + mirrored(product) * ("2" in s.routine)) + _BETA * c
+        if "2" in s.routine:
+            product = product + mirrored(product)
+        updated = _ALPHA * product + _BETA * c
         return {"c": np.where(half(np.ones(c.shape, bool)), updated, c)}
     if s.routine in ("symm", "hemm"):
         a = half(a) + mirrored(half(a)) - np.diag(a.diagonal())

@@ -25,7 +25,11 @@ _PRODUCTS = ("gemv", "gbmv", "symv", "sbmv", "spmv", *_TRIANGULAR)
 _RECTANGULAR = ("gemv", "gbmv", "ger", "gerc")
 _ONE_VECTOR = ("scal", "amax", "asum", "nrm2", "syr", "spr", *_TRIANGULAR)
 _READERS = {"axpy": _COPIES, "dot": _REDUCTIONS, "ger": _UPDATES, "gemv": _PRODUCTS}
-_ALPHA, _BETA, _BELOW, _ABOVE, _BATCH = 2.0, 0.5, 2, 3, 3
+_ALPHA = 2.0
+_BETA = 0.5
+_BELOW = 2  # diagonals of a band matrix
+_ABOVE = 3
+_BATCH = 3
 # m, n, the bits of `flip`, and whether the operands have offsets and gaps.
 _CASES = ((7, 5, 0, 1), (131, 67, 1, 0), (65, 300, 2, 1), (512, 256, 3, 0), (259, 263, 3, 1))
 
@@ -107,15 +111,19 @@ class Call:
             return [sizes(self.n), *operand("result"), *x, *y]
         if routine in _COPIES:
             first = [] if routine in ("copy", "swap") else [alpha]
-            last: list[Argument] = [beta, *z] if z else [sizes(_BATCH)] * (len(steps) - 1)
-            return [sizes(self.n), *first, *x, *y, *last]
+            last: list[Argument] = [beta, *z] if z else []
+            count = [sizes(_BATCH)] if routine == "axpyBatched" else []
+            return [sizes(self.n), *first, *x, *y, *last, *count]
         a = operand("a") if routine[1] == "p" else operand("a", self._ld)
         is_general = routine in _RECTANGULAR
         modes = [ROW_MAJOR, *([] if is_general else [LOWER if self.flip & 2 else UPPER])]
         if routine in ("gemv", "gbmv", *_TRIANGULAR):
-            modes += [TRANSPOSED if self._is_transposed else AS_IS, *[NON_UNIT] * (not is_general)]
+            modes.append(TRANSPOSED if self._is_transposed else AS_IS)
+        if routine in _TRIANGULAR:
+            modes.append(NON_UNIT)
         band = (self._band if is_general else (_ABOVE,)) if routine[1] == "b" else ()
-        head = [enums(*modes), sizes(*[self.m] * is_general, self.n, *band)]
+        extents = (self.m, self.n) if is_general else (self.n,)
+        head = [enums(*modes), sizes(*extents, *band)]
         if routine in _UPDATES:
             return [*head, alpha, *x, *y, *a]
         return [*head, *a, *x] if routine in _TRIANGULAR else [*head, alpha, *a, *x, beta, *y]

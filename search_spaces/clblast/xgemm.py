@@ -112,7 +112,7 @@ _REGISTERS = Tuned(
 
 
 def _paired_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
-    """The switch starts high: where allocating is slow, the direct kernel wins far up."""
+    """The threshold starts high: if allocating is slow, the direct kernel wins at large sizes."""
     pairs = zip(cycle(_local_starts(shape, device)), FOR_PRODUCTS.starts(shape, device))
     return [{**large, **small, SWITCH: max(products.THRESHOLDS)} for large, small in pairs]
 

@@ -89,7 +89,7 @@ def _staged_sizes(shape: Shape) -> tuple[int, int, int]:
 
 
 def _planes(c: Config, shape: Shape) -> int:
-    """As many as a work-group has items for; where it can be, a number that is whole vectors."""
+    """The planes of a work-group, rounded down to fill whole vectors where that is possible."""
     most = int(c.GROUP // _blocks(c, shape))
     pixels, _, outputs = _staged_sizes(shape)
     return most - most % (4 // math.gcd(4, pixels, outputs)) or most
@@ -179,7 +179,7 @@ def _ranked(method: str, shape: Shape, device: Device) -> list[Start]:
 
 
 def _group_sizes(shape: Shape, device: Device) -> list[int]:
-    """A lone item only where the device runs nothing larger."""
+    """A work-group has one item only if the device allows no more."""
     return [group for group in _GROUP_SIZES if device.fits_group(group)] or [1]
 
 

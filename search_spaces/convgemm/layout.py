@@ -14,7 +14,7 @@ def is_nhwc(shape: Shape) -> bool:
 
 
 def is_depthwise(shape: Shape) -> bool:
-    """A lone channel does not count: its many filters make a good matrix product."""
+    """False for a single channel, whose filters run better as a matrix product."""
     return bool(shape.groups == shape.c > 1)
 
 

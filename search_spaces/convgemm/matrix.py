@@ -20,7 +20,7 @@ def _product(shape: Shape) -> WarpProduct:
         positions,
         taps,
         must_pack_b=taps > 1 or down.is_padded or across.is_padded,
-        prepared="a" * shape.prepared,
+        prepared="a" if shape.prepared else "",
         stores_along_m=is_nhwc(shape),
     )
 

@@ -26,7 +26,7 @@ from .layout import channels, is_depthwise, is_nhwc, macros, output_args
 
 # Below this many multiply-adds for each compute unit, a second launch costs more than it saves.
 _WORTH_PACKING = 8_000_000
-# Nor does packing pay, or a deep tile, for a sum shorter than this.
+# For a shorter sum than this, neither packing nor a deep tile helps.
 _DEEP = 256
 
 
@@ -134,7 +134,7 @@ def _orders(shape: Shape, device: Device) -> list[dict[str, int | str]]:
         orders.sort(key=lambda order: order[0] == "single")
     elif product.k < _DEEP or work < _WORTH_PACKING * device.compute_units:
         orders.sort(key=lambda order: order[0] != "single")
-        if product.k >= _DEEP:  # so few work-groups wait out each step's loads: take fewer steps
+        if product.k >= _DEEP:  # few work-groups cannot hide the loads, so take fewer steps
             orders.insert(1, ("single", (_window_depths(shape)[:2] or [tiles.WHOLE_TILE])[-1]))
     return [
         {"METHOD": method, "WGD_K": depth, "PADA": int(method == "single")}

@@ -31,7 +31,8 @@ _GUARD_BYTES = 16  # of local memory, for each item
 # Moving one transformed value to memory and back takes as long as this many multiply-adds.
 _TRAFFIC_COST = 50
 # With fewer channels or filters, or fewer outputs for each filter, the transforms eat the gain.
-_LEAST_DEPTH, _LEAST_PIXELS = 32, 128
+_LEAST_DEPTH = 32
+_LEAST_PIXELS = 128
 _LEAST_MEMORY = Config({"WGD": 16, "WGD_N": 32, "WGD_K": 8, "SPLIT": 1} | SMALLEST.values)
 
 
@@ -116,7 +117,7 @@ def _transform_values(tiling: Tiling, shape: Shape) -> dict[str, int]:
 
 
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
-    """Tiles of 6 cost registers that the ranking does not know of, so one rival has none."""
+    """The ranking ignores the registers that tiles of 6 need, so one start has smaller tiles."""
     first, *rest = _ranked_tilings(shape)
     rivals = dict.fromkeys([*[each for each in rest if max(each) < 6][:1], *rest[:1]])
     best, *others = (

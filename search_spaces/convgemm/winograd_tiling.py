@@ -52,7 +52,7 @@ def _sizes(shape: Shape, axis: int) -> list[int]:
 
 
 def _is_long(axis: Axis) -> bool:
-    """A short axis would gain nothing from tiles of 6, and hold more of their worst outputs."""
+    """Tiles of 6 are no faster on a short axis, and they raise its error."""
     return axis.out >= 2 * 6 * axis.dilation
 
 
@@ -60,7 +60,7 @@ PARAMETERS = (
     Parameter("TILE_H", lambda s, d: _sizes(s, 0), 4, "rows of outputs in a tile"),
     Parameter("TILE_W", lambda s, d: _sizes(s, 1), 4, "columns of outputs in a tile"),
 )
-# The lists above see to this already, but not for sizes that arrive at launch.
+# The parameters' values already keep to this for fixed sizes. Run-time sizes need the rule.
 ACCURACY = Rule(
     "tile_sizes",
     lambda c, s, d: all(
@@ -80,6 +80,7 @@ def _tiles_along(axis: Axis, size: int) -> int:
     if axis.dilation == 1:
         return blocks
     lacking = axis.dilation - (axis.out - (blocks - 1) * size * axis.dilation)
+    # This is max(lacking, 0) without a branch, so that the plan suits any run-time size.
     return blocks * axis.dilation - lacking * (lacking > 0)
 
 

@@ -34,7 +34,9 @@ _MAX_KEPT_BYTES = 256 * 1024
 # Transforming and moving one value takes as long as this many multiply-adds.
 _TRANSFORM_COST = 24
 # With fewer channels or filters, or fewer outputs for each filter, the transforms eat the gain.
-_LEAST_DEPTH, _LEAST_PIXELS, _LEAST_PIXELS_PREPARED = 16, 100, 32
+_LEAST_DEPTH = 16
+_LEAST_PIXELS = 100
+_LEAST_PIXELS_PREPARED = 32
 _LEAST_MEMORY = Config({"ROWS": 4, "VECTORS": 2, "VWND": 16} | SMALLEST.values)
 
 

@@ -11,7 +11,7 @@ from .operands import access_width, layout_defines, operands, products, result_a
 def _product(shape: Shape) -> WarpProduct:
     a, b = operands(shape)
     sizes = shape.m, shape.n, shape.k, shape.n, 1, products(shape), a.copies, b.copies
-    return WarpProduct(*sizes, prepared="b" * shape.prepared)
+    return WarpProduct(*sizes, prepared="b" if shape.prepared else "")
 
 
 def _family(c: Config, shape: Shape) -> Family:

@@ -25,8 +25,10 @@ from ..shared.common import (
 )
 from .operands import access_width, layout_defines, operands, products, result_args
 
-_MOST_ROWS, _ROWS = 16, (1, 2, 4, 8)
-_CPU_REGISTERS, _GPU_SUMS = 30, 64
+_MOST_ROWS = 16
+_ROWS = (1, 2, 4, 8)
+_CPU_REGISTERS = 30  # the most vectors that an item may hold
+_GPU_SUMS = 64  # the most sums that an item may hold
 
 
 def outruns_tiles(shape: Shape) -> bool:

@@ -24,7 +24,8 @@ from ..shared.common import (
 )
 from .operands import macros, result_args, weight_args
 
-MOST_ROWS, _ROWS = 16, (1, 2, 4, 8)
+MOST_ROWS = 16
+_ROWS = (1, 2, 4, 8)
 _LANES = (1, 8, 16, 32, 64, 128, 256)
 _ITEMS_A_UNIT = 768
 

@@ -19,7 +19,8 @@ from tuner.definition import (
 from ..shared.common import ceil_div, round_up, scratch_fits, sizes_to_cover, with_offset
 from .operands import macros, result_args, weight_args
 
-_ROWS, _COLUMNS = (1, 2, 3, 4, 6, 8), (1, 2, 3, 4)
+_ROWS = (1, 2, 3, 4, 6, 8)
+_COLUMNS = (1, 2, 3, 4)
 _LONGEST_STEP = 128
 
 

@@ -18,10 +18,19 @@ from .hopper_tiling import (
     tiling_rules,
 )
 
-_STARTS, _PROMISING = 16, 24
-# Fitted on an H100: clock cycles, and the bytes that one compute unit moves in one.
-_LATENCY, _ROUND, _LAUNCH, _NARROWEST, _CONVERTED_LINE = 2018, 115, 7776, 31, 8
-_CACHE_BYTES, _STORED_BYTES, _SENT_BYTES, _MEMORY_BYTES = 83, 12, 14, 10
+_STARTS = 16
+_PROMISING = 24  # tilings that are also tried with packing
+# Costs fitted on an H100.
+_LATENCY = 2018  # cycles until a copy arrives
+_ROUND = 115  # fixed cycles of each round
+_LAUNCH = 7776  # cycles of each further launch
+_NARROWEST = 31  # the least cost of an instruction, in columns
+_CONVERTED_LINE = 8  # cycles to convert one line
+# The bytes that one compute unit moves in a cycle.
+_CACHE_BYTES = 83
+_STORED_BYTES = 12  # of results that the items store
+_SENT_BYTES = 14  # of results that the copy engine stores
+_MEMORY_BYTES = 10
 
 
 def ranked(family: Family, name: str, shape: Shape, device: Device) -> list[Start]:

@@ -19,11 +19,16 @@ TILE_PARAMETERS = (
 )
 SPLIT = Parameter("SPLIT", (1, 2, 3, 4, 8), 1, "work-groups that share a sum")
 MOST_LINES = 256
-_LEAST_SLOTS, _MOST_SLOTS, _MOST_STRIPS, _CONVERTERS = 2, 12, 4, 3
-# What a compute unit has for work-groups; each needs some for the driver, its maps and barriers.
-_LOCAL_BYTES, _RESERVED_BYTES = 226 << 10, 2 << 10
+_LEAST_SLOTS = 2
+_MOST_SLOTS = 12
+_MOST_STRIPS = 4
+_CONVERTERS = 3  # warps that convert operands
+# A compute unit's local memory, and what each work-group needs for the driver, maps and barriers.
+_LOCAL_BYTES = 226 << 10
+_RESERVED_BYTES = 2 << 10
 # A team's results leave through strips, or else through padded rows.
-_STRIP_BYTES, _ROWS_BYTES = 8 << 10, 10 << 10
+_STRIP_BYTES = 8 << 10
+_ROWS_BYTES = 10 << 10
 _OTHER_REGISTERS = 40
 
 Start = dict[str, int | float | str]
@@ -84,7 +89,7 @@ class Tiling:
 
     @cached_property
     def converters(self) -> int:
-        return _CONVERTERS * any(map(self.converts, self.sides))
+        return _CONVERTERS if any(map(self.converts, self.sides)) else 0
 
     @property
     def items(self) -> int:
@@ -102,8 +107,10 @@ class Tiling:
     @property
     def strips(self) -> int:
         """They take the local memory that the ring leaves."""
+        if not self._has_strips:
+            return 0
         room = self._room - self._ring_bytes(self.slots)
-        return int(min(_MOST_STRIPS, room // (self.c.TEAMS * _STRIP_BYTES))) * self._has_strips
+        return int(min(_MOST_STRIPS, room // (self.c.TEAMS * _STRIP_BYTES)))
 
     @property
     def _has_strips(self) -> bool:
@@ -145,7 +152,7 @@ def is_packed(c: Config, side: str, is_readable: object) -> bool:
 
 
 def packings(shape: Shape, device: Device) -> tuple[int, ...]:
-    """Only floats ever need converting, which packing them spares."""
+    """Packing only saves converting in the main loop, which 16-bit operands never need."""
     return (0, 1) if shape.precision in ("fp32", "tf32") else (0,)
 
 
@@ -159,7 +166,7 @@ def _items(c: Config) -> int:
 
 
 def _register_limit(c: Config, items: int) -> int:
-    """A quarter of the registers serves each fourth warp."""
+    """Warps are shared among four schedulers, each with a quarter of the registers."""
     return min(255, REGISTER_FILE // (128 * ceil_div(c.RESIDENT * items, 128)) // 8 * 8)
 
 

@@ -32,7 +32,8 @@ from .common import ALIGNED, pick, real_bytes, trial_offsets
 # A stride of 0 means what it does in BLAS: the whole batch shares one matrix.
 _BACK_TO_BACK = -1
 _LONG_SUM = 2**16
-_TRIAL_ALPHA, _TRIAL_BETA = 0.75, -1.25
+_TRIAL_ALPHA = 0.75
+_TRIAL_BETA = -1.25
 
 FIELDS = (
     *(Field(name) for name in "mnk"),
@@ -124,7 +125,7 @@ def check_shape(shape: Shape) -> None:
     batches = {"stride_c": (c.batch, c.stride), "outer_stride_c": (c.outer, c.outer_stride)}
     axes = c.axes[-2:]
     for name, axis in (each for each in batches.items() if each[1][0] > 1):
-        # Taken by their steps, each axis must step over all those before it.
+        # In order of stride, each axis must step past all the elements of the earlier ones.
         nested = sorted((each for each in (*axes, axis) if each[0] > 1), key=lambda each: each[1])
         if any(step < _span(nested[:at]) for at, (_, step) in enumerate(nested)):
             raise InputError(

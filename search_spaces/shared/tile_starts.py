@@ -34,7 +34,7 @@ _TILES = (
 _PARTIAL_SUM_COST = 40
 _LAUNCH_COST = 400_000
 _ITEMS_TO_HIDE_LATENCY = 256
-# What won a race elsewhere is trusted over the model, unless the model puts it this far behind.
+# Another shape's winner is kept unless its predicted time exceeds the best by this factor.
 _BENEFIT_OF_DOUBT = 1.05
 _NAMES = ("WGD", "WGD_N", "MDIMCD", "NDIMCD")
 Tile = tuple[int, int, int, int]
@@ -86,7 +86,7 @@ def _cost(product: Product, device: Device, tile: Tile, split: int) -> float:
     tile_m, tile_n, items_m, items_n = tile
     waves = ceil_div(product.batch * product.tiles(tile_m, tile_n) * split, device.compute_units)
     sums_per_item = tile_m * tile_n // (items_m * items_n)
-    if sums_per_item > 64:  # registers allow just enough items, so a part-filled unit crawls
+    if sums_per_item > 64:  # few items fit the registers, so a part-filled unit is slow
         waves = round_up(waves, _ITEMS_TO_HIDE_LATENCY // (items_m * items_n))
     # Filling the pipeline and storing the sums: the fewer groups fit a unit, the less is hidden.
     steps = product.k / split + 16 + sums_per_item / 6

@@ -14,16 +14,24 @@ from tuner.definition import Config, Device, Shape
 from . import warps
 from .warps import FORMATS, Format, WarpProduct
 
-# Clock cycles of one compute unit, which has four matrix units, and the bytes that it moves in
-# one. Fitted to 1,200 timings on an H100.
-_INSTRUCTION, _LATENCY, _TILE_OVERHEAD, _LAUNCH = 8.0, 330.0, 1300.0, 6000.0
-_NEAR_CACHE_BYTES, _FAR_CACHE_BYTES, _MEMORY_BYTES, _SUMS_STORED = 94, 78, 11, 9
-_UNPACKED_LOADS, _CARRYING = 2.2, 1.2
-# What won a race elsewhere is trusted over the model, unless the model puts it this far behind.
+# Costs fitted to 1,200 timings on an H100, in cycles of a compute unit with four matrix units.
+_INSTRUCTION = 8.0
+_LATENCY = 330.0
+_TILE_OVERHEAD = 1300.0
+_LAUNCH = 6000.0
+# What a compute unit moves in one cycle.
+_NEAR_CACHE_BYTES = 94
+_FAR_CACHE_BYTES = 78
+_MEMORY_BYTES = 11
+_SUMS_STORED = 9
+_UNPACKED_LOADS = 2.2  # the cost of a load, relative to one of a packed operand
+_CARRYING = 1.2  # the slowdown where long sums are split for accuracy
+# Another shape's winner is kept unless its predicted time exceeds the best by this factor.
 _BENEFIT_OF_DOUBT = 1.1
 _NAMES = ("WARP_M", "WARP_N", "WARPS_M", "WARPS_N", "WARPS_K", "RUN", "PACK_A", "PACK_B")
 _PACKINGS = ((1, 1), (1, 0), (0, 0), (0, 1))
-_TILINGS, _OF_ONE_SIZE = 18, 6
+_TILINGS = 18  # starts in all
+_OF_ONE_SIZE = 6  # starts that may share a warp tile
 
 Start = dict[str, int | str]
 Columns = Mapping[str, NDArray[Any]]
@@ -43,7 +51,7 @@ def starts(product: WarpProduct, shape: Shape, device: Device) -> Iterator[Start
 
 
 def adapt(c: Config, product: WarpProduct, device: Device) -> Iterator[Start]:
-    """The format stays, and with it the error."""
+    """Keeps the format, so that the error stays the same."""
     form, best = FORMATS[c.FORMAT], _ranked(product, c.FORMAT, device)
 
     def cost(values: Any) -> float:
@@ -58,7 +66,7 @@ def adapt(c: Config, product: WarpProduct, device: Device) -> Iterator[Start]:
 
 @lru_cache(maxsize=64)
 def _ranked(product: WarpProduct, name: str, device: Device) -> list[Start]:
-    """One of each kind: the search soon finds how the warps are best arranged."""
+    """Lists only one arrangement of warps for each tiling. The search tries the others."""
     form = FORMATS[name]
     tilings = _fitting(product, form, device)
     plain: Start = {"FORMAT": name, "PIPELINE": "swap", "STAGED": 1, "MAX_REGISTERS": 0}
@@ -76,7 +84,7 @@ def _ranked(product: WarpProduct, name: str, device: Device) -> list[Start]:
 
 
 def _for_rings(product: WarpProduct, name: str, device: Device) -> Iterator[Start]:
-    """A ring pays where its warps share much, so its tilings do not split the sum."""
+    """A ring helps only if its warps share operands, so these tilings do not split the sum."""
     form = FORMATS[name]
     tilings = _fitting(product, form, device)
     plain = (tilings["WARPS_K"] == 1) & (tilings["RUN"] == 1) & (tilings["PACK_B"] == 1)

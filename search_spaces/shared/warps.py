@@ -37,8 +37,10 @@ WARP_COLUMNS = (8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 96)
 WARP_COUNTS = (1, 2, 3, 4, 6, 8)
 WARPS_K = (1, 2, 3, 4, 6, 8, 16)
 MAX_WARPS = 16
-REGISTER_FILE, MAX_REGISTERS = 65536, 255
-_PACK_ITEMS, _PACK_ELEMENTS = 256, 16
+REGISTER_FILE = 65536  # registers of a compute unit
+MAX_REGISTERS = 255  # of one item
+_PACK_ITEMS = 256  # in a work-group that packs an operand
+_PACK_ELEMENTS = 16  # for each of those items
 _EXCHANGE_BYTES = 48
 _FIRST_WITH_UNITS = 8
 _SLOTS = range(3, 7)
@@ -273,7 +275,7 @@ def _warps(c: Config) -> int:
 
 
 def _local_bytes(c: Config, device: Device) -> int:
-    """What the plain bodies leave."""
+    """The local memory that is left after emulating matrix units, where the device has none."""
     return device.local_mem_bytes - (0 if has_units(device) else 32 * _EXCHANGE_BYTES * _warps(c))
 
 

@@ -147,7 +147,7 @@ def awkward_window(rng: np.random.Generator) -> dict[str, int]:
 
 
 def _axis(size: int, taps: int, stride: int, pad: int, dilation: int, end_pad: int) -> Axis:
-    """A stride or dilation that never takes a step is cut down, so that no index overflows."""
+    """An unused stride or dilation is reduced, so that no index overflows."""
     end_pad = pad if end_pad == _EVEN else end_pad
     if isinstance(size, int) or stride > _LONG_STRIDE:
         stride = min(stride, max(1, int(size) + pad + end_pad - (taps - 1) * dilation))

@@ -73,7 +73,7 @@ def check_layout(shape: Shape) -> None:
 
 def _side(shape: Shape, name: str, rows: int, cols: int) -> Side:
     ld, stride, size = (int(shape.values[f"{name}_{part}"]) for part in ("ld", "stride", "size"))
-    # A step that is never taken is cut down, so that it spoils neither index nor alignment.
+    # An unused stride is reduced, so that it cannot overflow an index or break alignment.
     ld = ld if ld and rows > 1 else cols
     stride = stride if stride and shape.batch > 1 else rows * ld
     return Side(rows, cols, ld, stride, size or (shape.batch - 1) * stride + (rows - 1) * ld + cols)
