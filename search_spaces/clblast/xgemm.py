@@ -55,7 +55,9 @@ def _tile(m: int, n: int, across: int, down: int, width: int) -> dict[str, int]:
 
 def _local_starts(shape: Shape, device: Device) -> list[dict[str, int]]:
     if device.is_cpu:
-        return [_tile(32, 16, 4, 4, 4) | {"VWM": 8}, _tile(32, 32, 8, 8, 4)]
+        # Some compilers vectorise an item's own code, and others a row of neighbouring items.
+        across_items = _tile(128, 128, 32, 8, 1) | {"STRM": 1, "KWG": 8, "KWI": 1}
+        return [_tile(32, 16, 4, 4, 4) | {"VWM": 8}, across_items, _tile(32, 32, 8, 8, 4)]
     tiles = ((128, 128, 16, 16), (128, 64, 16, 8), (64, 128, 8, 16), (64, 64, 8, 8))
     staged = dict.fromkeys(_FLAGS, 1) | {"KWI": 8}
     return [_tile(*tile, 4) | staged | {"KWG": depth} for tile in tiles for depth in (16, 32)]

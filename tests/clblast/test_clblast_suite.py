@@ -13,8 +13,11 @@ import tuner
 from tuner.clblast import suite
 from tuner.clblast.families import FAMILIES
 from tuner.devices.discovery import select_device
+from tuner.store.database import Database
 from tuner.store.reader import Reader
-from tuner.tuning.budget import Comparison
+from tuner.tuning.budget import Comparison, Effort, Result, unobserved
+from tuner.tuning.request import Request
+from tuner.tuning.task_store import TaskStore
 
 pytestmark = [pytest.mark.slow, needs_clblast]
 AXPY = """
@@ -88,3 +91,22 @@ def test_the_gate_and_a_fleet_take_a_librarys_kernel(tune, tmp_path):
     tune("baseline", "-o", tmp_path / "baseline.json")
     report = tune.json("check", tmp_path / "baseline.json", "--threshold", "50")
     assert [each["kernel"] for each in report["results"]] == ["clblast:xaxpy"]
+
+
+@pytest.mark.parametrize("harmful", [{"xgemm_direct"}, {"gemm_routine", "xgemm_direct"}])
+def test_only_the_winners_that_do_harm_are_withdrawn(db_path, monkeypatch, harmful):
+    def compared(backend, family, space, tuned, seconds):
+        ratio = 0.3 if family.name == "gemm_routine" and harmful & tuned.keys() else 2.0
+        return Comparison(family.routine, {}, 1.0, ratio, (ratio, ratio))
+
+    monkeypatch.setattr(suite, "_compared", compared)
+    device, names = select_device().description, {"gemm_routine", "xgemm", "xgemm_direct"}
+    store(db_path, *(records := [winner(name, device) for name in sorted(names)]))
+    campaign = suite.suite_campaign(Request(precision="fp32"))
+    *_, closing = campaign.tasks_on(device, lambda refusal: None)
+    closing = closing.following([Result(record, []) for record in records])
+    with Database(db_path) as database:
+        closing.run(None, Effort(), TaskStore(closing.space, database), unobserved)
+    with Reader(db_path) as reader:
+        kept = {record.key.kernel.partition(":")[2] for record in reader.records()}
+    assert kept == names - harmful

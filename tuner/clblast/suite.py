@@ -1,7 +1,8 @@
 """`tune clblast`: every family in every precision, and then all the winners together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from tuner.clblast.calls import Setting
@@ -38,6 +39,7 @@ _CALLS = {"gemm": "omatcopy", "trsv": "gemv"}
 _ALONE: dict[str, tuple[dict[str, int], Narrowing]] = {
     "xgemm": ({"indirect": 1}, {ALGORITHM: ["indirect"]})
 }
+_Judge = Callable[[Sequence[Result]], Comparison | str]
 
 
 def suite_campaign(request: Request) -> Campaign:
@@ -131,13 +133,12 @@ class _Together(Task):
         while waiting := [each for each in problems if each[1] not in rows]:
             name, space = waiting[0]
             observe(Progress("timing", len(rows) / len(problems), []))
-            read = [each for each in results if _has_winner(results[each]) and _reads(name, each)]
-            tuned = _overrides([results[each] for each in read])
-            outcome = _judged(backend, FAMILIES[name], space, tuned, seconds)
-            if isinstance(outcome, Comparison):
+            read = [results[each] for each in results if _reads(name, each)]
+            judge = partial(_judged, backend, FAMILIES[name], space, seconds)
+            if isinstance(outcome := judge(read), Comparison):
                 rows[space] = outcome
                 continue
-            blamed = name if name in read else read[-1]
+            blamed = _family(_culprit(read, results[name], judge).record.key.kernel).name
             store.withdraw(results[blamed].record)
             results[blamed] = replace(results[blamed], stored=False, withdrawn=outcome)
             rows = {s: rows[s] for each, s in problems if s in rows and not _reads(each, blamed)}
@@ -156,8 +157,14 @@ def _family(kernel: str) -> Family:
     return FAMILIES[kernel.removeprefix(PREFIX)]
 
 
-def _has_winner(result: Result) -> bool:
-    return result.stored and not result.is_default
+def _culprit(read: Sequence[Result], own: Result, judge: _Judge) -> Result:
+    """The winner without which the harm is gone. Failing that, the call's own goes first."""
+    winners = (each for each in read if each.stored and not each.is_default)
+    suspects = sorted(winners, key=lambda each: each is not own)
+    for suspect in suspects if len(suspects) > 1 else ():
+        if isinstance(judge([each for each in suspects if each is not suspect]), Comparison):
+            return suspect
+    return suspects[0]
 
 
 def _reads(family: str, other: str) -> bool:
@@ -173,9 +180,10 @@ def _overrides(results: Sequence[Result]) -> Overrides:
 
 
 def _judged(
-    backend: Backend, family: Family, space: Space, tuned: Overrides, seconds: float
+    backend: Backend, family: Family, space: Space, seconds: float, results: Sequence[Result]
 ) -> Comparison | str:
     """The comparison, or else the harm that the winners do."""
+    tuned = _overrides(results)
     call = f"{family.routine} {format_pairs(_sizes(space.shape))}"
     try:
         for _ in range(2):  # a loss counts only if a second race shows it too

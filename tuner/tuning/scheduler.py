@@ -1,6 +1,7 @@
 """Decides which of a device's tasks runs next, and how much of the budget it gets."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -68,6 +69,7 @@ class Turn:
     """The state's task, as it follows from those before it."""
     effort: Effort
     title: str
+    started: float = field(default_factory=time.monotonic)
 
 
 class Scheduler:
@@ -84,7 +86,7 @@ class Scheduler:
         self.states = [TaskState(task) for task in tasks]
         self._effort, self._totals, self._spent = effort, totals, spent
         self._waiting = list(self.states)
-        self._running: dict[TaskState, Effort] = {}
+        self._running: dict[TaskState, Turn] = {}
         self._overheads: list[float] = []
 
     def resume(self, database: "Database | None") -> None:
@@ -114,11 +116,10 @@ class Scheduler:
                 continue
             earlier = (each for each in self.states if each.task in state.task.after)
             task = state.task.following([result for each in earlier for result in each.results])
-            self._running[state] = effort
             number, count = len(self.states) - len(self._waiting), len(self.states)
-            return Turn(
-                state, task, effort, f"[{number}/{count}] {task}" if count > 1 else f"{task}"
-            )
+            title = f"[{number}/{count}] {task}" if count > 1 else f"{task}"
+            self._running[state] = Turn(state, task, effort, title)
+            return self._running[state]
         return None
 
     def finish(self, turn: Turn, outcome: list[Result] | TunerError, seconds: float) -> None:
@@ -142,8 +143,8 @@ class Scheduler:
     def fraction(self, of_turn: float = 0.0) -> float:
         """How far the campaign has come, given how far the running turns have."""
         if self._totals.seconds:
-            promised = sum(effort.seconds or 0.0 for effort in self._running.values())
-            return min(1.0, (self._spent + of_turn * promised) / self._totals.seconds)
+            running = sum(time.monotonic() - turn.started for turn in self._running.values())
+            return min(1.0, (self._spent + running) / self._totals.seconds)
         done = len(self.states) - len(self._waiting) - len(self._running)
         return (done + of_turn * len(self._running)) / len(self.states)
 
@@ -156,11 +157,11 @@ class Scheduler:
         if totals.trials and not task.is_closing:
             ended = set(self._searches(self.states)) - {state, *self._waiting, *self._running}
             used = sum(len(each.trials) for each in ended)
-            used += sum(each.trials or 0 for each in self._running.values())
+            used += sum(each.effort.trials or 0 for each in self._running.values())
             effort = replace(effort, trials=allot_trials(claims, totals.trials - used))
         if not totals.seconds:
             return effort
-        promised = sum(each.seconds or 0.0 for each in self._running.values())
+        promised = sum(each.effort.seconds or 0.0 for each in self._running.values())
         left = totals.seconds - self._spent - promised
         closing = sum(each.task.is_closing for each in (state, *self._waiting))
         reserved = _CLOSING_SHARE * totals.seconds if closing else 0.0
