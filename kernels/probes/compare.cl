@@ -10,7 +10,7 @@
 //   HAS_SCALES   1 if, in place of that rule, each element's scale follows the settings
 //   IS_BFLOAT16  1 if the output is bfloat16, which compare_float16 then reads in place of half
 //
-// Workers that users have already built launch the compare_ kernels, so their arguments are fixed.
+// The arguments of the compare_ kernels are part of the worker protocol.
 // NaN is recognised by its bits, since a driver's own settings may turn fast math on.
 
 #define HIGH expected[count]

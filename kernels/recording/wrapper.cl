@@ -1,5 +1,5 @@
 // Stands behind a recorded program's source, and calls its kernel for TUNED_X by TUNED_Y items.
-// tuner/definition/rewriting.py defines the macros. Each name has a prefix, to miss the program's.
+// tuner/source/rewriting.py defines the macros. Their prefix avoids the program's own names.
 
 #undef get_global_id
 

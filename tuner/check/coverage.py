@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from tuner.check.baseline import Baseline, records_for
 from tuner.definition.kernel import Kernel
-from tuner.definition.shape import Range, Shape, format_pairs
+from tuner.definition.shape import Range, Shape
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.store.records import Record
+from tuner.text import format_pairs
 
 _Box = dict[str, Range]
 

@@ -12,7 +12,7 @@ from tuner.check.outcome import Outcome
 from tuner.definition.paths import differs_only_in_paths, located_like, without_paths
 from tuner.definition.plan import Plan
 from tuner.definition.problem import make_problem
-from tuner.definition.shape import Shape, format_pairs
+from tuner.definition.shape import Shape
 from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, all_errors
@@ -20,6 +20,7 @@ from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.statistics import estimate, significant
 from tuner.store.records import Record, timestamp
+from tuner.text import format_pairs
 from tuner.tuning.range_check import RangeCheck, run_checks
 from tuner.tuning.shared import validate
 

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 from tuner.check.coverage import Unchecked
 from tuner.check.judge import Verdict
-from tuner.definition.shape import format_pairs
 from tuner.devices.device import Device
 from tuner.measure.statistics import Estimate
 from tuner.store.records import Record
+from tuner.text import format_pairs
 
 HEADERS = ("record", "verdict", "change", "interval", "control", "ms today", "ms stored")
 _UNCHECKED = "the definition lists this shape, and the baseline has no record for it"

@@ -57,7 +57,7 @@ class Naming:
 
 
 def naming_of(device: Device) -> Naming:
-    """Where a record lacks the driver's own words, our tidied ones stand in."""
+    """If a record lacks the driver's own words, our tidied ones are used instead."""
     vendor, name = reported(device, "vendor", device.vendor), reported(device, "name", device.name)
     kind = _TYPES.get(reported(device, "type_bits", _TYPE_BITS.get(device.type, "")), DEFAULT)
     architecture = ""

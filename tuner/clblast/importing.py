@@ -10,8 +10,8 @@ from tuner.devices.device import Device
 from tuner.devices.identity import Reported, identify
 from tuner.formats.foreign import (
     UNKNOWN,
+    ForeignSearch,
     MisfitError,
-    Search,
     as_number,
     expect,
     member,
@@ -34,7 +34,7 @@ _PLATFORMS = {
 }
 
 
-def read_clblast(document: Mapping[str, Any], name: str) -> list[Search] | None:
+def read_clblast(document: Mapping[str, Any], name: str) -> list[ForeignSearch] | None:
     if "kernel_family" not in document:
         return None
     named = re.fullmatch(

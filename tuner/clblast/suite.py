@@ -12,13 +12,14 @@ from tuner.clblast.overrides import by_precision
 from tuner.definition.constraints import Constraints
 from tuner.definition.parameters import ALGORITHM
 from tuner.definition.registry import installed_kernel
-from tuner.definition.shape import Shape, format_pairs
+from tuner.definition.shape import Shape
 from tuner.definition.space import Narrowing, Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, TunerError, unknown
 from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.statistics import estimate, paired_ratio
+from tuner.text import format_pairs
 from tuner.tuning.budget import Comparison, Effort, Observer, Progress, Result
 from tuner.tuning.campaign import Campaign, Refuse
 from tuner.tuning.request import Request

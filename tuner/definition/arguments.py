@@ -246,7 +246,7 @@ class Call:
         return self._latest[1]
 
     def _contents(self, shape: Shape) -> dict[int, NDArray[Any]]:
-        """Of the arrays that are not empty. Outputs keep the fields that the check goes by."""
+        """The data of each array that is not empty. Outputs keep their fields, for the check."""
         given, contents = self._given(shape), {}
         for index, arg in enumerate(given):
             if (array := array_of(arg)) is None or not array.size:

@@ -73,7 +73,7 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _search_first(folder: str) -> None:
-    """Before other definitions' folders, but after the libraries, which no sibling may hide."""
+    """Puts it before other definitions' folders on sys.path, but after installed libraries."""
     sys.path[:] = [each for each in sys.path if each not in _folders]
     _folders[:] = [each for each in dict.fromkeys([folder, *_folders]) if each not in sys.path]
     sys.path += _folders

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from tuner.definition.parameters import Config, Params
-from tuner.definition.shape import Shape, format_pairs
+from tuner.definition.shape import Shape
 from tuner.errors import InputError
+from tuner.text import format_pairs
 
 ENERGY = "energy_j"
 OBJECTIVES = ("time", "energy", "edp")

@@ -20,7 +20,7 @@ _files: WeakKeyDictionary[Kernel, Path] = WeakKeyDictionary()
 
 
 def find_kernel(name: str | Kernel) -> Kernel:
-    """For what the user has typed or passed, never for stored data: a file is run, and trusted."""
+    """Runs and trusts a named file, so `name` must come from the user and not from stored data."""
     if isinstance(name, Kernel):
         return name
     if not name.endswith(".py"):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tuner.errors import InputError, unknown
+from tuner.text import format_pairs
 
 Value = int | float | str
 MAX_INDEX = 2**31 - 1
@@ -161,10 +162,6 @@ class Shape:
 
 def canonical_json(values: Mapping[str, object]) -> str:
     return json.dumps(values, sort_keys=True, separators=(",", ":"))
-
-
-def format_pairs(values: Mapping[str, object], separator: str = ",") -> str:
-    return separator.join(f"{name}={value}" for name, value in values.items())
 
 
 def parse_pairs(text: str) -> dict[str, str]:

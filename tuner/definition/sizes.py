@@ -75,7 +75,7 @@ class Trace:
     """What the making of one plan has assumed about the sizes."""
 
     speculates: bool
-    """False for a range, whose plan should assume nothing that it can do without."""
+    """Whether `surely` may add conditions. It is False for a range."""
     conditions: dict[str, None] = field(default_factory=dict)
 
 

@@ -97,7 +97,7 @@ class Space:
         return None
 
     def at(self, shape: Shape) -> "Space":
-        """For other sizes. Values that the narrowing lists and they do not offer are left out."""
+        """The space for other sizes. Narrowed values that those sizes lack are dropped."""
         kept: dict[str, list[Value]] = {}
         for name in sorted(self._chosen, key=lambda name: name != ALGORITHM):
             if offered := [
@@ -107,7 +107,7 @@ class Space:
         return Space(self.kernel, shape, self.device, kept).under(self.constraints)
 
     def allows(self, params: Values) -> bool:
-        """What only its plan can tell: if it is as portable as asked, and can take a range."""
+        """Whether its plan is as portable as asked, and can take the shape's ranges."""
         if not (self.constraints.portable or self.shape.ranges):
             return True
         try:

@@ -24,7 +24,7 @@ def components(value: Any) -> Any:
 
 
 def as_three_vectors(array: Data) -> Data:
-    """For plain numbers that a kernel takes as such, whose every fourth one is padding."""
+    """Views plain numbers as 3-vectors, in which every fourth number is padding."""
     if array.dtype.kind not in "fiu" or array.size % 4:
         return array
     vector = np.dtype([(lane, array.dtype) for lane in ("s0", "s1", "s2", "padding0")])

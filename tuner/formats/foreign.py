@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*")
 
 
 @dataclass(frozen=True)
-class Search:
+class ForeignSearch:
     """One problem's trials, each configuration once."""
 
     key: Key
@@ -53,13 +53,13 @@ def search_of(
     shape: dict[str, int | str],
     device: Device,
     rows: Iterable[Measurement],
-) -> Search:
-    """A repeated configuration is settled as in a merge: wrong, else the faster, else failed."""
+) -> ForeignSearch:
+    """Of repeated trials, a wrong one is kept, or else the fastest, as in a merge."""
     trials: dict[str, Trial] = {}
     for params, time_ms, status in rows:
         trial = Trial(params, text_hash(canonical_json(params)), "", status, time_ms)
         trials[trial.plan_hash] = max(trials.get(trial.plan_hash, trial), trial, key=_rank)
-    return Search(Key(kernel, precision, shape, device, IMPORTED), list(trials.values()))
+    return ForeignSearch(Key(kernel, precision, shape, device, IMPORTED), list(trials.values()))
 
 
 def best_trial(trials: Iterable[Trial]) -> Trial | None:
@@ -69,7 +69,7 @@ def best_trial(trials: Iterable[Trial]) -> Trial | None:
 
 
 def device_named(name: str) -> Device:
-    """Where a file gives no more than a name."""
+    """The device of a file that gives only its name."""
     identity = identify(Reported("", name.strip() or UNKNOWN))
     return Device(UNKNOWN, identity["name"], identity["architecture"], UNKNOWN, 0)
 
@@ -95,7 +95,7 @@ def text_of(item: Mapping[str, Any], name: str) -> str:
 
 
 def as_number(value: object) -> float | None:
-    """Also of a number in quotes."""
+    """The value as a float, if it is a number or the text of one."""
     if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
         with suppress(OverflowError):
             return float(value)  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ from tuner.definition.shape import Field
 from tuner.errors import InputError
 from tuner.files import decode_text
 from tuner.formats.archives import files_in, is_packed, unpack
-from tuner.formats.foreign import MisfitError, Search, device_named
+from tuner.formats.foreign import ForeignSearch, MisfitError, device_named
 from tuner.formats.json_text import InvalidJsonError, parse_json, too_deep
 from tuner.formats.kernel_tuner import finished
 from tuner.formats.records import reading
@@ -33,10 +33,10 @@ class Imported:
     format: str
     records: Iterable[Record] = ()
     fields: Mapping[str, Sequence[Field]] = field(default_factory=dict)
-    searches: Sequence[Search] = ()
+    searches: Sequence[ForeignSearch] = ()
 
     def named(self, kernel: str | None, device_name: str | None) -> "Imported":
-        """The given names replace the file's own. A kernel with none goes by the file's."""
+        """The given names replace the stored ones. A nameless kernel is named after the file."""
         stem = re.sub(r"(?i)([_.-]t4)?(\.json)?(\.gz)?$", "", Path(self.name).name, count=1)
         searches = []
         for search in self.searches:
@@ -52,7 +52,7 @@ class Unread:
     name: str
     reason: str
     is_bystander: bool = False
-    """Some other JSON that lies in a folder or zip, which is no fault."""
+    """Whether it is unrelated JSON in a folder or zip, which is skipped without an error."""
 
 
 class _NoFormatError(InputError):

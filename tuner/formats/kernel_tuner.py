@@ -5,8 +5,8 @@ from typing import Any
 
 from tuner.formats.foreign import (
     UNKNOWN,
+    ForeignSearch,
     MisfitError,
-    Search,
     device_named,
     expect,
     member,
@@ -32,11 +32,11 @@ def finished(text: str) -> str:
 
 
 def _is_closed(body: str) -> bool:
-    """Braces in text upset a count of them."""
+    """Counting braces is not enough, because strings may hold some."""
     return "".join(body[-80:].split()).endswith("}}}")
 
 
-def read_cache(document: Mapping[str, Any], name: str) -> list[Search] | None:
+def read_cache(document: Mapping[str, Any], name: str) -> list[ForeignSearch] | None:
     """The kernel's name is empty where the file has none."""
     if "tune_params_keys" not in document:
         return None

@@ -10,8 +10,8 @@ from tuner.devices.device import IDENTITY, Device
 from tuner.files import strict_json
 from tuner.formats.foreign import (
     UNKNOWN,
+    ForeignSearch,
     MisfitError,
-    Search,
     as_number,
     device_named,
     expect,
@@ -99,7 +99,7 @@ def _result(trial: Trial, key: Key, problem: int) -> dict[str, Any]:
     }
 
 
-def read_t4(document: Mapping[str, Any], name: str) -> list[Search] | None:
+def read_t4(document: Mapping[str, Any], name: str) -> list[ForeignSearch] | None:
     """The kernel's name is empty where the file has none."""
     results = document.get("results")
     if not isinstance(results, list):
@@ -182,7 +182,7 @@ def _row(
     return params, sum(filter(None, runs)) / len(runs), "ok"
 
 
-def _search(problem: Mapping[str, Any], rows: list[Measurement]) -> Search:
+def _search(problem: Mapping[str, Any], rows: list[Measurement]) -> ForeignSearch:
     shape = {n: shape_value(v) for n, v in expect(problem.get("shape"), dict, "shape").items()}
     variant = text_of(problem, "variant")
     if variant not in ("", IMPORTED.text):  # its times do not compare with the plain shape's

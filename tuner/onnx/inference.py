@@ -159,7 +159,7 @@ class _Walk:
                 self.filled.add(name)
 
     def _computes_halves(self, node: onnx.NodeProto) -> bool:
-        """Going by its first operand that is a half or a float."""
+        """Its first operand that is a half or a float decides."""
         if node.op_type == "Cast":
             return attributes_of(node).get("to") == _HALF
         for name in filter(None, node.input):

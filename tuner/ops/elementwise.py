@@ -239,12 +239,12 @@ def _fields(sizes: tuple[int, ...], **forms: _Form) -> dict[str, Any]:
     return fields
 
 
-def _binary_arrangement(_a: Any, _b: Any, *options: Any) -> Arrangement:
+def _binary_arrangement(data_a: Any, data_b: Any, *options: Any) -> Arrangement:
     sizes, a, b, out, op, relu = options
     fields = _fields(sizes, a=a, b=b, out=out) | {"op": op, "relu": relu}
     kernel = find_kernel("binary")
     wanted = kernel.arrays(kernel.shape(fields))
-    for name, array in (("a", _a), ("b", _b)):
+    for name, array in (("a", data_a), ("b", data_b)):
         if array.shape != tuple(wanted[name].shape):
             raise InputError(f"{name} has shape {array.shape}; its form needs {wanted[name].shape}")
     alike = [name for name, form in (("a", a), ("b", b)) if form == out]

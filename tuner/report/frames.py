@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import as_scalars
 from tuner.definition.registry import find_kernel
-from tuner.definition.shape import Field, Shape, Value, canonical_json, format_pairs
+from tuner.definition.shape import Field, Shape, Value, canonical_json
 from tuner.errors import InputError, unknown
 from tuner.locations import database_path
 from tuner.report.influence import in_order
@@ -17,6 +17,7 @@ from tuner.runtime.listing import named_device
 from tuner.store.file import decoding
 from tuner.store.reader import TRIAL_COLUMNS, Reader
 from tuner.store.records import IMPORTED, Key
+from tuner.text import format_pairs
 
 if TYPE_CHECKING:
     import optuna

@@ -9,7 +9,6 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tuner.definition.paths import without_paths
-from tuner.definition.shape import format_pairs
 from tuner.formats.results import result_json
 from tuner.report.charts import check_strip
 from tuner.report.contents import Contents
@@ -17,6 +16,7 @@ from tuner.report.influence import FEWEST_TRIALS
 from tuner.store.measurements import COPY
 from tuner.store.reader import identity
 from tuner.store.records import timestamp
+from tuner.text import format_pairs
 from tuner.version import __version__
 
 _COLDEST = 4.0

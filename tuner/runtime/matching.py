@@ -12,7 +12,7 @@ from tuner.definition.kernel import Kernel
 from tuner.definition.label import label_of
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.shape import Shape, format_pairs
+from tuner.definition.shape import Shape
 from tuner.definition.sizes import FixedSizeError
 from tuner.definition.space import Space
 from tuner.devices.device import Device
@@ -22,6 +22,7 @@ from tuner.runtime.fitting import UnfitError, borrow, check_constraints, part_pl
 from tuner.runtime.record_sources import RecordSource, record_sources
 from tuner.runtime.similarity import SIMILARITIES, likeness_order, similarity
 from tuner.store.records import Key, Kind, Record, Variant
+from tuner.text import format_pairs
 
 Match = Literal["exact", "stale", "nearest", "similar_device", "default"]
 

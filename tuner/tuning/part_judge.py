@@ -8,13 +8,14 @@ from functools import cached_property
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.problem import Problem
-from tuner.definition.shape import Range, Shape, format_pairs
+from tuner.definition.shape import Range, Shape
 from tuner.definition.space import Space
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.race import relative_time
 from tuner.runtime.definitions import usable_plan
 from tuner.store.records import Record, Trial
+from tuner.text import format_pairs
 from tuner.tuning.final import record_of
 from tuner.tuning.partition import Box, Sizes
 from tuner.tuning.range_check import RangeCheck, run_checks

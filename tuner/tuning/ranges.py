@@ -16,13 +16,13 @@ import numpy as np
 
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.shape import format_pairs
 from tuner.definition.space import Space, is_valid
 from tuner.errors import InputError, NoWinnerError
 from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
 from tuner.measure.evaluator import Evaluator, seconds_to_repeat
 from tuner.search.priors import MOST_PRIORS
 from tuner.store.records import Record, Trial
+from tuner.text import format_pairs
 from tuner.tuning.allotment import Claim, allot_seconds, allot_trials
 from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result, Start, key_of
 from tuner.tuning.history import TrialHistory

@@ -12,7 +12,7 @@ from tuner.definition.shape import Value
 from tuner.errors import InputError, unknown
 from tuner.files import decode_text
 from tuner.formats.archives import is_packed
-from tuner.formats.foreign import Search
+from tuner.formats.foreign import ForeignSearch
 from tuner.formats.importing import Unread, read_results
 from tuner.formats.tables.csv_files import CsvTable, refuse_unclear_comma
 from tuner.measure.recorded import MAX_PARAMETERS, Measurement, Recording
@@ -100,7 +100,7 @@ def _is_table(path: Path) -> bool:
 def _read(path: Path) -> Recording:
     if _is_table(path):
         return read_space(path)
-    searches: list[Search] = []
+    searches: list[ForeignSearch] = []
     for each in read_results(path):
         if not isinstance(each, Unread):
             searches += each.searches
