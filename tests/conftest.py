@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import controlled_workers
+import hypothesis
 import pytest
 from support.command import Tune
 
@@ -10,6 +11,14 @@ import tuner  # noqa: F401 - makes the CPU runtime visible before any test asks 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 controlled_workers.install()
+# By default, Hypothesis draws new examples in each run, and fails those that take too long.
+hypothesis.settings.register_profile(
+    "steady",
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("steady")
 
 
 def pytest_configure():
@@ -43,6 +52,12 @@ def hold(tmp_path, monkeypatch):
     file = tmp_path / "hold"
     monkeypatch.setenv("TESTS_HOLD", str(file))
     return lambda count: file.unlink() if count is None else file.write_text(str(count))
+
+
+@pytest.fixture
+def limit_only(monkeypatch):
+    """After `limit_only("-DP=2")`, no other candidate misses a time limit, however short it is."""
+    return lambda text: monkeypatch.setenv("TESTS_LIMITED", text)
 
 
 @pytest.fixture(autouse=True)

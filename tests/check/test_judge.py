@@ -1,9 +1,19 @@
+import itertools
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
+from tuner.check import judge
 from tuner.check.judge import decide, gather
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """Each request of eight rounds takes a millisecond."""
+    ticks = itertools.count()
+    monkeypatch.setattr(judge, "time", SimpleNamespace(monotonic=lambda: next(ticks) / 1e3))
 
 
 def verdicts(today, control=1.0, noise=0.1, runs=60):

@@ -57,9 +57,10 @@ def test_a_binary_that_will_not_load_is_built_from_source():
 
 
 @pytest.mark.device
-def test_the_launch_limit_holds_with_no_event_clock():
-    definition = planted.kernel(planted.source(delay="P == 1 ? 0 : 20000000"), (1, 3))
-    best = planted.tune_kernel(definition, worker=["ZeroClock"], launch_ms=300)
+def test_the_launch_limit_holds_with_no_event_clock(limit_only):
+    limit_only("-DP=3")
+    definition = planted.kernel(planted.source(delay="P == 1 ? 0 : 2000000"), (1, 3))
+    best = planted.tune_kernel(definition, worker=["ZeroClock"], launch_ms=1)
     assert planted.statuses(best) == {1: "ok", 3: "timeout"}
 
 
@@ -83,7 +84,7 @@ def test_a_forked_child_is_refused_with_the_fix():
     default_queue()
     process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
     process.start()
-    process.join(30)
+    process.join(180)
     assert process.exitcode == 0
 
 

@@ -22,18 +22,20 @@ def test_a_crash_is_recorded_and_a_healthy_candidate_wins():
     assert best.params == {"P": 3}
 
 
-def test_an_endless_kernel_is_killed_and_no_process_is_left():
+def test_an_endless_kernel_is_killed_and_no_process_is_left(limit_only):
+    limit_only("-DP=2")
     before = set(psutil.Process().children(recursive=True))
-    best = tune_text(source(SPIN), timeout=3, build_timeout=120)
+    best = tune_text(source(SPIN), timeout=0.3, build_timeout=120)
     assert statuses(best) == {1: "ok", 2: "timeout", 3: "ok"}
     assert "the run" in trial_of(best, 2).message
     assert set(psutil.Process().children(recursive=True)) <= before
 
 
-def test_an_endless_build_has_its_own_limit():
+def test_an_endless_build_has_its_own_limit(limit_only):
+    limit_only("-DP=2")
     macros = "".join(f"#define S{n + 1} S{n} S{n} S{n} S{n}\n" for n in range(14))
     text = "#define S0 value = sin(value);\n" + macros + source("S14")
-    best = tune_text(text, build_timeout=4)
+    best = tune_text(text, build_timeout=0.5)
     assert statuses(best) == {1: "ok", 2: "timeout", 3: "ok"}
     assert "the build" in trial_of(best, 2).message
 

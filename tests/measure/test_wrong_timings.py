@@ -66,8 +66,8 @@ def test_every_step_of_a_plan_is_timed():
         ]
         return Plan(steps[:2] if c.P == 1 else steps[2:])
 
-    # P=1 ends on the quickest step, after the slowest.
-    definition = planted.kernel("", algorithms=[Algorithm([Parameter("P", [1, 4])], plan)])
+    # P=1 ends on the quickest step, after the slowest. P=4 is the default, which noise cannot oust.
+    definition = planted.kernel("", algorithms=[Algorithm([Parameter("P", [4, 1])], plan)])
     assert tune_kernel(definition).params == {"P": 4}
 
 
@@ -82,7 +82,7 @@ def test_the_default_is_kept_when_tuning_only_makes_things_slower(tune, tmp_path
 @on_device
 def test_a_default_that_met_no_rival_is_not_said_to_have_won(tune, tmp_path):
     file = planted.definition_file(tmp_path, source(delay="0"), (1, 2, 3))
-    done = tune(file, "--budget", "0.000001s")  # a quarter of 1 ms could start a rival
+    done = tune(file, "--budget", "0.000001s")
     assert "only the default tried; raise --budget" in done.stderr
     assert "beat the default" not in done.stderr
 

@@ -91,7 +91,7 @@ def test_layers_with_no_winner_are_named(tune, net):
 @pytest.mark.device
 def test_the_benchmark_sums_by_repeats(net, tmp_path):
     output, kept = tmp_path / "result.json", tmp_path / "kept.db"
-    words = [net, "--batch=2", "--budget=8s", "--output", output, "--keep-db", kept]
+    words = [net, "--batch=2", "--budget=4s", "--output", output, "--keep-db", kept]
     subprocess.run([sys.executable, "-m", "benchmarks.model", *words], cwd=ROOT, check=True)
     report = json.loads(output.read_text())
     [layer] = report["layers"]

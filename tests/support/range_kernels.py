@@ -22,7 +22,9 @@ kernel void twice(global const float* x, global float* y, int n) {
   for (int i = 0; i < (P == 3 ? n / 2 * 2 : n); i++) y[i] = 2 * x[i];
 }
 """
+# P=6 is slow.
 ROWS_SOURCE = """
+#define WORK P == 6 ? 20000 : 0
 kernel void twice(global const float* x, global float* y, int m, int n, int mode) {
   const int first = get_global_id(0) * VECTOR;
   for (int row = 0; row < m; row++)

@@ -102,12 +102,28 @@ class AbortsAfterResult(Scripted):
         return super().load_plan(request, blobs)
 
 
-class ZeroClock(Worker):
+class Undisturbed(Worker):
+    """Other programs only add to a time, so it gives the shortest wall time that each plan had."""
+
+    def __init__(self):
+        super().__init__()
+        self._shortest = {}
+
+    def time(self, request, blobs):
+        reply, _ = super().time(request, blobs)
+        readings = list(zip(request["schedule"], reply["readings"], strict=True))
+        for (plan, _), (_, wall_ms) in readings:
+            self._shortest[plan] = min(wall_ms, self._shortest.get(plan, wall_ms))
+        quiet = [(event_ms, self._shortest[plan]) for (plan, _), (event_ms, _) in readings]
+        return reply | {"readings": quiet}, []
+
+
+class ZeroClock(Undisturbed):
     def _event_seconds(self, events):
         return 0.0
 
 
-class SlowClock(Worker):
+class SlowClock(Undisturbed):
     """Apple's event clock reads a fortieth of the truth."""
 
     def _event_seconds(self, events):

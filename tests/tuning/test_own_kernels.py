@@ -122,8 +122,7 @@ def test_the_tutorial(tmp_path, tune):
         for program, *words in (line.partition("#")[0].split() for line in block.splitlines()):
             command = tune.command if program == "tune" else [sys.executable]
             done = subprocess.run([*command, *words], cwd=tmp_path, capture_output=True, text=True)
-            # A busy machine may leave the gate inconclusive.
-            assert done.returncode in ((0, 3) if words[0] == "check" else (0,)), done.stderr
+            assert done.returncode == 0, done.stdout + done.stderr
             printed.append(done.stdout)
     assert "exact" in next(text for text in printed if "match:" in text)
 

@@ -118,8 +118,7 @@ def test_a_fault_outside_the_range_does_not_count(backend):
 
 @slow
 def test_a_right_configuration_wins_even_if_all_the_fastest_are_wrong():
-    delay = "({ volatile int v; for (int j = 0; j < 99999; j++) v = 0; v; })"
-    kernel = twice_by_rows(f"P == 6 ? {delay} : n % 64 == 46", values=range(1, 7))
+    kernel = twice_by_rows("P < 6 && n % 64 == 46", values=range(1, 7))
     results = tuner.tune_kernel(kernel, [{"n": "1..64"}], trials=12)
     winners = {n: tuner.lookup(kernel, {"n": n}) for n in np.arange(1, 65).tolist()}
     assert results and (winners[46].params, winners[46].match) == ({"P": 6}, "exact")

@@ -1,18 +1,22 @@
 """Stands between the tuner and its workers, in the tests and in every command that they start.
 
-Workers still run, check and time every kernel. Three variables, which conftest.py sets, do this:
+Workers still run, check and time every kernel. These variables, which conftest.py sets, do this:
 
 TESTS_SCRIPTED_CLOCK  Times are replaced by those of scripted_clock.py.
 TESTS_BUILDS          A folder of binaries, so that the session builds each program once.
 TESTS_HOLD            A file with a number. After so many candidates, the tuner waits.
+TESTS_LIMITED         Time limits hold only for plans with this text in their source or options.
 """
 
 import os
 import sys
 import time
 
+import scripted_clock
+
 # The longer the clock's first probe seems to take, the less work the later ones are given.
 _PROBE_MS = 100.0
+_AMPLE_SECONDS = 600.0
 _checked_plans = set()
 
 
@@ -20,6 +24,7 @@ def install():
     """Imports nothing of the tuner's, since some tests count what a program imports."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+        time.monotonic = scripted_clock.monotonic
 
 
 class _Finder:
@@ -33,38 +38,65 @@ class _Finder:
 
         def execute_and_control(module):
             execute(module)
-            module.WorkerProcess = type("WorkerProcess", (Controlled, module.WorkerProcess), {})
+            bases = Controlled, StartedLate, module.WorkerProcess
+            module.WorkerProcess = type("WorkerProcess", bases, {})
 
         spec.loader.exec_module = execute_and_control
         return spec
 
 
 class Controlled:
-    def __init__(self, command, *others, **options):
-        super().__init__(command, *others, **options)
+    def __init__(self, command):
+        super().__init__(command)
         self._identity = [str(word) for word in command]
         # A stand-in worker is a script. Its clock and its builds may be what a test is about.
         self._is_stand_in = any(word.endswith(".py") for word in self._identity)
-        self._plans = {}
+        self._plans, self._problem_bytes = {}, {}
 
     def request(self, header, blobs=(), **options):
-        match header.get("op"):
+        self._note(header)
+        scripted_clock.charge(header["op"], self._problem_bytes.get(header.get("problem"), 0))
+        if self._is_limited(header):
+            return self._answer(header, blobs, **options)
+        ample = {"limit": _AMPLE_SECONDS}
+        header = header | ample if "limit" in header else header
+        reply, blobs = self._answer(header, blobs, **options | ample)
+        if header["op"] == "check":
+            reply |= {"longest_ms": 0.0, "longest_wall_ms": 0.0}
+        return reply, blobs
+
+    def _note(self, header):
+        match header["op"]:
             case "hello":
                 self._identity.append(header["device"])
             case "load_plan":
                 self._plans[header["id"]] = header["plan"], header["sources"]
+            case "load_problem":
+                sizes = (array["bytes"] for array in header["arrays"])
+                self._problem_bytes[header["problem"]] = sum(sizes)
+
+    def _is_limited(self, header):
+        if not (text := os.environ.get("TESTS_LIMITED")):
+            return True
+        match header["op"]:
+            case "build":
+                return text in repr((header["source"], header["options"]))
+            case "check":
+                return text in repr(self._plans[header["plan"]])
+        return False
+
+    def _answer(self, header, blobs, **options):
+        match header["op"]:
             case "check" if header["plan"] not in _checked_plans:
                 _wait_while_held()
                 _checked_plans.add(header["plan"])
             case "build" if os.environ.get("TESTS_BUILDS") and not self._is_stand_in:
                 return self._build_once(header, **options)
-            case "time" if os.environ.get("TESTS_SCRIPTED_CLOCK") and not self._is_stand_in:
+            case "time" if scripted_clock.is_on() and not self._is_stand_in:
                 return self._time_by_script(header, **options)
         return super().request(header, blobs, **options)
 
     def _time_by_script(self, header, **options):
-        import scripted_clock
-
         reply, blobs = super().request(header, **options)
         plans, readings = [plan for plan, _ in header["schedule"]], []
         for plan, (event_ms, wall_ms) in zip(plans, reply["readings"], strict=True):
@@ -88,6 +120,42 @@ class Controlled:
             draft.write_bytes(binary)
             draft.replace(file)
         return reply, [binary]
+
+
+class StartedLate:
+    """A local worker starts at its first real work. A builder of known programs gets none."""
+
+    def __init__(self, command):
+        from tuner.measure import process
+
+        self._late_command, self._greeting = command, None
+        is_local = type(self) is process.WorkerProcess and command is process.PYTHON_WORKER
+        self._is_waiting = is_local
+        if not is_local:
+            super().__init__(command)
+
+    @property
+    def alive(self):
+        return self._is_waiting or super().alive
+
+    def request(self, header, blobs=(), **options):
+        if self._is_waiting:
+            if header["op"] == "hello":
+                self._greeting = header, options
+                return {}, []
+            super().__init__(self._late_command)
+            self._is_waiting = False
+            greeting, its_options = self._greeting
+            super().request(greeting, **its_options)
+        return super().request(header, blobs, **options)
+
+    def kill(self):
+        if not self._is_waiting:
+            super().kill()
+
+    def close(self):
+        if not self._is_waiting:
+            super().close()
 
 
 def _wait_while_held():
