@@ -8,10 +8,9 @@ from support import planted
 from support.command import Tune
 from support.planted import SPIN, definition_file, source
 
-from tuner.check import gate
-from tuner.check import outcome as summaries
+from tuner.check import gate, results
 from tuner.check.baseline import read_baseline, snapshot_of, write_baseline
-from tuner.check.outcome import exit_code
+from tuner.check.results import exit_code
 from tuner.definition import Plan
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
@@ -49,11 +48,11 @@ def backend():
         yield opened
 
 
-def outcome_of(project, backend, terms=TERMS, change=lambda record: record, database=None):
+def result_of(project, backend, terms=TERMS, change=lambda record: record, database=None):
     baseline = read_baseline(project / "ci" / "baseline.json")
     baseline = replace(baseline, records=[change(record) for record in baseline.records])
-    [outcome] = gate.check(baseline, backend, terms, database)
-    return outcome
+    [result] = gate.check(baseline, backend, terms, database)
+    return result
 
 
 def on_device(**changes):
@@ -74,33 +73,33 @@ def on_device(**changes):
 )
 def test_verdicts(project, backend, edit, verdict, reason):
     rewrite(project, **edit)
-    outcome = outcome_of(project, backend)
-    assert (outcome.verdict, outcome.name) == (verdict, "twice fp32")
-    assert reason in outcome.reason
-    assert exit_code([outcome]) == (verdict in ("slower", "wrong"))
-    assert verdict == "wrong" or outcome.rounds >= 24
+    result = result_of(project, backend)
+    assert (result.verdict, result.name) == (verdict, "twice fp32")
+    assert reason in result.reason
+    assert exit_code([result]) == (verdict in ("slower", "wrong"))
+    assert verdict == "wrong" or result.times.rounds >= 24
 
 
 def test_a_definition_that_is_gone_fails(project, backend):
     (project / "twice.py").unlink()
-    assert outcome_of(project, backend).verdict == "wrong"
+    assert result_of(project, backend).verdict == "wrong"
 
 
 @pytest.mark.slow
 def test_another_runner_can_judge_but_not_by_the_stored_time(project, backend):
     elsewhere = on_device(name="another CPU")
-    outcome = outcome_of(project, backend, change=elsewhere)
-    assert (outcome.verdict, summaries.outcome_json(outcome)["stored_time_ms"]) == ("ok", None)
-    absolute = outcome_of(project, backend, replace(TERMS, absolute=0.5), elsewhere)
+    result = result_of(project, backend, change=elsewhere)
+    assert (result.verdict, result.to_json()["stored_time_ms"]) == ("ok", None)
+    absolute = result_of(project, backend, replace(TERMS, absolute=0.5), elsewhere)
     assert exit_code([absolute]) == 3
 
 
 def test_a_snapshot_that_needs_what_the_device_lacks_is_inconclusive(project, backend):
-    outcome = outcome_of(
+    result = result_of(
         project, backend, change=lambda r: replace(r, plan=Plan(r.plan.steps, ["warp"]))
     )
-    assert (outcome.verdict, exit_code([outcome])) == ("inconclusive", 3)
-    assert "lacks warp" in outcome.reason
+    assert (result.verdict, exit_code([result])) == ("inconclusive", 3)
+    assert "lacks warp" in result.reason
 
 
 @pytest.mark.slow
@@ -108,10 +107,10 @@ def test_a_new_driver_is_mentioned_and_absolute_gates_on_the_stored_time(project
     def once_faster(record):
         return on_device(driver="0.9")(replace(record, time_ms=record.time_ms / 20))
 
-    outcome = outcome_of(project, backend, change=once_faster)
-    assert outcome.verdict == "ok"
-    assert "a retune is due" in summaries.remarks([outcome], backend.device)[0]
-    assert outcome_of(project, backend, replace(TERMS, absolute=1), once_faster).verdict == "slower"
+    result = result_of(project, backend, change=once_faster)
+    assert result.verdict == "ok"
+    assert "a retune is due" in results.remarks([result])[0]
+    assert result_of(project, backend, replace(TERMS, absolute=1), once_faster).verdict == "slower"
 
 
 @pytest.mark.slow
@@ -120,11 +119,9 @@ def test_todays_parameters_come_from_the_database(project, backend):
         return replace(record, params={"P": 3})
 
     rewrite(project, delay="P == 3 ? 9000 : 2000", values=(2, 3))
-    assert outcome_of(project, backend, change=of_p_3).verdict == "slower"
-    assert (
-        outcome_of(project, backend, change=of_p_3, database=project / "tuned.db").verdict == "ok"
-    )
-    assert "no such record" in outcome_of(project, backend, database=project / "other.db").reason
+    assert result_of(project, backend, change=of_p_3).verdict == "slower"
+    assert result_of(project, backend, change=of_p_3, database=project / "tuned.db").verdict == "ok"
+    assert "no such record" in result_of(project, backend, database=project / "other.db").reason
 
 
 @pytest.mark.slow
@@ -150,11 +147,11 @@ def test_the_command_reports_stores_and_accepts(project, tune):
 
 
 def test_names_stay_text_in_the_reports(project, backend):
-    outcome = replace(outcome_of(project, backend), verdict="wrong", reason="a|b <i>\x01")
-    device = replace(backend.device, name='<script>"|')
-    root = ElementTree.fromstring(summaries.junit([outcome], device))
+    result = replace(result_of(project, backend), verdict="wrong", reason="a|b <i>\x01")
+    result = replace(result, device=replace(backend.device, name='<script>"|'))
+    root = ElementTree.fromstring(results.junit([result]))
     assert '<script>"|' in root[0].get("name")
-    assert r"a\|b \<i\>" in summaries.markdown([outcome], device, 0.05)
+    assert r"a\|b \<i\>" in results.markdown([result], 0.05)
 
 
 def test_bad_input_is_refused(project, tune):

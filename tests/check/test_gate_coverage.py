@@ -69,7 +69,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def outcomes_of(baseline, backend):
+def results_of(baseline, backend):
     return list(gate.check(baseline, backend, gate.Terms(threshold=3)))
 
 
@@ -82,8 +82,8 @@ def outcomes_of(baseline, backend):
 )
 def test_a_fault_inside_a_range_is_never_accepted(project, backend, file, old, new, reason):
     edit(project / file, old, new)
-    [outcome] = outcomes_of(read_baseline(project / "baseline.json"), backend)
-    assert (outcome.verdict, outcome.can_accept) == ("wrong", False) and reason in outcome.reason
+    [result] = results_of(read_baseline(project / "baseline.json"), backend)
+    assert (result.verdict, result.can_accept) == ("wrong", False) and reason in result.reason
 
 
 @pytest.mark.parametrize(
@@ -120,17 +120,17 @@ def test_a_definition_that_fails_costs_no_record_and_shows_no_path(project, back
     baseline = read_baseline(project / "baseline.json")
     with pytest.raises(InputError, match="not updated"):
         refuse_broken(baseline, backend.device, None)
-    [outcome] = outcomes_of(baseline, backend)
-    assert outcome.verdict == "wrong" and "twice" in outcome.reason
-    assert "clone" not in outcome.reason and "/" not in outcome.reason
-    assert history.updated(baseline, [outcome]).records == baseline.records
+    [result] = results_of(baseline, backend)
+    assert result.verdict == "wrong" and "twice" in result.reason
+    assert "clone" not in result.reason and "/" not in result.reason
+    assert history.updated(baseline, [result]).records == baseline.records
 
 
 def test_an_update_never_empties_a_baseline(project, backend):
     edit(project / "twice.py", "[32]", "[64]")
     baseline = read_baseline(project / "baseline.json")
     with pytest.raises(InputError, match="no record would be left"):
-        history.updated(baseline, outcomes_of(baseline, backend))
+        history.updated(baseline, results_of(baseline, backend))
 
 
 @pytest.mark.slow

@@ -51,10 +51,8 @@ def test_no_verdict_stands_when_the_control_differs_too():
     [([1.16, 1.0], "ok"), ([1.16] * 3, "slower"), ([1.16, 0.8, 1.16], "inconclusive")],
 )
 def test_a_difference_must_come_back_in_other_workers(by_worker, verdict):
-    ratios = iter(by_worker)
-
-    def sit():
-        times = (1, next(ratios), 1)
+    def timer(ratio):
+        times = (1, ratio, 1)
         return lambda sides: [times[side] for side in sides]
 
-    assert decide(sit, threshold=0.05, seconds=60, records=1)[0] == verdict
+    assert decide(map(timer, by_worker), threshold=0.05, seconds=60, records=1)[0] == verdict

@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from tuner.cli.app import app
-from tuner.cli.options import read_given_shapes
+from tuner.cli.options import read_shape_entries
 from tuner.definition.registry import builtin_kernel
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -56,7 +56,7 @@ def parse_tune(words):
         if offers and isinstance(value, str) and not re.fullmatch(r"my_\w+|.*(\.py|/)", value):
             assert value in [offer.value for offer in offers], f"no such {parameter.name}: {value}"
     if words[0] == "run" and (kernel := builtin_kernel(context.params["kernel"])):
-        read_given_shapes(kernel, context.params["shape"], None, context.params["precision"])
+        read_shape_entries(kernel, context.params["shape"], None, context.params["precision"])
     return words[0]
 
 

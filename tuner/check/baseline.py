@@ -1,7 +1,7 @@
-"""A baseline, which is a JSON export that names its definitions, and what it has become today."""
+"""A baseline, which is a JSON export that names its definitions, and its records' plans today."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import Params
+from tuner.definition.paths import differs_only_in_paths
 from tuner.definition.plan import Plan
 from tuner.definition.registry import installed_kernel, kernel_in
 from tuner.definition.shape import Field, Shape
@@ -20,6 +21,8 @@ from tuner.formats.json_text import MAX_BYTES, InvalidJsonError, parse_json
 from tuner.formats.records.reading import is_export, large_document, read_document
 from tuner.formats.records.writing import FORMAT, export_json
 from tuner.runtime.definitions import is_trusted, not_named
+from tuner.runtime.listing import read_listing
+from tuner.runtime.overwriting import refuse_overwrite
 from tuner.store.reader import Reader, StoredKernel
 from tuner.store.records import Record
 
@@ -42,10 +45,31 @@ class Baseline:
         return kernel
 
 
+def take_baseline(
+    path: Path, database: Path, kernels: list[str], device: str | None, note: Callable[[str], None]
+) -> Baseline:
+    """Writes the records of these kernels, or with none named, of all that can be checked."""
+    refuse_overwrite(path, database, kernels=kernels)
+    listings = [read_listing(database, name, device) for name in dict.fromkeys(kernels) or [None]]
+    if not all(listing.records for listing in listings):
+        raise InputError(f"{database} holds no such record; tune first, or name another with --db")
+    records = [record for listing in listings for record in listing.records]
+    baseline, left_out = snapshot_of(records, listings[0].kernels)
+    if left_out and (kernels or not baseline.records):
+        raise InputError(left_out[0])
+    _refuse_losses(path, records, baseline)
+    for reason in left_out:
+        note(f"left out: {reason}")
+    write_baseline(path, baseline)
+    if stale := sum(is_stale for listing in listings for _, is_stale in listing.judged()):
+        note(f"{stale} of the records are stale, so their snapshots are old; see tune refresh")
+    return baseline
+
+
 def snapshot_of(
     records: Sequence[Record], kernels: Mapping[str, StoredKernel]
 ) -> tuple[Baseline, list[str]]:
-    """Without the kernels that could never be checked, and the reason for each of those."""
+    """Leaves out the kernels whose definitions do not load, and gives the reason for each."""
     files = {name: Path(each.location) for name, each in kernels.items() if is_trusted(each)}
     baseline = Baseline(records, {name: each.fields for name, each in kernels.items()}, files)
     reasons = {}
@@ -60,7 +84,7 @@ def snapshot_of(
     return replace(baseline, records=kept), list(reasons.values())
 
 
-def refuse_losses(path: Path, records: Sequence[Record], kept: Baseline) -> None:
+def _refuse_losses(path: Path, records: Sequence[Record], kept: Baseline) -> None:
     """Refuses to overwrite a baseline that has records of a kernel that `kept` leaves out."""
     left_out = {each.key.kernel for each in records} - {each.key.kernel for each in kept.records}
     try:
@@ -111,6 +135,9 @@ def _parsed(path: Path) -> Any:
 
 @dataclass(frozen=True)
 class Today:
+    """What today's definition makes of a record."""
+
+    record: Record
     kernel: Kernel
     shape: Shape
     params: Params
@@ -118,9 +145,14 @@ class Today:
     device: Device
     """The one that the plan is for."""
 
+    @property
+    def is_unchanged(self) -> bool:
+        is_equal = self.plan.hash == self.record.plan_hash
+        return is_equal or differs_only_in_paths(self.record.plan, self.plan)
+
 
 def records_for(baseline: Baseline, device: Device) -> Sequence[Record]:
-    """The device's own, else those of its type, else all, since CI runners vary."""
+    """CI runners vary, so a device with no records takes those of its type, or else all."""
     own = [record for record in baseline.records if record.key.device.key == device.key]
     alike = [record for record in baseline.records if record.key.device.type == device.type]
     return own or alike or baseline.records
@@ -136,12 +168,12 @@ def today_of(record: Record, baseline: Baseline, device: Device, database: Path 
     except InputError as error:
         raise VanishedError(str(error)) from error
     shape = kernel.shape(key.shape, key.precision)
-    # Planned for the device that the parameters were tuned on, or an unchanged kernel would give
-    # another plan on another runner.
+    # The plan is for the device that the parameters were tuned on. Otherwise an unchanged kernel
+    # would give another plan on another runner.
     source = record if database is None else _stored(record, device, database)
     params, tuned_on = source.params, source.key.device
     if is_valid(kernel, params, shape, tuned_on):
-        return Today(kernel, shape, params, kernel.plan(params, shape, tuned_on), tuned_on)
+        return Today(record, kernel, shape, params, kernel.plan(params, shape, tuned_on), tuned_on)
     if is_valid(kernel, record.params, shape, key.device):
         raise InputError(f"its parameters in {database} are no valid configuration")
     raise VanishedError("its parameters are no longer a valid configuration")

@@ -76,6 +76,7 @@ def _box_of(shape: Shape) -> _Box:
 
 
 def _without(box: _Box, hole: _Box) -> list[_Box]:
+    """The boxes that together hold the sizes of `box` outside `hole`."""
     if any(high < hole[name].low or hole[name].high < low for name, (low, high) in box.items()):
         return [box]
     pieces, rest = [], dict(box)

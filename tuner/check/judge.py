@@ -2,18 +2,18 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from tuner.measure.statistics import Estimate, paired_ratio
 
 Verdict = Literal["ok", "faster", "slower", "wrong", "inconclusive"]
-Sampler = Callable[[list[int]], list[float]]
+Timer = Callable[[list[int]], list[float]]
 """Times the given sides, in that order."""
 SNAPSHOT, TODAY, CONTROL = SIDES = range(3)
 RISK = 0.01
-"""The chance that any interval of a whole check, at any look, misses the truth."""
+"""The chance that any confidence interval of a whole check misses the true ratio."""
 _FIRST_LOOK = 24  # rounds
 _GROWTH = 1.4  # of the rounds, from one look to the next
 _ROUNDS_PER_REQUEST = 8
@@ -34,16 +34,16 @@ class SideTimes:
 
 
 def decide(
-    start: Callable[[], Sampler], threshold: float, seconds: float, records: int
+    timers: Iterator[Timer], threshold: float, seconds: float, records: int
 ) -> tuple[Verdict, SideTimes]:
-    """`start` gives a sampler in a new worker each time.
+    """Each of `timers` runs in a new worker.
 
     Where a program happens to be loaded can change its time by 15% for as long as the worker
     lives, so a difference counts only if it comes back in other workers.
     """
     attempts = []
     for _ in range(_ATTEMPTS):
-        attempts.append(gather(start(), threshold, seconds / _ATTEMPTS, records * _ATTEMPTS))
+        attempts.append(gather(next(timers), threshold, seconds / _ATTEMPTS, records * _ATTEMPTS))
         if attempts[-1][0] == "ok":
             return attempts[-1]
     clear = [attempt for attempt in attempts if attempt[0] != "inconclusive"]
@@ -53,21 +53,22 @@ def decide(
 
 
 def gather(
-    sample: Sampler, threshold: float, seconds: float, records: int
+    timer: Timer, threshold: float, seconds: float, records: int
 ) -> tuple[Verdict, SideTimes]:
     """`threshold` is a fraction. `records` is how many share the risk of a false verdict."""
     times, order = SideTimes(), random.Random(0)
-    deadline, look, due = time.monotonic() + seconds, 0, _FIRST_LOOK
+    deadline = time.monotonic() + seconds
+    looks, next_look = 0, _FIRST_LOOK
     while True:
         lineup = [side for _ in range(_ROUNDS_PER_REQUEST) for side in order.sample(SIDES, 3)]
-        for side, time_ms in zip(lineup, sample(lineup), strict=True):
+        for side, time_ms in zip(lineup, timer(lineup), strict=True):
             times.samples[side].append(time_ms)
         is_last = time.monotonic() >= deadline
-        if times.rounds >= due or is_last:
-            # Looking again and again would find a difference in the end, so each look spends a
-            # smaller share of the risk, and the shares add up to one.
-            look, due = look + 1, round(_GROWTH * times.rounds)
-            times.risk = RISK / records / (look * (look + 1))
+        if times.rounds >= next_look or is_last:
+            # Repeated tests would find a difference by chance in the end, so each look at the
+            # samples gets a smaller share of the risk. The shares add up to one.
+            looks, next_look = looks + 1, round(_GROWTH * times.rounds)
+            times.risk = RISK / records / (looks * (looks + 1))
             verdict = judge(times.ratio(TODAY), times.ratio(CONTROL), threshold, is_last)
             if verdict != "inconclusive" or is_last:
                 return verdict, times

@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from tuner.cli import (
+    building,
     catalogue,
     completion,
     definitions,
@@ -21,7 +22,6 @@ from tuner.cli import (
     maintenance,
     model,
     recording,
-    remote,
     show,
     simulating,
     tuning,
@@ -51,7 +51,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": maintenance.import_files,
     "merge": maintenance.merge,
     "prune": maintenance.prune,
-    "build-worker": remote.build_worker,
+    "build-worker": building.build_worker,
 }
 _OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
@@ -71,7 +71,7 @@ def _command_first(words: Sequence[str]) -> list[str]:
 
 
 class _Commands(TyperGroup):
-    """Lets completion, which does not pass through `main`, take a kernel for a command."""
+    """Completion does not pass through `main`, so it learns of `tune KERNEL` here."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, _command_first(args))
@@ -137,7 +137,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (KeyboardInterrupt, typer.Abort):
         code = _INTERRUPTED
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # exit flushes stdout again
         if not isinstance(error, BrokenPipeError):
             doing = f"use {error.filename}" if error.filename else "write the output"
             _fail(f"cannot {doing}: {error.strerror or error}; check the disk, or use another", 2)

@@ -1,6 +1,5 @@
 """The commands that say what there is: devices, kernels, and a kernel's space."""
 
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from tuner.cli.options import (
@@ -11,12 +10,11 @@ from tuner.cli.options import (
     PrecisionOption,
     SetOption,
     ShapeOption,
-    read_given_shapes,
+    ViaOption,
     read_kernel,
     read_narrowing,
 )
 from tuner.cli.output import print_json, print_table
-from tuner.cli.remote import ViaOption
 from tuner.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,32 +40,27 @@ def devices(via: ViaOption = None, db: DbOption = None, as_json: JsonOption = Fa
 
 def kernels(db: DbOption = None, as_json: JsonOption = False) -> None:
     """List the kernels that can be tuned."""
-    from tuner.definition.registry import builtin_kernels, library_kernels
+    from tuner.definition.registry import builtin_kernels, is_library_kernel, library_kernels
     from tuner.definition.shape import field_names
 
-    described = [
-        {
-            "name": kernel.name,
-            "summary": kernel.summary,
-            "precisions": list(kernel.precisions),
-            "algorithms": [each.name for each in kernel.algorithms if each.name],
-            "shape_fields": field_names(kernel.fields),
-        }
-        for kernel in (*builtin_kernels(), *library_kernels())
-    ]
-    ours = len(builtin_kernels())
+    found = [*builtin_kernels(), *library_kernels()]
     if as_json:
-        theirs = groupby(described[ours:], lambda each: str(each["name"]).partition(":")[0])
-        print_json({"kernels": described[:ours]} | {name: list(own) for name, own in theirs})
+        groups: dict[str, list[object]] = {}
+        for kernel in found:
+            described = {
+                "name": kernel.name,
+                "summary": kernel.summary,
+                "precisions": kernel.precisions,
+                "algorithms": [each.name for each in kernel.algorithms if each.name],
+                "shape_fields": field_names(kernel.fields),
+            }
+            group = kernel.name.partition(":")[0] if is_library_kernel(kernel.name) else "kernels"
+            groups.setdefault(group, []).append(described)
+        print_json(groups)
         return
     rows = (
-        (
-            each["name"],
-            each["summary"],
-            " ".join(each["precisions"]),
-            " ".join(each["shape_fields"]),
-        )
-        for each in described
+        (each.name, each.summary, " ".join(each.precisions), " ".join(field_names(each.fields)))
+        for each in found
     )
     print_table(("kernel", "computes", "precisions", "shape fields"), rows)
 
@@ -77,7 +70,7 @@ def space(
     device: DeviceOption = None,
     shape: ShapeOption = None,
     precision: PrecisionOption = None,
-    settings: SetOption = None,
+    allowed: SetOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -86,10 +79,10 @@ def space(
     from tuner.devices.discovery import select_device
 
     definition = read_kernel(kernel)
-    shapes = list(read_given_shapes(definition, shape, None, precision))
-    if len(shapes) > 1:
+    shapes = [definition.shape(text, precision) for text in shape or []]
+    if len(set(map(str, shapes))) > 1:
         raise InputError("a space belongs to one shape; give --shape once")
-    target, narrowing = select_device(device).description, read_narrowing(settings)
+    target, narrowing = select_device(device).description, read_narrowing(allowed)
     chosen = (shapes or definition.usual_shapes(target, precision))[0]
     searched = {grid.algorithm.name for grid in Space(definition, chosen, target, narrowing).grids}
     grids = Space(definition, chosen, target, narrowing, everything=True).grids

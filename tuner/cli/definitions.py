@@ -2,32 +2,26 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tuner.cli.options import (
+    DEVICE_OPTIONS,
     DbOption,
-    DeviceOption,
     JsonOption,
     KernelArgument,
-    LibraryOption,
-    PortableOption,
-    PrecisionOption,
-    PrintfOption,
-    SeedOption,
-    SetOption,
     ShapeOption,
     ShapesOption,
-    TimeoutOption,
-    read_given_shapes,
     read_kernel,
-    read_narrowing,
+    read_request,
+    read_shape_entries,
+    request_options,
 )
-from tuner.cli.output import pairs, print_json, printable, progress_line
-from tuner.cli.remote import MaxLaunchOption, ViaOption, read_limits
-from tuner.errors import InputError
+from tuner.cli.output import print_answer, print_json, printable, progress_line
+from tuner.errors import InputError, all_errors
 from tuner.files import write_atomically
+from tuner.text import format_pairs
 
 _SOURCE = """\
 // y += a * x. Each work-item takes PER_ITEM neighbouring elements.
@@ -73,9 +67,7 @@ KERNEL = from_source(
 
 
 def new(
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="The kernel's name, after a folder if you like.")
-    ],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The kernel's name, or FOLDER/NAME.")],
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -93,73 +85,56 @@ def new(
             raise InputError(f"{path} exists already; choose another name, or remove it")
     write_atomically(source, _SOURCE)
     write_atomically(definition, _DEFINITION.replace("NAME", base.name))
-    if as_json:
-        print_json({"definition": str(definition), "source": str(source)})
-    else:
-        print(f"wrote {definition} and {source}; next: tune {definition}")
+    files = {"definition": str(definition), "source": str(source)}
+    print_answer(as_json, files, f"wrote {definition} and {source}; next: tune {definition}")
 
 
+@request_options(*DEVICE_OPTIONS, "seed", "precision", "set", "portable", "printf", "library", "db")
 def verify(
     kernel: KernelArgument,
     trials: Annotated[
         int, typer.Option(metavar="N", min=1, max=100_000, help="How many to check.")
     ] = 30,
-    seed: SeedOption = 0,
-    device: DeviceOption = None,
     shape: ShapeOption = None,
     shapes: ShapesOption = None,
-    precision: PrecisionOption = None,
-    settings: SetOption = None,
-    portable: PortableOption = False,
-    via: ViaOption = None,
-    max_launch_ms: MaxLaunchOption = None,
-    timeout: TimeoutOption = "30s",
-    printf: PrintfOption = False,
-    library: LibraryOption = None,
-    db: DbOption = None,
     as_json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Check random valid configurations on awkward shapes."""
-
-    from tuner.errors import all_errors
-    from tuner.measure.remote import select_target
+    from tuner.formats.tables.shapes import with_weights
     from tuner.tuning import verify as verification
 
-    definition = read_kernel(kernel)
-    if library is not None:
-        definition.use_library(library)
-    findings: list[verification.Finding] = []
-    given = list(read_given_shapes(definition, shape, shapes, precision))
-    narrowing, limits = read_narrowing(settings), read_limits(timeout, None, max_launch_ms, printf)
+    definition, request = read_kernel(kernel), read_request(options)
+    if request.library is not None:
+        definition.use_library(request.library)
     checks = verification.verify(
         definition,
         trials,
-        seed,
-        device=select_target(device, via),
-        precision=precision,
-        shapes=given,
-        narrowing=narrowing,
-        limits=limits,
-        portable=portable,
+        request.seed,
+        shapes=list(with_weights(read_shape_entries(definition, shape, shapes, request.precision))),
+        device=request.target(),
+        precision=request.precision,
+        narrowing=request.narrowing,
+        limits=request.limits,
+        portable=request.portable,
     )
+    findings = []
     with progress_line(f"verifying {definition.name}") as show:
         for finding in checks:
             findings.append(finding)
             show(len(findings) / trials, f"{len(findings)} of {trials} checked")
-    failures = [
-        {"shape": f.shape.canonical, "precision": f.shape.precision, "params": f.params}
-        | {"status": f.status, "message": f.message}
-        for f in findings
-        if f.status != "ok"
-    ]
+    failed = [finding for finding in findings if finding.status != "ok"]
     if as_json:
-        counts = {"checked": len(findings), "failed": len(failures)}
+        counts = {"checked": len(findings), "failed": len(failed)}
+        failures = [
+            vars(each) | {"shape": each.shape.canonical, "precision": each.shape.precision}
+            for each in failed
+        ]
         print_json({"kernel": definition.name, **counts, "failures": failures})
     else:
-        for f in (finding for finding in findings if finding.status != "ok"):
-            again = (
-                f"--shape {f.shape} --precision {f.shape.precision} --set {pairs(f.params, ',')}"
-            )
-            print(printable(f"{f.status}: {all_errors(f.message)}"), f"\n  {again}")
-        print(f"{definition.name}: {len(findings)} checked, {len(failures)} failed")
-    raise typer.Exit(1 if failures else 0)
+        for each in failed:
+            problem = f"--shape {each.shape} --precision {each.shape.precision}"
+            print(printable(f"{each.status}: {all_errors(each.message)}"))
+            print(f"  {problem} --set {format_pairs(each.params)}")
+        print(f"{definition.name}: {len(findings)} checked, {len(failed)} failed")
+    raise typer.Exit(1 if failed else 0)

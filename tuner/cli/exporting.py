@@ -7,7 +7,7 @@ import typer
 
 from tuner.cli import completion
 from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
-from tuner.cli.output import note, print_json
+from tuner.cli.output import note, print_answer, print_json
 from tuner.errors import InputError
 from tuner.files import write_atomically
 from tuner.formats.table import EXPORTED, export_format
@@ -21,7 +21,7 @@ def export(
         typer.Option(
             "--format",
             metavar="NAME",
-            help=f"{', '.join(EXPORTED)}; by default as the file's name says, else json.",
+            help=f"{', '.join(EXPORTED)}; by default chosen by the file's name, or json.",
             autocompletion=lambda: list(EXPORTED),
         ),
     ] = None,
@@ -43,7 +43,7 @@ def export(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Of --shapes; by default each tuned one.",
+            help="cpp: the precision of --shapes; by default each tuned one.",
             autocompletion=completion.precisions,
         ),
     ] = None,
@@ -55,7 +55,8 @@ def export(
 ) -> None:
     """Write results as JSON, CSV, T4 or C++, or for CLBlast."""
     if include_dir:
-        _print_include_dir(as_json)
+        folder = bundled("cpp") / "include"
+        print_answer(as_json, {"include_dir": str(folder)}, folder)
         return
     from tuner.formats.exporting import ExportRequest
 
@@ -74,14 +75,6 @@ def export(
         print_json({"format": chosen.name, "path": str(output), **written.summary})
     elif output:
         note(f"wrote {written.what}")
-
-
-def _print_include_dir(as_json: bool) -> None:
-    folder = bundled("cpp") / "include"
-    if as_json:
-        print_json({"include_dir": str(folder)})
-    else:
-        print(folder)
 
 
 def report(
@@ -108,8 +101,7 @@ def report(
     if as_json:
         print_json({"output": str(output)} | summary(contents))
     elif path.exists():
-        note(
-            f"wrote {output}: winners {len(contents.winners):,}, trials {contents.trials.total():,}"
-        )
+        counts = f"winners {len(contents.winners):,}, trials {contents.trials.total():,}"
+        note(f"wrote {output}: {counts}")
     else:
         note(f"wrote {output}, but {path} does not exist yet; name another file with --db")

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tuner.cli.options import DbOption, DeviceFilter, JsonOption, KernelFilter
-from tuner.cli.output import milliseconds, note, pairs, print_json, print_table, printable
+from tuner.cli.output import milliseconds, note, print_answer, print_json, print_table, printable
 from tuner.errors import InputError
 from tuner.locations import database_path
+from tuner.text import format_pairs
 
 if TYPE_CHECKING:
-    from tuner.formats.importing import Imported
+    from tuner.formats.importing import Imported, Unread
     from tuner.store.merging import Merged
 
 NameOption = Annotated[
@@ -32,35 +33,21 @@ def import_files(
 ) -> None:
     """Add exported records, or other tuners' results.
 
-    Those of CLBlast's tuners, Kernel Tuner and T4 stay unverified: they start searches off, and no
-    lookup returns them.
+    Results of CLBlast's tuners, Kernel Tuner and T4 stay unverified. Searches start from them, but
+    no lookup returns them.
     """
+    from tuner.definition.registry import find_kernel
     from tuner.formats.importing import Imported, Unread, read_results
 
     if any(n is not None and not (n.strip() and n.isprintable()) for n in (kernel, device_name)):
         raise InputError("--kernel or --device-name is empty or unprintable; give a name")
     if kernel and kernel.endswith(".py"):
-        from tuner.definition.registry import find_kernel
-
         kernel = find_kernel(kernel).name
     found = [each for file in files for each in read_results(file)]
     read = [each.named(kernel, device_name) for each in found if isinstance(each, Imported)]
     unread = [each for each in found if isinstance(each, Unread)]
     if read:
-        from tuner import maintenance
-
-        path = database_path(db)
-        merged = maintenance.import_files(path, read)
-        summaries = [_summary(each) for each in read]
-        if as_json:
-            left = {
-                word: [{"file": u.name, "reason": u.reason} for u in unread if u.is_bystander == by]
-                for word, by in (("refused", False), ("skipped", True))
-            }
-            print_json({"path": str(path), **asdict(merged), "files": summaries, **left})
-        else:
-            _print_best_rows(summaries)
-            _print_merged(path, merged, as_json)
+        _import(database_path(db), read, unread, as_json)
     for each in unread:
         line = f"skipped {each.name}: it holds no results" if each.is_bystander else each.reason
         note(f"tune: {line}")
@@ -69,34 +56,42 @@ def import_files(
 
 
 def merge(
-    sources: Annotated[list[Path], typer.Argument(metavar="DB...", help="They are only read.")],
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="DB...", help="The databases to add; they stay unchanged."),
+    ],
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add other databases' trials and records to the database.
 
-    Of two winners, the one that still fits its definition stays; then that of the newer driver,
-    then the faster, then the later.
+    Where both have a winner, it prefers the one that still fits its definition, then the newer
+    driver, then the faster time, and then the later date.
     """
     from tuner.maintenance import merge_databases
 
     path = database_path(db)
-    _print_merged(path, merge_databases(path, sources), as_json)
+    merged = merge_databases(path, sources)
+    print_answer(as_json, {"path": str(path), **asdict(merged)}, _describe(path, merged))
 
 
 def prune(
     kernel: KernelFilter = None,
     device: DeviceFilter = None,
-    stale: Annotated[bool, typer.Option("--stale", help="Stale records and trials.")] = False,
-    failed: Annotated[bool, typer.Option("--failed", help="Trials that failed.")] = False,
+    stale: Annotated[
+        bool, typer.Option("--stale", help="Select stale records and trials.")
+    ] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Select failed trials.")] = False,
     slow: Annotated[
         float | None,
-        typer.Option("--slow", metavar="FACTOR", help="Trials over FACTOR times the fastest."),
+        typer.Option(metavar="FACTOR", help="Select trials over FACTOR times the fastest time."),
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="All records and trials of KERNEL or --device.")
+        bool, typer.Option("--all", help="Select everything of KERNEL or --device.")
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Remove them; else only list them.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Remove them, and not just list them.")
+    ] = False,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -137,29 +132,36 @@ def prune(
         print(f"{path} holds nothing of that kind")
 
 
-def _summary(file: "Imported") -> dict[str, Any]:
+def _import(path: Path, read: list["Imported"], unread: list["Unread"], as_json: bool) -> None:
+    from tuner import maintenance
     from tuner.formats.results import imported_json
 
-    best = filter(None, (imported_json(search.key, search.trials) for search in file.searches))
-    return {"file": file.name, "format": file.format, "results": list(best)}
-
-
-def _print_best_rows(summaries: list[dict[str, Any]]) -> None:
-    for summary in summaries:
+    merged = maintenance.import_files(path, read)
+    files: list[dict[str, Any]] = []
+    for file in read:
+        results = filter(None, (imported_json(each.key, each.trials) for each in file.searches))
+        files.append({"file": file.name, "format": file.format, "results": list(results)})
+    if as_json:
+        refused = [{"file": u.name, "reason": u.reason} for u in unread if not u.is_bystander]
+        skipped = [{"file": u.name, "reason": u.reason} for u in unread if u.is_bystander]
+        listed = {"files": files, "refused": refused, "skipped": skipped}
+        print_json({"path": str(path), **asdict(merged), **listed})
+        return
+    for summary in files:
         for best in summary["results"]:
             what = "{file} ({format}, unverified): {kernel} on {device}".format_map(summary | best)
             count, time = sum(best["trials"].values()), milliseconds(best["time_ms"])
+            params = format_pairs(best["params"], " ")
             print(printable(what))
-            print(printable(f"  best of {count:,}: {time} ms with {pairs(best['params'])}"))
+            print(printable(f"  best of {count:,}: {time} ms with {params}"))
+    print(_describe(path, merged))
 
 
-def _print_merged(path: Path, merged: "Merged", as_json: bool) -> None:
-    if as_json:
-        print_json({"path": str(path), **asdict(merged)})
-    else:
-        print(
-            f"{path}: records: {merged.records_added} added, {merged.records_replaced} replaced, "
-            f"{merged.records_kept} kept; trials: {merged.trials_stored} stored"
-        )
-        if merged.records_wrong:
-            print(f"left out for giving a wrong answer: {merged.records_wrong}; tune them again")
+def _describe(path: Path, merged: "Merged") -> str:
+    text = (
+        f"{path}: records: {merged.records_added} added, {merged.records_replaced} replaced, "
+        f"{merged.records_kept} kept; trials: {merged.trials_stored} stored"
+    )
+    if merged.records_wrong:
+        text += f"\nleft out for giving a wrong answer: {merged.records_wrong}; tune them again"
+    return text

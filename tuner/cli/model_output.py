@@ -10,10 +10,11 @@ from tuner.cli.output import milliseconds, note, print_json, printable
 from tuner.formats.results import result_json
 from tuner.onnx.network import Layer, Network, ShapeFile
 from tuner.store.records import largest_part
+from tuner.tuning.budget import count_by_status
+from tuner.tuning.scheduler import TaskState
 
 if TYPE_CHECKING:
     from tuner.onnx.campaign import TunedModel
-    from tuner.tuning.scheduler import TaskState
 
 _WIDTH = 80
 _NAME_WIDTH = 72
@@ -91,17 +92,14 @@ def _print_timings(file: Path, model: "TunedModel", document: dict[str, Any]) ->
         )
 
 
-def _timing(layer: Layer, state: "TaskState", total: float) -> tuple[object, ...]:
+def _timing(layer: Layer, state: TaskState, total: float) -> tuple[object, ...]:
     trials = f"{len(state.trials)}{'*' if state.is_hurried else ' '}"
     if not state.results:
         return "-", "-", "failed" if state.failure else "not reached", "-", "-", trials
     result = _result_json(layer, state)
     share = layer.repeats * result["time_ms"] / total
-    return (
-        *_change(_before(result), result["time_ms"], *result["time_ci_ms"]),
-        f"{share:.1%}",
-        trials,
-    )
+    change = _change(_before(result), result["time_ms"], *result["time_ci_ms"])
+    return *change, f"{share:.1%}", trials
 
 
 def _before(result: dict[str, Any]) -> float:
@@ -122,8 +120,10 @@ def _print_table(
     total: Sequence[object],
 ) -> None:
     """Each layer's figures, and beneath them its name and its shape."""
-    numbered = [("#", *headers), *((n, *row) for n, row in enumerate(rows, 1))]
-    cells = [list(map(str, row)) for row in (*numbered, *([("total", *total)] if total else []))]
+    labelled = [("#", *headers), *((n, *row) for n, row in enumerate(rows, 1))]
+    if total:
+        labelled.append(("total", *total))
+    cells = [list(map(str, row)) for row in labelled]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     _print_wrapped(network.headline)
     _print_wrapped(title)
@@ -173,10 +173,8 @@ def _network_json(file: Path, network: Network) -> dict[str, Any]:
     }
 
 
-def _result_json(layer: Layer, state: "TaskState") -> dict[str, Any]:
-    """For a range, that of the part with the largest sizes."""
-    from tuner.tuning.budget import count_by_status
-
+def _result_json(layer: Layer, state: TaskState) -> dict[str, Any]:
+    """A layer with a range reports the part that has its largest sizes."""
     record = largest_part([result.record for result in state.results])
     return result_json(record, count_by_status(state.trials), stale=False) | {
         "name": layer.name,

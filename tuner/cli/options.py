@@ -2,8 +2,12 @@
 
 import os
 import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,8 +16,11 @@ from tuner.errors import InputError
 
 if TYPE_CHECKING:
     from tuner.definition.kernel import Kernel
-    from tuner.definition.shape import Shape
     from tuner.formats.tables.shapes import ShapeEntry
+    from tuner.tuning.request import Request
+
+Command = Callable[..., None]
+_UNIT_SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
 KernelArgument = Annotated[
     str,
@@ -26,20 +33,18 @@ KernelArgument = Annotated[
 KernelFilter = Annotated[
     str | None,
     typer.Argument(
-        metavar="KERNEL", help="Only this kernel's.", autocompletion=completion.kernels_or_stored
+        metavar="KERNEL", help="Only this kernel.", autocompletion=completion.kernels_or_stored
     ),
 ]
 DeviceFilter = Annotated[
     str | None,
     typer.Option(
-        "--device", "-d", metavar="DEVICE", help="Only this device's: an index, or part of a name."
+        "--device", "-d", metavar="DEVICE", help="Only this device: an index, or part of a name."
     ),
 ]
 DbOption = Annotated[
     Path | None,
-    typer.Option(
-        "--db", metavar="FILE", help="The database; else TUNER_DB, else your data folder."
-    ),
+    typer.Option(metavar="FILE", help="The database; by default TUNER_DB or your data folder."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 DeviceOption = Annotated[
@@ -48,26 +53,19 @@ DeviceOption = Annotated[
         "--device",
         "-d",
         metavar="DEVICE",
-        help="An index from `tune devices`, or part of a name; else TUNER_DEVICE, else 0.",
+        help="An index from `tune devices`, or part of a name; by default TUNER_DEVICE or 0.",
     ),
 ]
-ClusterOption = Annotated[
+ViaOption = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Tune the devices of this Dask scheduler's workers."),
+    typer.Option(metavar="COMMAND", help="Use a remote worker, which this command starts."),
 ]
 ShapeOption = Annotated[
     list[str] | None,
-    typer.Option("--shape", metavar="FIELDS", help="As n=1,c=64; may be repeated."),
+    typer.Option(metavar="FIELDS", help="The problem's sizes, such as n=1,c=64; may be repeated."),
 ]
 ShapesOption = Annotated[
-    Path | None, typer.Option("--shapes", metavar="FILE", help="A CSV file with one shape a row.")
-]
-PortableOption = Annotated[
-    bool, typer.Option("--portable", help="Leave out one vendor's instructions and extensions.")
-]
-MaxErrorOption = Annotated[
-    float | None,
-    typer.Option(metavar="ERROR", help="A limit on the error, tighter than the precision's."),
+    Path | None, typer.Option(metavar="FILE", help="A CSV file with one shape in each row.")
 ]
 CacheOption = Annotated[
     str | None,
@@ -88,9 +86,8 @@ ObjectiveOption = Annotated[
 PrecisionOption = Annotated[
     str | None,
     typer.Option(
-        "--precision",
         metavar="NAME",
-        help="`tune kernels` lists each kernel's.",
+        help="The number format, such as fp32; `tune kernels` lists them.",
         autocompletion=completion.precisions,
     ),
 ]
@@ -101,31 +98,108 @@ SetOption = Annotated[
 SamplerOption = Annotated[
     str | None,
     typer.Option(
-        "--sampler",
         metavar="NAME",
-        help=f"One of {', '.join(completion.SAMPLERS)}.",
+        help=f"The search algorithm: {', '.join(completion.SAMPLERS)}.",
         autocompletion=lambda: completion.SAMPLERS,
     ),
 ]
-PrintfOption = Annotated[
-    bool, typer.Option("--printf", help="Show what each candidate prints in its checked run.")
-]
-SeedOption = Annotated[
-    int, typer.Option("--seed", metavar="N", min=0, help="Seeds the search and the data.")
-]
-TimeoutOption = Annotated[
-    str,
-    typer.Option("--timeout", metavar="TIME", help="For one run; a build gets twice that, or 10s."),
-]
 
-_UNIT_SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
-LibraryOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--library", metavar="FILE", help="A libclblast; else TUNER_CLBLAST, else the system's."
-    ),
-]
+@dataclass
+class _RequestOptions:
+    """Each option sets the member of `Request` that has its name."""
+
+    device: DeviceOption = None
+    precision: PrecisionOption = None
+    budget: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="The time for each shape of a kernel (20s). It is a total for all, a folder, "
+            "a model or --shared (2m), and for a library (10m).",
+        ),
+    ] = None
+    trials: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Stop after this many trials; stored ones count."),
+    ] = None
+    effort: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A preset in place of a budget: quick, normal or exhaustive.",
+            autocompletion=lambda: completion.EFFORTS,
+        ),
+    ] = None
+    cold: Annotated[
+        bool, typer.Option("--cold", help="Learn nothing from other shapes and devices.")
+    ] = False
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed the search and the data.")] = 0
+    sampler: SamplerOption = None
+    set: SetOption = None
+    portable: Annotated[
+        bool, typer.Option("--portable", help="Use no vendor's own instructions or extensions.")
+    ] = False
+    max_error: Annotated[
+        float | None,
+        typer.Option(metavar="ERROR", help="A limit on the error, tighter than the precision's."),
+    ] = None
+    cache: CacheOption = None
+    objective: ObjectiveOption = None
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Find one configuration for all the shapes.")
+    ] = False
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Tune the devices of this Dask scheduler's workers."),
+    ] = None
+    via: ViaOption = None
+    cooldown: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Pause this long when the device throttles.")
+    ] = None
+    max_launch_ms: Annotated[
+        float | None, typer.Option(metavar="MS", help="Reject a candidate with a longer launch.")
+    ] = None
+    timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="The limit for one run; a build gets twice as long.")
+    ] = "30s"
+    printf: Annotated[
+        bool, typer.Option("--printf", help="Show what each candidate prints in its checked run.")
+    ] = False
+    library: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A libclblast; by default TUNER_CLBLAST or the system's."
+        ),
+    ] = None
+    db: DbOption = None
+
+
+DEVICE_OPTIONS = ("device", "via", "max_launch_ms", "timeout")
+
+
+def request_options(*names: str) -> Callable[[Command], Command]:
+    """Declares the options that a command takes as `**options`. With no names, it takes all."""
+    known = signature(_RequestOptions).parameters.values()
+    chosen = [option for option in known if option.name in names or not names]
+
+    def declare(command: Command) -> Command:
+        *own, _ = signature(command).parameters.values()
+        vars(command)["__signature__"] = signature(command).replace(parameters=[*own, *chosen])
+        return command
+
+    return declare
+
+
+def read_request(options: Mapping[str, Any]) -> "Request":
+    started = time.monotonic()  # a total budget covers the slow import too
+    from tuner.tuning.request import Request
+
+    members = {**options, "set": read_narrowing(options.get("set"))}
+    for name in ("budget", "cooldown", "timeout"):
+        if options.get(name) is not None:
+            members[name] = read_seconds(options[name], f"--{name}")
+    return Request(**members, started=started)
 
 
 def read_seconds(text: str, option: str) -> float:
@@ -133,10 +207,6 @@ def read_seconds(text: str, option: str) -> float:
     if match is None or match[2] not in _UNIT_SECONDS or float(match[1]) == 0:
         raise InputError(f"{option} {text!r} is no length of time; write it as 20s, 5m or 1h")
     return float(match[1]) * _UNIT_SECONDS[match[2]]
-
-
-def read_optional_seconds(text: str | None, option: str) -> float | None:
-    return None if text is None else read_seconds(text, option)
 
 
 def read_percent(text: str, option: str) -> float:
@@ -147,16 +217,16 @@ def read_percent(text: str, option: str) -> float:
     return float(match[1]) / 100
 
 
-def read_narrowing(settings: list[str] | None) -> dict[str, list[str]]:
+def read_narrowing(texts: list[str] | None) -> dict[str, list[str]]:
     """Reads `A=1,2`, and also `A=1,2,B=3`."""
     narrowing: dict[str, list[str]] = {}
-    for setting in settings or []:
+    for text in texts or []:
         name = ""
-        for item in setting.split(","):
+        for item in text.split(","):
             given, equals, value = (part.strip() for part in item.rpartition("="))
             name = given if equals else name
             if not name or not value:
-                raise InputError(f"cannot read --set {setting!r}; write it as --set WGD=32,64")
+                raise InputError(f"cannot read --set {text!r}; write it as --set WGD=32,64")
             narrowing.setdefault(name, []).append(value)
     return narrowing
 
@@ -188,11 +258,3 @@ def read_shape_entries(
 
     entries = [ShapeEntry("", kernel.shape(text, precision)) for text in texts or []]
     return entries + ([] if file is None else read_shapes(file, kernel, precision))
-
-
-def read_given_shapes(
-    kernel: "Kernel", texts: list[str] | None, file: Path | None, precision: str | None
-) -> dict["Shape", float]:
-    from tuner.formats.tables.shapes import with_weights
-
-    return with_weights(read_shape_entries(kernel, texts, file, precision))

@@ -2,26 +2,25 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
 
 from tuner.files import strict_json
 
-if TYPE_CHECKING:
-    from tuner.tuning.budget import Progress
-    from tuner.tuning.campaign import Display
-
 _MOST_STYLED_ROWS = 200
 _WIDEST_FIGURE = 20
+_SECONDS_BETWEEN_LINES = 3.0
 
 Show = Callable[[float, str], None]
-_SECONDS_BETWEEN_LINES = 3.0
 
 
 def print_json(document: object) -> None:
     print(strict_json(document, indent=2))
+
+
+def print_answer(as_json: bool, document: object, text: object) -> None:
+    print(strict_json(document, indent=2) if as_json else text)
 
 
 def print_json_results(results: Iterator[object]) -> None:
@@ -46,38 +45,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         print("  ".join(cell.ljust(w) for cell, w in zip(row, widths, strict=True)).rstrip())
 
 
-def print_results(results: Iterable[Mapping[str, Any]]) -> bool:
-    """One table for each kernel, precision and device, then each winner in full. False for none."""
-    groups: dict[str, tuple[list[tuple[object, ...]], list[str]]] = {}
-    for result in results:
-        title = "{kernel} {precision} on {device} ({implementation})".format_map(result)
-        rows, winners = groups.setdefault(title, ([], []))
-        rows.append((len(rows) + 1, *_row(result)))
-        word = "best imported" if result.get("imported") else "winner"
-        winners.append(printable(f"{word} {len(rows)}: {pairs(result['params'])}"))
-        if metrics := result.get("metrics"):
-            winners.append(printable(f"  {_figures(metrics)}"))
-        if fastest := result.get("fastest"):
-            figures = f"{milliseconds(fastest['time_ms'])} ms {_figures(fastest['metrics'])}"
-            winners.append(printable(f"  fastest: {pairs(fastest['params'])}: {figures}"))
-    for position, (title, (rows, winners)) in enumerate(groups.items()):
-        print("\n" * bool(position) + printable(title))
-        headers = ("#", "shape", "ms", "95% interval", "vs default", "rate", "error", "trials")
-        print_table(headers, rows)
-        print(*winners, sep="\n")
-    return bool(groups)
-
-
-def pairs(values: Mapping[str, object], separator: str = " ") -> str:
-    return separator.join(f"{name}={value}" for name, value in values.items())
-
-
 def milliseconds(value: float) -> str:
     return f"{value:.4g}" if value < 1e4 else f"{value:.0f}"
-
-
-def count_trials(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "-"
 
 
 def printable(value: object) -> str:
@@ -86,7 +55,7 @@ def printable(value: object) -> str:
 
 
 def _print_wrapped(headers: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
-    """Long texts give way first, since a number that is folded reads as two."""
+    """Wraps long texts before numbers, since a wrapped number reads as two."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -108,35 +77,6 @@ def _print_wrapped(headers: Sequence[str], cells: Sequence[Sequence[str]]) -> No
     console.print(table)
 
 
-def _figures(metrics: Mapping[str, float]) -> str:
-    return pairs({name: f"{value:.4g}" for name, value in metrics.items()})
-
-
-def _row(result: Mapping[str, Any]) -> tuple[str, ...]:
-    notes = [result["variant"], "stale" * result["stale"]]
-    if result["busy"]:
-        notes.append("busy")
-    notes.append("self-checked" * (result["reference"] == "self"))
-    notes.append("unverified" * (result["reference"] == "none"))
-    marks = ", ".join(filter(None, notes))
-    shape = pairs(result["shape"], ",") or "-"
-    default = result["default_time_ms"]
-    rate = "-"
-    if result["gflops"]:
-        rate = f"{result['gflops']:,.{0 if result['gflops'] >= 100 else 1}f} GFLOPS"
-    elif result.get("gb_per_s"):
-        rate = f"{result['gb_per_s']:,.1f} GB/s"
-    return (
-        f"{shape} ({marks})" if marks else shape,
-        milliseconds(result["time_ms"]),
-        "-".join(map(milliseconds, result["time_ci_ms"] or ())) or "-",
-        f"{default / result['time_ms']:.2f}x" if default else "-",
-        rate,
-        "-" if result.get("error") is None else f"{result['error']:.2g}",
-        count_trials(result["trials"]),
-    )
-
-
 @contextmanager
 def progress_line(title: str = "") -> Iterator[Show]:
     """Yields a function to call with the fraction done and a status."""
@@ -154,25 +94,6 @@ def progress_line(title: str = "") -> Iterator[Show]:
     with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
         task = bar.add_task("", total=1.0)
         yield lambda done, status: bar.update(task, completed=min(done, 0.99), description=status)
-
-
-@contextmanager
-def campaign_display() -> Iterator["Display"]:
-    """One bar for the whole campaign, with the stage, trials and best time of what is running."""
-    from tuner.tuning.budget import count_by_status
-    from tuner.tuning.campaign import Display
-
-    def observe(progress: "Progress") -> None:
-        status = progress.stage
-        if progress.trials:
-            status += f": {count_trials(count_by_status(progress.trials))}"
-        times = [trial.time_ms for trial in progress.trials if trial.time_ms]
-        if times and progress.are_comparable:
-            status += f"; best {milliseconds(min(times))} ms"
-        show(progress.fraction, status)
-
-    with progress_line() as show:
-        yield Display(note, observe)
 
 
 def note(text: str) -> None:

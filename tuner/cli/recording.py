@@ -71,7 +71,7 @@ def apply(
     program: Annotated[list[str] | None, _PROGRAM] = None,
     db: DbOption = None,
     with_clblast: Annotated[
-        bool, typer.Option("--clblast", help="Also give CLBlast its winners.")
+        bool, typer.Option("--clblast", help="Also apply the winners of CLBlast's kernels.")
     ] = False,
     layer: Annotated[
         bool, typer.Option("--layer", help="Only print the path of the layer's library.")
@@ -85,12 +85,12 @@ def apply(
     elif not program:
         raise InputError("name the program, as in: tune apply -- python app.py")
     else:
-        path, settings = database_path(db), dict[str, str]()
+        path, environment = database_path(db), dict[str, str]()
         if with_clblast:
             from tuner.clblast.overrides import layer_settings
 
             try:
-                settings = layer_settings(path)
-            except TunerError as error:  # the program runs as it does without us
+                environment = layer_settings(path)
+            except TunerError as error:  # the program still runs, with the stock settings
                 note(f"tune: {error}")
-        become_applying(program, path, settings)
+        become_applying(program, path, environment)

@@ -19,24 +19,24 @@ def simulate(
         ),
     ],
     trials: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Of one search; failures count.")
+        int, typer.Option(metavar="N", min=1, help="Trials in each search, failed ones included.")
     ] = 100,
     repeats: Annotated[
-        int, typer.Option(metavar="N", min=1, max=_MOST_REPEATS, help="Searches.")
+        int, typer.Option(metavar="N", min=1, max=_MOST_REPEATS, help="How many searches.")
     ] = 15,
     seed: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Of the first search; the others count up.")
+        int, typer.Option(metavar="N", min=0, help="The first search's seed; the others count up.")
     ] = 0,
     sampler: SamplerOption = None,
     warm_start: Annotated[
         list[Path] | None,
-        typer.Option(metavar="OTHER", help="The same kernel elsewhere; may be repeated."),
+        typer.Option(metavar="OTHER", help="Learn from this space first; may be repeated."),
     ] = None,
     noise: Annotated[
-        float, typer.Option(metavar="PERCENT", min=0, max=100, help="Disturbs each reading.")
+        float, typer.Option(metavar="PERCENT", min=0, max=100, help="Add noise to each time.")
     ] = 0,
     builds: Annotated[
-        int, typer.Option(metavar="N", min=1, max=256, help="Candidates in flight at once.")
+        int, typer.Option(metavar="N", min=1, max=256, help="How many build at the same time.")
     ] = 1,
     db: DbOption = None,
     as_json: JsonOption = False,
@@ -56,10 +56,10 @@ def simulate(
     priors = simulation.priors(others)
     runs = []
     for each in range(seed, seed + repeats):
-        outcome = simulation.run(trials, each, sampler, priors)
-        failed = sum(trial.status != "ok" for trial in outcome.trials)
-        counts = {"seed": each, "trials": len(outcome.trials), "failed": failed}
-        runs.append({**counts, "fraction": outcome.fraction})
+        search = simulation.run(trials, each, sampler, priors)
+        failed = sum(trial.status != "ok" for trial in search.trials)
+        counts = {"seed": each, "trials": len(search.trials), "failed": failed}
+        runs.append({**counts, "fraction": search.fraction})
     quantiles = np.quantile([run["fraction"] for run in runs], [0, 0.25, 0.5, 0.75, 1]).tolist()
     worst, lower, median, upper, best = quantiles
     if as_json:

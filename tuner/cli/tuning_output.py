@@ -1,26 +1,35 @@
-"""What the commands that tune print when their campaign has ended."""
+"""What the commands that tune print during their campaign, and after it."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from tuner.cli.output import (
-    milliseconds,
-    note,
-    pairs,
-    print_json,
-    print_results,
-    print_table,
-    printable,
-)
-from tuner.text import counted
-
-if TYPE_CHECKING:
-    from tuner.store.records import Trial
-    from tuner.tuning.budget import Result, ShapeLoss
-    from tuner.tuning.campaign import Report
+from tuner.cli.output import milliseconds, note, print_json, print_table, printable, progress_line
+from tuner.cli.results import count_trials, print_results
+from tuner.formats.results import result_json
+from tuner.text import counted, format_pairs
+from tuner.tuning.budget import Progress, Result, count_by_status
+from tuner.tuning.campaign import Display, Report
 
 
-def print_report(report: "Report", as_json: bool) -> None:
+@contextmanager
+def campaign_display() -> Iterator[Display]:
+    """One bar for the whole campaign, with the stage, trials and best time of what is running."""
+
+    def observe(progress: Progress) -> None:
+        status = progress.stage
+        if progress.trials:
+            status += f": {count_trials(count_by_status(progress.trials))}"
+        times = [trial.time_ms for trial in progress.trials if trial.time_ms]
+        if times and progress.are_comparable:
+            status += f"; best {milliseconds(min(times))} ms"
+        show(progress.fraction, status)
+
+    with progress_line() as show:
+        yield Display(note, observe)
+
+
+def print_report(report: Report, as_json: bool) -> None:
     """Raises the campaign's failures, after the results that it did give."""
     results = report.results
     if any(state.task.is_closing for state in report.states):
@@ -32,32 +41,32 @@ def print_report(report: "Report", as_json: bool) -> None:
     report.raise_failures()
 
 
-def _print_winners(results: Sequence["Result"], as_json: bool) -> None:
+def _print_winners(results: Sequence[Result], as_json: bool) -> None:
     documents = list(map(_result_json, results))
     if as_json:
         print_json({"results": documents})
     else:
         print_results(documents)
-    for result in results:
+    for result, document in zip(results, documents, strict=True):
         key = result.record.key
-        which = f"{key.kernel} {pairs(key.shape, ',')}{_where(result, results)}: "
+        which = f"{key.kernel} {format_pairs(key.shape)}{_where(result, results)}: "
         if not key.ranges:
             for remark in _remarks(result):
                 note(which + remark if len(results) > 1 else remark)
         if result.losses and not as_json:
-            _print_losses(result.losses)
+            _print_losses(document["shapes"])
     if any(result.record.key.ranges and not result.stored for result in results):
         note("the stored winners lie outside --set and were not beaten, so they stay")
 
 
-def _where(result: "Result", results: Sequence["Result"]) -> str:
+def _where(result: Result, results: Sequence[Result]) -> str:
     """The device, if there are several."""
     device = result.record.key.device
     is_fleet = any(each.record.key.device.key != device.key for each in results)
     return f" on {device.label}" if is_fleet else ""
 
 
-def _remarks(result: "Result") -> list[str]:
+def _remarks(result: Result) -> list[str]:
     remarks = []
     if result.is_default and result.ending == "budget" and len(result.trials) == 1:
         remarks.append("the time ran out with only the default tried; raise --budget")
@@ -70,7 +79,7 @@ def _remarks(result: "Result") -> list[str]:
     return remarks
 
 
-def _print_library(results: Sequence["Result"], as_json: bool) -> None:
+def _print_library(results: Sequence[Result], as_json: bool) -> None:
     routines: list[dict[str, Any]] = [
         vars(each)
         | {
@@ -91,7 +100,7 @@ def _print_library(results: Sequence["Result"], as_json: bool) -> None:
         return
     for result in results:
         key, is_tuned = result.record.key, result.stored and not result.is_default
-        setting = pairs(result.params) if is_tuned else "keeps the stock setting"
+        setting = format_pairs(result.params, " ") if is_tuned else "keeps the stock setting"
         name = f"{key.kernel} {key.precision}{_where(result, results)}"
         print(f"{name}, {counted(len(result.trials), 'trial')}: {setting}")
     for device in dict.fromkeys(each["device"] for each in routines):
@@ -100,7 +109,7 @@ def _print_library(results: Sequence["Result"], as_json: bool) -> None:
             (
                 f"{each['routine']} ({each['family']})",
                 each["precision"],
-                pairs(each["shape"], ","),
+                format_pairs(each["shape"]),
                 milliseconds(each["stock_time_ms"]),
                 milliseconds(each["time_ms"]),
                 f"{each['speed_up']:.2f}x",
@@ -111,35 +120,31 @@ def _print_library(results: Sequence["Result"], as_json: bool) -> None:
         print_table(("routine", "precision", "shape", "stock ms", "tuned ms", "speed-up"), rows)
 
 
-def _print_losses(losses: Sequence["ShapeLoss"]) -> None:
+def _print_losses(losses: Sequence[dict[str, Any]]) -> None:
     print()
     rows = (
         (
-            pairs(each.shape, ","),
-            f"{each.weight:g}",
-            *map(milliseconds, (each.time_ms, each.best_time_ms)),
-            f"{each.time_ms / each.best_time_ms - 1:.1%}",
+            format_pairs(each["shape"]),
+            f"{each['weight']:g}",
+            milliseconds(each["time_ms"]),
+            milliseconds(each["best_time_ms"]),
+            f"{each['loss']:.1%}",
         )
         for each in losses
     )
     print_table(("shape", "weight", "ms", "own best", "loses"), rows)
 
 
-def _result_json(result: "Result") -> dict[str, Any]:
-    from tuner.formats.results import result_json
-    from tuner.tuning.budget import count_by_status
-
-    losses = [vars(x) | {"loss": x.time_ms / x.best_time_ms - 1} for x in result.losses]
-    return result_json(result.record, count_by_status(result.trials), stale=False) | {
+def _result_json(result: Result) -> dict[str, Any]:
+    document = result_json(result.record, count_by_status(result.trials), stale=False) | {
         "new_trials": result.new_trials,
         "seconds": round(result.seconds, 3),
         "is_default": result.is_default,
         "stored": result.stored,
         "ending": result.ending,
-        **({"fastest": _trial_json(result.fastest)} if result.fastest else {}),
-        **({"shapes": losses} if losses else {}),
     }
-
-
-def _trial_json(trial: "Trial") -> dict[str, Any]:
-    return {name: getattr(trial, name) for name in ("params", "time_ms", "metrics")}
+    if fastest := result.fastest:
+        document["fastest"] = {n: getattr(fastest, n) for n in ("params", "time_ms", "metrics")}
+    if losses := result.losses:
+        document["shapes"] = [vars(x) | {"loss": x.time_ms / x.best_time_ms - 1} for x in losses]
+    return document

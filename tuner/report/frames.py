@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from tuner.definition.kernel import Kernel
 from tuner.definition.parameters import as_scalars
 from tuner.definition.registry import find_kernel
-from tuner.definition.shape import Field, Shape, Value, canonical_json
-from tuner.errors import InputError, unknown
+from tuner.definition.shape import Shape, Value
+from tuner.errors import InputError
 from tuner.locations import database_path
 from tuner.report.influence import in_order
-from tuner.runtime.listing import named_device
+from tuner.runtime.listing import chosen_kernel, named_device
 from tuner.store.file import decoding
 from tuner.store.reader import TRIAL_COLUMNS, Reader
-from tuner.store.records import IMPORTED, Key
+from tuner.store.records import IMPORTED, PLAIN
 from tuner.text import format_pairs
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def trials(
     import pandas
 
     with Reader(database_path(db)) as reader:
-        name = None if kernel is None else _described(reader, kernel)[0]
+        name = None if kernel is None else _name(kernel, reader)
         rows, kernels = reader.trial_table(name), reader.kernels()
     frame = pandas.DataFrame(rows, columns=[*TRIAL_COLUMNS, "metrics"])
     frame = frame.astype({"number": int, "time_ms": float, "error": float})
@@ -41,7 +41,7 @@ def trials(
         params = pandas.DataFrame([json.loads(text) for text in frame.pop("params")])
         metrics = pandas.DataFrame([json.loads(text) for text in frame.pop("metrics").fillna("{}")])
     # Defaults are filled in, so that `frame["shape.pad_h"] == 0` finds what it should.
-    # Another tuner's shapes have fields of their own.
+    # Imported shapes have another tuner's fields, so they stay as they are.
     shapes = {
         (its_kernel, variant, text): Shape(kernels[its_kernel].fields, shape, "fp32")
         for (its_kernel, variant, text), shape in given.items()
@@ -70,14 +70,16 @@ def study(
     path = database_path(db)
     chosen = None if device is None else named_device(str(device), path)
     with Reader(path) as reader:
-        name, fields = _described(reader, kernel)
-        canonical, devices = Shape(fields, shape, "fp32").canonical, reader.devices()
+        name, kernels = _name(kernel, reader), reader.kernels()
+        # A stored kernel needs no definition at hand.
+        fields = kernels[name].fields if name in kernels else find_kernel(kernel).fields
+        canonical = Shape(fields, shape, "fp32").canonical
         keys = [
-            Key(name, its_precision, canonical, devices[its_device])
-            for _, its_precision, variant, its_device, text in reader.trial_counts(name)
-            if (variant, text) == ("", canonical_json(canonical))
-            and (precision is None or precision.lower() == its_precision)
-            and (chosen is None or chosen.key == its_device)
+            key
+            for key in reader.problems(name, PLAIN, tried=True).values()
+            if key.shape == canonical
+            and (precision is None or precision.lower() == key.precision)
+            and (chosen is None or chosen.key == key.device.key)
         ]
         subject = f"{name} {format_pairs(canonical)}".strip()
         if not keys:
@@ -112,15 +114,5 @@ def study(
     return result
 
 
-def _described(reader: Reader, kernel: str | Kernel) -> tuple[str, tuple[Field, ...]]:
-    """The name and shape fields. A stored kernel needs no definition at hand."""
-    stored = reader.kernels()
-    if isinstance(kernel, str) and kernel in stored:
-        return kernel, stored[kernel].fields
-    try:
-        found = find_kernel(kernel)
-    except InputError as error:
-        if stored and not str(kernel).endswith(".py"):
-            raise unknown("kernel", kernel, stored) from error
-        raise
-    return found.name, tuple(found.fields)
+def _name(kernel: str | Kernel, reader: Reader) -> str | None:
+    return kernel.name if isinstance(kernel, Kernel) else chosen_kernel(kernel, reader.kernels())
