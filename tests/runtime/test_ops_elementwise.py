@@ -114,3 +114,9 @@ def test_nan_is_passed_on(op, function):
 def test_refusals(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_a_result_on_the_host_may_go_into_a_transposed_view():
+    x, out = np.arange(6, dtype=np.float32).reshape(2, 3), np.zeros((3, 2), np.float32).T
+    assert binary(x, 2.0, "mul", out) is out
+    np.testing.assert_array_equal(out, 2 * x)

@@ -22,8 +22,7 @@ class EpilogueFuser:
                 self._readers.setdefault(name, []).append(visit)
         graphs = graph, *(each for node in nested(graph.node) for each in subgraphs(node))
         self._outputs = {output.name for each in graphs for output in each.output}
-        self._fused: set[int] = set()
-        """The `id` of each visit that is now part of a layer."""
+        self._fused: set[Visit] = set()
 
     def fuse(self, visit: Visit, reading: Reading) -> tuple[Reading, list[Visit]]:
         """The reading with its epilogue, and the nodes that the epilogue replaces.
@@ -35,7 +34,7 @@ class EpilogueFuser:
             fields, chain = self._activation(visit) or self._addend(visit, axis) or ({}, [])
             if not chain or any(reading.fields.get(stage) for stage in fields):
                 break
-            self._fused.update(map(id, chain))
+            self._fused.update(chain)
             taken += chain
             reading, visit = reading.adding(**fields), chain[-1]
         return reading, taken
@@ -44,7 +43,7 @@ class EpilogueFuser:
         """The nodes that read its result; none if the unfused result is needed too."""
         name = visit.node.output[0]
         readers = self._readers.get(name, [])
-        return [] if name in self._outputs or self._fused & set(map(id, readers)) else readers
+        return [] if name in self._outputs or self._fused.intersection(readers) else readers
 
     def _next(self, visit: Visit, *operators: str) -> Visit | None:
         after = self._after(visit)
@@ -71,13 +70,13 @@ class EpilogueFuser:
         if len(after) == 1 and (name := _single_activation(after[0])):
             return {"activation": name}, after
         for name, chain in (("silu", self._silu(after)), ("gelu", self._gelu(after))):
-            if chain and all(any(each is link for link in chain) for each in after):
+            if chain and set(after) <= set(chain):
                 return {"activation": name}, chain
         return None
 
     def _silu(self, after: list[Visit]) -> list[Visit]:
         for gate in _of(after, "Sigmoid"):
-            if (product := self._next(gate, "Mul")) and any(each is product for each in after):
+            if (product := self._next(gate, "Mul")) and product in after:
                 return [gate, product]
         return []
 
@@ -94,7 +93,7 @@ class EpilogueFuser:
                     return [half, scaled, erf, raised, first]
             if second := self._next(first, "Mul"):
                 for halves, takes_x in ((first, second), (second, first)):
-                    if _has_operand(halves, 0.5) and any(each is takes_x for each in after):
+                    if _has_operand(halves, 0.5) and takes_x in after:
                         return [scaled, erf, raised, first, second]
         return []
 

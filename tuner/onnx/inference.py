@@ -62,7 +62,8 @@ class Tensor:
         return tuple(dim.dim_value for dim in tensor.shape.dim)
 
 
-class Visit(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Visit:
     """A node that runs. None stands for an optional input that is absent."""
 
     node: onnx.NodeProto

@@ -89,7 +89,9 @@ def read_network(path: Path, options: Options) -> Network:
         for inputs, visits in _at_each_size(path, model, options):
             batches.add(inputs.batch)
             notes += inputs.notes
-            _read_nodes(nodes, model.graph, visits, options)
+            for node, finding in _findings(model.graph, visits, options):
+                new = _Node(name_of(node), operator_of(node), is_countable(node))
+                nodes.setdefault(_key(node), new).findings.append(finding)
     except InputError:
         raise
     except (TypeError, ValueError, LookupError) as error:  # protobuf lets any bytes be a name
@@ -130,9 +132,7 @@ def _at_each_size(
         return
 
     def tuned(visits: list[Visit]) -> set[_Key]:
-        nodes: dict[_Key, _Node] = {}
-        _read_nodes(nodes, graph, visits, options)
-        return {key for key, node in nodes.items() if node.findings[0].layer}
+        return {_key(node) for node, found in _findings(graph, visits, options) if found.layer}
 
     def keeps_layers(name: str, size: int) -> bool:
         try:
@@ -186,25 +186,19 @@ def _needs_onnx_runtime(visits: list[Visit]) -> bool:
     return any(obstacle.needs_onnx_runtime for obstacle in obstacles)
 
 
-def _read_nodes(
-    nodes: dict[_Key, _Node], graph: onnx.GraphProto, visits: list[Visit], options: Options
-) -> None:
+def _findings(
+    graph: onnx.GraphProto, visits: list[Visit], options: Options
+) -> Iterator[tuple[onnx.NodeProto, _Finding]]:
     constants = _constants(graph, visits)
     fuser = EpilogueFuser(visits, graph, constants)
     # Backwards, so that an Add goes to the later of two layers, when both operands are ready.
-    findings = [_finding(visit, fuser, constants, options) for visit in reversed(visits)]
-
-    def add(node: onnx.NodeProto, finding: _Finding) -> None:
-        new = _Node(name_of(node), operator_of(node), is_countable(node))
-        nodes.setdefault(_key(node), new).findings.append(finding)
-
-    for (node, *_), finding in zip(visits, reversed(findings), strict=True):
-        if node.op_type != "Constant":
-            add(node, finding)
+    found = {visit: _finding(visit, fuser, constants, options) for visit in reversed(visits)}
+    for visit in visits:
+        if (node := visit.node).op_type != "Constant":
+            yield node, found[visit]
         reason = f"only the data says how often {operator_of(node)} {name_of(node)!r} runs it"
-        for inner in nested(each for graph in subgraphs(node) for each in graph.node):
-            if multiplies(inner):
-                add(inner, _Finding(None, remark=reason))
+        inner = nested(each for graph in subgraphs(node) for each in graph.node)
+        yield from ((each, _Finding(None, remark=reason)) for each in inner if multiplies(each))
 
 
 def _key(node: onnx.NodeProto) -> _Key:
@@ -350,7 +344,7 @@ def _merged(layers: list[Layer]) -> list[Layer]:
 def _constants(graph: onnx.GraphProto, visits: list[Visit]) -> set[str]:
     """The tensors that no input of the model reaches."""
     names = {"", *(each.name for each in graph.initializer)}
-    for node, *_ in visits:
+    for node in (visit.node for visit in visits):
         if names.issuperset(node.input) and not subgraphs(node):
             names.update(node.output)
     return names

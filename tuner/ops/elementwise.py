@@ -8,7 +8,6 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
-from tuner.definition.kernel import Values
 from tuner.definition.registry import find_kernel
 from tuner.errors import InputError
 from tuner.ops.packed import Packed, read_layout, read_pad
@@ -28,6 +27,8 @@ _Form = tuple[str, int, int]
 """A tensor's layout, and its left and right padding."""
 _PLAIN: _Form = ("nchw", 0, 0)
 _SCALAR: _Form = ("scalar", 0, 0)
+_ARRAYS = DeviceArray, np.ndarray
+_OPERANDS = DeviceArray, Packed, int, float
 
 
 def binary(
@@ -58,36 +59,26 @@ def binary(
 def _binary(
     a: Any, b: Any, op: str, out: Any, relu: bool, layout: Any, pad: Any, settings: Settings
 ) -> Any:
-    queue = settings[0]
-    if _are_plain(a, b, out, layout, pad) and a.shape == b.shape:
-        return _PLAIN_BINARY((a, b), (op, relu), out, settings)
     a, b = _operand(a, "a"), _operand(b, "b")
-    are_arrays = not (isinstance(a, Packed | int | float) or isinstance(b, Packed | int | float))
-    # A single number never gives the result more axes.
-    if are_arrays and a.shape != b.shape and not (_is_number(a) or _is_number(b)):
-        _result_form(a, None, layout, pad)  # refuses a layout or a pad
-        return _PLAIN_BINARY((a, b), (op, relu), out, settings)
+    if isinstance(a, _ARRAYS) and isinstance(b, _ARRAYS) and a.size != 1 and b.size != 1:
+        _result_form(a, out if a.shape == b.shape else None, layout, pad)  # only as a check
+        return _BROADCAST((a, b), (op, relu), out, settings)
     is_swapped = _precedence(b) > _precedence(a)
     main, other = (b, a) if is_swapped else (a, b)
-    if not isinstance(main, Packed | DeviceArray):
-        main = np.asarray(main)
+    main = _as_tensor(main)
     if _is_number(other):
-        other, other_form = _filled(other, 1, main, queue), _SCALAR
+        other, other_form = _filled(other, 1, main, settings[0]), _SCALAR
     elif isinstance(other, Packed) != isinstance(main, Packed):
         raise InputError("one input is packed and one is not; pack both with Packed.from_nchw")
     elif other.shape != main.shape:
         raise InputError(f"a has shape {a.shape} and b {b.shape}; packed tensors need one shape")
     else:
         other_form = _form(other)
-    sizes = main.shape if len(main.shape) == 4 else (1, 1, 1, math.prod(main.shape))
-    inputs = [_data(main, sizes), other if other_form == _SCALAR else _data(other, sizes)]
-    forms = [_form(main), other_form]
+    inputs, forms = (_data(main), _data(other)), (_form(main), other_form)
     if is_swapped:
-        inputs.reverse()
-        forms.reverse()
+        inputs, forms = inputs[::-1], forms[::-1]
     form = _result_form(main, out, layout, pad)
-    options = (sizes, *forms, form, op, relu)
-    result = _BINARY(tuple(inputs), options, _target(out, sizes), settings)
+    result = _BINARY(inputs, (main.shape, *forms, form, op, relu), _data(out), settings)
     return _result(result, main, form, out)
 
 
@@ -111,42 +102,22 @@ def prelu(
 
 
 def _prelu(x: Any, slope: Any, out: Any, layout: Any, pad: Any, settings: Settings) -> Any:
-    queue = settings[0]
-    if _are_plain(x, slope, out, layout, pad) and slope.shape == x.shape[1:2]:
-        return _PLAIN_PRELU((x, slope), (), out, settings)
-    x, slope = _operand(x, "x"), _operand(slope, "slope")
-    if not isinstance(x, Packed | DeviceArray):
-        x = np.asarray(x)
-    sizes = x.shape
-    if _is_number(slope) and not isinstance(x, Packed):
-        sizes, slope = (1, 1, 1, x.size), _filled(slope, 1, x, queue)
-    elif _is_number(slope) and not isinstance(slope, DeviceArray):
-        slope = _filled(slope, x.channels, x, queue)
-    elif len(sizes) < 2 or isinstance(slope, Packed) or slope.shape != sizes[1:2]:
+    x, slope = _as_tensor(_operand(x, "x")), _operand(slope, "slope")
+    is_packed = isinstance(x, Packed)
+    is_shared = _is_number(slope) and not (is_packed and isinstance(slope, DeviceArray))
+    if is_shared:
+        slope = _filled(slope, x.channels if is_packed else 1, x, settings[0])
+    elif len(x.shape) < 2 or isinstance(slope, Packed) or slope.shape != x.shape[1:2]:
         raise InputError(
-            f"x has shape {sizes} and slope {slope.shape}; prelu needs (n, c, ...) and (c,)"
+            f"x has shape {x.shape} and slope {slope.shape}; prelu needs (n, c, ...) and (c,)"
         )
-    elif len(sizes) != 4:
-        sizes = (*sizes[:2], 1, math.prod(sizes[2:]))
     form = _result_form(x, out, layout, pad)
-    inputs, options = (_data(x, sizes), slope), (sizes, _form(x), form)
-    return _result(_PRELU(inputs, options, _target(out, sizes), settings), x, form, out)
-
-
-def _are_plain(main: Any, other: Any, out: Any, layout: Any, pad: Any) -> bool:
-    """Whether the call needs no views. Making one takes pyopencl as long as ten launches."""
-    return (
-        isinstance(main, DeviceArray)
-        and isinstance(other, DeviceArray)
-        and other.size > 1
-        and layout is None
-        and pad is None
-        and (out is None or (isinstance(out, DeviceArray) and out.shape == main.shape))
-    )
+    options = x.shape, is_shared and not is_packed, _form(x), form
+    return _result(_PRELU((_data(x), slope), options, _data(out), settings), x, form, out)
 
 
 def _operand(given: Any, name: str) -> Any:
-    if isinstance(given, Packed | DeviceArray | int | float):
+    if isinstance(given, _OPERANDS):
         return given
     try:
         array = np.asarray(given)
@@ -155,6 +126,10 @@ def _operand(given: Any, name: str) -> Any:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {array.dtype}; pass real numbers")
     return array
+
+
+def _as_tensor(operand: Any) -> Any:
+    return operand if isinstance(operand, (DeviceArray, Packed)) else np.asarray(operand)
 
 
 def _is_number(operand: Any) -> bool:
@@ -172,8 +147,8 @@ def _precedence(operand: Any) -> tuple[bool, bool, int, bool]:
 def _filled(number: Any, count: int, like: Any, queue: cl.CommandQueue | None) -> Any:
     """The number in the type of `like`, and in the same place."""
     if isinstance(number, DeviceArray):
-        return _data(number, (1,))
-    data = like.data if isinstance(like, Packed) else like
+        return number
+    data = _data(like)
     number = number.item() if isinstance(number, np.ndarray) else number
     if data.dtype == np.int32 and not (-(2**31) <= number < 2**31 and number == int(number)):
         raise InputError(f"{number} is no int32, as the array is; convert the array with astype")
@@ -192,14 +167,8 @@ def _form(tensor: Any) -> _Form:
     return (tensor.layout, *tensor.pad) if isinstance(tensor, Packed) else _PLAIN
 
 
-def _data(tensor: Any, sizes: tuple[int, ...]) -> Any:
-    if isinstance(tensor, Packed):
-        return tensor.data
-    if tensor.shape == sizes:
-        return tensor
-    if isinstance(tensor, DeviceArray) and not tensor.flags.c_contiguous:
-        raise InputError("an array is not contiguous in C order; pass a copy that is")
-    return tensor.reshape(sizes)
+def _data(tensor: Any) -> Any:
+    return tensor.data if isinstance(tensor, Packed) else tensor
 
 
 def _result_form(main: Any, out: Any, layout: str | None, pad: Any) -> _Form:
@@ -207,7 +176,7 @@ def _result_form(main: Any, out: Any, layout: str | None, pad: Any) -> _Form:
     if (layout is not None or pad is not None) and (out is not None or not is_packed):
         raise InputError("layout and pad describe a new result of packed inputs; leave them out")
     if out is not None:
-        kind = Packed if is_packed else (np.ndarray, DeviceArray)
+        kind = Packed if is_packed else _ARRAYS
         if not isinstance(out, kind) or out.shape != main.shape:
             wanted = "a Packed tensor" if is_packed else "an array"
             raise InputError(f"out must be {wanted} of shape {main.shape}, as the input is")
@@ -218,16 +187,10 @@ def _result_form(main: Any, out: Any, layout: str | None, pad: Any) -> _Form:
     return (layout, *read_pad((0, 0) if pad is None else pad, layout))
 
 
-def _target(out: Any, sizes: tuple[int, ...]) -> Any:
-    if isinstance(out, np.ndarray) and out.shape != sizes and not out.flags.c_contiguous:
-        raise InputError("out is not contiguous in C order; pass an array that is")
-    return None if out is None else _data(out, sizes)
-
-
 def _result(data: Any, main: Any, form: _Form, out: Any) -> Any:
     if out is not None:
         return out
-    return _data(data, main.shape) if form == _PLAIN else Packed(data, main.channels, form[1:])
+    return data if form == _PLAIN else Packed(data, main.channels, form[1:])
 
 
 def _fields(sizes: tuple[int, ...], **forms: _Form) -> dict[str, Any]:
@@ -239,23 +202,30 @@ def _fields(sizes: tuple[int, ...], **forms: _Form) -> dict[str, Any]:
     return fields
 
 
-def _binary_arrangement(data_a: Any, data_b: Any, *options: Any) -> Arrangement:
-    sizes, a, b, out, op, relu = options
+def _arranged(family: str, fields: dict[str, Any], shape: tuple[int, ...]) -> Arrangement:
+    """A plain result keeps the input's `shape`."""
+    if fields["out_layout"] != _PLAIN[0]:
+        kernel = find_kernel(family)
+        shape = tuple(kernel.arrays(kernel.shape(fields))["out"].shape)
+    return Arrangement(fields, shape)
+
+
+def _binary_arrangement(_a: Any, _b: Any, *options: Any) -> Arrangement:
+    shape, a, b, out, op, relu = options
+    sizes = shape if len(shape) == 4 else (1, 1, 1, math.prod(shape))
     fields = _fields(sizes, a=a, b=b, out=out) | {"op": op, "relu": relu}
-    kernel = find_kernel("binary")
-    wanted = kernel.arrays(kernel.shape(fields))
-    for name, array in (("a", data_a), ("b", data_b)):
-        if array.shape != tuple(wanted[name].shape):
-            raise InputError(f"{name} has shape {array.shape}; its form needs {wanted[name].shape}")
     alike = [name for name, form in (("a", a), ("b", b)) if form == out]
-    return Arrangement(fields, tuple(wanted["out"].shape), may_be_out=alike)
+    return _arranged("binary", fields, shape)._replace(may_be_out=alike)
 
 
-def _prelu_shape(_x: Any, _slope: Any, sizes: tuple[int, ...], x: _Form, out: _Form) -> Values:
-    return _fields(sizes, x=x, out=out)
+def _prelu_arrangement(_x: Any, _slope: Any, *options: Any) -> Arrangement:
+    shape, is_one_channel, x, out = options
+    axes = (1, 1, math.prod(shape)) if is_one_channel else shape
+    sizes = axes if len(axes) == 4 else (*axes[:2], 1, math.prod(axes[2:]))
+    return _arranged("prelu", _fields(sizes, x=x, out=out), shape)
 
 
-def _plain_binary_arrangement(a: Any, b: Any, op: str, relu: bool) -> Arrangement:
+def _broadcast_arrangement(a: Any, b: Any, op: str, relu: bool) -> Arrangement:
     try:
         result = np.broadcast_shapes(a.shape, b.shape)
     except ValueError:
@@ -283,12 +253,6 @@ def _plain_binary_arrangement(a: Any, b: Any, op: str, relu: bool) -> Arrangemen
     return Arrangement(fields, result, may_be_out=("a", "b"))
 
 
-def _plain_prelu_arrangement(x: Any, slope: Any) -> Arrangement:
-    sizes = x.shape if x.ndim == 4 else (*x.shape[:2], 1, math.prod(x.shape[2:]))
-    return Arrangement(_prelu_shape(x, slope, sizes, _PLAIN, _PLAIN), x.shape)
-
-
-_PLAIN_BINARY = Operation("binary", ("a", "b", "out"), _plain_binary_arrangement)
-_PLAIN_PRELU = Operation("prelu", ("x", "slope", "out"), _plain_prelu_arrangement)
+_BROADCAST = Operation("binary", ("a", "b", "out"), _broadcast_arrangement)
 _BINARY = Operation("binary", ("a", "b", "out"), _binary_arrangement)
-_PRELU = Operation("prelu", ("x", "slope", "out"), _prelu_shape)
+_PRELU = Operation("prelu", ("x", "slope", "out"), _prelu_arrangement)

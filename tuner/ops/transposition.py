@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -17,11 +17,12 @@ from tuner.runtime.operation import (
     ALIGNMENT,
     NO_QUEUE,
     USUAL,
+    Arrangement,
     ArrayT,
     DatabaseName,
     Events,
     Operation,
-    check_writable,
+    Settings,
 )
 
 
@@ -45,81 +46,57 @@ def transpose(
     On the device, `x` and `out` may be views with gaps between rows and between matrices, or two
     lists of equal matrices, each list lying in one buffer.
     """
-    src: Any = x
-    if shape is None and _is_plain(src) and (out is None or _is_plain(out)):
-        options = (getattr(out, "shape", src.shape[::-1]), triangle, conjugate)
-        settings = queue, wait_for, db, USUAL
-        plain: ArrayT = _PLAIN((src,), options, out, settings, _factors(alpha, src.dtype))
-        return plain
-    is_listed = isinstance(x, list | tuple) and any(isinstance(each, DeviceArray) for each in x)
-    if not is_listed and not isinstance(src, DeviceArray):
-        src = np.asarray(src, order="C")
-    source = _listed("x", src) if is_listed else _strided("x", src)
-    scalars = _factors(alpha, source.buffer.dtype)
-    wanted = source.shape[::-1] if shape is None else _two_sizes(shape)
-    dst: Any = out
-    if is_listed:
-        target = _listed("out", dst)
-    elif out is None:
-        target = _Matrices(None, wanted, source.batch)
-    else:
-        if not isinstance(out, DeviceArray):
-            check_writable(out)
-            dst = np.asarray(out, order="C")
-        target = _strided("out", dst)
-    if target.batch != source.batch or (shape is not None and target.shape != wanted):
-        raise InputError(
-            f"out has shape {(*target.batch, *target.shape)}; this call needs "
-            f"{(*source.batch, *(target.shape if shape is None else wanted))}"
-        )
-    fields = (*_fields(source, target), ("triangle", triangle), ("conjugate", conjugate))
-    operation, inputs = _STRIDED, [source.buffer]
-    if is_listed:
-        queue = queue or source.buffer.queue or target.buffer.queue
-        if queue is None:
-            raise InputError(NO_QUEUE)
-        offsets = np.array([source.starts, target.starts], np.int32).T.copy()
-        operation, inputs = _LISTED, [source.buffer, to_device(queue, offsets)]
-    result = operation(tuple(inputs), fields, target.buffer, (queue, wait_for, db, USUAL), scalars)
+    settings = queue, wait_for, db, USUAL
+    if isinstance(x, (list, tuple)) and any(isinstance(each, DeviceArray) for each in x):
+        _transpose_listed(x, alpha, out, (shape, triangle, conjugate), settings)
+        return cast(ArrayT, out)
+    src = x if isinstance(x, DeviceArray) else np.asarray(x, order="C")
+    if shape is None and isinstance(out, np.ndarray):  # its copy on the device is a new array
+        shape = out.shape[-2:]
+    options, factors = (shape, triangle, conjugate), _factors(alpha, src.dtype)
+    result: ArrayT = _STRIDED((src,), options, out, settings, factors)
+    return result
+
+
+def _transpose_listed(
+    x: Any, alpha: complex, out: Any, options: tuple[Any, ...], settings: Settings
+) -> None:
+    """Each list is passed as one array that spans its matrices, and a table of their starts."""
+    queue, wait_for, *_ = settings
+    (src, source), (dst, target) = _listed("x", x), _listed("out", out)
+    fields = tuple(_fields(source, target, *options).items())
+    if (queue := queue or src.queue or dst.queue) is None:
+        raise InputError(NO_QUEUE)
+    offsets = to_device(queue, np.array([source.starts, target.starts], np.int32).T.copy())
+    _LISTED((src, offsets), fields, dst, (queue, *settings[1:]), _factors(alpha, src.dtype))
     if isinstance(wait_for, Recording):  # a bound call must track the caller's own arrays
-        wait_for.inputs += src if is_listed else [src]
-        if out is not None:
-            wait_for.outputs += dst if is_listed else [dst]
-    if out is None:
-        sizes = (*source.batch, *wanted)
-        fresh: ArrayT = result if result.shape == sizes else result.reshape(sizes)
-        return fresh
-    views: Sequence[Any] = dst if is_listed else [out]
-    for view in views:
-        if isinstance(view, DeviceArray):
-            view.events[:] = result.events
-        elif view is not dst:
-            view[...] = dst
-    return out
-
-
-def _is_plain(array: Any) -> bool:
-    """One whole matrix on the device. This usual call takes a faster path."""
-    if not (isinstance(array, DeviceArray) and len(array.shape) == 2 and array.size > 0):
-        return False
-    item = array.dtype.itemsize
-    return array.strides == (array.shape[1] * item, item)
-
-
-def _plain_shape(src: Any, wanted: tuple[int, ...], triangle: str, conjugate: bool) -> Values:
-    fields = _fields(_strided("x", src), _Matrices(None, wanted, ()))
-    return dict(fields, triangle=triangle, conjugate=conjugate)
+        wait_for.inputs += x
+        wait_for.outputs += out
+    for view in out:
+        view.events[:] = dst.events
 
 
 class _Matrices(NamedTuple):
     """One side of a call. Steps are in elements, and 0 where there is no gap."""
 
-    buffer: Any
     shape: tuple[int, ...]
     batch: tuple[int, ...]
     ld: int = 0
     stride: int = 0
     starts: tuple[int, ...] = ()
+    size: int = 0
+    """Of the array that spans listed matrices."""
+    is_aligned: bool = True
+
+
+def _arrangement(src: Any, out: Any, shape: Any, triangle: str, conjugate: bool) -> Arrangement:
+    source = _strided("x", src)
+    if out is None:
+        target = _Matrices(source.shape[::-1] if shape is None else _two_sizes(shape), source.batch)
+    else:
+        target = _strided("out", out)
+    fields = _fields(source, target, shape, triangle, conjugate)
+    return Arrangement(fields, (*target.batch, *target.shape), strided=("src", "dst"))
 
 
 def _strided(name: str, array: Any) -> _Matrices:
@@ -128,16 +105,11 @@ def _strided(name: str, array: Any) -> _Matrices:
             f"{name} has shape {array.shape}; transpose needs (rows, cols) or (n, rows, cols), "
             "none of them 0"
         )
-    shape, batch = array.shape[-2:], array.shape[:-2]
-    if array.flags.c_contiguous:
-        sizes = shape if batch in ((), (1,)) else (array.size,)
-        return _Matrices(array if array.shape == sizes else array.reshape(sizes), shape, batch)
-    ld, stride, span = _steps(name, array)
-    buffer = _view(array, array.offset, span, shape, array.events)
-    return _Matrices(buffer, shape, batch, ld, stride)
+    steps = () if array.flags.c_contiguous else _steps(name, array)
+    return _Matrices(array.shape[-2:], array.shape[:-2], *steps)
 
 
-def _listed(name: str, views: Any) -> _Matrices:
+def _listed(name: str, views: Any) -> tuple[DeviceArray, _Matrices]:
     is_list = isinstance(views, list | tuple) and all(isinstance(v, DeviceArray) for v in views)
     kinds = {(v.base_data, v.shape, v.strides, v.dtype) for v in views} if is_list else set()
     if len(kinds) != 1 or views[0].ndim != 2 or not views[0].size:
@@ -146,14 +118,18 @@ def _listed(name: str, views: Any) -> _Matrices:
             "same shape (rows, cols) and strides"
         )
     first, item = views[0], views[0].dtype.itemsize
-    ld, _, span = _steps(name, first)
+    (rows, cols), (ld, _) = first.shape, _steps(name, first)
     origin = min(view.offset for view in views)
     starts = tuple((view.offset - origin) // item for view in views)
-    if name == "out" and _overlap(starts, first.shape, ld or first.shape[1]):
+    if name == "out" and _overlap(starts, first.shape, ld or cols):
         raise InputError("the matrices of out overlap; give each a place of its own")
+    size = max(starts) + (rows - 1) * (ld or cols) + cols
     events = [event for view in views for event in view.events]
-    buffer = _view(first, origin, max(starts) + span, first.shape, events)
-    return _Matrices(buffer, first.shape, (len(views),), ld, 0, starts)
+    place = {"data": first.base_data, "offset": origin, "events": events}
+    sizes = first.shape if size == first.size else (size,)
+    spanning = DeviceArray(first.queue or first.context, sizes, first.dtype, **place)
+    is_aligned = not any(start * item % ALIGNMENT for start in starts)
+    return spanning, _Matrices(first.shape, (len(views),), ld, 0, starts, size, is_aligned)
 
 
 def _overlap(starts: Sequence[int], shape: Sequence[int], ld: int) -> bool:
@@ -164,25 +140,23 @@ def _overlap(starts: Sequence[int], shape: Sequence[int], ld: int) -> bool:
     return bool((np.diff(np.sort(ordered[:, None] + np.arange(rows) * ld, axis=None)) < cols).any())
 
 
-def _steps(name: str, view: DeviceArray) -> tuple[int, int, int]:
-    """The leading dimension, the step between matrices, and the elements that the view spans."""
+def _steps(name: str, view: DeviceArray) -> tuple[int, int]:
+    """The leading dimension, and the step between matrices."""
     count, rows, cols = (1, *view.shape)[-3:]
     stride, ld, step = (bytes_ / view.dtype.itemsize for bytes_ in (0, *view.strides)[-3:])
     ld = ld if rows > 1 else cols
     stride = stride if count > 1 else 1
     if (cols > 1 and step != 1) or ld < cols or stride < 1 or ld % 1 or stride % 1:
         raise InputError(f"{name} must have contiguous rows, in rising order; pass a copy that has")
-    span = int((count - 1) * stride + (rows - 1) * ld + cols)
-    return 0 if ld == cols else int(ld), int(stride) if count > 1 else 0, span
+    return 0 if ld == cols else int(ld), int(stride) if count > 1 else 0
 
 
-def _view(array: Any, offset: int, span: int, matrix: tuple[int, ...], events: Any) -> DeviceArray:
-    sizes = matrix if span == matrix[0] * matrix[1] else (span,)
-    place = {"data": array.base_data, "offset": offset, "events": list(events)}
-    return DeviceArray(array.queue or array.context, sizes, array.dtype, **place)
-
-
-def _fields(src: _Matrices, dst: _Matrices) -> tuple[tuple[str, Any], ...]:
+def _fields(src: _Matrices, dst: _Matrices, shape: Any, triangle: str, conjugate: bool) -> Values:
+    wanted = dst.shape if shape is None else _two_sizes(shape)
+    if (dst.batch, dst.shape) != (src.batch, wanted):
+        raise InputError(
+            f"out has shape {(*dst.batch, *dst.shape)}; this call needs {(*src.batch, *wanted)}"
+        )
     rows, cols = src.shape
     fields = {"rows": rows, "cols": cols, "batch": src.batch[0] if src.batch else 1}
     # What is implied is left out, so that the call finds the record of the plain shape.
@@ -191,10 +165,10 @@ def _fields(src: _Matrices, dst: _Matrices) -> tuple[tuple[str, Any], ...]:
     for name, side in (("src", src), ("dst", dst)):
         fields |= {f"{name}_ld": side.ld, f"{name}_stride": side.stride}
         if side.starts:
-            fields |= {"listed": 1, f"{name}_size": side.buffer.size}
-            if any(start * side.buffer.dtype.itemsize % ALIGNMENT for start in side.starts):
-                fields["aligned"] = 0
-    return tuple(fields.items())
+            fields |= {"listed": 1, f"{name}_size": side.size}
+        if not side.is_aligned:
+            fields["aligned"] = 0
+    return {**fields, "triangle": triangle, "conjugate": conjugate}
 
 
 def _two_sizes(shape: Any) -> tuple[int, ...]:
@@ -210,8 +184,7 @@ def _factors(alpha: Any, dtype: np.dtype[Any]) -> Values:
     return {"alpha": alpha.real, "alpha_imag": alpha.imag}
 
 
-_PLAIN = Operation("transpose_pad", ("src", "dst"), _plain_shape)
-_STRIDED = Operation("transpose_pad", ("src", "dst"), lambda src, *fields: dict(fields))
+_STRIDED = Operation("transpose_pad", ("src", "dst"), _arrangement, sees_out=True)
 _LISTED = Operation(
     "transpose_pad", ("src", "offsets", "dst"), lambda src, offsets, *fields: dict(fields)
 )

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -106,11 +107,8 @@ def _lowered(cells: list[str]) -> list[str]:
 
 def _columns(header: list[str]) -> list[str]:
     columns = ["" if name.startswith("unnamed:") else name for name in header]
-    seen = set()
-    for name in filter(None, columns):
-        if name in seen:
-            raise InputError(f"the column {name} appears twice; remove one")
-        seen.add(name)
+    if repeated := [name for name, count in Counter(columns).items() if name and count > 1]:
+        raise InputError(f"the column {repeated[0]} appears twice; remove one")
     return columns
 
 
