@@ -101,11 +101,11 @@ def model(
         return
     with campaign_display() as display:
         report, models = campaigns.tune_network(file, network, request, display, announce)
-    print_tuned(
-        file, models, time.monotonic() - request.started, as_json, is_fleet=request.is_fleet
-    )
+    seconds = time.monotonic() - request.started
+    print_tuned(file, models, seconds, as_json, is_fleet=request.is_fleet)
     for warning in report.warnings:
         note(warning)
+    # Dozens of layers may fail alike, and the table marks each, so only one is spelled out.
     if failed := [state.failure for state in report.states if state.failure]:
         others = f", and {len(failed) - 1} more" if len(failed) > 1 else ""
         raise TunerError(f"{failed[0]}{others}")

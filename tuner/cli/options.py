@@ -161,7 +161,7 @@ class _RequestOptions:
         float | None, typer.Option(metavar="MS", help="Reject a candidate with a longer launch.")
     ] = None
     timeout: Annotated[
-        str, typer.Option(metavar="TIME", help="The limit for one run; a build gets twice as long.")
+        str, typer.Option(metavar="TIME", help="The limit for one run; builds get twice that.")
     ] = "30s"
     printf: Annotated[
         bool, typer.Option("--printf", help="Show what each candidate prints in its checked run.")
