@@ -10,7 +10,7 @@ import typer
 from tuner.cli import completion
 from tuner.cli.options import DEVICE_OPTIONS, JsonOption, read_request, request_options
 from tuner.cli.output import note
-from tuner.errors import InputError, TunerError
+from tuner.errors import InputError
 from tuner.locations import database_path
 
 _LARGEST_BATCH = 2**31 - 1
@@ -105,10 +105,7 @@ def model(
     print_tuned(file, models, seconds, as_json, is_fleet=request.is_fleet)
     for warning in report.warnings:
         note(warning)
-    # Dozens of layers may fail alike, and the table marks each, so only one is spelled out.
-    if failed := [state.failure for state in report.states if state.failure]:
-        others = f", and {len(failed) - 1} more" if len(failed) > 1 else ""
-        raise TunerError(f"{failed[0]}{others}")
+    report.raise_failures()
 
 
 def _read_dims(texts: list[str]) -> dict[str, str]:

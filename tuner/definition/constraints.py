@@ -41,11 +41,6 @@ class Constraints:
     def for_kernel(self, kernel: Kernel) -> "Constraints":
         return self if self.cache else replace(self, cache=kernel.cache)
 
-    @property
-    def restricts_winner(self) -> bool:
-        """Whether it asks for more than the fastest correct configuration."""
-        return self.portable or self.max_error is not None or self.objective is not None
-
     def check_applies(self, kernel: Kernel, shape: Shape) -> None:
         if self.objective not in (None, *OBJECTIVES, *kernel.metrics):
             raise unknown(

@@ -21,6 +21,7 @@ from tuner.tuning.task_store import TaskStore
 if TYPE_CHECKING:
     from tuner.store.database import Database
 
+_MOST_NAMED = 3
 Note = Callable[[str], None]
 Refuse = Callable[[InputError], None]
 
@@ -84,7 +85,13 @@ class Report:
         failures = [state.failure for state in self.states if state.failure]
         if not failures or (self.campaign.tolerates_failures and self.results):
             return
-        raise failures[0] if len(failures) == 1 else TunerError("; ".join(map(str, failures)))
+        if len(failures) == 1:
+            raise failures[0]
+        # Dozens of a model's layers may fail alike.
+        named, others = failures[:_MOST_NAMED], len(failures) - _MOST_NAMED
+        raise TunerError(
+            "; ".join(map(str, named)) + (f"; and {others} more" if others > 0 else "")
+        )
 
 
 class Executor(Protocol):
