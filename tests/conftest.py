@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import controlled_workers
 import hypothesis
 import pytest
 from support.command import Tune
+from support.cpp_tools import WORKER_WARNINGS, need
 
 import tuner  # noqa: F401 - makes the CPU runtime visible before any test asks for a device
 
@@ -48,10 +50,11 @@ def real_clock_if_marked(request, monkeypatch):
 
 @pytest.fixture
 def hold(tmp_path, monkeypatch):
-    """After `hold(n)`, a new tuner process tries n candidates and waits. `hold(None)` frees it."""
+    """After `hold(n)`, a new tuner process tries n candidates and waits. After `hold(text)`, it
+    waits at the first plan that has the text. `hold(None)` frees it."""
     file = tmp_path / "hold"
     monkeypatch.setenv("TESTS_HOLD", str(file))
-    return lambda count: file.unlink() if count is None else file.write_text(str(count))
+    return lambda stop: file.unlink() if stop is None else file.write_text(str(stop))
 
 
 @pytest.fixture
@@ -85,3 +88,48 @@ def shared_data():
 @pytest.fixture
 def tune():
     return Tune()
+
+
+@pytest.fixture(scope="module")
+def backend():
+    from tuner.devices.discovery import select_device
+    from tuner.measure.opencl import OpenCLBackend
+
+    device = select_device()
+    with OpenCLBackend(device.description, device.twin) as opened:
+        yield opened
+
+
+@pytest.fixture
+def queue():
+    """A new one, in the context that `tuner.ops` uses."""
+    import pyopencl as cl
+
+    from tuner.runtime.queues import default_queue
+
+    return cl.CommandQueue(default_queue().context)
+
+
+@pytest.fixture(scope="session")
+def native(session_folder, tmp_path_factory):
+    """The native worker. Each process has its own copy, so a test can tell its workers by path."""
+    from tuner.measure.remote import build_worker
+
+    need("cmake")
+    need("g++")
+    if not (program := session_folder / "tune-worker").exists():
+        build_worker(program, None, [WORKER_WARNINGS])
+    return str(shutil.copy(program, tmp_path_factory.mktemp("worker")))
+
+
+@pytest.fixture
+def layer(session_folder, private_files, monkeypatch):
+    """The library of `tune record` and `tune apply`, built once and put into this test's cache."""
+    from tuner.recording.layer import layer_library
+
+    need("c++")
+    with monkeypatch.context() as patch:
+        patch.setenv("TUNER_CACHE", str(session_folder))
+        library = layer_library()
+    shutil.copytree(library.parent, Path(os.environ["TUNER_CACHE"], library.parent.name))
+    return library

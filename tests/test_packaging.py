@@ -21,6 +21,12 @@ def run(*words, cwd):
     return done.stdout
 
 
+def install(folder, *words):
+    """Compiling every module of every dependency would take most of the test's time."""
+    pip = sys.executable, "-m", "pip", "--python", "env/bin/python"
+    run(*pip, "install", "-q", "--no-compile", *words, cwd=folder)
+
+
 @pytest.mark.slow
 @pytest.mark.real_clock
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -32,9 +38,9 @@ def test_an_installed_copy_does_the_main_job(tmp_path, origin):
         url = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("not a git checkout")
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
     programs = tmp_path / "env" / "bin"
-    run(programs / "pip", "install", "-q", url, cwd=tmp_path)
+    install(tmp_path, url)
     [site] = (tmp_path / "env").glob("lib/*/site-packages")
     assert not any((site / name).exists() for name in ("kernels", "db", "search_spaces"))
     words = ["convgemm", "--shape", "n=1,c=2,h=8,w=8,k=2,r=3,s=3", "--trials", "2", "--json"]

@@ -11,9 +11,7 @@ from support.command import Tune
 from tuner.check import gate, history
 from tuner.check.baseline import read_baseline, refuse_broken
 from tuner.check.coverage import unchecked_shapes
-from tuner.devices.discovery import select_device
 from tuner.errors import InputError
-from tuner.measure.opencl import OpenCLBackend
 
 pytestmark = pytest.mark.device
 SOURCE = """
@@ -55,13 +53,6 @@ def original(tmp_path_factory):
 @pytest.fixture
 def project(original, tmp_path):
     return shutil.copytree(original, tmp_path / "my clone")
-
-
-@pytest.fixture(scope="module")
-def backend():
-    device = select_device()
-    with OpenCLBackend(device.description, device.twin) as opened:
-        yield opened
 
 
 def edit(file, old, new):

@@ -3,15 +3,18 @@
 import json
 import subprocess
 import sys
-import time
 import zipfile
 
 import pytest
+import scripted_clock
 from support.clblast_samples import FEW_FAMILIES, needs_clblast, store, winner
+from support.waiting import query, wait_for
 
 import tuner
 from tuner.clblast import suite
+from tuner.clblast.calls import Setting
 from tuner.clblast.families import FAMILIES
+from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
 from tuner.store.database import Database
 from tuner.store.reader import Reader
@@ -37,14 +40,17 @@ def trials_in(path):
         }
 
 
-def test_a_killed_run_goes_on_and_ends_with_each_routines_speed(db_path):
+def test_a_killed_run_goes_on_and_ends_with_each_routines_speed(db_path, hold):
     words = [sys.executable, "-c", FEW_FAMILIES, "xaxpy,xger", "clblast", "--precision=complex64"]
     words += ["--trials=4", "--json"]
+    hold(2 * len(find_kernel("clblast:xaxpy").default_shapes(select_device().description)))
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while len(before := trials_in(db_path)) < 2 and process.poll() is None:
-            time.sleep(0.2)
-        process.kill()
-    assert len(before) >= 2
+        try:
+            wait_for(lambda: len(query(db_path, "SELECT id FROM trials")) >= 2)
+        finally:
+            process.kill()
+    hold(None)
+    before = trials_in(db_path)
     outcome = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
     assert before.keys() < trials_in(db_path).keys()
     assert sum(each["new_trials"] for each in outcome["results"]) <= 8 - len(before)
@@ -56,6 +62,11 @@ def test_a_winner_that_slows_its_routine_is_withdrawn(db_path, monkeypatch):
         ratio = 0.8 if tuned else 1.0
         return Comparison(family.routine, {}, 1.0, ratio, (ratio, ratio))
 
+    def milliseconds(plan, sources):
+        is_stock = not Setting.from_options(plan["steps"][0]["options"]).overrides
+        return 2.0 if is_stock else 1.0
+
+    monkeypatch.setattr(scripted_clock, "milliseconds", milliseconds)
     monkeypatch.setattr(suite, "FAMILIES", {"xdot": FAMILIES["xdot"]})
     monkeypatch.setattr(suite, "_compared", compared)
     [result] = tuner.tune_kernel("clblast", precision="fp32", trials=6)
@@ -65,7 +76,7 @@ def test_a_winner_that_slows_its_routine_is_withdrawn(db_path, monkeypatch):
         assert reader.records() == []
 
 
-def test_a_program_gets_the_winners_only_on_request(tune, db_path):
+def test_a_program_gets_the_winners_only_on_request(tune, db_path, layer):
     device = select_device().description
     store(db_path, winner("xaxpy", device, WGS=2 * device.max_work_group_size))
     program = "--", sys.executable, "-c", AXPY

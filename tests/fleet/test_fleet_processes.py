@@ -5,50 +5,26 @@ import os
 import shutil
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
-import time
-from contextlib import closing, suppress
-from pathlib import Path
 
 import psutil
 import pytest
 from support.clblast_samples import FEW_FAMILIES, needs_clblast
 from support.onnx_samples import classifier, saved
+from support.planted import ROOT
+from support.waiting import is_running, query, wait_for
 
 from tuner.devices.discovery import local_devices, select_device
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).resolve().parents[2]
 DASK = (sys.executable, "-P", "-m", "dask")
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 SHAPES = ("--shape", "n=1000", "--shape", "n=2000")
 
 
-def until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
-
-
-def rows(path, query):
-    name = f"file:{path}?mode=ro"
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(name, uri=True)) as connection:
-        return connection.execute(query).fetchall()
-    return []
-
-
 def trials(path):
-    return rows(path, "SELECT problem_id, plan_hash, status, id FROM trials")
-
-
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
+    return query(path, "SELECT problem_id, plan_hash, status, id FROM trials")
 
 
 @pytest.fixture
@@ -62,7 +38,7 @@ def start(tmp_path):
                 list(map(str, words)),
                 stdout=output,
                 stderr=output,
-                env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+                env=os.environ | environment,
             )
         process.log = log
         started.append(process)
@@ -78,7 +54,7 @@ def start(tmp_path):
 def scheduler(start, tmp_path):
     file = tmp_path / "scheduler.json"
     start(*DASK, "scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", file)
-    until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+    wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
     return json.loads(file.read_text())["address"]
 
 
@@ -86,7 +62,7 @@ def scheduler(start, tmp_path):
 def worker(start, scheduler):
     def worker(**environment):
         process = start(*DASK, "worker", scheduler, *LOOPBACK, "--no-nanny", **environment)
-        until(lambda: "Registered to" in process.log.read_text())
+        wait_for(lambda: "Registered to" in process.log.read_text())
         return process
 
     return worker
@@ -98,16 +74,20 @@ def mine(tune, tmp_path):
     return tmp_path / "mine.py"
 
 
-def test_every_local_device_gets_every_shape_and_ctrl_c_stops_it_all(tune, mine, start, db_path):
+def test_every_local_device_gets_every_shape_and_ctrl_c_stops_it_all(
+    tune, mine, start, db_path, hold
+):
+    hold(1)
     command = (mine, "--device", "all", *SHAPES, "--trials", 3)
     client = start(*tune.command, *command)
-    until(lambda: trials(db_path))
+    wait_for(lambda: trials(db_path))
     helpers = psutil.Process(client.pid).children(recursive=True)
     client.send_signal(signal.SIGINT)
-    assert client.wait(30) == 130
+    assert client.wait(180) == 130
     assert "Traceback" not in client.log.read_text()
-    until(lambda: all(map(is_gone, helpers)), 10)
-    assert helpers and rows(db_path, "SELECT count(*) FROM attempts") == [(0,)]
+    wait_for(lambda: not any(map(is_running, helpers)))
+    hold(None)
+    assert helpers and query(db_path, "SELECT count(*) FROM attempts") == [(0,)]
 
     before = trials(db_path)
     results = tune.json(*command)["results"]
@@ -120,23 +100,27 @@ def test_every_local_device_gets_every_shape_and_ctrl_c_stops_it_all(tune, mine,
 
 
 def test_no_trial_is_lost_or_repeated_when_a_worker_and_then_the_client_are_killed(
-    tune, mine, start, scheduler, worker, db_path
+    tune, mine, start, scheduler, worker, db_path, hold
 ):
+    hold(2)
     workers = [worker(), worker()]
     device = select_device().description.label
     command = (mine, "--cluster", scheduler, "--device", device, *SHAPES, "--trials", 8)
     client = start(*tune.command, *command)
-    first = until(lambda: trials(db_path))
+    wait_for(lambda: len(trials(db_path)) >= 2)
+    first = trials(db_path)
     # Both see the one device, so only one of them may be at work.
     [busy] = [each for each in workers if psutil.Process(each.pid).children()]
     orphans = psutil.Process(busy.pid).children(recursive=True)
     busy.kill()
-    until(lambda: "resumes from its stored trials" in client.log.read_text())
+    wait_for(lambda: "resumes from its stored trials" in client.log.read_text())
     at_the_loss = trials(db_path)
-    until(lambda: all(map(is_gone, orphans)), 10)
-    until(lambda: len(trials(db_path)) > len(at_the_loss))
+    wait_for(lambda: not any(map(is_running, orphans)))
+    hold(6)
+    wait_for(lambda: len(trials(db_path)) > len(at_the_loss) + 1)
     client.kill()
     client.wait()
+    hold(None)
     assert "Traceback" not in client.log.read_text()
 
     before = trials(db_path)
@@ -151,7 +135,7 @@ def test_no_trial_is_lost_or_repeated_when_a_worker_and_then_the_client_are_kill
 
 def test_clusters_that_are_of_no_use_get_one_line(tune, scheduler, worker, tmp_path, db_path):
     def refusal(code):
-        return tune.refusal("prelu", "--cluster", scheduler, code=code, timeout=60)
+        return tune.refusal("prelu", "--cluster", scheduler, code=code, timeout=180)
 
     assert "has no worker" in refusal(3)
     (tmp_path / "no-drivers").mkdir()
@@ -173,7 +157,7 @@ def test_addresses_that_lead_nowhere_get_one_line(tune):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "no Dask scheduler" in tune.refusal("prelu", "--cluster", address, code=3)
         closed.listen()  # now open, and silent
-        assert "no Dask" in tune.refusal("prelu", "--cluster", address, code=3, timeout=60)
+        assert "no Dask" in tune.refusal("prelu", "--cluster", address, code=3, timeout=180)
     assert "write it as" in tune.refusal("prelu", "--cluster", "tcp://127.0.0.1:port")
     assert "is empty" in tune.refusal("prelu", "--cluster", "")
 

@@ -12,7 +12,6 @@ from tuner.definition.problem import Problem
 from tuner.devices.discovery import select_device
 from tuner.measure.backend import CandidateError
 from tuner.measure.evaluator import Evaluator
-from tuner.measure.opencl import OpenCLBackend
 
 pytestmark = pytest.mark.device
 
@@ -62,13 +61,6 @@ KERNEL = Kernel(
 def needs_program_scope_variables():
     if select_device().description.implementation != "Intel":
         pytest.skip("the counter is a variable at program scope")
-
-
-@pytest.fixture(scope="module")
-def backend():
-    device = select_device()
-    with OpenCLBackend(device.description, device.twin) as opened:
-        yield opened
 
 
 @settings(derandomize=True, max_examples=20, deadline=None)

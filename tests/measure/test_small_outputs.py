@@ -14,9 +14,7 @@ import tuner
 from tuner.definition import Array, Buffer, Constant, Launch, Plan, Step, Tolerance
 from tuner.definition.problem import Problem
 from tuner.definition.shape import PRECISIONS, dtype_of
-from tuner.devices.discovery import select_device
 from tuner.measure.backend import CandidateError
-from tuner.measure.opencl import OpenCLBackend
 
 pytestmark = pytest.mark.device
 
@@ -83,13 +81,6 @@ class Case:
         ]
         options = [f"-DREAL={real}", f"-DOUT={out}"]
         return Plan([Step(text, "f", args, [self.want.size], None, options)])
-
-
-@pytest.fixture(scope="module")
-def backend():
-    device = select_device()
-    with OpenCLBackend(device.description, device.twin) as opened:
-        yield opened
 
 
 def errors(backend, case, *plans):

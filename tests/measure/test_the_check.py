@@ -24,9 +24,7 @@ from tuner.definition import (
 from tuner.definition.problem import Problem, make_problem
 from tuner.definition.shape import PRECISIONS, precision_of
 from tuner.definition.space import Space
-from tuner.devices.discovery import select_device
 from tuner.measure.backend import CandidateError
-from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.verdict import Expectation
 
 pytestmark = pytest.mark.device
@@ -50,13 +48,6 @@ TYPES = {
     "float32": ("-DREAL=float", "-DOUT=float", "-DSTORE(v)=y[i]=v"),
     "float64": ("-DREAL=double", "-DOUT=double", "-DSTORE(v)=y[i]=v"),
 }
-
-
-@pytest.fixture(scope="module")
-def backend():
-    device = select_device()
-    with OpenCLBackend(device.description, device.twin) as opened:
-        yield opened
 
 
 def passes(bench, plan):

@@ -63,13 +63,15 @@ def test_bad_options_change_nothing(tune, net, db_path):
 
 @pytest.mark.slow
 @pytest.mark.device
-def test_an_interrupted_run_resumes_and_a_finished_one_does_nothing(tune, net):
+def test_an_interrupted_run_resumes_and_a_finished_one_does_nothing(tune, net, hold):
+    hold("alpha")  # only the second layer, a product, has this argument
     words = ["model", str(net), "--trials", "6", "--portable", "--plain"]
     with subprocess.Popen([*tune.command, *words], stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("[2/2]"))
         process.send_signal(signal.SIGTERM)
         process.communicate()
     assert process.returncode == 130
+    hold(None)
     results = tune.json(*words)["results"]
     assert sum(each["new_trials"] for each in results) < 6
     assert sum(sum(each["trials"].values()) for each in results) == 6

@@ -16,7 +16,6 @@ import tuner
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space, is_valid
 from tuner.devices.discovery import select_device
-from tuner.recording.layer import layer_library
 
 pytestmark = pytest.mark.slow
 SOURCE = """
@@ -52,11 +51,8 @@ MERGED = {"GROUP_X": 8, "GROUP_Y": 4, "WORK_X": 2, "WORK_Y": 4, "REQUIRE_GROUP":
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("app")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TUNER_CACHE", str(folder))
-        return build(Path(__file__).with_name("app.cpp"), folder, "-lOpenCL"), layer_library()
+def program(tmp_path_factory):
+    return build(Path(__file__).with_name("app.cpp"), tmp_path_factory.mktemp("app"), "-lOpenCL")
 
 
 class App:
@@ -81,10 +77,8 @@ class App:
 
 
 @pytest.fixture
-def app(built, tune, tmp_path, monkeypatch):
-    program, layer = built
+def app(program, layer, tune, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(layer.parent, Path(os.environ["TUNER_CACHE"], "layer"))
     Path("include").mkdir()
     Path("include/side.h").write_text("#define SIDE 64\n")
     Path("app.cl").write_text(SOURCE)
@@ -102,7 +96,7 @@ def build_with(app, monkeypatch, options):
         pytest.skip(f"the driver refuses {options}")
 
 
-def test_a_winner_replaces_just_the_launches_that_it_was_verified_on(app, db_path, built):
+def test_a_winner_replaces_just_the_launches_that_it_was_verified_on(app, db_path, layer):
     table = app.record("scale", "sample").stderr
     assert re.search(r"scale_\w+ +4 .* 2\n", table) and "real data" in table
     assert Path("kernels/recorded-data/.gitignore").read_text() == "*\n"
@@ -111,7 +105,7 @@ def test_a_winner_replaces_just_the_launches_that_it_was_verified_on(app, db_pat
         tuner.tune_kernel(str(definition(entry)), trials=1, set=MERGED | {"FOLD": folds})
     assert app.replaced("scale", "sample", "late", "tiled") == 4 + 2 + 4
     for variable in ("OPENCL_LAYERS", "LD_PRELOAD"):
-        assert app.replaced("scale", under=(), **{variable: str(built[1])}) == 4
+        assert app.replaced("scale", under=(), **{variable: str(layer)}) == 4
 
     assert app.replaced("scale", number=2) == app.replaced("overlap") == 0
     Path("include/side.h").write_text("#define SIDE 63\n")
@@ -274,12 +268,12 @@ def test_only_the_named_kernels_are_recorded_and_their_data_is_needed(app):
 
 @pytest.mark.parametrize("under", [["record", "-o", "kernels"], ["apply"]])
 def test_a_signal_reaches_the_program_and_ends_the_command(app, tune, under):
-    waiter = "import time; print(flush=True); time.sleep(60)"
+    waiter = "import time; print(flush=True); time.sleep(600)"
     words = [*tune.command, *under, "--", sys.executable, "-c", waiter]
     with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         process.terminate()
-        assert process.wait(30) == -signal.SIGTERM
+        assert process.wait(180) == -signal.SIGTERM
 
 
 def test_the_kernel_that_took_most_of_the_time_gets_most_of_the_trials(app, tune):

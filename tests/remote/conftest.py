@@ -4,25 +4,10 @@ import socket
 import subprocess
 
 import pytest
-from support.cpp_tools import STRICT, need, run
+from support.cpp_tools import need, run
 from support.waiting import wait_for
 
-from tuner.measure.remote import build_worker
-
 SSHD = "/usr/sbin/sshd"
-
-
-@pytest.fixture(scope="session")
-def warnings_fail():
-    flags = " ".join(flag for flag in STRICT if flag != "-fno-exceptions")
-    return f"CMAKE_CXX_FLAGS_MINSIZEREL=-O0 {flags}"
-
-
-@pytest.fixture(scope="session")
-def native(tmp_path_factory, warnings_fail):
-    need("cmake")
-    need("g++")
-    return str(build_worker(tmp_path_factory.mktemp("worker"), None, [warnings_fail]))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from support import planted
-from support.cpp_tools import need
+from support.cpp_tools import WORKER_WARNINGS, need
 from support.planted import NULL_WRITE, SPIN, source
 from support.waiting import query, wait_for
 
@@ -188,10 +188,10 @@ def test_cooldown_reaches_the_device(monkeypatch):
         ("Windows", "x86_64-w64-mingw32-g++-posix", "tune-worker.exe", b"PE\0\0\x64\x86"),
     ],
 )
-def test_cross_compiling(tune, tmp_path, warnings_fail, system, compiler, program, mark):
+def test_cross_compiling(tune, tmp_path, system, compiler, program, mark):
     need("cmake")
     need(compiler)
     toolchain = tmp_path / "toolchain.cmake"
     toolchain.write_text(f"set(CMAKE_SYSTEM_NAME {system})\nset(CMAKE_CXX_COMPILER {compiler})\n")
-    tune("build-worker", "--toolchain", toolchain, "-D", warnings_fail, cwd=tmp_path)
+    tune("build-worker", "--toolchain", toolchain, "-D", WORKER_WARNINGS, cwd=tmp_path)
     assert mark in (tmp_path / program).read_bytes()[:256]  # the header's machine field

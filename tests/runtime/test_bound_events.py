@@ -6,7 +6,7 @@ import pytest
 from pyopencl.array import Array, to_device
 
 from tuner import ops
-from tuner.runtime.queues import default_queue, state_of
+from tuner.runtime.queues import state_of
 
 pytestmark = pytest.mark.device
 COMPLETE = cl.command_execution_status.COMPLETE
@@ -29,11 +29,6 @@ CALLS = {
 
 def flat(*arrays):
     return [each for given in arrays for each in (given if isinstance(given, list) else [given])]
-
-
-@pytest.fixture
-def queue():
-    return cl.CommandQueue(default_queue().context)
 
 
 def ones(queue, count):

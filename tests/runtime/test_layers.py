@@ -36,11 +36,6 @@ def random(*sizes):
 
 
 @pytest.fixture
-def queue():
-    return cl.CommandQueue(default_queue().context)
-
-
-@pytest.fixture
 def programs(monkeypatch):
     """All that the calls of a test need."""
     seen, build = set(), queues.built_program

@@ -9,7 +9,7 @@ from support.stored_samples import KERNEL, make_record, store
 from tuner import InputError
 from tuner.devices.discovery import describe
 from tuner.runtime.operation import USUAL, Operation
-from tuner.runtime.queues import default_queue, state_of
+from tuner.runtime.queues import state_of
 
 pytestmark = pytest.mark.device
 MIRROR = Operation(KERNEL, ("x", "y"), lambda x: {"n": x.size})
@@ -19,11 +19,6 @@ Y = 2 * X[::-1]
 
 def mirror(x, out=None, queue=None, wait_for=None, db=None):
     return MIRROR((x,), (), out, (queue, wait_for, db, USUAL))
-
-
-@pytest.fixture
-def queue():
-    return cl.CommandQueue(default_queue().context)
 
 
 def test_numpy_arrays_of_any_layout():

@@ -1,6 +1,5 @@
 """Steps marked `once`, and the keywords of `ops.convgemm` that choose among records."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +8,14 @@ import pytest
 from pyopencl.array import to_device
 from support.convolutions import W, X, correlate
 from support.stored_samples import make_record, store
+from support.waiting import wait_for
 
 import tuner
 from tuner import InputError, ops
 from tuner.definition import Algorithm, Array, Buffer, Field, Kernel, Plan, Scratch, Step
 from tuner.definition.problem import make_problem
 from tuner.devices.discovery import select_device
-from tuner.measure.remote import backend_on, build_worker, select_target
+from tuner.measure.remote import backend_on, select_target
 from tuner.measure.workers import Limits
 from tuner.runtime.operation import USUAL, Operation
 from tuner.runtime.queues import default_queue
@@ -62,18 +62,22 @@ def test_each_weights_object_is_packed_once_and_keeps_its_own_copy():
         assert operation((x, 5 * x), ()).tolist() == [11] * 4
 
 
+@pytest.mark.real_clock
 @pytest.mark.parametrize("worker", ["python", pytest.param("native", marks=pytest.mark.slow)])
-def test_once_steps_are_checked_but_not_timed(worker, tmp_path):
-    if worker == "native" and not shutil.which("cmake"):
-        pytest.skip("cmake is not installed")
-    target = select_target(None, str(build_worker(tmp_path, None)) if worker == "native" else None)
+def test_once_steps_are_checked_but_not_timed(worker, request):
+    target = select_target(None, request.getfixturevalue("native") if worker == "native" else None)
     shapes = [KERNEL.shape({"prepared": flag}) for flag in (0, 1)]
     plans = [KERNEL.plan({}, shape, target.description) for shape in shapes]
     with backend_on([], target, Limits()) as backend:
         bench = backend.open(make_problem(KERNEL, shapes[0]), plans[0])
         assert bench.check(plans[1]) < 1e-6
-        times = bench.time([(each, 1) for each in plans] * 5)
-    assert 10 * min(times[1::2]) < min(times[::2])
+        times = []
+
+        def is_clear():  # other programs only add to a time, so the shortest ones settle
+            times.extend(bench.time([(each, 1) for each in plans] * 5))
+            return 10 * min(times[1::2]) < min(times[::2])
+
+        wait_for(is_clear)
 
 
 def test_prepared_weights_borrow_the_same_shape_first(db_path):

@@ -2,18 +2,17 @@
 
 import pytest
 from support import planted
-from support.verifying import under_oclgrind
+from support.verifying import need_device, under_oclgrind
 
 from tuner.definition.registry import builtin_kernels
-from tuner.devices.discovery import local_devices, names_device
 
 FAMILIES = [kernel.name for kernel in builtin_kernels()]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
-def test_oclgrind_finds_no_stray_access_or_race(tune, family):
-    report = under_oclgrind(tune, family, "--trials", 24)
+def test_oclgrind_finds_no_stray_access_or_race(family):
+    report = under_oclgrind(family, "--trials", 24)
     assert (report["checked"], report["failures"]) == (24, [])
 
 
@@ -22,9 +21,9 @@ def test_oclgrind_finds_no_stray_access_or_race(tune, family):
     ("fault", "finding"),
     [("if (x[i + 1] == 7) value = 0;", "Invalid read"), ("y[i ^ 1] = 2 * x[i ^ 1];", "data race")],
 )
-def test_oclgrind_findings_fail_a_candidate_whose_result_is_right(tune, tmp_path, fault, finding):
+def test_oclgrind_findings_fail_a_candidate_whose_result_is_right(tmp_path, fault, finding):
     file = planted.definition_file(tmp_path, planted.source(fault), [2])
-    [failure] = under_oclgrind(tune, file, "--trials", 1)["failures"]
+    [failure] = under_oclgrind(file, "--trials", 1)["failures"]
     assert failure["status"] == "wrong" and finding in failure["message"]
 
 
@@ -32,8 +31,7 @@ def test_oclgrind_findings_fail_a_candidate_whose_result_is_right(tune, tmp_path
 @pytest.mark.parametrize(("device", "trials"), [("intel", 24), ("pocl", 8)])  # PoCL builds slowly
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_configurations_on_awkward_shapes(tune, family, device, trials):
-    if not any(names_device(device, each.description) for each in local_devices()):
-        pytest.skip(f"no {device} device")
+    need_device(device)
     words = ["--trials", trials, "--seed", 7, "--device", device, "--timeout", "5m"]
     report = tune.json("verify", family, *words)
     assert (report["checked"], report["failures"]) == (trials, [])

@@ -8,11 +8,12 @@ import dataclasses
 import numpy as np
 import pytest
 from support.running import convolver, runner
+from support.verifying import need_device
 
 from tuner.definition import from_source
 from tuner.definition.registry import builtin_kernels, find_kernel
 from tuner.definition.shape import PRECISIONS
-from tuner.devices.discovery import local_devices, names_device, select_device
+from tuner.devices.discovery import select_device
 from tuner.errors import InputError
 from tuner.tuning.verify import verify
 
@@ -70,8 +71,7 @@ def drawn_runner(kernel, algorithm, rng):
 def test_planted_values_reach_only_the_outputs_that_read_them(
     family, algorithm, device, monkeypatch
 ):
-    if not any(names_device(device, each.description) for each in local_devices()):
-        pytest.skip(f"no {device} device")
+    need_device(device)
     monkeypatch.setenv("TUNER_DEVICE", device)
     kernel = find_kernel(family)
     rng = np.random.default_rng([*f"{family} {algorithm} {device}".encode()])

@@ -122,10 +122,10 @@ def test_the_taps_of_a_column_share_one_copy(layout):
 
 
 @pytest.mark.slow
-def test_oclgrind_finds_no_stray_access_or_race(tune):
+def test_oclgrind_finds_no_stray_access_or_race():
     words = ["--trials", 2, "--shape", "n=2,c=5,h=5,w=6,k=19,r=2,s=1,pad=1,stride=2,aligned=0"]
     words += ["--set", "ALGORITHM=hopper", "--set", "TILE_N=16", "--set", "TEAMS=1"]
-    report = under_oclgrind(tune, "convgemm", *words)
+    report = under_oclgrind("convgemm", *words)
     assert (report["checked"], report["failures"]) == (2, [])
 
 

@@ -95,10 +95,10 @@ def test_at_length(kernel, pipeline):
 @pytest.mark.slow
 @pytest.mark.device
 @pytest.mark.parametrize("pipeline", PIPELINES)
-def test_oclgrind_finds_no_stray_access_or_race(tune, pipeline):
+def test_oclgrind_finds_no_stray_access_or_race(pipeline):
     words = ["--trials", 2, "--shape", "n=2,c=17,h=5,w=6,k=19,r=3,s=3,pad=1,stride=2,aligned=0"]
     words += ["--set", "ALGORITHM=matrix", "--set", f"PIPELINE={pipeline}", "--set", "WARPS_K=1,2"]
-    report = under_oclgrind(tune, "convgemm", *words)
+    report = under_oclgrind("convgemm", *words)
     assert (report["checked"], report["failures"]) == (2, [])
 
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from support import running
-from support.verifying import check, under_oclgrind
+from support.verifying import check, need_device, under_oclgrind
 
 from search_spaces.convgemm.winograd import awkward_winograd
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.device import Device
-from tuner.devices.discovery import local_devices, names_device, select_device
+from tuner.devices.discovery import select_device
 from tuner.errors import InputError
 
 CONVGEMM = find_kernel("convgemm")
@@ -120,8 +120,7 @@ def test_the_longest_sum_of_a_tile_stays_within_half_the_limit(algorithm, tile, 
 @pytest.mark.device
 @pytest.mark.parametrize(("device", "trials"), [("intel", 16), ("pocl", 4)])
 def test_at_length(device, trials):
-    if not any(names_device(device, each.description) for each in local_devices()):
-        pytest.skip(f"no {device} device")
+    need_device(device)
     chosen = select_device(device)
     check(CONVGEMM, trials, 1, awkward_shapes(chosen), chosen, ALGORITHM=ALGORITHMS)
 
@@ -129,9 +128,9 @@ def test_at_length(device, trials):
 @pytest.mark.slow
 @pytest.mark.device
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_oclgrind_finds_no_stray_access_or_race(tune, algorithm):
+def test_oclgrind_finds_no_stray_access_or_race(algorithm):
     words = ["--trials", 3, "--set", f"ALGORITHM={algorithm}"]
     for given in AWKWARD[1:4]:
         words += ["--shape", shape_of(given)]
-    report = under_oclgrind(tune, "convgemm", *words)
+    report = under_oclgrind("convgemm", *words)
     assert (report["checked"], report["failures"]) == (3, [])

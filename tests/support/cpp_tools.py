@@ -8,7 +8,9 @@ import pytest
 from tuner.locations import bundled
 
 INCLUDE = bundled("cpp") / "include"
-STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror", "-fno-exceptions"]
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+STRICT = [*WARNINGS, "-fno-exceptions"]
+WORKER_WARNINGS = f"CMAKE_CXX_FLAGS_MINSIZEREL=-O0 {' '.join(WARNINGS)}"
 
 
 def need(program):

@@ -12,7 +12,6 @@ import tuner
 from tuner.definition.registry import find_kernel
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
-from tuner.measure.opencl import OpenCLBackend
 from tuner.tuning.range_check import RangeCheck, run_checks
 
 
@@ -23,13 +22,6 @@ def check_of(kernel, params=None, **shape):
 
 def sizes_of(check):
     return [*check.own.sizes, *(check.miniature.sizes if check.miniature else ())]
-
-
-@pytest.fixture(scope="module")
-def backend():
-    device = select_device()
-    with OpenCLBackend(device.description, device.twin) as opened:
-        yield opened
 
 
 pytestmark = pytest.mark.device

@@ -4,7 +4,7 @@ Workers still run, check and time every kernel. These variables, which conftest.
 
 TESTS_SCRIPTED_CLOCK  Times are replaced by those of scripted_clock.py.
 TESTS_BUILDS          A folder of binaries, so that the session builds each program once.
-TESTS_HOLD            A file with a number. After so many candidates, the tuner waits.
+TESTS_HOLD            A file that says before which candidate the tuner waits.
 TESTS_LIMITED         Time limits hold only for plans with this text in their source or options.
 """
 
@@ -48,9 +48,11 @@ class _Finder:
 class Controlled:
     def __init__(self, command):
         super().__init__(command)
-        self._identity = [str(word) for word in command]
-        # A stand-in worker is a script. Its clock and its builds may be what a test is about.
-        self._is_stand_in = any(word.endswith(".py") for word in self._identity)
+        words = [str(word) for word in command]
+        # A stand-in worker is a script with a clock of its own. All but one of them build alike.
+        self._is_stand_in = any(word.endswith(".py") for word in words)
+        builds_as_usual = self._is_stand_in and "RefusesItsBinaries" not in words
+        self._identity = words[:2] if builds_as_usual else words
         self._plans, self._problem_bytes = {}, {}
 
     def request(self, header, blobs=(), **options):
@@ -88,9 +90,10 @@ class Controlled:
     def _answer(self, header, blobs, **options):
         match header["op"]:
             case "check" if header["plan"] not in _checked_plans:
-                _wait_while_held()
+                while _is_held(self._plans[header["plan"]][0]):
+                    time.sleep(0.01)
                 _checked_plans.add(header["plan"])
-            case "build" if os.environ.get("TESTS_BUILDS") and not self._is_stand_in:
+            case "build" if os.environ.get("TESTS_BUILDS"):
                 return self._build_once(header, **options)
             case "time" if scripted_clock.is_on() and not self._is_stand_in:
                 return self._time_by_script(header, **options)
@@ -123,15 +126,14 @@ class Controlled:
 
 
 class StartedLate:
-    """A local worker starts at its first real work. A builder of known programs gets none."""
+    """A Python worker starts at its first real work. A builder of known programs gets none."""
 
     def __init__(self, command):
         from tuner.measure import process
 
-        self._late_command, self._greeting = command, None
-        is_local = type(self) is process.WorkerProcess and command is process.PYTHON_WORKER
-        self._is_waiting = is_local
-        if not is_local:
+        self._late_command, self._greetings = command, []
+        self._is_waiting = type(self) is process.WorkerProcess and command[0] == sys.executable
+        if not self._is_waiting:
             super().__init__(command)
 
     @property
@@ -141,12 +143,12 @@ class StartedLate:
     def request(self, header, blobs=(), **options):
         if self._is_waiting:
             if header["op"] == "hello":
-                self._greeting = header, options
+                self._greetings.append((header, options))
                 return {}, []
             super().__init__(self._late_command)
             self._is_waiting = False
-            greeting, its_options = self._greeting
-            super().request(greeting, **its_options)
+            for greeting, its_options in self._greetings:
+                super().request(greeting, **its_options)
         return super().request(header, blobs, **options)
 
     def kill(self):
@@ -158,12 +160,10 @@ class StartedLate:
             super().close()
 
 
-def _wait_while_held():
-    while True:
-        try:
-            with open(os.environ["TESTS_HOLD"]) as file:  # noqa: PTH123 - pathlib is slow to import
-                if len(_checked_plans) < int(file.read() or 0):
-                    return
-        except (KeyError, FileNotFoundError):
-            return
-        time.sleep(0.01)
+def _is_held(plan):
+    try:
+        with open(os.environ["TESTS_HOLD"]) as file:  # noqa: PTH123 - pathlib is slow to import
+            stop = file.read()  # empty while a test writes it
+    except (KeyError, FileNotFoundError):
+        return False
+    return len(_checked_plans) >= int(stop) if stop.isdigit() else stop in repr(plan)

@@ -2,7 +2,7 @@
 
 A source with the line `#define WORK <expression>` takes 0.5 ms, and 1 ms more for each 1,000 units
 of work. The expression may use -D options and the kernel's constant arguments. Any other source
-takes between 1 and 2 ms, by a checksum of its macros and work-group size.
+takes between 1 and 2 ms, by a checksum of its options and work-group size.
 
 Budgets run on a clock that moves by a fixed step for each request to a worker, and for each look.
 """
@@ -60,9 +60,9 @@ def milliseconds(plan, sources):
 def _step_ms(step, source):
     if work := re.search(r"^#define WORK (.*)", source, re.MULTILINE):
         return 0.5 + _evaluate(work[1], _names(step, source)) / 1000
-    # The gate's three builds of a plan differ in TUNER_SIDE, and other options may hold paths.
-    macros = [each for each in step["options"] if re.match(r"-D(?!TUNER_SIDE)", each)]
-    setting = repr((macros, step["local_size"]))
+    # The gate's three builds of a plan differ in TUNER_SIDE, and paths differ from run to run.
+    options = [each for each in step["options"] if not re.search("TUNER_SIDE|/", each)]
+    setting = repr((options, step["local_size"]))
     return 1 + zlib.crc32(setting.encode()) / 2**32
 
 
