@@ -5,12 +5,13 @@ from pathlib import Path
 import controlled_workers
 import hypothesis
 import pytest
+from support import ROOT
 from support.command import Tune
 from support.cpp_tools import WORKER_WARNINGS, need
 
 import tuner  # noqa: F401 - makes the CPU runtime visible before any test asks for a device
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED_DATA = ROOT.parent / "shared" / "data"
 
 controlled_workers.install()
 # By default, Hypothesis draws new examples in each run, and fails those that take too long.

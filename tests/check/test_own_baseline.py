@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support.planted import ROOT
+from support import ROOT
 
 from tuner.check.baseline import read_baseline
 from tuner.definition.registry import builtin_kernel

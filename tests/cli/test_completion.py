@@ -6,9 +6,9 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
+from support import ROOT
 from support.stored_samples import make_record, store
 
 from tuner.cli import completion
@@ -17,7 +17,7 @@ from tuner.definition.registry import builtin_kernels, find_kernel, library_kern
 from tuner.search.samplers import SAMPLERS
 from tuner.tuning.budget import PRESETS
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "reference" / "cli.md"
+MANUAL = ROOT / "docs" / "reference" / "cli.md"
 # What is typed, and the line after Tab.
 IN_ANY_SHELL = {
     "tune exp": "tune export",

@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support.store_tools import exit_code
 from support.stored_samples import make_record, mirror_kernel, store
 
-from tuner.cli import main
 from tuner.definition.registry import find_kernel
 from tuner.files import write_atomically
 from tuner.source.includes import written_out
@@ -31,12 +31,6 @@ WRITERS = {
 }
 
 
-def run(*words):
-    with pytest.raises(SystemExit) as ending:
-        main(list(map(str, words)))
-    return ending.value.code
-
-
 @pytest.fixture
 def project(tmp_path, db_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -52,7 +46,7 @@ def project(tmp_path, db_path, monkeypatch):
     Path("soft.json").symlink_to("mirror.py")
     Path("hard.json").hardlink_to("body.h")
     Path("hard.html").hardlink_to("theirs.db")
-    assert run("baseline", "-o", "baseline.json") == 0
+    assert exit_code("baseline", "-o", "baseline.json") == 0
     return tmp_path
 
 
@@ -63,7 +57,7 @@ def test_a_protected_file_is_refused(project, capsys, writer):
     definitions = "mirror.py body.h other.cl net.onnx soft.json hard.json"
     for name in f"{databases} {definitions} data/opencl-tuner/tuning.db".split():
         capsys.readouterr()
-        assert run(*WRITERS[writer], name) == 2, name
+        assert exit_code(*WRITERS[writer], name) == 2, name
         [line] = capsys.readouterr().err.splitlines()
         assert name in line and line.endswith("write to another file")
     assert {path: path.read_bytes() for path in project.iterdir() if path.is_file()} == before
@@ -71,7 +65,7 @@ def test_a_protected_file_is_refused(project, capsys, writer):
 
 def test_a_named_definition_protects_its_sources_without_a_record(project, monkeypatch):
     monkeypatch.delenv("TUNER_DB")
-    assert run("export", "mirror.py", "--db", "theirs.db", "-o", "body.h") == 2
+    assert exit_code("export", "mirror.py", "--db", "theirs.db", "-o", "body.h") == 2
     assert Path("body.h").read_text() == "kernel void mirror() {}"
 
 
@@ -80,9 +74,9 @@ def test_a_header_is_protected_without_a_definition(tmp_path, db_path, line):
     header = tmp_path / "common.h"
     header.write_text("#define TWO 2")
     store(db_path, make_record(kernel=mirror_kernel(written_out(f"{line}\n", [tmp_path]))))
-    assert run("export", "-o", header) == 2 and header.read_text() == "#define TWO 2"
+    assert exit_code("export", "-o", header) == 2 and header.read_text() == "#define TWO 2"
     for _ in range(2):
-        assert run("export", "-o", tmp_path / "uncommon.h") == 0
+        assert exit_code("export", "-o", tmp_path / "uncommon.h") == 0
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o664, 0o444])
@@ -90,7 +84,7 @@ def test_an_earlier_export_is_replaced_and_keeps_its_mode(project, mode):
     for name in ("tuned.h", "records.json"):
         Path(name).write_text("earlier")
         Path(name).chmod(mode)
-        assert run("export", "-o", name) == 0
+        assert exit_code("export", "-o", name) == 0
         assert "mirror" in Path(name).read_text()
         assert stat.S_IMODE(Path(name).stat().st_mode) == mode
 

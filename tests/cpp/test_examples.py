@@ -2,12 +2,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 from support.cpp_tools import INCLUDE, STRICT, build, need, run
 
 import tuner
 
 pytestmark = pytest.mark.slow
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def report(match, m, n, k):

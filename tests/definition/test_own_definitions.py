@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from pyopencl import cltypes
-from support.planted import ROOT
+from support import ROOT
 
 import tuner
 from tuner.definition import AsImage, Constant, Local, from_source

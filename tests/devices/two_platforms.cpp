@@ -91,8 +91,4 @@ cl_int platform_ids(cl_uint room, cl_platform_id* ids, cl_uint* count) {
 
 }  // namespace
 
-void* clGetExtensionFunctionAddress(const char* name) {
-  if (!std::strcmp(name, "clGetPlatformInfo")) return reinterpret_cast<void*>(platform_info);
-  return std::strcmp(name, "clIcdGetPlatformIDsKHR") ? nullptr
-                                                     : reinterpret_cast<void*>(platform_ids);
-}
+#include "../support/driver_entry.hpp"

@@ -10,9 +10,9 @@ import sys
 
 import psutil
 import pytest
+from support import ROOT
 from support.clblast_samples import FEW_FAMILIES, needs_clblast
 from support.onnx_samples import classifier, saved
-from support.planted import ROOT
 from support.waiting import is_running, query, wait_for
 
 from tuner.devices.discovery import local_devices, select_device

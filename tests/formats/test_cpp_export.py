@@ -1,9 +1,9 @@
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
+from support.cpp_tools import build, run
+from support.device_names import AWKWARD_NAMES
 from support.stored_samples import DEVICE, KERNEL, make_record
 
 from tuner.definition import Plan, Step
@@ -12,21 +12,10 @@ from tuner.formats.cpp.header import export_cpp
 
 ADRENO = "QUALCOMM Adreno(TM)"
 REPORTED = [
-    ("AMD FX(tm)-8350 Eight-Core Processor           ", ""),
-    ("Intel(R) Core(TM) i7 CPU         920  @ 2.67GHz", ""),
-    ("cpu-penryn-Intel(R) Core(TM)2 Duo CPU     T6670  @", ""),
-    ("pthread-Intel(R) Core(TM) i5-4590S CPU @ 3.00GHz", ""),
-    ("AMD Radeon RX 6700 XT (navi22, LLVM 15.0.6, DRM 3.48, 5.19.0-43-generic)", ""),
-    ("AMD PITCAIRN (DRM 2.46.0 / 4.8.0-sabayon, LLVM 4.0.1)", ""),
-    ("AMD Instinct MI50/MI60", ""),
-    ("gfx90a:sramecc+:xnack-", ""),
+    *((name, "") for name in AWKWARD_NAMES),
     (ADRENO, "OpenCL C 2.0 Adreno(TM) 640"),
     (ADRENO, "OpenCL C 3.0 Adreno(TM) 730"),
     ("Fiji", ""),
-    ("Intel(R) UHD Graphics 620 [0x3ea0]", ""),
-    ("Mali-G610 MC6 r0p0", ""),
-    ("cpu", ""),
-    ("Mali-T628\0\0", ""),
     ('Radeon™ "Pro"', ""),
     ("*/ ??/ {{ x }} \\", ""),
 ]
@@ -61,8 +50,6 @@ def literal(text):
 
 @pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])
 def test_the_header_compiles_and_finds_each_awkward_device(tmp_path, compiler):
-    if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
     params = {"MARK": 2, "NAME": 'a"b', "RATE": 0.5}
     records = [
         replace(make_record(time_ms=0.0002, pad=1), params=params),
@@ -85,10 +72,7 @@ def test_the_header_compiles_and_finds_each_awkward_device(tmp_path, compiler):
         '#include "tuned.hpp"\n#include <cstdio>\n'
         f"#define CHECK(...) if (!(__VA_ARGS__)) std::puts(#__VA_ARGS__);\n{checks}}}\n"
     )
-    flags = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
-    command = [compiler, *flags, "-fno-exceptions", "main.cpp", "-o", "main"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    assert subprocess.check_output([tmp_path / "main"], text=True) == ""
+    assert run(build(tmp_path / "main.cpp", tmp_path, compiler=compiler, library=False)) == ""
 
 
 def test_a_long_source_is_written_once_in_pieces_that_msvc_takes():

@@ -5,6 +5,7 @@ from functools import reduce
 
 import jsonschema
 import pytest
+from support.device_names import AWKWARD_NAMES
 from support.store_tools import answer, command, refusal
 from support.stored_samples import DEVICE, KERNEL, comparable, make_record, store
 
@@ -12,22 +13,11 @@ from tuner.formats import json_text
 from tuner.formats.importing import read_results
 from tuner.formats.records.writing import SCHEMA, export_json
 
-AWKWARD_NAMES = [
-    "AMD FX(tm)-8350 Eight-Core Processor           ",
-    "Intel(R) Core(TM) i7 CPU         920  @ 2.67GHz",
-    "cpu-penryn-Intel(R) Core(TM)2 Duo CPU     T6670  @",
-    "pthread-Intel(R) Core(TM) i5-4590S CPU @ 3.00GHz",
-    "AMD Radeon RX 6700 XT (navi22, LLVM 15.0.6, DRM 3.48, 5.19.0-43-generic)",
-    "AMD PITCAIRN (DRM 2.46.0 / 4.8.0-sabayon, LLVM 4.0.1)",
-    "AMD Instinct MI50/MI60",
-    "gfx90a:sramecc+:xnack-",
+NAMES = [
+    *AWKWARD_NAMES,
     "QUALCOMM Adreno(TM)",
     "Fiji",
     "gfx803",
-    "Intel(R) UHD Graphics 620 [0x3ea0]",
-    "Mali-G610 MC6 r0p0",
-    "cpu",
-    "Mali-T628\0\0",
     "Mali-T628",
     'Radeon™ "Pro"',
     "'); DROP TABLE records; -- a|b\\ 🚀",
@@ -55,7 +45,7 @@ def edited(where, value):
 
 
 def test_awkward_names_survive_export_import_and_export(tmp_path):
-    records = [make_record(1, replace(DEVICE, name=name), 0.0002) for name in AWKWARD_NAMES]
+    records = [make_record(1, replace(DEVICE, name=name), 0.0002) for name in NAMES]
     records += [*RECORDS, make_record(1, replace(DEVICE, driver="0.9"), n=5)]
     first = command("export", "--db", store(tmp_path / "a.db", *records))[0]
     jsonschema.validate(json.loads(first), json.loads(SCHEMA.read_text()))
@@ -64,7 +54,7 @@ def test_awkward_names_survive_export_import_and_export(tmp_path):
     assert answer("import", path)["records_kept"] == len(records)
     assert command("export")[0] == first
     results = answer("show")["results"]
-    assert {each["device"] for each in results if each["time_ms"] == 0.0002} == set(AWKWARD_NAMES)
+    assert {each["device"] for each in results if each["time_ms"] == 0.0002} == set(NAMES)
     assert [each["driver"] for each in results if each["stale"]] == ["0.9"]
 
 

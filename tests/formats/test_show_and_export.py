@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -19,36 +17,28 @@ def db(tmp_path):
     return path
 
 
-def tune(*args):
-    command = [sys.executable, "-m", "tuner", *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def test_show_lists_winners_with_their_trials(db):
-    (result,) = json.loads(tune("show", "--db", db, "--device", "rocket", "--json").stdout)[
-        "results"
-    ]
+def test_show_lists_winners_with_their_trials(tune, db):
+    (result,) = tune.json("show", "--db", db, "--device", "rocket")["results"]
     assert (result["shape"], result["params"]) == ({"n": 8, "pad": 1}, {"MARK": 1})
     assert (result["trials"]["wrong"], result["stale"]) == (1, False)
     assert "MARK=1" in tune("show", "mirror", "--db", db).stdout
 
 
-def test_a_missing_database_shows_nothing_and_exports_nothing(tmp_path):
+def test_a_missing_database_shows_nothing_and_exports_nothing(tune, tmp_path):
     missing = tmp_path / "none.db"
-    assert json.loads(tune("show", "--db", missing, "--json").stdout) == {"results": []}
-    done = tune("export", "--db", missing, "-o", tmp_path / "out.json")
-    assert done.returncode == 2 and "does not exist" in done.stderr
+    assert tune.json("show", "--db", missing) == {"results": []}
+    assert "does not exist" in tune.refusal("export", "--db", missing, "-o", tmp_path / "out.json")
     assert not missing.exists() and not (tmp_path / "out.json").exists()
 
 
-def test_export_writes_the_format_asked_for_or_implied(db, tmp_path):
+def test_export_writes_the_format_asked_for_or_implied(tune, db, tmp_path):
     assert len(json.loads(tune("export", "--format", "json", "--db", db).stdout)["records"]) == 2
-    summary = json.loads(tune("export", "--db", db, "-o", tmp_path / "t.hpp", "--json").stdout)
+    summary = tune.json("export", "--db", db, "-o", tmp_path / "t.hpp")
     assert (summary["format"], summary["records"]) == ("cpp", 2)
     assert '"[/b] Two"sv' in (tmp_path / "t.hpp").read_text()
 
 
-def test_export_never_overwrites_the_database(db):
+def test_export_never_overwrites_the_database(tune, db):
     before = db.read_bytes()
-    assert tune("export", "--db", db, "-o", db).returncode == 2
+    tune.refusal("export", "--db", db, "-o", db)
     assert db.read_bytes() == before

@@ -2,14 +2,12 @@ import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support import ROOT
 from support.onnx_samples import classifier, saved
 
 import tuner
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 @pytest.fixture

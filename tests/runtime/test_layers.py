@@ -8,8 +8,8 @@ import pyopencl as cl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.lib.stride_tricks import sliding_window_view
 from pyopencl.array import to_device, zeros
+from support.convolutions import correlate
 from support.cpp_tools import run
 
 import tuner
@@ -51,8 +51,7 @@ def close(result, expected):
 
 def convolved(x, w, pads, stride=1):
     """Channels first."""
-    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), *pads]), w.shape[2:], (2, 3))
-    return np.einsum("nchwrs,kcrs->nkhw", windows[:, :, ::stride, ::stride], w)
+    return correlate(np.pad(x, [(0, 0), (0, 0), *pads]), w, (stride, stride))
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

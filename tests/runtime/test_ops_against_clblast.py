@@ -1,14 +1,13 @@
 """The same calls through the installed CLBlast, whose conventions the kernels follow."""
 
 import math
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pyopencl.array import to_device
 
+from benchmarks import clblast
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import describe
@@ -16,9 +15,6 @@ from tuner.ops.convolution import col2im, convgemm, im2col
 from tuner.ops.matmul import gemm
 from tuner.ops.transposition import transpose
 from tuner.runtime.queues import default_queue
-
-sys.path.append(str(Path(__file__).resolve().parents[2]))  # `benchmarks` is not installed
-from benchmarks import clblast
 
 pytestmark = [
     pytest.mark.device,

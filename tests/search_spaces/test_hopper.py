@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.cpp_tools import build, need, run
+from support.cpp_tools import build, compiled_to_ptx, run
 from support.matrix_units import AMPERE, LAYER, names, nvidia
 from support.stored_samples import make_record, mirror_kernel, store
 from support.verifying import check, under_oclgrind
@@ -131,13 +131,10 @@ def test_oclgrind_finds_no_stray_access_or_race():
 
 @pytest.mark.slow
 def test_the_ptx_body_compiles_and_python_and_cpp_edit_it_alike(tmp_path):
-    need("clang")
     space = Space(CONVGEMM, CONVGEMM.shape(LAYER), H100, HOPPER)
     step = space.plan(space.default).steps[-1]
-    command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-target", "nvptx64-nvidia-nvcl", "-S"]
-    command += ["-cl-no-stdinc", "-include", "opencl-c.h", "-DPTX_EDITED=1", "-o", "-", "-"]
     macros = [option for option in step.options if option.startswith("-D")]
-    ptx = run(*command, *macros, input=step.source)
+    ptx = compiled_to_ptx(step.source, "-DPTX_EDITED=1", *macros)
     edited = edit_ptx(ptx.encode(), "sm_90a").decode()
     assert "\nwgmma.mma_async" in edited and "\nwgmma.mma_async" not in ptx
     assert "\n.target sm_90a" in edited and "//edit" not in edited

@@ -1,10 +1,8 @@
 """The matrix algorithm: on the CPU its plain bodies run, with the same tiling and indexing."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
+from support.cpp_tools import compiled_to_ptx
 from support.matrix_units import AMPERE, LAYER, names, nvidia
 from support.running import convolver
 from support.verifying import check, under_oclgrind
@@ -103,7 +101,6 @@ def test_oclgrind_finds_no_stray_access_or_race(pipeline):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
 @pytest.mark.parametrize(
     ("precision", "pipeline", "instruction"),
     [("tf32", "ring", "cp.async"), ("fp16", "swap", "f16.f16"), ("bf16x3", "copy", "bf16.bf16")],
@@ -113,9 +110,5 @@ def test_the_ptx_bodies_compile(precision, pipeline, instruction):
         CONVGEMM, CONVGEMM.shape(LAYER, precision), AMPERE, MATRIX | {"PIPELINE": [pipeline]}
     )
     step = space.plan(space.default).steps[-1]
-    command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-target", "nvptx64-nvidia-nvcl", "-S"]
-    command += ["-cl-no-stdinc", "-include", "opencl-c.h"]  # its built-in list lacks some
-    done = subprocess.run(
-        [*command, *step.options, "-o", "-", "-"], input=step.source, text=True, capture_output=True
-    )
-    assert "mma.sync" in done.stdout and instruction in done.stdout, done.stderr
+    ptx = compiled_to_ptx(step.source, *step.options)
+    assert "mma.sync" in ptx and instruction in ptx

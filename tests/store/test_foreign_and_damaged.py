@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from support import planted
 from support.builtin_records import GPU, builtin_record, store_builtin
+from support.store_tools import exit_code
 
 import tuner
-from tuner.cli import main
 from tuner.definition.registry import find_kernel
 from tuner.devices import icd
 from tuner.formats.records import reading
@@ -21,12 +21,6 @@ from tuner.locations import own_database_path
 from tuner.store.reader import Reader
 
 SHAPE = {"m": 32, "n": 32, "k": 32}
-
-
-def run(*words):
-    with pytest.raises(SystemExit) as ending:
-        main(list(map(str, words)))
-    return ending.value.code
 
 
 def change(path, sql, *values):
@@ -61,8 +55,8 @@ def test_nothing_in_a_database_runs_a_file(theirs, trap, tmp_path, column):
         ["refresh"],
         ["baseline", "-o", tmp_path / "baseline.json"],
     ):
-        run(*words, "--db", theirs)
-    assert run("merge", theirs) == run("merge", theirs) == run("show") == 0
+        exit_code(*words, "--db", theirs)
+    assert exit_code("merge", theirs) == exit_code("merge", theirs) == exit_code("show") == 0
     assert not (tmp_path / "RAN").exists()
 
 
@@ -73,7 +67,7 @@ def test_a_file_is_trusted_once_it_is_named_or_in_the_default_database(theirs, t
     monkeypatch.setenv("TUNER_DB", str(theirs))
     with pytest.raises(tuner.InputError):
         tuner.lookup("twice", {})
-    assert run("show") == 0 and not trap.with_name("RAN").exists()
+    assert exit_code("show") == 0 and not trap.with_name("RAN").exists()
     own_database_path().parent.mkdir(parents=True)
     shutil.copy(theirs, own_database_path())
     assert tuner.lookup("twice", {}, db=own_database_path()).params == {"P": 1}
@@ -99,7 +93,7 @@ def test_a_file_is_trusted_once_it_is_named_or_in_the_default_database(theirs, t
 )
 def test_a_damaged_cell_is_named_and_spreads_nowhere(theirs, db_path, capsys, damage):
     change(theirs, f"UPDATE {damage}")
-    assert run("export", "--db", theirs) == run("merge", theirs) == 2
+    assert exit_code("export", "--db", theirs) == exit_code("merge", theirs) == 2
     printed = capsys.readouterr()
     assert (
         not printed.out and ["damaged" in line for line in printed.err.splitlines()] == [True] * 2
@@ -133,20 +127,20 @@ def test_a_large_export_is_imported_piece_by_piece(tmp_path, db_path, monkeypatc
     record = builtin_record("gemm", SHAPE, GPU)
     keys = [replace(record.key, shape=SHAPE | {"m": m}) for m in range(1, 9)]
     store_builtin(db_path, *(replace(record, key=key) for key in keys))
-    run("export")
+    exit_code("export")
     text, file, copy = capsys.readouterr().out, tmp_path / "large.json", tmp_path / "copy.db"
     monkeypatch.setattr(reading, "_LARGE_BYTES", 4000)
     monkeypatch.setattr(reading, "_CHUNK", 100)
     file.write_bytes(saved(text.replace('"flops"', '"flips"', 7).replace('"flips"', '"flops"', 6)))
-    assert run("import", file, "--db", copy) == 2 and "records[6]" in capsys.readouterr().err
+    assert exit_code("import", file, "--db", copy) == 2 and "records[6]" in capsys.readouterr().err
     file.write_bytes(saved(text)[:-40])
-    assert run("import", file, "--db", copy) == 2 and not copy.exists()
+    assert exit_code("import", file, "--db", copy) == 2 and not copy.exists()
     file.write_bytes(saved(text))
-    assert reading.large_document(file) and run("import", file, "--db", copy) == 0
+    assert reading.large_document(file) and exit_code("import", file, "--db", copy) == 0
     with Reader(copy) as reader:
         assert [each.key.shape for each in reader.records()] == [key.shape for key in keys]
     monkeypatch.setattr(reading, "MAX_EXPORT_BYTES", 5000)
-    assert run("import", file) == 2 and "over the limit" in capsys.readouterr().err
+    assert exit_code("import", file) == 2 and "over the limit" in capsys.readouterr().err
 
 
 def test_other_tuners_repeated_entries_and_names_for_the_time(tmp_path, capsys):
@@ -162,6 +156,6 @@ def test_other_tuners_repeated_entries_and_names_for_the_time(tmp_path, capsys):
     (tmp_path / "t4.json").write_text(
         json.dumps({"results": [result | {"measurements": measured}]})
     )
-    assert run("import", tmp_path / "cache.json", tmp_path / "t4.json", "--json") == 0
+    assert exit_code("import", tmp_path / "cache.json", tmp_path / "t4.json", "--json") == 0
     files = json.loads(capsys.readouterr().out)["files"]
     assert [each["results"][0]["time_ms"] for each in files] == [1, 0.5]

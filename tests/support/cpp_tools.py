@@ -24,9 +24,16 @@ def run(*words, code=0, **options):
     return done.stdout if code == 0 else done.stdout + done.stderr
 
 
-def build(source, folder, *flags, compiler="g++"):
-    """The program, built with `folder` on its include path."""
+def build(source, folder, *flags, compiler="g++", library=True):
+    """The program, built with `folder` on its include path, and by default our headers."""
     need(compiler)
-    includes = ["-I", INCLUDE, "-I", folder]
+    includes = ["-I", INCLUDE, "-I", folder] if library else ["-I", folder]
     run(compiler, "-std=c++17", *STRICT, *includes, source, "-o", folder / "main", *flags)
     return folder / "main"
+
+
+def compiled_to_ptx(source, *options):
+    need("clang")
+    command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-target", "nvptx64-nvidia-nvcl", "-S"]
+    command += ["-cl-no-stdinc", "-include", "opencl-c.h"]  # its built-in list lacks some
+    return run(*command, *options, "-o", "-", "-", input=source)

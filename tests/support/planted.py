@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import tuner
+from support import ROOT
 from tuner.definition import Algorithm, Array, Buffer, Kernel, Parameter, Plan, Step, defines
 from tuner.definition.space import Space
 from tuner.devices.discovery import select_device
@@ -20,7 +21,6 @@ from tuner.tuning.budget import Effort
 from tuner.tuning.task import tune_space
 from tuner.tuning.task_store import TaskStore
 
-ROOT = Path(__file__).resolve().parents[2]
 N = 256
 X = np.linspace(1, 2, N, dtype=np.float32)
 SPIN = "while (*(volatile __global const float *)x > 0) {}"

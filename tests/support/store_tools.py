@@ -28,17 +28,19 @@ NEEDING_A_WRITE = [
 ]
 
 
-def command(*words, code=0):
-    """Runs `tune` in this process, which saves a second of imports. Gives stdout and stderr."""
-    out, err = StringIO(), StringIO()
-    with (
-        redirect_stdout(out),
-        redirect_stderr(err),
-        mock.patch.object(signal, "signal"),
-        pytest.raises(SystemExit) as ended,
-    ):
+def exit_code(*words):
+    """Runs `tune` in this process, which saves its imports."""
+    with mock.patch.object(signal, "signal"), pytest.raises(SystemExit) as ended:
         main(list(map(str, words)))
-    assert ended.value.code == code, err.getvalue()
+    return ended.value.code
+
+
+def command(*words, code=0):
+    """Gives stdout and stderr."""
+    out, err = StringIO(), StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        ended = exit_code(*words)
+    assert ended == code, err.getvalue()
     return out.getvalue(), err.getvalue()
 
 

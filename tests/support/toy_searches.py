@@ -8,9 +8,9 @@ from tuner.definition.space import Space
 DEVICE = Device("vendor", "name", "", "test", 1)
 
 
-def space_of(*algorithms):
+def space_of(*algorithms, narrowing=None):
     kernel = Kernel("toy", algorithms, lambda s: {})
-    return Space(kernel, kernel.shape({}), DEVICE)
+    return Space(kernel, kernel.shape({}), DEVICE, narrowing)
 
 
 def run(searcher, time_of, limit=10_000, batch=3):

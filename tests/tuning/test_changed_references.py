@@ -1,12 +1,11 @@
 """A changed reference withdraws the winner, but one that is broken for a while costs no trial."""
 
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from support.planted import X, source, statuses, tune_text
 from support.range_kernels import twice_by_rows
+from support.store_tools import execute
 
 import tuner
 
@@ -16,8 +15,7 @@ SHARED = {"shapes": [{"n": 1}, {"n": 2}], "shared": True}
 
 
 def rows(path, table):
-    with closing(sqlite3.connect(path)) as connection:
-        return connection.execute(f"SELECT * FROM {table}").fetchall()
+    return execute(path, f"SELECT * FROM {table}")
 
 
 def tune(offset, **options):

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.planted import ROOT, X, source, statuses, tune_text
+from support import ROOT
+from support.planted import X, source, statuses, tune_text
 
 import tuner
 from tuner.definition import from_source
