@@ -84,7 +84,7 @@ def test_an_interrupted_run_resumes_and_a_finished_one_does_nothing(tune, net, h
 def test_layers_with_no_winner_are_named(tune, net):
     done = tune("model", net, "--plain", "--trials", 2, "--max-error", 0, code=1)
     assert done.stdout.count("failed") == 2
-    assert "and 1 more" in done.stderr.splitlines()[-1]
+    assert done.stderr.splitlines()[-1].count("has an error within 0") == 2
 
 
 @pytest.mark.slow

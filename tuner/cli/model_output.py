@@ -57,6 +57,7 @@ def _tuned_json(file: Path, model: "TunedModel") -> dict[str, Any]:
     layers = list(zip(model.network.layers, model.states, strict=True))
     results = [_result_json(layer, state) for layer, state in layers if state.results]
     return _network_json(file, model.network) | {
+        "device": model.states[0].task.device.label,
         "results": results,
         "default_time_ms": sum(each["repeats"] * _before(each) for each in results),
         "time_ms": sum(each["repeats"] * each["time_ms"] for each in results),

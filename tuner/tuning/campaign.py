@@ -87,11 +87,10 @@ class Report:
             return
         if len(failures) == 1:
             raise failures[0]
-        # Dozens of a model's layers may fail alike.
-        named, others = failures[:_MOST_NAMED], len(failures) - _MOST_NAMED
-        raise TunerError(
-            "; ".join(map(str, named)) + (f"; and {others} more" if others > 0 else "")
-        )
+        named = list(map(str, failures[:_MOST_NAMED]))  # dozens of a model's layers may fail alike
+        if others := failures[_MOST_NAMED:]:
+            named.append(f"and {len(others)} more")
+        raise TunerError("; ".join(named))
 
 
 class Executor(Protocol):
