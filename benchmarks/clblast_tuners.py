@@ -115,7 +115,8 @@ def _times(name: str, device: LocalDevice, settings: tuple[Overrides, ...]) -> l
         kernel, kernel.shape(kernel.default_shapes(device.description)[0]), device.description
     )
     step = space.plan(space.default).steps[0]
-    stock = Setting.from_options(step.options)
+    stock = step.call
+    assert stock is not None
     plans = [
         Setting(stock.routine, "fp32", each | stock.overrides).plan(step.args) for each in settings
     ]

@@ -119,7 +119,8 @@ def _contender(
 ) -> Contender:
     problem, queue = case.problem, case.queue
     [step] = kernel.plan({ALGORITHM: STOCK}, case.shape, case.device).steps
-    setting = Setting.from_options(step.options)
+    setting = step.call
+    assert setting is not None
     library.override(queue.device, setting.precision, overrides | setting.overrides)
     [output] = problem.outputs
     inputs = [each for each in problem.arrays if each != output]

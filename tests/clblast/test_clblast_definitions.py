@@ -23,7 +23,7 @@ def space_of(family, shapes=None, narrowing=None):
 
 
 def overrides(plan):
-    return Setting.from_options(plan.steps[0].options).overrides
+    return plan.steps[0].call.overrides
 
 
 @pytest.mark.parametrize("family", FAMILIES)

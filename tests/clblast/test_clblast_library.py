@@ -137,7 +137,7 @@ def test_the_stock_setting_gives_every_other_routines_reference(family):
 def test_a_winner_from_before_that_exam_is_neither_exported_nor_applied(pocl, tune, db_path):
     record = winner("pad", pocl.description)
     step = record.plan.steps[0]
-    plan = Plan([replace(step, source=step.source.replace("a validated", "a"))])
+    plan = Plan([replace(step, call=replace(step.call, library=""))])
     store(db_path, replace(record, plan=plan, plan_hash=plan.hash))
     assert "tune it again" in tune.refusal("export", "--format", "clblast-overrides")
     with pytest.warns(UserWarning, match="by an older opencl-tuner"):

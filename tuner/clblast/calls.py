@@ -8,44 +8,32 @@ import numpy as np
 
 from tuner.clblast.families import Overrides
 from tuner.clblast.library import library_hash
-from tuner.definition.plan import Argument, Constant, Plan, Step
-
-_SOURCE = "#error only tune can run this plan, a validated call of the CLBlast library "
+from tuner.definition.plan import Argument, Constant, LibraryCall, Plan, Step
 
 
 @dataclass(frozen=True)
 class Setting:
-    """All that decides what the library compiles. It travels as the step's options."""
+    """A call in whichever build of the library is in use."""
 
     routine: str
     precision: str
     overrides: Overrides
 
     def plan(self, args: Sequence[Argument]) -> Plan:
-        options = [self.routine, self.precision]
-        for family, values in self.overrides.items():
-            options += [f"{family}.{name}={value}" for name, value in values.items()]
-        return Plan([Step(_SOURCE + library_hash(), self.routine, args, (1,), None, options)])
-
-    @classmethod
-    def from_options(cls, options: Sequence[str]) -> "Setting":
-        routine, precision, *pairs = options
-        overrides: Overrides = {}
-        for pair in (each for each in pairs if each[0] != "-"):  # the gate adds a -D option
-            family, name, value = pair.replace("=", ".").split(".")
-            overrides.setdefault(family, {})[name] = int(value)
-        return cls(routine, precision, overrides)
+        call = LibraryCall(library_hash(), self.routine, self.precision, self.overrides)
+        return Plan([Step("", self.routine, args, (1,), call=call)])
 
 
-def library_of(source: str) -> str | None:
-    """The hash of the library that a step calls; None for a step of OpenCL C."""
-    return source.removeprefix(_SOURCE).split("\n")[0] if source.startswith(_SOURCE) else None
+def library_of(plan: Plan) -> str:
+    """The hash of the build that a plan was validated in; empty if there is none."""
+    call = plan.steps[0].call
+    return call.library if call else ""
 
 
 def is_timed_by_wall_clock(plan: Plan) -> bool:
     """The event of these routines covers only the last of several kernels."""
-    step = plan.steps[0]
-    return library_of(step.source) is not None and step.entry in ("gemm", "dot", "trsv")
+    call = plan.steps[0].call
+    return call is not None and call.routine in ("gemm", "dot", "trsv")
 
 
 def enums(*values: int) -> Constant:

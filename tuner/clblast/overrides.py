@@ -41,10 +41,10 @@ def apply(
     handle = device if isinstance(device, cl.Device) else select_device(device).handle
     loaded, here = Library(library_path(library)), describe(handle).key
     usable = []
-    for record in (
-        each for each in stored_records(database_path(db)) if each.key.device.key == here
-    ):
-        if library_of(record.plan.steps[0].source) != library_hash(library):
+    for record in stored_records(database_path(db)):
+        if record.key.device.key != here:
+            continue
+        if library_of(record.plan) != library_hash(library):
             warnings.warn(_stale(record), stacklevel=2)
         else:
             usable.append(record)
@@ -58,7 +58,7 @@ def layer_settings(database: Path) -> dict[str, str]:
     """The environment from which cpp/layer/clblast.hpp overrides a program's library."""
     builds: dict[str, list[Record]] = {}
     for record in stored_records(database):
-        if build := library_of(record.plan.steps[0].source):
+        if build := library_of(record.plan):
             builds.setdefault(build, []).append(record)
         else:
             warnings.warn(_stale(record), stacklevel=1)
@@ -95,8 +95,8 @@ def _stale(record: Record) -> str:
 def winners(records: Iterable[Record]) -> list[Winner]:
     """One for each device, precision and family, but none where the stock setting won.
 
-    What was tuned together with xgemm's setting comes before what was tuned alone. What was tuned
-    after the very settings that are chosen comes before both.
+    Several records may set one family. The best was tuned on top of the settings that are chosen
+    for the other families; the next best was tuned together with xgemm; the last was tuned alone.
     """
     # A winner for cold caches counts only where its kernel has no other.
     shared = [r for r in records if family_of(r.key.kernel) and r.key.is_shared]
@@ -116,14 +116,15 @@ def winners(records: Iterable[Record]) -> list[Winner]:
             raise InputError(
                 f"the record of {kernel} is no setting of CLBlast's ({error}); tune it again"
             ) from error
-        if library_of(record.plan.steps[0].source) is None:
+        if not library_of(record.plan):
             raise InputError(_stale(record))
         before = {(device, precision, n): overrides.pop(n) for n in own.after if n in overrides}
         for name, values in overrides.items():
             place, winner = (device, precision, name), (record, FAMILIES[name], values)
             if place not in chosen or name != own.name:
                 chosen[place] = winner
-            later += [(before, place, winner)] if before else []
+            if before:
+                later.append((before, place, winner))
     for before, place, winner in later:
         if all(each in chosen and chosen[each][2] == values for each, values in before.items()):
             chosen[place] = winner

@@ -42,16 +42,15 @@ class _InlineKernel(Kernel):
     is_one_launch: bool = True
 
     def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
-        """The C++ executor reads the second line, so that `bind` knows the declared names."""
-        first, *others = plan.steps
-        declared = declarations(first.source, first.entry)
-        names = [(NAME.findall(each) or ["?"])[-1] for each in declared]
-        head = Label(Space(self, shape, device).default, self.code, self.any_device).line()
-        if not self.is_one_launch:
-            head += "// arguments: -\n"
-        elif len(names) == len(first.args):
-            head += f"// arguments: {' '.join(names)}\n"
-        return Plan([replace(first, source=head + first.source), *others], plan.needs)
+        """With the declared names of the arguments, which `bind` takes in C++."""
+        label = Label(Space(self, shape, device).default, self.code, self.any_device)
+        meta: dict[str, Any] = {"label": vars(label)}
+        if self.is_one_launch:
+            [step] = plan.steps
+            declared = declarations(step.source, step.entry)
+            names = [(NAME.findall(each) or ["?"])[-1] for each in declared]
+            meta["arguments"] = names if len(names) == len(step.args) else []
+        return plan.with_meta(meta)
 
 
 def from_source(

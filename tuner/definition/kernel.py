@@ -34,6 +34,7 @@ class Array:
     With `image`, it is an `image2d_t`; the shape is (height, width) or (height, width, 4).
     An `image_format` is OpenCL's channel order and channel type. The last axis then holds one
     pixel, and three axes before it make an `image3d_t`.
+    An array that is `always_aligned` must start at a multiple of 16 bytes in any shape.
     """
 
     shape: Sequence[int]
@@ -41,13 +42,14 @@ class Array:
     role: Literal["input", "output", "inout"] = "input"
     image: bool = False
     image_format: tuple[int, int] | None = field(default=None, kw_only=True)
+    always_aligned: bool = field(default=False, kw_only=True)
 
     def image_layout(self, name: str) -> dict[str, Any]:
-        """For a worker. One that knows no `format` refuses the empty `dtype`."""
+        """As a worker reads it."""
         layout = dict(vars(self.as_image(name)))
         if self.image_format:
             depth = self.shape[0] if len(self.shape) == 4 else 0
-            layout |= {"dtype": "", "format": list(self.image_format), "depth": depth}
+            layout |= {"format": list(self.image_format), "depth": depth}
         return layout
 
     def as_image(self, name: str) -> Image:
@@ -227,8 +229,17 @@ class Kernel:
                 )
 
     def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
-        """A winner's plan, with any comment that readers of its record need. The hash stays."""
-        return plan
+        """A winner's plan, with the `meta` that C++ needs, since it has no definition."""
+        usual_bytes = np.dtype(shape.dtype).itemsize
+        arrays = self.arrays(shape)
+        sizes = {name: np.dtype(array.dtype).itemsize for name, array in arrays.items()}
+        minor = [each.name for each in self.fields if each.name in self.minor_fields]
+        meta = {
+            "element_bytes": {name: size for name, size in sizes.items() if size != usual_bytes},
+            "always_aligned": [name for name, array in arrays.items() if array.always_aligned],
+            "minor_fields": minor if self.any_shape else [],
+        }
+        return plan.with_meta({name: value for name, value in meta.items() if value})
 
     def weight(self, shape: Shape) -> float:
         """How much a shape matters beside those of other definitions that are tuned with it."""

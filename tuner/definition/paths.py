@@ -31,7 +31,7 @@ def shareable(plan: Plan) -> Plan:
     steps = [_shareable_step(step) for step in plan.steps]
     if all(new.program == old.program for new, old in zip(steps, plan.steps, strict=True)):
         return plan
-    return Plan(steps, plan.needs, sizing=plan.sizing)
+    return plan.with_steps(steps)
 
 
 def differs_only_in_paths(stored: Plan, today: Plan) -> bool:
@@ -56,7 +56,7 @@ def located_like(stored: Plan, today: Plan) -> Plan:
         replace(step, options=(*options, *step.options)) if _has_includes(step.source) else step
         for step in stored.steps
     ]
-    return Plan(steps, stored.needs, sizing=stored.sizing)
+    return stored.with_steps(steps)
 
 
 def _shareable_step(step: Step) -> Step:
@@ -88,4 +88,4 @@ def _without_folders(plan: Plan) -> Plan:
         folders = {at for span in include_folders(step.options) for at in span}
         options = tuple(each for at, each in enumerate(step.options) if at not in folders)
         steps.append(replace(step, options=options))
-    return Plan(steps, plan.needs, sizing=plan.sizing)
+    return plan.with_steps(steps)

@@ -78,10 +78,27 @@ _KINDS = {kind.__name__.lower(): kind for kind in (Buffer, Scalar, Constant, Scr
 
 
 @dataclass(frozen=True)
+class LibraryCall:
+    """A routine of an installed library, and all that decides what the library compiles for it."""
+
+    library: str
+    """The hash of the library's build."""
+    routine: str
+    precision: str
+    overrides: dict[str, dict[str, int]]
+    """The parameters' values, by the library's kernel family."""
+
+    @property
+    def text(self) -> str:
+        return json.dumps(vars(self), sort_keys=True)
+
+
+@dataclass(frozen=True)
 class Step:
     """One launch. `global_size` is rounded up to whole work-groups.
 
     A step marked `once` only fills scratch buffers from an array that the caller holds constant.
+    A step with a `call` has no source, and its arguments are those of the library's routine.
     """
 
     source: str
@@ -91,6 +108,7 @@ class Step:
     local_size: Sequence[int] | None = None
     options: Sequence[str] = ()
     once: bool = False
+    call: LibraryCall | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         sizes: Any = tuple(n if isinstance(n, Size) else int(n) for n in self.global_size)
@@ -110,7 +128,7 @@ class Step:
     @property
     def program(self) -> tuple[str, tuple[str, ...]]:
         """What is compiled. Steps with the same program share one build."""
-        return self.source, tuple(self.options)
+        return self.call.text if self.call else self.source, tuple(self.options)
 
 
 class Formula(NamedTuple):
@@ -139,11 +157,19 @@ class Plan:
     """Steps that run in order, and the device abilities that they need.
 
     A plan with `sizing` takes its sizes at launch. Its steps are those of one example shape.
+    `meta` is JSON for the readers of a stored plan, and does not count in the hash.
     """
 
     steps: Sequence[Step]
     needs: Sequence[str] = ()
     sizing: Sizing | None = field(default=None, kw_only=True)
+    meta: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+    def with_steps(self, steps: Sequence[Step]) -> "Plan":
+        return Plan(steps, self.needs, sizing=self.sizing, meta=self.meta)
+
+    def with_meta(self, meta: Mapping[str, Any]) -> "Plan":
+        return Plan(self.steps, self.needs, sizing=self.sizing, meta={**self.meta, **meta})
 
     def sized(self, values: Mapping[str, Any]) -> "Plan":
         """The same programs, launched for a shape that `sizing` admits."""
@@ -240,7 +266,7 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         """Steps name their source by its key in `sources`, which travels beside the plan."""
-        return self._document(text_hash)
+        return self._document(text_hash) | ({"meta": self.meta} if self.meta else {})
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any], sources: Mapping[str, str]) -> "Plan":
@@ -255,14 +281,14 @@ class Plan:
                 step["local_size"],
                 tuple(step["options"]),
                 step.get("once", False),
+                call=LibraryCall(**step["call"]) if "call" in step else None,
             )
             for step in document["steps"]
         ]
-        sizing = document.get("sizing")
-        formulas = [Formula(**each) for each in sizing["formulas"]] if sizing else []
-        return cls(
-            steps, document["needs"], sizing=sizing and Sizing(formulas, sizing["conditions"])
-        )
+        sizing = None
+        if given := document.get("sizing"):
+            sizing = Sizing([Formula(**each) for each in given["formulas"]], given["conditions"])
+        return cls(steps, document["needs"], sizing=sizing, meta=document.get("meta", {}))
 
     def _document(self, name_source: Callable[[str], str]) -> dict[str, Any]:
         steps = [
@@ -275,6 +301,7 @@ class Plan:
                 "args": [{"kind": type(arg).__name__.lower(), **vars(arg)} for arg in step.args],
             }
             | ({"once": True} if step.once else {})
+            | ({"call": vars(step.call)} if step.call else {})
             for step in self.steps
         ]
         document = {"version": 1, "needs": sorted(set(self.needs)), "steps": steps}

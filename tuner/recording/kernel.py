@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -45,16 +45,15 @@ class _RecordedKernel(Kernel):
     launch_of: Callable[[Shape], Launch] = lambda shape: {}
 
     def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
-        """cpp/layer/applier.hpp reads the second line. It replaces no launch by itself."""
+        """For cpp/layer/applier.hpp. Where the program's own launch won, it names no launch."""
         assert self.reference_plan is not None
-        space, launch, [step] = Space(self, shape, device), self.launch_of(shape), plan.steps
+        launch, label = self.launch_of(shape), Label(Space(self, shape, device).default, self.code)
         is_original = plan.hash == self.reference_plan(shape).hash
-        words = [f"{arg['kind']}:{arg['name']}" for arg in launch["args"]]
-        head = Label(space.default, self.code).line()
-        head += (
-            f"// recorded: {'original' if is_original else launch['launch']} {' '.join(words)}\n"
-        )
-        return Plan([replace(step, source=head + step.source)], plan.needs)
+        recorded = {
+            "launch": "" if is_original else launch["launch"],
+            "parameters": [f"{arg['kind']}:{arg['name']}" for arg in launch["args"]],
+        }
+        return plan.with_meta({"label": vars(label), "arguments": [], "recorded": recorded})
 
     def data_files(self) -> list[Path]:
         return list(self.files)

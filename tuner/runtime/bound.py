@@ -17,7 +17,7 @@ NOT_BOUND = "bind takes a function of tuner.ops and device arrays; move them wit
 _enqueue = cl.enqueue_nd_range_kernel
 
 
-class Recording(list[cl.Event]):
+class CapturedLaunches(list[cl.Event]):
     """Passed as `wait_for`, it makes an operation hand over its launches instead of running."""
 
     def __init__(self) -> None:
@@ -48,16 +48,16 @@ class Recording(list[cl.Event]):
 class BoundCall(Generic[Out]):
     """Made by `bind`. Each call launches on the same arrays, and returns `out` without waiting."""
 
-    def __init__(self, recording: Recording, out: Out) -> None:
-        assert recording.queue is not None
-        self.out, self._queue, self._state = out, recording.queue, state_of(recording.queue)
-        self._launches = recording.launches
-        self._memory = recording.memory  # OpenCL does not keep a kernel's arguments alive
-        self._waits: list[cl.Event] = list(recording)
+    def __init__(self, captured: CapturedLaunches, out: Out) -> None:
+        assert captured.queue is not None
+        self.out, self._queue, self._state = out, captured.queue, state_of(captured.queue)
+        self._launches = captured.launches
+        self._memory = captured.memory  # OpenCL does not keep a kernel's arguments alive
+        self._waits: list[cl.Event] = list(captured)
         # Each array's list of events, and a copy from the last call. Views share one list.
-        lists = {id(each.events): each.events for each in recording.inputs + recording.outputs}
+        lists = {id(each.events): each.events for each in captured.inputs + captured.outputs}
         copies: dict[int, list[cl.Event]] = {key: [] for key in lists}
-        written = {id(each.events) for each in recording.outputs}
+        written = {id(each.events) for each in captured.outputs}
         self._events, self._seen = list(lists.values()), list(copies.values())
         self._written = [each[key] for key in written for each in (lists, copies)]
 
@@ -116,8 +116,8 @@ def bind(function: Callable[..., Out], /, *args: Any, **keywords: Any) -> BoundC
     """
     if "wait_for" in keywords:
         raise InputError("bind launches nothing; give wait_for to the bound call")
-    recording = Recording()
-    out = function(*args, **keywords, wait_for=recording)
-    if recording.queue is None:
+    captured = CapturedLaunches()
+    out = function(*args, **keywords, wait_for=captured)
+    if captured.queue is None:
         raise InputError(NOT_BOUND)
-    return BoundCall(recording, out)
+    return BoundCall(captured, out)

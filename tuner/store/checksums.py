@@ -16,7 +16,8 @@ def checksum(shape: str, params: str, plan: str) -> str:
 
 def export_checksum(record: Record) -> str:
     """It survives a tool that saves the file with its members sorted, or writes 2.0 as 2."""
-    return checksum(_plain_json(record.key.shape), _plain_json(record.params), record.plan_hash)
+    plan = record.plan_hash + (_plain_json(record.plan.meta) if record.plan.meta else "")
+    return checksum(_plain_json(record.key.shape), _plain_json(record.params), plan)
 
 
 def contradicts_options(record: Record) -> bool:
@@ -25,7 +26,7 @@ def contradicts_options(record: Record) -> bool:
     Only `from_source` is known to pass each parameter on as it is. A recorded launch has a label
     too, but its program's own macros may be named like its parameters.
     """
-    if label_of(record.plan) is None or "launch" in record.key.shape:
+    if label_of(record.plan) is None or "recorded" in record.plan.meta:
         return False
     numbers = {name: v for name, v in record.params.items() if isinstance(v, int | float)}
     for step in record.plan.steps:

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
-from sqlalchemy import Connection, delete, update
+from sqlalchemy import Connection, delete
 
 from tuner.definition.shape import Field
 from tuner.errors import InputError
 from tuner.locations import bundled
-from tuner.store.checksums import checksum
+from tuner.store.checksums import contradicts_options
 from tuner.store.file import (
     APPLICATION_ID,
     REVISION,
@@ -28,9 +28,24 @@ from tuner.store.networks import Model, put_models
 from tuner.store.reader import Reader, identity
 from tuner.store.records import Key, Record
 from tuner.store.trials import SqliteTrialStore
-from tuner.store.writer import Writer, put_problem, put_record
+from tuner.store.upgrading import upgraded
+from tuner.store.writer import (
+    Writer,
+    driver_connection,
+    drop_unused_sources,
+    put_problem,
+    put_record,
+)
 
 _alembic_lock = threading.Lock()  # Alembic keeps the running migration in module globals
+
+
+def migrate(path: Path) -> None:
+    """For readers in C++, which take only the newest schema. A missing file stays missing."""
+    with Reader(path) as reader:
+        is_outdated = reader.is_outdated
+    if is_outdated:
+        Database(path).close()
 
 
 class Database:
@@ -41,10 +56,10 @@ class Database:
         try:
             # Under the write lock, so that of many processes only the first finds work to do.
             with self.writer.transaction() as connection:
-                raw = cast(sqlite3.Connection, connection.connection.driver_connection)
+                raw = driver_connection(connection)
                 if schema_version(raw, self.path) < SCHEMA_VERSION or _revision(raw) < REVISION:
                     _migrate(connection)
-                    _add_checksums(connection, Reader(self.path, raw))
+                    _upgrade_records(connection, Reader(self.path, raw))
         except BaseException:
             self.close()
             raise
@@ -64,8 +79,7 @@ class Database:
     ) -> None:
         """The new parts take the place of those that lie wholly inside the range."""
         with self.writer.transaction(changes_records=True) as connection:
-            raw = cast(sqlite3.Connection, connection.connection.driver_connection)
-            for old in Reader(self.path, raw).parts(whole, wholly=True):
+            for old in Reader(self.path, driver_connection(connection)).parts(whole, wholly=True):
                 problem_id = put_problem(connection, old.key, fields, location)
                 connection.execute(delete(RecordRow).filter_by(problem_id=problem_id))
             for part in parts:
@@ -74,8 +88,9 @@ class Database:
     def drop_record(self, record: Record) -> None:
         """Its trials stay."""
         with self.writer.transaction(changes_records=True) as connection:
-            raw = cast(sqlite3.Connection, connection.connection.driver_connection)
-            for number, key in Reader(self.path, raw).problems(record.key.kernel).items():
+            for number, key in (
+                Reader(self.path, driver_connection(connection)).problems(record.key.kernel).items()
+            ):
                 if identity(key) == identity(record.key):
                     connection.execute(delete(RecordRow).filter_by(problem_id=number))
 
@@ -113,17 +128,15 @@ def _revision(connection: sqlite3.Connection) -> str:
     return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
 
 
-def _add_checksums(connection: Connection, reader: Reader) -> None:
-    """A record that is already damaged gets none, so that it goes on being refused."""
-    rows = reader.query(
-        "SELECT id, shape, params, plan FROM problems JOIN records ON problem_id = id "
-        "WHERE checksum IS NULL"
-    )
-    for problem_id, *cells in rows:
+def _upgrade_records(connection: Connection, reader: Reader) -> None:
+    """Each gets today's plan and a checksum. A damaged one is left, and goes on being refused."""
+    for problem_id in reader.record_ids():
         with suppress(InputError):
-            reader.records_by_id([problem_id])
-            row = update(RecordRow).filter_by(problem_id=problem_id)
-            connection.execute(row.values(checksum=checksum(*cells)))
+            [old] = reader.records_by_id([problem_id])
+            record = upgraded(old)
+            if not contradicts_options(record):
+                put_record(connection, problem_id, record)
+    drop_unused_sources(connection)
 
 
 def _migrate(connection: Connection) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from tuner.errors import InputError, TunerError
 
 APPLICATION_ID = 0x4F434C54  # "OCLT"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 """Kept in `PRAGMA user_version`. It rises only with a migration that shuts older programs out."""
-REVISION = "0004"
+REVISION = "0005"
 """The newest migration."""
 LOCK_WAIT_SECONDS = 30.0
 _OLDEST_SQLITE = (3, 25)  # for window functions; upserts need 3.24

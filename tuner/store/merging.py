@@ -6,13 +6,11 @@ files nor a repeat changes the outcome.
 
 import json
 import re
-import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 from sqlalchemy import Connection
 
@@ -26,6 +24,7 @@ from tuner.store.reader import Reader, StoredRecords, identity
 from tuner.store.records import Key, Record, Trial, encode_record, shareable_record
 from tuner.store.writer import (
     compact_json,
+    driver_connection,
     drop_unused_sources,
     problem_id_of,
     put_device,
@@ -50,8 +49,10 @@ _PUT_TRIAL = f"""
         busy = excluded.busy
     WHERE {_TRIAL_RANK.format("excluded")} > {_TRIAL_RANK.format("trials")}
 """
+_NO_DETAILS = None, "", None, False
+"""The error, message, metrics and busy mark of another tuner's trial."""
 _TRIALS = """
-    SELECT ?, driver, plan_hash, params, status, time_ms, error, message, {metrics}, {busy}
+    SELECT ?, driver, plan_hash, params, status, time_ms, error, message, metrics, busy
     FROM trials WHERE problem_id = ? ORDER BY id
 """
 _WRONG_TRIALS = "SELECT problem_id, driver, plan_hash FROM trials WHERE status = 'wrong'"
@@ -73,8 +74,7 @@ class Merged:
 def merging(database: Database, fits: Fits) -> Iterator["Merger"]:
     """One transaction: everything is stored, or nothing."""
     with database.writer.transaction(changes_records=True) as connection:
-        raw = cast(sqlite3.Connection, connection.connection.driver_connection)
-        yield Merger(connection, Reader(database.path, raw), fits)
+        yield Merger(connection, Reader(database.path, driver_connection(connection)), fits)
         drop_unused_sources(connection)
 
 
@@ -109,18 +109,7 @@ class Merger:
         self._describe({key.kernel: ()}, [self._devices.get(key.device.key, key.device)])
         problem_id = self._problem_id(*identity(key))
         rows = [
-            (
-                problem_id,
-                "",
-                t.plan_hash,
-                compact_json(t.params),
-                t.status,
-                t.time_ms,
-                None,
-                "",
-                None,
-                False,
-            )
+            (problem_id, "", t.plan_hash, compact_json(t.params), t.status, t.time_ms, *_NO_DETAILS)
             for t in trials
         ]
         self._trials_stored += self._connection.exec_driver_sql(_PUT_TRIAL, rows).rowcount
@@ -129,11 +118,8 @@ class Merger:
         """All of a database but its records."""
         fields = {name: kernel.fields for name, kernel in source.kernels().items()}
         self._describe(fields, source.devices().values())
-        trials = _TRIALS.format(
-            metrics=source.trial_column("metrics"), busy=source.trial_column("busy", "0")
-        )
         for theirs, key in source.problems(tried=True).items():
-            rows = source.query(trials, (self._problem_id(*identity(key)), theirs))
+            rows = source.query(_TRIALS, (self._problem_id(*identity(key)), theirs))
             with decoding(source.path):  # damage must not spread
                 json.loads(f"[{','.join(row['params'] for row in rows)}]")
             result = self._connection.exec_driver_sql(_PUT_TRIAL, list(map(tuple, rows)))
@@ -181,7 +167,7 @@ class Merger:
             self._device_ids[device.key] = put_device(self._connection, newest)
 
     def _offer(self, record: Record) -> None:
-        key, seat = record.key, _seat(record)
+        key, contest = record.key, _contest(record)
         wrong = self._wrong_plans.get(identity(key.of_trials), ())
         if (key.device.driver, record.plan_hash) in wrong:
             self._refuted.add((*identity(key), record.plan_hash))
@@ -192,9 +178,9 @@ class Merger:
             rivals = list(filter(None, [self._stored.record(key)]))
         if all(self._beats(record, holder) for holder in rivals):
             put_record(self._connection, self._problem_id(*identity(key)), record)
-            is_new = not rivals or self._outcomes.get(seat) == "added"
-            self._outcomes[seat] = "added" if is_new else "replaced"
-        self._outcomes.setdefault(seat, "kept")
+            is_new = not rivals or self._outcomes.get(contest) == "added"
+            self._outcomes[contest] = "added" if is_new else "replaced"
+        self._outcomes.setdefault(contest, "kept")
 
     def _beats(self, record: Record, holder: Record) -> bool:
         ranks = _record_rank(record), _record_rank(holder)
@@ -208,7 +194,7 @@ class Merger:
         return problem_id_of(self._connection, kernel_id, precision, variant, device_id, shape)
 
 
-def _seat(record: Record) -> tuple[str, ...]:
+def _contest(record: Record) -> tuple[str, ...]:
     """What records compete for. A device has one shared setting, whatever its shape."""
     key = identity(record.key)
     return key[:-1] if record.key.is_shared else key

@@ -52,8 +52,6 @@ def put_models(connection: "Connection", models: Iterable[Model]) -> None:
 
 def read_models(reader: Reader) -> list[Model]:
     """The latest first."""
-    if not reader.has_table("models"):
-        return []
     devices, models = reader.devices(), []
     rows = reader.query("SELECT * FROM models ORDER BY tuned_at DESC, path, title, device_key")
     with decoding(reader.path):

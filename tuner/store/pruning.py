@@ -16,12 +16,12 @@ Outdated = Callable[[Params, str], bool]
 """Whether parameters no longer give the plan with this hash."""
 
 _TRIALS = "SELECT id, params, plan_hash, driver, status, time_ms FROM trials WHERE problem_id = ?"
-# Those of every variant, as they share their trials.
+# Those of every variant, as several may have been chosen from the same trials.
 _WINNERS = """
     SELECT plan_hash FROM problems this
-    JOIN problems other USING (kernel_id, device_id, shape)
+    JOIN problems other USING (kernel_id, precision, device_id, shape)
     JOIN records ON records.problem_id = other.id
-    WHERE this.id = ? AND other.precision IN (this.precision, this.precision || '/objective')
+    WHERE this.id = ?
 """
 # A row that a running tuner has changed since it was chosen no longer matches, and stays.
 _DROP_TRIAL = "DELETE FROM trials WHERE id = ? AND plan_hash = ? AND status = ?"

@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import compress, product
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,13 +17,9 @@ from tuner.source.hashes import text_hash
 from tuner.store.checksums import checksum, contradicts_options
 from tuner.store.file import connect, damaged, decoding, explain, schema_version
 from tuner.store.records import Key, Record, StoredPlan, Trial, Variant, decode_record
+from tuner.store.upgrading import upgraded
 
 _PROBLEMS = "problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id"
-# Released C++ programs take any record of their kernel, precision and device, and must not take
-# some kinds. Marks after the stored precision keep those out of their sight.
-_MARKS = ("/range", "/cold", "/objective")
-_SUFFIXES = ["".join(each) for each in product(*(("", mark) for mark in _MARKS))]
-_PRECISION = "substr(p.precision, 1, instr(p.precision || '/', '/') - 1)"
 _KEY_COLUMNS = ("k.name", "p.precision", "p.variant", "d.key", "p.shape")
 # The parts of a range go by their sizes, and not by their text.
 _ORDER = (
@@ -34,13 +29,19 @@ _ORDER = (
 _SOURCE = "SELECT hash, text FROM sources WHERE hash = ?"
 _SOURCE_NAME = re.compile(r'"source": ?"([0-9a-f]+)"')
 _PAGE = 500
+# What the migrations of schema 1 added, with each column's value where it is absent.
+_ADDED_COLUMNS = {
+    "trials": {"metrics": "NULL", "busy": "0"},
+    "records": {"metrics": "NULL", "busy": "0", "checksum": "NULL", "ranking": "NULL"},
+    "models": dict.fromkeys(("path", "title", "device_key", "tuned_at"), "NULL"),
+}
 TRIAL_COLUMNS = {
     "kernel": "k.name",
     "device": "d.name",
     "implementation": "d.implementation",
     "device_key": "d.key",
     "driver": "t.driver",
-    "precision": _PRECISION,
+    "precision": "p.precision",
     "variant": "p.variant",
     "shape": "p.shape",
     "number": "row_number() OVER (PARTITION BY p.id ORDER BY t.id) - 1",
@@ -71,19 +72,24 @@ class Reader:
         """
         self.path, self._connection, self._verify = path, connection, verify
         self._sources: dict[str, str] = {}
+        self.is_outdated = False
 
     def __enter__(self) -> Self:
-        is_filled = False
+        version = 0
         try:
             if self.path.exists():
                 self._connection = connect(self.path, create=False)
-                self._connection.execute("PRAGMA query_only = ON")
                 self._connection.execute("BEGIN")
-                is_filled = schema_version(self._connection, self.path) > 0
+                version = schema_version(self._connection, self.path)
+                if version == 1:
+                    self.is_outdated = True
+                    _view_as_migrated(self._connection)
+                self._connection.execute("PRAGMA query_only = ON")
         except (sqlite3.Error, OSError) as error:
+            version = 0
             raise explain(error, self.path) from error
         finally:
-            if not is_filled:
+            if not version:
                 self.__exit__()
         return self
 
@@ -91,15 +97,6 @@ class Reader:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
-
-    def has_table(self, name: str) -> bool:
-        """For those that later migrations add, since reading a file never migrates it."""
-        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
-
-    def trial_column(self, name: str, absent: str = "NULL") -> str:
-        """SQL for a column of `trials` that files which were never migrated lack."""
-        found = self.query("SELECT 1 FROM pragma_table_info('trials') WHERE name = ?", [name])
-        return name if found else absent
 
     def has_source_with(self, text: str) -> bool:
         return bool(self.query("SELECT 1 FROM sources WHERE instr(text, ?) LIMIT 1", [text]))
@@ -188,9 +185,10 @@ class Reader:
     ) -> dict[int, Key]:
         """By id, in the order of their keys. With `tried`, only those that have trials."""
         where, values = _where((kernel, None, _text(variant)))
-        where += " AND EXISTS (SELECT 1 FROM trials WHERE problem_id = p.id)" * tried
+        if tried:
+            where += " AND EXISTS (SELECT 1 FROM trials WHERE problem_id = p.id)"
         rows = self.query(
-            f"SELECT p.id, k.name, k.fields, {_PRECISION}, p.shape, d.description, p.variant "
+            f"SELECT p.id, k.name, k.fields, p.precision, p.shape, d.description, p.variant "
             f"FROM {_PROBLEMS} WHERE {where} ORDER BY {', '.join(_KEY_COLUMNS)}",
             values,
         )
@@ -208,9 +206,8 @@ class Reader:
         JSON stays text.
         """
         where, values = _where((kernel,))
-        columns = *TRIAL_COLUMNS.values(), self.trial_column("metrics")
         rows = self.query(
-            f"SELECT {', '.join(columns)} FROM {_PROBLEMS} "
+            f"SELECT {', '.join(TRIAL_COLUMNS.values())}, t.metrics FROM {_PROBLEMS} "
             f"JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
             values,
         )
@@ -227,16 +224,15 @@ class Reader:
 
     def trials(self, key: Key) -> list[Trial]:
         where, values = _where(identity(key))
-        added = f"{self.trial_column('metrics')}, {self.trial_column('busy', '0')}"
         rows = self.query(
-            f"SELECT t.params, {added}, t.plan_hash, t.driver, t.status, "
+            "SELECT t.params, t.metrics, t.busy, t.plan_hash, t.driver, t.status, "
             "t.time_ms, t.error, t.message "
             f"FROM {_PROBLEMS} JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
             values,
         )
         with decoding(self.path):
             return [
-                Trial({**json.loads(params)}, *others, **_trial_extras(metrics, busy))
+                Trial({**json.loads(params)}, *others, metrics=_metrics(metrics), busy=bool(busy))
                 for params, metrics, busy, *others in rows
             ]
 
@@ -250,9 +246,8 @@ class Reader:
             values,
         )
         counts: dict[tuple[str, ...], dict[str, int]] = {}
-        for kernel, precision, *others, status, count in rows:
-            problem = kernel, precision.partition("/")[0], *others
-            counts.setdefault(problem, {})[status] = count
+        for *problem, status, count in rows:
+            counts.setdefault(tuple(problem), {})[status] = count
         return counts
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[sqlite3.Row]:
@@ -270,7 +265,7 @@ class Reader:
 
     def _records_where(self, where: str, values: Sequence[object]) -> list[Record]:
         rows = self.query(
-            f"SELECT k.name AS kernel, k.fields, {_PRECISION} AS precision, p.variant, p.shape, "
+            f"SELECT k.name AS kernel, k.fields, p.precision, p.variant, p.shape, "
             f"d.description, r.* FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
             f"WHERE {where} ORDER BY {_ORDER}",
             values,
@@ -279,28 +274,23 @@ class Reader:
             return [self._record(dict(row)) for row in rows]
 
     def _record(self, row: dict[str, Any]) -> Record:
-        stored = row.get("checksum")
+        stored = row["checksum"]
         if self._verify and stored and stored != checksum(row["shape"], row["params"], row["plan"]):
             raise _damaged_record(self.path, row["kernel"], "no longer matches its checksum")
-        row["ranking"] = json.loads(row.get("ranking") or "null")
+        row["ranking"] = json.loads(row["ranking"] or "null")
         row["shape"] = _shape(row["shape"], row["fields"])
         row["time_ci_ms"] = row["time_low_ms"], row["time_high_ms"]
         row |= {name: json.loads(row[name]) for name in ("params", "samples_ms")}
-        row |= _metrics(row.get("metrics"))
+        row["metrics"] = _metrics(row["metrics"])
         # Fetched now, as the plan may be read after the connection is closed.
         for name in set(_SOURCE_NAME.findall(row["plan"])) - self._sources.keys():
             self._sources.update(map(tuple, self.query(_SOURCE, [name])))
-        plan = StoredPlan(
-            partial(
-                _verified_plan,
-                self.path,
-                row["kernel"],
-                row["plan"],
-                row["plan_hash"],
-                self._sources,
-            )
+        read = partial(
+            _verified_plan, self.path, row["kernel"], row["plan"], row["plan_hash"], self._sources
         )
-        record = decode_record(row, _device(row["description"], row["driver"]), plan)
+        record = decode_record(row, _device(row["description"], row["driver"]), StoredPlan(read))
+        if self.is_outdated:
+            record = upgraded(record)
         if self._verify and stored is None and contradicts_options(record):
             raise _damaged_record(
                 self.path, row["kernel"], "has parameters that are not its plan's"
@@ -329,10 +319,18 @@ def identity(key: Key) -> tuple[str, ...]:
     return key.kernel, key.precision, key.variant.text, key.device.key, canonical_json(key.shape)
 
 
-def stored_precision(precision: str, variant: str) -> str:
-    known = Variant.parse(variant)
-    marked = known.kind == "range", known.cache == "cold", known.objective
-    return precision + "".join(compress(_MARKS, marked))
+def _view_as_migrated(connection: sqlite3.Connection) -> None:
+    """Reading never migrates a file, so temporary views stand in for its tables of schema 1."""
+    connection.execute(
+        "CREATE TEMP VIEW problems AS SELECT id, kernel_id, variant, device_id, shape, "
+        "substr(precision, 1, instr(precision || '/', '/') - 1) AS precision FROM main.problems"
+    )
+    for table, added in _ADDED_COLUMNS.items():
+        present = {row[1] for row in connection.execute(f"PRAGMA main.table_info({table})")}
+        absent = [f"{value} AS {name}" for name, value in added.items() if name not in present]
+        if absent:
+            rows = f", * FROM main.{table}" if present else " WHERE 0"
+            connection.execute(f"CREATE TEMP VIEW {table} AS SELECT {', '.join(absent)}{rows}")
 
 
 def _verified_plan(
@@ -359,12 +357,8 @@ def _text(variant: Variant | None) -> str | None:
     return None if variant is None else variant.text
 
 
-def _metrics(text: str | None) -> dict[str, Any]:
-    return {"metrics": {name: float(v) for name, v in json.loads(text).items()} if text else {}}
-
-
-def _trial_extras(metrics: str | None, busy: int) -> dict[str, Any]:
-    return _metrics(metrics) | {"busy": bool(busy)}
+def _metrics(text: str | None) -> dict[str, float]:
+    return {name: float(value) for name, value in json.loads(text or "{}").items()}
 
 
 def _shape(text: str, fields: str) -> dict[str, Any]:
@@ -375,12 +369,7 @@ def _shape(text: str, fields: str) -> dict[str, Any]:
 def _where(wanted: Sequence[str | None]) -> tuple[str, list[str]]:
     """Values for the first of the key's columns; None matches anything."""
     given = {c: value for c, value in zip(_KEY_COLUMNS, wanted, strict=False) if value is not None}
-    tests = [f"{column} = ?" for column in given if column != "p.precision"]
-    if (precision := given.pop("p.precision", None)) is None:
-        return " AND ".join(tests) or "1", list(given.values())
-    suffixes = _SUFFIXES if "p.variant" not in given else [stored_precision("", given["p.variant"])]
-    tests.append(f"p.precision IN ({', '.join('?' * len(suffixes))})")
-    return " AND ".join(tests), [*given.values(), *(precision + each for each in suffixes)]
+    return " AND ".join(f"{column} = ?" for column in given) or "1", list(given.values())
 
 
 @lru_cache(maxsize=256)

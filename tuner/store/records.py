@@ -209,14 +209,15 @@ class StoredPlan(Plan):
     def sizing(self) -> Sizing | None:
         return self._plan.sizing
 
+    @property
+    def meta(self) -> Mapping[str, Any]:
+        return self._plan.meta
+
 
 def encode_record(record: Record) -> dict[str, Any]:
     key = record.key
-    optional = {
-        "metrics": record.metrics,
-        "busy": record.busy,
-        "ranking": record.ranking and asdict(record.ranking),
-    }
+    ranking = asdict(record.ranking) if record.ranking else None
+    optional = {"metrics": record.metrics, "busy": record.busy, "ranking": ranking}
     apart = ("key", "plan", *optional)
     measured = {name: value for name, value in vars(record).items() if name not in apart}
     return {

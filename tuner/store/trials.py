@@ -19,13 +19,13 @@ from tuner.store.writer import Writer, compact_json, put_record, upsert
 # so its marker counts as a death once no candidate could still be running.
 _LONGEST_ATTEMPT_SECONDS = 900
 _CLOCK_SLACK_SECONDS = 2
-# Those of every variant, as they were all chosen from the same trials.
+# Those of every variant that was chosen from the same trials. Only a range has a range's shape.
 _DROP_WINNERS = """
     DELETE FROM records WHERE problem_id IN (
         SELECT other.id FROM problems this
-        JOIN problems other USING (kernel_id, device_id, shape)
+        JOIN problems other USING (kernel_id, precision, device_id, shape)
         WHERE this.id = ? AND (other.variant LIKE 'shared%') = (this.variant LIKE 'shared%')
-        AND other.precision IN (this.precision, this.precision || '/objective'))
+        AND (',' || other.variant || ',' LIKE '%,cold,%') = (this.variant LIKE '%cold'))
 """
 _DROP_WRONG_WINNERS = """
     DELETE FROM records WHERE plan_hash = ? AND driver = ? AND problem_id IN (

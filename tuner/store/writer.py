@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from sqlalchemy import Connection, Executable, bindparam, create_engine, select
 from sqlalchemy.dialects.sqlite import Insert, insert
@@ -18,10 +19,10 @@ from tuner.devices.device import IDENTITY, Device
 from tuner.store.checksums import checksum
 from tuner.store.file import connect, count_change, explain
 from tuner.store.models import Base, DeviceRow, KernelRow, ProblemRow, RecordRow
-from tuner.store.reader import stored_precision
-from tuner.store.records import Key, Record
+from tuner.store.records import Key, Record, encode_record
 
 Columns = Mapping[str, object]
+_RECORD_COLUMNS = [each.name for each in RecordRow.__table__.columns if not each.primary_key]
 _DROP_OTHER_SHARED = """
     DELETE FROM records WHERE problem_id IN (
         SELECT other.id FROM problems this
@@ -74,6 +75,11 @@ class Writer:
         self._engine.dispose()
 
 
+def driver_connection(connection: Connection) -> sqlite3.Connection:
+    """For a `Reader` that is to see the transaction."""
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
+
+
 def upsert(connection: Connection, table: type[Base], key: Columns, values: Columns) -> None:
     """A row that exists keeps its id."""
     connection.execute(_upsert_statement(table, tuple(key), tuple(values)), {**key, **values})
@@ -102,7 +108,6 @@ def problem_id_of(connection: Connection, *key: object) -> int:
     """`key` is the kernel's id, precision, variant, device's id and shape."""
     names = ("kernel_id", "precision", "variant", "device_id", "shape")
     problem = dict(zip(names, key, strict=True))
-    problem["precision"] = stored_precision(str(problem["precision"]), str(problem["variant"]))
     return _id_of(connection, ProblemRow, problem, problem)
 
 
@@ -111,29 +116,13 @@ def put_record(connection: Connection, problem_id: int, record: Record) -> None:
         connection.exec_driver_sql(_DROP_OTHER_SHARED, (problem_id,))
     for name, text in record.plan.sources.items():
         connection.exec_driver_sql(_PUT_SOURCE, (name, text))
-    params, plan = compact_json(record.params), compact_json(record.plan.to_json())
-    values = {
-        "driver": record.key.device.driver,
-        "params": params,
-        "plan": plan,
-        "plan_hash": record.plan_hash,
-        "time_ms": record.time_ms,
-        "time_low_ms": record.time_ci_ms[0],
-        "time_high_ms": record.time_ci_ms[1],
-        "default_time_ms": record.default_time_ms,
-        "samples_ms": compact_json([float(sample) for sample in record.samples_ms]),
-        "timing_method": record.timing_method,
-        "error": record.error,
-        "reference": record.reference,
-        "flops": int(record.flops),
-        "bytes": int(record.bytes),
-        "trials_seen": record.trials_seen,
-        "created_at": record.created_at,
-        "metrics": compact_json(record.metrics) if record.metrics else None,
-        "busy": record.busy,
-        "checksum": checksum(canonical_json(record.key.shape), params, plan),
-        "ranking": compact_json(asdict(record.ranking)) if record.ranking else None,
-    }
+    row = {"busy": False, **encode_record(record)}
+    row["time_low_ms"], row["time_high_ms"] = record.time_ci_ms
+    row["flops"], row["bytes"] = int(record.flops), int(record.bytes)  # they may be NumPy's
+    for name in row.keys() & {"params", "plan", "samples_ms", "metrics", "ranking"}:
+        row[name] = compact_json(row[name])
+    row["checksum"] = checksum(canonical_json(record.key.shape), row["params"], row["plan"])
+    values = {name: row.get(name) for name in _RECORD_COLUMNS}
     upsert(connection, RecordRow, {"problem_id": problem_id}, values)
 
 

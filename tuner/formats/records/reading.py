@@ -27,6 +27,7 @@ from tuner.source.hashes import text_hash
 from tuner.store.checksums import contradicts_options, export_checksum
 from tuner.store.reader import identity
 from tuner.store.records import Record, decode_record, timestamp
+from tuner.store.upgrading import upgraded
 
 Fields = dict[str, tuple[Field, ...]]
 Item = Mapping[str, Any]
@@ -142,7 +143,7 @@ class _Records:
             _require(text_hash(text) == name, f"the source {name} no longer has that hash")
 
     def __iter__(self) -> Iterator[Record]:
-        return (self._record(_with_usual_date(item)) for item in self._items)
+        return (upgraded(self._record(_with_usual_date(item))) for item in self._items)
 
     def check(self) -> None:
         seen: set[tuple[str, ...]] = set()
@@ -157,7 +158,7 @@ class _Records:
                 if "checksum" in item:
                     is_sound = item["checksum"] == export_checksum(record)
                 else:
-                    is_sound = not contradicts_options(record)
+                    is_sound = not contradicts_options(upgraded(record))
                 _require(is_sound, "is damaged: its parameters or shape do not belong to its plan")
                 _require(identity(record.key) not in seen, "has the same key as an earlier record")
                 seen.add(identity(record.key))
