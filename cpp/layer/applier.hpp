@@ -28,10 +28,9 @@ class Applier : public Entry {
       if (!database || program->source.empty()) break;
       const auto any = database->setting(name, tuned::identify(device));
       if (!any || !*any) continue;
-      std::istringstream words(label_of(any->record->plan));
-      std::string word;
-      for (words >> word; words >> word && word.size() > 2;)
-        parameters.push_back({static_cast<Kind>(word[0]), word.substr(2)});
+      for (std::string_view each : any->record->plan.meta.recorded_parameters)
+        if (each.size() > 2)
+          parameters.push_back({static_cast<Kind>(each[0]), std::string(each.substr(2))});
       return true;
     }
     return false;
@@ -67,23 +66,19 @@ class Applier : public Entry {
     return tuned::Database::open(path, lock_wait_ms);
   }
 
-  // The launch's digest, and then KIND:NAME for each parameter.
-  static std::string label_of(const tuned::Plan& plan) {
-    return plan.steps.size == 1 ? tuned::detail::comment_of(plan.steps[0], "recorded") : "";
-  }
-
   std::optional<tuned::Executor> winner(const Launch& launch, const std::string& id) const {
     const auto device = ASK(cl_device_id, clGetCommandQueueInfo, launch.queue, CL_QUEUE_DEVICE);
     auto database = open();
     if (!database) return {};
-    const auto choice = database->lookup(name, tuned::identify(device),
+    const tuned::Identity identity = tuned::identify(device);
+    const auto choice = database->lookup(name, identity,
                                          {{"x", launch.items(0)},
                                           {"y", launch.items(1)},
                                           {"z", launch.items(2)},
                                           {"launch", number(id)}});
-    if (!choice || choice->match != tuned::Match::exact || !choice->plan) return {};
-    // Where the program's own launch won, the label has no digest.
-    if (label_of(*choice->plan).rfind(id, 0) != 0) return {};
+    if (!choice || !choice->plan || choice->record->driver != identity.driver) return {};
+    // Where the program's own launch won, the plan names no launch.
+    if (choice->plan->meta.recorded_launch != id) return {};
     auto built = tuned::Executor::build(
         ASK(cl_context, clGetCommandQueueInfo, launch.queue, CL_QUEUE_CONTEXT), device,
         *choice->plan);

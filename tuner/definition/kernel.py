@@ -238,6 +238,7 @@ class Kernel:
             "element_bytes": {name: size for name, size in sizes.items() if size != usual_bytes},
             "always_aligned": [name for name, array in arrays.items() if array.always_aligned],
             "minor_fields": minor if self.any_shape else [],
+            "cache": "cold" if self.cache == "cold" else None,
         }
         return plan.with_meta({name: value for name, value in meta.items() if value})
 

@@ -54,8 +54,9 @@ def lookup(
         raise InputError(f"{definition.name} has a definition with its own source; drop source=")
     if shape is None and definition.fields:
         usual = definition.shape(definition.default_shapes(target)[0], precision)
-        return Matcher(definition, usual, target, path, constraints).for_any_shape()
-    return next(choices(definition, definition.shape(given, precision), target, path, constraints))
+        matcher = Matcher(definition, usual, target, path, constraints)
+        return matcher.for_any_shape() or matcher.default()
+    return Matcher(definition, definition.shape(given, precision), target, path, constraints).best()
 
 
 def choices(
@@ -97,10 +98,15 @@ def _without_definition(
     if source is not None:
         options = [flag for each in records[:1] for s in each.plan.steps[:1] for flag in s.options]
         code = code_hash(read_source(source, list(include_folders(options).values())))
-    precisions = dict.fromkeys(each.key.precision for each in records if given or not kernel.fields)
-    for shape in (kernel.shape(given, each) for each in precisions):
+    for_any_shape = bool(kernel.fields) and not given
+    examples = {each.key.precision: each.key.shape for each in records if not each.key.ranges}
+    for stored in dict.fromkeys(each.key.precision for each in records):
+        if for_any_shape and stored not in examples:
+            continue
+        shape = kernel.shape(examples[stored] if for_any_shape else given, stored)
         matcher = Matcher(kernel, shape, device, path, constraints, code)
-        for choice in chain(matcher.tuned(), matcher.from_similar_devices()):
+        found = [matcher.for_any_shape()] if for_any_shape else chain(matcher.tuned(), matcher.lent())
+        if choice := next(iter(found), None):
             return choice
     for label in filter(None, (label_of(record.plan) for record in records)):
         reason = f"{kernel.name} has no record for this case: its default, with no rule checked"

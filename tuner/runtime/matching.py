@@ -72,6 +72,9 @@ class Matcher:
         self._origins = record_sources(kernel, shape.precision, path)
         self._passed_over: list[str] = []
 
+    def best(self) -> Choice:
+        return next(chain(self.tuned(), self.untuned()))
+
     def tuned(self) -> Iterator[Choice]:
         """From records of these very sizes on this device."""
         yield from self.own()
@@ -88,10 +91,14 @@ class Matcher:
     def untuned(self, *, run_time: bool = False) -> Iterator[Choice]:
         """With `run_time`, a plan takes its sizes at launch wherever the kernel allows that."""
         self._run_time = run_time and bool(self._kernel.run_time_sizes)
-        if self._kernel.any_shape:
-            yield from islice(self.borrowed([self._device]), _MOST_OFFERED)
-        yield from islice(self.from_similar_devices(), _MOST_OFFERED)
+        yield from self.lent()
         yield self.default()
+
+    def lent(self) -> Iterator[Choice]:
+        """From other shapes or a shared winner on this device, and then from other devices."""
+        yield from islice(self._borrowed([self._device]), _MOST_OFFERED)
+        others = (choice for alike in self._similar_devices() for choice in self._borrowed(alike))
+        yield from islice(others, _MOST_OFFERED)
 
     def own(self) -> Iterator[Choice]:
         """The shape's own records, then those of ranges that hold it; the stale ones last."""
@@ -104,7 +111,7 @@ class Matcher:
                     stale.append(choice)
         yield from stale
 
-    def borrowed(self, devices: list[Device]) -> Iterator[Choice]:
+    def _borrowed(self, devices: list[Device]) -> Iterator[Choice]:
         """The nearest shapes first; a user's kernel lends only to the shape that it passed on."""
         is_here = devices == [self._device]
         match: Match = "nearest" if is_here else "similar_device"
@@ -128,10 +135,7 @@ class Matcher:
                 if record and (choice := self._choice(origin, record, self._shape, match, repair)):
                     yield choice
 
-    def from_similar_devices(self) -> Iterator[Choice]:
-        return (choice for alike in self.similar_devices() for choice in self.borrowed(alike))
-
-    def similar_devices(self) -> Iterator[list[Device]]:
+    def _similar_devices(self) -> Iterator[list[Device]]:
         """Those of the same architecture, then vendor, then class; in each, the likest first."""
         others = {each.key: each for origin in self._origins for each in origin.devices()}
         others.pop(self._device.key, None)
@@ -145,14 +149,14 @@ class Matcher:
         for level in range(len(SIMILARITIES)):
             yield [other for other in ranked if similarity(self._device, other) == level]
 
-    def for_any_shape(self) -> Choice:
+    def for_any_shape(self) -> Choice | None:
         """The shared setting; else the largest shape's, for a kernel that is right on any shape."""
         kinds = (True, False) if self._kernel.any_shape else (True,)
-        for device in (self._device, *(each for kin in self.similar_devices() for each in kin)):
+        for device in (self._device, *(each for kin in self._similar_devices() for each in kin)):
             for shared in kinds:
                 if choice := self._largest(device, shared):
                     return choice
-        return self.default()
+        return None
 
     def default(self) -> Choice:
         space = Space(self._kernel, self._shape, self._device)

@@ -40,14 +40,6 @@ from tuner.store.writer import (
 _alembic_lock = threading.Lock()  # Alembic keeps the running migration in module globals
 
 
-def migrate(path: Path) -> None:
-    """For readers in C++, which take only the newest schema. A missing file stays missing."""
-    with Reader(path) as reader:
-        is_outdated = reader.is_outdated
-    if is_outdated:
-        Database(path).close()
-
-
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -132,10 +124,8 @@ def _upgrade_records(connection: Connection, reader: Reader) -> None:
     """Each gets today's plan and a checksum. A damaged one is left, and goes on being refused."""
     for problem_id in reader.record_ids():
         with suppress(InputError):
-            [old] = reader.records_by_id([problem_id])
-            record = upgraded(old)
-            if not contradicts_options(record):
-                put_record(connection, problem_id, record)
+            [record] = reader.records_by_id([problem_id])
+            put_record(connection, problem_id, upgraded(record))
     drop_unused_sources(connection)
 
 

@@ -72,7 +72,7 @@ class Reader:
         """
         self.path, self._connection, self._verify = path, connection, verify
         self._sources: dict[str, str] = {}
-        self.is_outdated = False
+        self._is_schema_1 = False
 
     def __enter__(self) -> Self:
         version = 0
@@ -82,7 +82,7 @@ class Reader:
                 self._connection.execute("BEGIN")
                 version = schema_version(self._connection, self.path)
                 if version == 1:
-                    self.is_outdated = True
+                    self._is_schema_1 = True
                     _view_as_migrated(self._connection)
                 self._connection.execute("PRAGMA query_only = ON")
         except (sqlite3.Error, OSError) as error:
@@ -289,7 +289,7 @@ class Reader:
             _verified_plan, self.path, row["kernel"], row["plan"], row["plan_hash"], self._sources
         )
         record = decode_record(row, _device(row["description"], row["driver"]), StoredPlan(read))
-        if self.is_outdated:
+        if self._is_schema_1 or stored is None:
             record = upgraded(record)
         if self._verify and stored is None and contradicts_options(record):
             raise _damaged_record(

@@ -3,6 +3,7 @@
 #define TUNED_BINDING_HPP
 
 #include <complex>
+#include <map>
 
 #include "identity.hpp"
 #include "opencl.hpp"
@@ -43,7 +44,7 @@ inline bool has_fixed_arguments(const Plan& plan) {
   constexpr std::string_view built_in[] = {
       "binary",     "col2im",         "conv_transpose", "convgemm", "gemm",
       "gemm_image", "gemm_quantized", "im2col",         "prelu",    "transpose_pad"};
-  return plan.kernel.empty() || !comment_of(plan.steps[0], "opencl-tuner").empty() ||
+  return plan.kernel.empty() || plan.meta.has_label ||
          std::find(std::begin(built_in), std::end(built_in), plan.kernel) != std::end(built_in);
 }
 
@@ -76,7 +77,11 @@ class CompiledShape {
  public:
   CompiledShape() = default;
   explicit CompiledShape(const Plan& plan)
-      : precision_(plan.precision), has_fixed_arguments_(has_fixed_arguments(plan)) {
+      : precision_(plan.precision),
+        always_aligned_(plan.meta.always_aligned.begin(), plan.meta.always_aligned.end()),
+        has_fixed_arguments_(has_fixed_arguments(plan)) {
+    for (const Value& array : plan.meta.element_bytes)
+      element_bytes_.emplace(array.name, array.integer());
     for (const Field& field : plan.fields) {
       const Value own = value_of(field, plan.shape);
       for (std::string_view name : {field.name, field.group})
@@ -107,15 +112,15 @@ class CompiledShape {
     const std::string_view array = array_of_offset(name);
     const Own* aligned = find("aligned");
     if (array.empty() || !aligned) return {};
-    // gemm_quantized loads its weights 16 bytes at a time, whatever `aligned` says.
-    const bool is_quantized = array == "weights" && find("bits");
-    if (!aligned->number && !is_quantized) return {{}, 1, name + " must not be negative"};
-    const long long multiple = is_quantized ? 16 : 16 / element_bytes(array);
+    const bool is_always = std::count(always_aligned_.begin(), always_aligned_.end(), array) != 0;
+    if (!aligned->number && !is_always) return {{}, 1, name + " must not be negative"};
+    const long long multiple = 16 / std::clamp(element_bytes(array), 1LL, 16LL);
+    const std::string fix =
+        is_always ? "move the " + std::string(array) : "tune and look up the shape with aligned=0";
     return {{},
             multiple,
             name + " must be a multiple of " + std::to_string(multiple) +
-                " (16 bytes) from 0 up; " +
-                (is_quantized ? "move the weights" : "tune and look up the shape with aligned=0")};
+                " (16 bytes) from 0 up; " + fix};
   }
 
   // For a number that a kernel from a source was tuned with. If it is one of the shape's sizes,
@@ -164,6 +169,8 @@ class CompiledShape {
 
   std::vector<Own> fields_;
   std::string precision_;
+  std::vector<std::string> always_aligned_;
+  std::map<std::string, long long, std::less<>> element_bytes_;
   bool has_fixed_arguments_ = true;
 
   const Own* find(std::string_view name) const {
@@ -172,15 +179,9 @@ class CompiledShape {
     return nullptr;
   }
 
-  bool is_one_of(std::string_view name, Span<std::string_view> texts) const {
-    const Own* field = find(name);
-    return field && std::find(texts.begin(), texts.end(), field->text) != texts.end();
-  }
-
-  // A plan does not store its arrays' types. All but these two have that of the precision.
   long long element_bytes(std::string_view array) const {
-    if (array == "zero_points" && is_one_of("zeros", {"packed"})) return 1;
-    if (array == "out" && is_one_of("op", {"lt", "le", "gt", "ge", "eq", "ne"})) return 4;
+    if (const auto own = element_bytes_.find(array); own != element_bytes_.end())
+      return own->second;
     if (precision_ == "fp16" || precision_ == "bf16") return 2;
     if (precision_ == "fp64" || precision_ == "complex64") return 8;
     return precision_ == "complex128" ? 16 : 4;

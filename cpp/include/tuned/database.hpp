@@ -2,11 +2,13 @@
 #ifndef TUNED_DATABASE_HPP
 #define TUNED_DATABASE_HPP
 
+#include <map>
+
 #include "identity.hpp"
-#include "record.hpp"
+#include "ranking.hpp"
 #include "sha256.hpp"
-#include "shape_key.hpp"
 #include "sqlite_file.hpp"
+#include "upgrading.hpp"
 
 namespace tuned {
 
@@ -30,172 +32,179 @@ class Database {
     return Database(std::move(*file));
   }
 
-  // The record and plan of this shape, or of a range that holds it; else the device's setting,
-  // marked unchecked; else none. With no precision it is fp32, or that of a kernel that has just
-  // one.
+  // The record and plan of this shape, or of a range that holds it; else the parameters of a shape
+  // that differs only in minor fields; else the device's setting, marked unchecked; else none.
   Result<StoredChoice> lookup(std::string_view kernel, const Identity& device, Values shape,
                               std::string_view precision = {}) {
-    return file_.reading([&] { return answer({kernel, precision, device}, &shape); });
+    return file_.reading([&] { return answer(kernel, device, precision, &shape); });
   }
 
   // The device's one setting: the shared record, else the winner of the largest tuned shape.
   Result<StoredChoice> setting(std::string_view kernel, const Identity& device,
                                std::string_view precision = {}) {
-    return file_.reading([&] { return answer({kernel, precision, device}, nullptr); });
+    return file_.reading([&] { return answer(kernel, device, precision, nullptr); });
   }
 
  private:
   using Json = detail::Json;
-  struct Wanted {
-    std::string_view kernel, precision;
-    const Identity& device;
+  using Ranking = detail::Ranking;
+
+  // One kernel's records on one device, with only what the ranking reads.
+  struct Listing {
+    detail::Arena arena;
+    detail::Kernel kernel;
+    const Device* device = nullptr;
+    std::vector<Record> records;
+    std::vector<long long> ids;
   };
 
-  // The tables, and the start of a condition: the records that the device's driver can run.
-  static std::string records_of(const Identity& device) {
-    std::string text =
-        "problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id "
-        "JOIN records r ON r.problem_id = p.id WHERE k.name = ?1 AND p.precision = ?2 AND "
-        "d.key = ?3 AND ";
-    if (detail::is_too_old_for_ptx_target(device.implementation, device.driver))
-      text += "NOT instr(r.plan, '" + std::string(detail::ptx_target_option) + "') AND ";
-    return text;
-  }
-
   detail::SqliteFile file_;
+  std::map<std::pair<std::string, std::string>, Listing> listings_;  // by kernel and device
+  long long data_version_ = 0;  // of the file, when the listings were read
+  bool is_schema_1_ = false;
 
   explicit Database(detail::SqliteFile file) : file_(std::move(file)) {}
 
-  // A kernel from a source or a recording has a label, and its precision follows from its outputs.
-  Result<StoredChoice> answer(const Wanted& wanted, const Values* shape) {
-    if (!wanted.precision.empty()) return choose(wanted, shape);
-    auto usual = choose({wanted.kernel, "fp32", wanted.device}, shape);
-    if (!usual || *usual) return usual;
-    const auto newest = file_.row(
-        "SELECT precision FROM (SELECT p.precision, r.plan FROM problems p JOIN kernels k ON k.id "
-        "= "
-        "p.kernel_id JOIN records r ON r.problem_id = p.id WHERE k.name = ? ORDER BY r.created_at "
-        "DESC LIMIT 1) JOIN sources s ON instr(plan, s.hash) WHERE s.text LIKE '// opencl-tuner: "
-        "%'",
-        {wanted.kernel});
-    if (!newest) return newest.error();
-    if (newest->items.empty()) return usual;
-    return choose({wanted.kernel, (*newest)["precision"].text, wanted.device}, shape);
-  }
-
-  Result<StoredChoice> choose(const Wanted& wanted, const Values* shape) {
-    detail::Arena arena;
-    const auto kernel = file_.row("SELECT fields FROM kernels WHERE name = ?", {wanted.kernel});
-    if (!kernel) return kernel.error();
-    if (kernel->items.empty()) return StoredChoice();
-    const Json* described = parse((*kernel)["fields"], arena);
-    if (!described) return file_.damaged();
-    const Span<Field> fields = detail::read_fields(*described, arena);
-
-    if (shape || !fields.size) {
-      const Values given = shape ? *shape : Values();
-      if (const auto fault = detail::check_shape(fields, given); !fault.what.empty())
-        return Error{Error::Kind::input, std::string(fault.what) + ": " + std::string(fault.field)};
-      const std::string key = detail::shape_key(fields, given);
-      // A record that was timed with cold caches answers only where no other does.
-      for (const std::string mark : {"", "/cold"}) {
-        const std::string marked = std::string(wanted.precision) + mark;
-        auto own = record({wanted.kernel, marked, wanted.device},
-                          "p.variant NOT LIKE 'shared%' AND p.shape = ?4 "
-                          "ORDER BY p.variant NOT IN ('', 'cold'), r.time_ms",
-                          key, fields, arena);
-        if (own && !*own) own = part_of_range(wanted, mark, fields, given, arena);
-        if (!own) return own.error();
-        if (*own) return StoredChoice(detail::for_own_shape(**own, wanted.device.driver), arena);
-      }
-    }
-    const auto best = record(wanted,
-                             "1 ORDER BY p.variant = ?4 DESC, p.variant LIKE 'shared%' DESC, "
-                             "r.flops DESC, r.bytes DESC, p.variant, p.shape",
-                             "shared", fields, arena);
-    if (!best) return best.error();
-    if (!*best) return StoredChoice();
-    return StoredChoice(
-        shape ? detail::for_other_shape(**best) : detail::for_device(**best, wanted.device.driver),
-        arena);
-  }
-
-  // Its plan is sized for `shape`. Ranges are stored under a precision of their own, so that
-  // programs that were built before there were any do not meet them.
-  Result<const Record*> part_of_range(const Wanted& wanted, const std::string& mark,
-                                      Span<Field> fields, Values shape, detail::Arena& arena) {
-    const std::string marked = std::string(wanted.precision) + "/range" + mark;
-    const std::string key = wanted.device.key();
-    const auto listed = file_.row(
-        "SELECT '[' || ifnull(group_concat('[' || id || ',' || shape || ']'), '') || ']' AS parts "
-        "FROM (SELECT p.id, p.shape FROM " +
-            records_of(wanted.device) + "1 ORDER BY length(p.variant), r.created_at DESC)",
-        {wanted.kernel, marked, key});
-    if (!listed) return listed.error();
-    const Json* parts = parse((*listed)["parts"], arena);
-    if (!parts) return file_.damaged();
-    for (const Json& part : parts->items) {
-      if (part.items.size() != 2) return file_.damaged();
-      if (!detail::in_range(fields, detail::read_values(part.items[1], arena), shape)) continue;
-      const std::string id = std::to_string(part.items[0].number.integer());
-      Sizing sizing;
-      const auto found =
-          record({wanted.kernel, marked, wanted.device}, "p.id = ?4", id, fields, arena, &sizing);
-      if (!found || !*found) return found;
-      if (!detail::admits(sizing, fields, shape)) continue;
-      const auto plan = detail::sized_plan((*found)->plan, sizing, shape, arena);
-      if (!plan) return file_.damaged();
-      Record sized = **found;
-      sized.plan = *plan;
-      return &arena.keep(sized);
-    }
-    return nullptr;
-  }
-
-  // The first record that meets `condition`, in which ?4 is `value`; or nullptr.
-  Result<const Record*> record(const Wanted& wanted, const std::string& condition,
-                               std::string_view value, Span<Field> fields, detail::Arena& arena,
-                               Sizing* sizing = nullptr) {
-    const std::string key = wanted.device.key();
-    Result<Json> found = file_.row(
-        "SELECT k.name AS kernel, p.precision, p.variant, p.shape, d.vendor, d.name, "
-        "d.architecture, d.implementation, r.* FROM " +
-            records_of(wanted.device) + condition + " LIMIT 1",
-        {wanted.kernel, wanted.precision, key, value});
+  Result<StoredChoice> answer(std::string_view kernel, const Identity& device,
+                              std::string_view precision, const Values* shape) {
+    const Result<const Listing*> found = listing_of(kernel, device);
     if (!found) return found.error();
-    if (found->items.empty()) return nullptr;
-    const Json& row = arena.keep(std::move(*found));
+    const Listing& listing = **found;
+    if (listing.kernel.name.empty()) return StoredChoice();
+    if (const auto fault = detail::check_shape(listing.kernel.fields, shape ? *shape : Values());
+        shape && !fault.what.empty())
+      return Error{Error::Kind::input, std::string(fault.what) + ": " + std::string(fault.field)};
+    const Ranking ranking(listing.records,
+                          {listing.kernel, listing.device, precision, device.driver});
+    const Ranking::Answer chosen = shape ? ranking.lookup(*shape) : ranking.setting();
+    if (chosen.match == Match::none) return StoredChoice();
+    detail::Arena arena = listing.arena;
+    const Result<Record> record =
+        whole_record(listing, chosen.index, chosen.has_plan ? shape : nullptr, arena);
+    if (!record) return record.error();
+    const Choice choice = detail::choice_of(arena.keep(*record), chosen);
+    return StoredChoice(choice, std::move(arena));
+  }
+
+  // A listing is kept until another program changes the file.
+  Result<const Listing*> listing_of(std::string_view kernel, const Identity& device) {
+    const Result<Json> file = file_.row("SELECT * FROM pragma_data_version, pragma_user_version");
+    if (!file) return file.error();
+    const long long version = (*file)["data_version"].number.integer();
+    if (version != data_version_) listings_.clear();
+    data_version_ = version;
+    is_schema_1_ = (*file)["user_version"].number.integer() == 1;
+    const std::pair key(std::string(kernel), device.key());
+    if (!listings_.count(key)) {
+      Listing listing;
+      if (Status read = read_listing(kernel, device, listing); !read) return read.error();
+      listings_.emplace(key, std::move(listing));
+    }
+    return &listings_[key];
+  }
+
+  // The kernel's name stays empty if the file does not know it.
+  Status read_listing(std::string_view name, const Identity& device, Listing& listing) {
+    detail::Arena& arena = listing.arena;
+    const Result<Json> kernel = file_.row("SELECT * FROM kernels WHERE name = ?", {name});
+    if (!kernel) return kernel.error();
+    if (kernel->items.empty()) return Done{};
+    const Json* fields = parse((*kernel)["fields"], arena);
+    if (!fields) return file_.damaged();
+    listing.kernel = {arena.keep(std::string(name)), detail::read_fields(*fields, arena)};
+    const Identity& kept = arena.keep(device);
+    listing.device = &arena.keep(
+        Device{kept.vendor, kept.name, kept.architecture, kept.implementation, kept.compute_units});
+
+    const std::string key = device.key();
+    Result<std::vector<Json>> rows = file_.rows(
+        "SELECT p.id, p.precision, p.variant, p.shape, r.driver, r.time_ms, r.flops, r.bytes, "
+        "r.created_at, instr(r.plan, ?3) AS ptx_target, "
+        "CASE WHEN instr(p.shape, '..') THEN r.plan ELSE 'null' END AS part_plan "
+        "FROM problems p JOIN kernels k ON k.id = p.kernel_id JOIN devices d ON d.id = p.device_id "
+        "JOIN records r ON r.problem_id = p.id WHERE k.name = ?1 AND d.key = ?2 "
+        "ORDER BY p.variant, p.shape",
+        {name, key, detail::ptx_target_option});
+    if (!rows) return rows.error();
+    detail::Arena cells;  // nested, so that each answer's copy of the listing's arena is small
+    for (const Json& row : cells.keep(std::move(*rows))) {
+      const std::optional<Record> record = listed_record(row, listing, cells);
+      if (!record) return file_.damaged();
+      listing.records.push_back(*record);
+      listing.ids.push_back(row["id"].number.integer());
+    }
+    arena.keep(std::move(cells));
+    read_traits(listing);
+    return Done{};
+  }
+
+  static std::optional<Record> listed_record(const Json& row, const Listing& listing,
+                                             detail::Arena& arena) {
+    const Json *shape = parse(row["shape"], arena), *part_plan = parse(row["part_plan"], arena);
+    if (!shape || !part_plan) return {};
+    Record record;
+    record.kernel = listing.kernel.name;
+    record.precision = row["precision"].text;
+    record.precision = record.precision.substr(0, record.precision.find('/'));  // in schema 1
+    record.variant = row["variant"].text;
+    record.device = listing.device;
+    record.driver = row["driver"].text;
+    record.shape = detail::read_values(*shape, arena);
+    record.time_ms = row["time_ms"].number.number;
+    record.flops = static_cast<unsigned long long>(row["flops"].number.integer());
+    record.bytes = static_cast<unsigned long long>(row["bytes"].number.integer());
+    record.has_ptx_target = row["ptx_target"].number.integer() != 0;
+    record.created_at = row["created_at"].text;
+    record.conditions = detail::read_texts((*part_plan)["sizing"]["conditions"], arena);
+    return record;
+  }
+
+  // The newest record speaks for the definition. If it is damaged, that shows once it is chosen.
+  void read_traits(Listing& listing) {
+    const std::vector<Record>& records = listing.records;
+    const auto newest = std::max_element(records.begin(), records.end(), [](auto& a, auto& b) {
+      return a.created_at < b.created_at;
+    });
+    if (newest == records.end()) return;
+    const auto index = static_cast<std::size_t>(newest - records.begin());
+    if (const Result<Record> record = whole_record(listing, index, nullptr, listing.arena)) {
+      listing.kernel.minor_fields = record->plan.meta.minor_fields;
+      listing.kernel.is_usually_cold = record->plan.meta.is_usually_cold;
+      listing.kernel.has_label = record->plan.meta.has_label;
+    }
+  }
+
+  // With its parameters and plan. The plan of a range is sized for `shape`, if that is given.
+  Result<Record> whole_record(const Listing& listing, std::size_t index, const Values* shape,
+                              detail::Arena& arena) {
+    const std::string id = std::to_string(listing.ids[index]);
+    const Result<Json> row = file_.row(
+        "SELECT p.shape, r.* FROM problems p JOIN records r ON r.problem_id = p.id WHERE p.id = ?",
+        {id});
+    if (!row) return row.error();
     // Files that were last written before there were checksums have none.
-    const std::string& checksum = row["checksum"].text;
+    const std::string& checksum = (*row)["checksum"].text;
     const std::string checked =
-        row["shape"].text + '\n' + row["params"].text + '\n' + row["plan"].text;
+        (*row)["shape"].text + '\n' + (*row)["params"].text + '\n' + (*row)["plan"].text;
     if (!checksum.empty() && detail::sha256(checked).substr(0, 32) != checksum)
       return file_.damaged();
-    const Json *shape = parse(row["shape"], arena), *params = parse(row["params"], arena),
-               *steps = parse(row["plan"], arena);
-    if (!shape || !params || !steps) return file_.damaged();
-    const auto plan = detail::read_plan(*steps, arena, [&](auto& hash) { return source(hash); });
+    const Json *params = parse((*row)["params"], arena), *stored = parse((*row)["plan"], arena);
+    if (!params || !stored) return file_.damaged();
+    const auto plan = detail::read_plan(*stored, arena, [&](auto& hash) { return source(hash); });
     if (!plan) return plan.error();
-    if (sizing) *sizing = detail::read_sizing((*steps)["sizing"], arena);
 
-    Record made;
-    made.kernel = row["kernel"].text;
-    made.precision = row["precision"].text;
-    made.precision = made.precision.substr(0, made.precision.find('/'));
-    made.variant = row["variant"].text;
-    made.device = &arena.keep(Device{row["vendor"].text, row["name"].text, row["architecture"].text,
-                                     row["implementation"].text, wanted.device.compute_units});
-    made.driver = row["driver"].text;
-    made.shape = detail::read_values(*shape, arena);
-    made.params = detail::read_values(*params, arena);
-    made.time_ms = row["time_ms"].number.number;
-    made.flops = static_cast<unsigned long long>(row["flops"].number.integer());
-    made.bytes = static_cast<unsigned long long>(row["bytes"].number.integer());
-    made.plan = {plan->steps, plan->needs, nullptr, fields, made.shape, made.precision,
-                 made.kernel};
-    made.has_ptx_target =
-        std::any_of(plan->steps.begin(), plan->steps.end(), detail::has_ptx_target);
-    return &arena.keep(made);
+    Record record = listing.records[index];
+    record.params = detail::read_values(*params, arena);
+    record.plan = {plan->steps,  plan->needs,      nullptr,       listing.kernel.fields,
+                   record.shape, record.precision, record.kernel, plan->meta};
+    if (is_schema_1_) record.plan.meta = detail::upgraded_meta(record.plan, arena);
+    if (shape && detail::variant_of(record).is_range) {
+      const Sizing sizing = detail::read_sizing((*stored)["sizing"], arena);
+      const std::optional<Plan> sized = detail::sized_plan(record.plan, sizing, *shape, arena);
+      if (!sized) return file_.damaged();
+      record.plan = *sized;
+    }
+    return record;
   }
 
   Result<std::string> source(std::string_view hash) {

@@ -27,7 +27,7 @@ class Executor {
     for (std::string_view need : plan.needs)
       if (!has_ability(device, need))
         return detail::launch_error("the device lacks " + std::string(need));
-    if (Status runs = detail::check_driver(device, plan); !runs) return runs.error();
+    if (Status runs = detail::check_runnable(device, plan); !runs) return runs.error();
     std::map<std::pair<std::string, std::string>, Owned<cl_program>> built;
     std::vector<cl_program> programs;
     for (const Step& step : plan.steps) {
@@ -52,11 +52,11 @@ class Executor {
                                         Span<cl_program> programs) {
     if (!plan.steps.size) return input_error("the plan has no steps; export it with --plans");
     if (programs.size != plan.steps.size) return input_error("give one program for each step");
-    if (Status runs = detail::check_driver(device, plan); !runs) return runs.error();
+    if (Status runs = detail::check_runnable(device, plan); !runs) return runs.error();
     Executor executor;
     executor.shape_ = detail::CompiledShape(plan);
     for (std::size_t at = 0; at < programs.size; ++at)
-      if (Status added = executor.add(context, device, plan.steps[at], programs[at]); !added)
+      if (Status added = executor.add(context, device, plan, at, programs[at]); !added)
         return added.error();
     if (plan.sizing && !executor.keep_sizing(context, plan, *plan.sizing))
       return input_error("the plan has a formula for a number that it lacks; export it again");
@@ -323,12 +323,14 @@ class Executor {
     return bytes;
   }
 
-  Status add(cl_context context, cl_device_id device, const Step& step, cl_program program) {
+  Status add(cl_context context, cl_device_id device, const Plan& plan, std::size_t at,
+             cl_program program) {
+    const Step& step = plan.steps[at];
     auto kernel = detail::create_kernel(program, step);
     if (!kernel) return kernel.error();
     for (cl_uint index = 0; index < step.args.size; ++index)
       if (Status added = add_argument(context, kernel->get(), step, index); !added) return added;
-    add_declared_names(kernel->get(), step);
+    if (plan.meta.has_arguments) add_declared_names(kernel->get(), step, plan.meta);
     if (Status fits = detail::check_fits(kernel->get(), device, step); !fits) return fits;
     launches_.push_back({std::move(*kernel),
                          std::string(step.entry),
@@ -338,22 +340,17 @@ class Executor {
     return Done{};
   }
 
-  // A plan from a source calls its arguments arg0, arg1 and so on, and a comment has their names.
-  void add_declared_names(cl_kernel kernel, const Step& step) {
-    std::istringstream names(detail::comment_of(step, "arguments"));
-    // With several launches, marked by "-", an argument's position is not its number.
-    if (detail::comment_of(step, "opencl-tuner").empty() || names.str() == "-") return;
-    const bool is_recorded = !detail::comment_of(step, "recorded").empty();
+  // A plan from a source calls its arguments arg0, arg1 and so on.
+  void add_declared_names(cl_kernel kernel, const Step& step, const Meta& meta) {
     for (cl_uint index = 0; index < step.args.size; ++index) {
       const Argument& arg = step.args[index];
       const std::string numbered = "arg" + std::to_string(index);
-      std::string name;
-      names >> name;
+      const std::string name(index < meta.arguments.size ? meta.arguments[index] : "");
       if (arg.kind == Kind::constant && arg.values.size == 1)
         slots_.push_back({numbered, std::string(arg.dtype), kernel, index, true, false, true,
                           shape_.limit_of_tuned(name, arg.values[0])});
       // A recorded plan already has the program's names, which may look like the numbered ones.
-      for (std::size_t at = 0; at < slots_.size() && !is_recorded; ++at) {
+      for (std::size_t at = 0; at < slots_.size() && !meta.is_recorded; ++at) {
         if (slots_[at].index != index) continue;
         slots_[at].title = name.empty() ? numbered : name;
         aliases_.try_emplace(numbered, at);

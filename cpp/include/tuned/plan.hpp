@@ -25,6 +25,21 @@ struct Step {
   Span<std::size_t> global_size, local_size;  // with no local size, the driver chooses
   Span<Argument> args;
   bool once = false;  // it only fills scratch memory from weights that the caller holds constant
+  bool is_call = false;  // of an installed library: it has no source, and only the tuner runs it
+};
+
+// What a stored plan says of its definition.
+struct Meta {
+  bool has_label = false;              // it comes from a source or a recording
+  bool has_arguments = false;          // it is one launch, which takes arg0, arg1 and so on
+  Span<std::string_view> arguments{};  // their declared names, if those are known
+  bool is_recorded = false;
+  std::string_view recorded_launch{};            // the digest of the launch that it replaces
+  Span<std::string_view> recorded_parameters{};  // KIND:NAME for each
+  Values element_bytes{};                        // of the arrays that lack the precision's type
+  Span<std::string_view> always_aligned{};       // arrays that must start at 16 bytes in any shape
+  Span<std::string_view> minor_fields{};
+  bool is_usually_cold = false;
 };
 
 struct Plan {
@@ -34,6 +49,7 @@ struct Plan {
   Span<Field> fields{};
   Values shape{};  // the record's, whose fields that are no range are compiled in
   std::string_view precision{}, kernel{};
+  Meta meta{};
 };
 
 namespace detail {

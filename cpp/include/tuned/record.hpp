@@ -32,6 +32,8 @@ struct Record {
   Match match = Match::exact;
   Plan plan;                    // for `shape` alone; no steps in a header exported without plans
   bool has_ptx_target = false;  // lookups pass it over on a driver that is too old for its plan
+  std::string_view created_at;
+  Span<std::string_view> conditions;  // for a part of a range: those of its plan's sizing
 };
 
 struct Choice {
@@ -42,25 +44,6 @@ struct Choice {
   constexpr explicit operator bool() const { return match != Match::none; }
 };
 
-namespace detail {
-
-// An empty `driver` is not compared.
-constexpr Choice for_own_shape(const Record& record, std::string_view driver) {
-  const bool moved_on = record.match == Match::exact && !driver.empty() && driver != record.driver;
-  return {moved_on ? Match::stale : record.match, &record,
-          record.plan.steps.size ? &record.plan : nullptr};
-}
-
-constexpr Choice for_other_shape(const Record& record) { return {Match::unchecked, &record}; }
-
-// The largest shape's winner only stands in for a shared one.
-constexpr Choice for_device(const Record& record, std::string_view driver) {
-  const Match match = for_own_shape(record, driver).match;
-  const bool is_shared = record.variant.substr(0, 6) == "shared";
-  return {match == Match::exact && !is_shared ? Match::nearest : match, &record};
-}
-
-}  // namespace detail
 }  // namespace tuned
 
 #endif

@@ -13,8 +13,12 @@ inline Error launch_error(std::string message, cl_int code = CL_SUCCESS) {
   return {Error::Kind::launch, std::move(message)};
 }
 
-// An old driver would build a plan with -DPTX_TARGET, and then compute wrong results.
-inline Status check_driver(cl_device_id device, const Plan& plan) {
+// A library's call cannot run here. An old driver would build a plan with -DPTX_TARGET, and then
+// compute wrong results.
+inline Status check_runnable(cl_device_id device, const Plan& plan) {
+  for (const Step& step : plan.steps)
+    if (step.is_call)
+      return launch_error("the plan is a call of an installed library, which only tune can run");
   if (std::none_of(plan.steps.begin(), plan.steps.end(), has_ptx_target)) return Done{};
   const Identity identity = identify(device);
   if (!is_too_old_for_ptx_target(identity.implementation, identity.driver)) return Done{};
@@ -27,17 +31,6 @@ inline std::string source_text(const Step& step) {
   std::string text;
   for (std::string_view piece : step.source) text += piece;
   return text;
-}
-
-// The rest of the line "// TAG: " among the comments with which a stored source starts.
-inline std::string comment_of(const Step& step, const std::string& tag) {
-  const std::string text = source_text(step), start = "// " + tag + ": ";
-  for (std::size_t at = 0, end; text.compare(at, 2, "//") == 0; at = end + 1) {
-    if ((end = text.find('\n', at)) == npos) break;
-    if (text.compare(at, start.size(), start) == 0)
-      return text.substr(at + start.size(), end - at - start.size());
-  }
-  return {};
 }
 
 inline std::string first_error(std::string_view log) {

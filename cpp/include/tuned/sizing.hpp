@@ -72,8 +72,7 @@ constexpr std::optional<long long> evaluate(std::string_view expression, Values 
   long long stack[room] = {};
   std::size_t depth = 0;
   while (!expression.empty()) {
-    const std::string_view word = expression.substr(0, expression.find(' '));
-    expression.remove_prefix(word.size() + (word.size() < expression.size()));
+    const std::string_view word = take_word(expression, ' ');
     const bool is_symbol = word.size() == 1 && word.find_first_of("+-*/%<=") == 0;
     if (is_symbol ? depth < 2 : depth == room) return {};
     depth -= 2 * is_symbol;
@@ -109,19 +108,12 @@ constexpr bool is_range(const Field& field, const Value& stored) {
   return !field.choices.size && stored.text.find("..") != stored.text.npos;
 }
 
-// Whether a stored shape, in which some fields are ranges such as "1..512", holds the given one.
-constexpr bool in_range(Span<Field> fields, Values stored, Values given) {
-  for (const Field& field : fields) {
-    const Value own = value_of(field, stored), wanted = value_of(field, given);
-    const std::size_t dots = own.text.find("..");
-    if (!is_range(field, own)) {
-      if (!same_value(own, wanted)) return false;
-    } else if (wanted.integer() < whole_number(own.text.substr(0, dots)).value_or(largest_size) ||
-               wanted.integer() > whole_number(own.text.substr(dots + 2)).value_or(0)) {
-      return false;
-    }
-  }
-  return true;
+// Whether a field's stored value, which may be a range such as "1..512", holds the wanted one.
+constexpr bool holds(const Field& field, const Value& stored, const Value& wanted) {
+  if (!is_range(field, stored)) return same_value(stored, wanted);
+  const std::size_t dots = stored.text.find("..");
+  return wanted.integer() >= whole_number(stored.text.substr(0, dots)).value_or(largest_size) &&
+         wanted.integer() <= whole_number(stored.text.substr(dots + 2)).value_or(0);
 }
 
 }  // namespace detail

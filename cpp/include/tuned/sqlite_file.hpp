@@ -16,13 +16,13 @@
 
 namespace tuned {
 
-inline constexpr int schema_version = 1;  // the newest that these headers read
+inline constexpr int schema_version = 2;  // the newest that these headers read
 
 namespace detail {
 
 class SqliteFile {
  public:
-  // A query's first row, with each column as a member of that name; null if there is no row.
+  // Each column is a member of that name.
   using Row = Json;
 
   static Result<SqliteFile> open(const std::string& path, int lock_wait_ms) {
@@ -49,7 +49,14 @@ class SqliteFile {
     return work();
   }
 
+  // The first; null if there is none.
   Result<Row> row(const std::string& sql, Span<std::string_view> values = {}) {
+    Result<std::vector<Row>> found = rows(sql, values);
+    if (!found) return found.error();
+    return found->empty() ? Row{} : std::move(found->front());
+  }
+
+  Result<std::vector<Row>> rows(const std::string& sql, Span<std::string_view> values = {}) {
     sqlite3_stmt* statement = nullptr;
     int code =
         TUNED_SQLITE(sqlite3_prepare_v2)(handle_.get(), sql.c_str(), -1, &statement, nullptr);
@@ -61,9 +68,28 @@ class SqliteFile {
         code =
             TUNED_SQLITE(sqlite3_bind_text)(statement, ++place, value.empty() ? "" : value.data(),
                                             static_cast<int>(value.size()), nullptr);
-    if (code == SQLITE_OK) code = TUNED_SQLITE(sqlite3_step)(statement);
-    if (code == SQLITE_DONE) return Row{};
-    if (code != SQLITE_ROW) return explain(code);
+    if (code != SQLITE_OK) return explain(code);
+    std::vector<Row> found;
+    while ((code = TUNED_SQLITE(sqlite3_step)(statement)) == SQLITE_ROW)
+      found.push_back(current_row(statement));
+    if (code != SQLITE_DONE) return explain(code);
+    return Result<std::vector<Row>>(std::move(found));
+  }
+
+  Error fault(const std::string& what) const { return {Error::Kind::database, path_ + " " + what}; }
+  Error damaged() const {
+    return fault("is truncated, damaged or not a tuning database; restore it from a copy");
+  }
+
+ private:
+  static constexpr long long application_id = 0x4F434C54;
+  std::string path_;
+  std::unique_ptr<sqlite3, decltype(&sqlite3_close)> handle_;
+
+  SqliteFile(std::string path, sqlite3* handle)
+      : path_(std::move(path)), handle_(handle, TUNED_SQLITE(sqlite3_close)) {}
+
+  static Row current_row(sqlite3_stmt* statement) {
     Row found{Json::Type::object};
     for (int at = 0; at < TUNED_SQLITE(sqlite3_column_count)(statement); ++at) {
       Json& column = found.items.emplace_back();
@@ -79,19 +105,6 @@ class SqliteFile {
     }
     return found;
   }
-
-  Error fault(const std::string& what) const { return {Error::Kind::database, path_ + " " + what}; }
-  Error damaged() const {
-    return fault("is truncated, damaged or not a tuning database; restore it from a copy");
-  }
-
- private:
-  static constexpr long long application_id = 0x4F434C54;
-  std::string path_;
-  std::unique_ptr<sqlite3, decltype(&sqlite3_close)> handle_;
-
-  SqliteFile(std::string path, sqlite3* handle)
-      : path_(std::move(path)), handle_(handle, TUNED_SQLITE(sqlite3_close)) {}
 
   Status recognise() {
     const Result<Row> facts =
@@ -110,7 +123,7 @@ class SqliteFile {
       return fault("is another program's SQLite file; choose a tuning database");
     if (fact("user_version") > schema_version)
       return fault("has schema " + std::to_string(fact("user_version")) +
-                   ", and these headers read " + "up to " + std::to_string(schema_version) +
+                   ", and these headers read up to " + std::to_string(schema_version) +
                    "; upgrade them");
     return Done{};
   }

@@ -50,6 +50,25 @@ inline Span<Field> read_fields(const Json& json, Arena& arena) {
   });
 }
 
+inline Span<std::string_view> read_texts(const Json& json, Arena& arena) {
+  return arena.each<std::string_view>(json,
+                                      [](const Json& item) { return std::string_view(item.text); });
+}
+
+inline Meta read_meta(const Json& json, Arena& arena) {
+  const auto has = [&](std::string_view name) { return json[name].type != Json::Type::null; };
+  return {has("label"),
+          has("arguments"),
+          read_texts(json["arguments"], arena),
+          has("recorded"),
+          json["recorded"]["launch"].text,
+          read_texts(json["recorded"]["parameters"], arena),
+          read_values(json["element_bytes"], arena),
+          read_texts(json["always_aligned"], arena),
+          read_texts(json["minor_fields"], arena),
+          json["cache"].text == "cold"};
+}
+
 // `source_of` takes a source's hash, and returns its text as a Result<std::string>.
 template <class SourceOf>
 Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
@@ -90,12 +109,14 @@ Result<Plan> read_plan(const Json& json, Arena& arena, SourceOf source_of) {
                 arena.each<std::size_t>(step["global_size"], size),
                 arena.each<std::size_t>(step["local_size"], size),
                 arena.each<Argument>(step["args"], argument),
-                step["once"].number.integer() != 0};
+                step["once"].number.integer() != 0,
+                step["call"].type != Json::Type::null};
   });
   if (fault) return *fault;
   if (!steps.size) return Error{Error::Kind::input, "the plan has no steps"};
-  const auto text = [](const Json& item) { return std::string_view(item.text); };
-  return Plan{steps, arena.each<std::string_view>(json["needs"], text)};
+  Plan plan{steps, read_texts(json["needs"], arena)};
+  plan.meta = read_meta(json["meta"], arena);
+  return plan;
 }
 
 inline Sizing read_sizing(const Json& json, Arena& arena) {
@@ -105,9 +126,8 @@ inline Sizing read_sizing(const Json& json, Arena& arena) {
                    static_cast<std::size_t>(item["index"].number.integer()),
                    item["expression"].text};
   };
-  const auto text = [](const Json& item) { return std::string_view(item.text); };
-  return {arena.each<Formula>(json["formulas"], formula),
-          arena.each<std::string_view>(json["conditions"], text), true};
+  return {arena.each<Formula>(json["formulas"], formula), read_texts(json["conditions"], arena),
+          true};
 }
 
 // The plan with the numbers of `shape`, or none if its formulas are damaged.

@@ -11,7 +11,7 @@
 namespace tuned {
 
 // An exported header carries a copy of these types; raise this when one of them changes.
-inline constexpr int types_version = 2;
+inline constexpr int types_version = 3;
 
 // Owns nothing: one made from a braced list lasts only for the call that it is passed to.
 template <class Item>
@@ -74,6 +74,19 @@ constexpr bool same_word(std::string_view a, std::string_view b) {
   for (std::size_t at = 0; at < a.size(); ++at)
     if (lower(a[at]) != lower(b[at])) return false;
   return true;
+}
+
+constexpr bool contains(Span<std::string_view> words, std::string_view wanted) {
+  for (std::string_view word : words)
+    if (word == wanted) return true;
+  return false;
+}
+
+// Removes the first word and its separator from `text`.
+constexpr std::string_view take_word(std::string_view& text, char separator) {
+  const std::string_view word = text.substr(0, text.find(separator));
+  text.remove_prefix(word.size() < text.size() ? word.size() + 1 : word.size());
+  return word;
 }
 
 }  // namespace detail

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jinja2
 
 from tuner.definition.kernel import Kernel
-from tuner.definition.label import label_of
 from tuner.definition.paths import shareable
 from tuner.definition.shape import Field
 from tuner.devices.device import IDENTITY, Device
@@ -17,12 +16,11 @@ from tuner.formats.cpp.literals import Tables, braces, literal, literals
 from tuner.formats.tables.shapes import read_shapes
 from tuner.locations import bundled
 from tuner.runtime.listing import Listing, as_of_today
-from tuner.runtime.lookup import choices
-from tuner.runtime.matching import Choice
+from tuner.runtime.matching import Choice, Matcher
 from tuner.store.reader import identity
 from tuner.store.records import Key, Record
 
-_INLINED = ("value", "shape", "identity", "sizing", "plan", "record")
+_INLINED = ("value", "shape", "identity", "sizing", "plan", "record", "ranking")
 
 
 @dataclass(frozen=True)
@@ -42,49 +40,33 @@ def export_cpp(
 ) -> str:
     """`records` come with whether each is stale, and `fields` holds each kernel's shape fields."""
     devices: dict[str, Device] = {}
-    names: set[str] = set()
+    newest: dict[str, Record | Choice] = {}
     tables = Tables()
 
     def row(key: Key, source: Record | Choice, match: str) -> str:
-        tuned = isinstance(source, Record)
         devices[key.device.key] = key.device
-        names.add(key.kernel)
-        measured = (
-            (source.time_ms, source.flops, source.bytes)
-            if isinstance(source, Record)
-            else (0, 0, 0)
-        )
+        if _created_at(source) >= _created_at(newest.setdefault(key.kernel, source)):
+            newest[key.kernel] = source
+        plan, is_resolved = source.plan, isinstance(source, Choice)
+        measured = (getattr(source, name, 0) for name in ("time_ms", "flops", "bytes"))
         return braces(
             *map(literal, (key.kernel, key.precision, key.variant.text)),
             f"&devices[{list(devices).index(key.device.key)}]",
             literal(key.device.driver),
             tables.values(key.shape),
             tables.values(source.params),
-            *map(literal, (*measured, match == "stale", not tuned)),
+            *map(literal, (*measured, match == "stale", is_resolved)),
             f"Match::{'default_' if match == 'default' else match}",
-            tables.plan(shareable(source.plan), fields[key.kernel], key) if plans else "{}",
-            literal(source.plan.has_ptx_target),
+            tables.plan(shareable(plan), fields[key.kernel], key) if plans else "{}",
+            literal(plan.has_ptx_target),
+            literal(_created_at(source)),
+            tables.texts(plan.sizing.conditions if plan.sizing else ()),
         )
 
-    rows, parts = [], []
-    precisions: dict[str, str] = {}
-    for record, is_stale in records:
-        # A kernel from a source or a recording has a label, and its outputs set its precision.
-        if (name := record.key.kernel) not in precisions or record.key.precision == "fp32":
-            is_own = record.key.precision != "fp32" and label_of(record.plan)
-            precisions[name] = record.key.precision if is_own else "fp32"
-        text = row(record.key, record, "stale" if is_stale else "exact")
-        if record.key.ranges:
-            parts.append((-len(record.key.variant.text), record.created_at, text))
-        else:
-            rows.append(text)
-    # As lookups prefer them: those with the fewest constraints, and of these the newest.
-    rows += [text for *_, text in sorted(parts, key=lambda part: part[:2], reverse=True)]
+    rows = [row(record.key, record, "stale" if stale else "exact") for record, stale in records]
     rows += [row(each.key, each.choice, each.choice.match) for each in resolved]
-    kernels = tables.rows(
-        "Kernel",
-        (braces(literal(name), tables.fields(fields[name])) for name in sorted(names)),
-    )
+    described = (tables.kernel(n, fields[n], newest[n].plan.meta) for n in sorted(newest))
+    kernels = tables.rows("Kernel", described)
     library = inlined_library(_INLINED)
     return render_header(
         Path(__file__).with_name("records.hpp.jinja"),
@@ -94,9 +76,11 @@ def export_cpp(
         definitions=tables.definitions,
         kernels=kernels,
         records=rows,
-        has_ranges=bool(parts),
-        precisions=[map(literal, each) for each in precisions.items() if each[1] != "fp32"],
     )
+
+
+def _created_at(source: Record | Choice) -> str:
+    return source.created_at if isinstance(source, Record) else ""
 
 
 def resolve_shapes(
@@ -122,8 +106,9 @@ def resolve_shapes(
             if identity(key) not in seen and not entry.shape.ranges:  # a range has to be tuned
                 seen.add(identity(key))
                 kernel.check_fits(entry.shape, target)
-                found = choices(kernel, entry.shape, target, database, entry.constraints)
-                resolved.append(Resolved(key, next(found)))
+                choice = Matcher(kernel, entry.shape, target, database, entry.constraints).best()
+                plan = kernel.as_stored(choice.plan, entry.shape, target)
+                resolved.append(Resolved(key, replace(choice, plan=plan)))
     return resolved
 
 

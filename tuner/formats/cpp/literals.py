@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -40,29 +41,53 @@ class Tables:
     def values(self, pairs: Mapping[str, object]) -> str:
         return self.span("Value", (literals(name, value) for name, value in pairs.items()))
 
+    def texts(self, texts: Iterable[str]) -> str:
+        return self.span("std::string_view", map(literal, texts))
+
+    def kernel(self, name: str, fields: Iterable[Field], meta: Mapping[str, Any]) -> str:
+        return braces(
+            literal(name),
+            self.fields(fields),
+            self.texts(meta.get("minor_fields", ())),
+            literal(meta.get("cache") == "cold"),
+            literal("label" in meta),
+        )
+
     def fields(self, fields: Iterable[Field]) -> str:
         return self.rows("Field", map(self._field, fields))
 
     def plan(self, plan: Plan, fields: Iterable[Field], key: Key) -> str:
         steps, sizing = plan.steps, "nullptr"
         if plan.sizing is not None:
-            formulas, conditions = plan.sizing.formulas, plan.sizing.conditions
-            members = braces(
-                self.rows("Formula", (literals(*formula) for formula in formulas)),
-                self.rows("std::string_view", map(literal, conditions)),
-            )
-            sizing = self._array("Sizing", members)
+            formulas = plan.sizing.formulas
+            rows = self.rows("Formula", (literals(*formula) for formula in formulas))
+            sizing = self._array("Sizing", braces(rows, self.texts(plan.sizing.conditions)))
             # Zeros, so that a program that launches the steps by itself cannot run another size's.
             blank = Sizing([formula._replace(expression="0") for formula in formulas], ())
             steps = Plan(plan.steps, sizing=blank).sized({}).steps
         return braces(
             self.rows("Step", map(self._step, steps)),
-            self.span("std::string_view", map(literal, sorted(set(plan.needs)))),
+            self.texts(sorted(set(plan.needs))),
             sizing,
             self.fields(fields),
             self.values(key.shape),
             literal(key.precision),
             literal(key.kernel),
+            self._meta(plan.meta),
+        )
+
+    def _meta(self, meta: Mapping[str, Any]) -> str:
+        """The part that the executor reads."""
+        recorded = meta.get("recorded", {})
+        return braces(
+            literal("label" in meta),
+            literal("arguments" in meta),
+            self.texts(meta.get("arguments", ())),
+            literal("recorded" in meta),
+            literal(recorded.get("launch", "")),
+            self.texts(recorded.get("parameters", ())),
+            self.values(meta.get("element_bytes", {})),
+            self.texts(meta.get("always_aligned", ())),
         )
 
     def _array(self, item_type: str, items: str) -> str:
@@ -87,7 +112,8 @@ class Tables:
             self.span("std::size_t", map(literal, step.global_size)),
             self.span("std::size_t", map(literal, step.local_size or ())),
             self.rows("Argument", map(self._argument, step.args)),
-            *[literal(True)] * step.once,
+            literal(step.once),
+            literal(step.call is not None),
         )
 
     def _argument(self, arg: Argument) -> str:
@@ -118,10 +144,12 @@ def literal(value: object) -> str:
     if isinstance(value, int):
         if value == -(2**63):  # its digits alone fit no signed type
             return f"({value + 1} - 1)"
-        return f"{value}{'u' * (value >= 2**63)}" if -(2**63) < value < 2**64 else f"{value}.0"
+        if not -(2**63) < value < 2**64:
+            return f"{value}.0"
+        return f"{value}u" if value >= 2**63 else str(value)
     if isinstance(value, float):
         special = "quiet_NaN" if math.isnan(value) else "infinity"
-        limit = f"{'-' * (value < 0)}std::numeric_limits<double>::{special}()"
+        limit = f"{'-' if value < 0 else ''}std::numeric_limits<double>::{special}()"
         return repr(value) if math.isfinite(value) else limit
     return f"{quoted(str(value).encode())}sv"
 

@@ -1,0 +1,207 @@
+// Which record answers a lookup: the counterpart of tuner/runtime/matching.py, for one device.
+// The exported header and the database reader both choose with it.
+#ifndef TUNED_RANKING_HPP
+#define TUNED_RANKING_HPP
+
+#include <tuple>
+
+#include "record.hpp"
+
+namespace tuned::detail {
+
+// What a lookup needs to know of a kernel's definition.
+struct Kernel {
+  std::string_view name;
+  Span<Field> fields;
+  Span<std::string_view> minor_fields{};  // they hardly change the winner
+  bool is_usually_cold = false;
+  bool has_label = false;  // from a source or a recording, so its outputs set its precision
+};
+
+struct Wanted {
+  Kernel kernel;
+  const Device* device;
+  std::string_view precision;  // empty for the usual one
+  std::string_view driver;     // empty for any
+};
+
+struct Variant {
+  bool is_shared = false;
+  bool is_range = false;
+  bool is_cold = false;
+  bool competes = true;  // false for another objective, and for a word of a later release
+};
+
+constexpr Variant variant_of(const Record& record) {
+  Variant variant;
+  for (std::string_view rest = record.variant; !rest.empty();) {
+    const std::string_view word = take_word(rest, ',');
+    if (word == "shared")
+      variant.is_shared = true;
+    else if (word == "range")
+      variant.is_range = true;
+    else if (word == "cold")
+      variant.is_cold = true;
+    else if (word != "portable" && word.substr(0, word.find('=')) != "max_error")
+      variant.competes = false;
+  }
+  return variant;
+}
+
+// A record that was timed with the other kind of cache only stands in.
+constexpr bool has_other_cache(const Record& record, const Kernel& kernel) {
+  return variant_of(record).is_cold != kernel.is_usually_cold;
+}
+
+constexpr bool is_stale(const Record& record, std::string_view driver) {
+  if (record.match != Match::exact) return record.match == Match::stale;
+  return !driver.empty() && driver != record.driver;
+}
+
+// In how many minor fields the record differs from a shape. None if it is for another problem.
+constexpr std::optional<int> minor_differences(const Record& record, const Kernel& kernel,
+                                               Values shape) {
+  int count = 0;
+  for (const Field& field : kernel.fields) {
+    if (holds(field, value_of(field, record.shape), value_of(field, shape))) continue;
+    if (!contains(kernel.minor_fields, field.name)) return {};
+    ++count;
+  }
+  for (const Value& stored : record.shape)
+    if (!names_field(kernel.fields, stored.name)) return {};  // the kernel has since lost it
+  if (!admits({{}, record.conditions}, kernel.fields, shape)) return {};
+  return count;
+}
+
+// Records are named by their index, and none by `records.size`, because sanitizers keep pointer
+// tests from being constexpr.
+class Ranking {
+ public:
+  constexpr Ranking(Span<Record> records, const Wanted& wanted)
+      : records_(records), wanted_(wanted) {
+    if (wanted_.precision.empty()) wanted_.precision = usual_precision();
+  }
+
+  struct Answer {
+    std::size_t index;
+    Match match;
+    bool has_plan;  // whether the record's plan can run the shape that was asked for
+  };
+
+  constexpr Answer lookup(Values shape) const {
+    const std::size_t at = best([&](const Record& each) { return rank_for_shape(each, shape); });
+    if (at == records_.size) {
+      const std::size_t other = best_for_device();
+      return {other, other == records_.size ? Match::none : Match::unchecked, false};
+    }
+    const Record& record = records_[at];
+    if (*minor_differences(record, wanted_.kernel, shape)) return {at, Match::nearest, false};
+    if (!record.resolved && has_other_cache(record, wanted_.kernel))
+      return {at, Match::nearest, true};
+    return {at, is_stale(record, wanted_.driver) ? Match::stale : record.match, true};
+  }
+
+  constexpr Answer setting() const {
+    if (!wanted_.kernel.fields.size)
+      if (const Answer own = lookup({}); own.has_plan) return own;
+    const std::size_t at = best_for_device();
+    if (at == records_.size) return {at, Match::none, false};
+    if (is_stale(records_[at], wanted_.driver)) return {at, Match::stale, false};
+    return {at, variant_of(records_[at]).is_shared ? Match::exact : Match::nearest, false};
+  }
+
+  constexpr std::size_t find(Values shape, std::string_view variant) const {
+    for (std::size_t at = 0; at < records_.size; ++at)
+      if (is_wanted(records_[at]) && records_[at].variant == variant &&
+          same_shape(wanted_.kernel.fields, records_[at].shape, shape))
+        return at;
+    return records_.size;
+  }
+
+ private:
+  // Sorts what is newer first.
+  struct Recency {
+    std::string_view created_at;
+    constexpr bool operator<(const Recency& other) const { return created_at > other.created_at; }
+  };
+  using ShapeRank = std::tuple<bool, bool, int, bool, bool, double, std::size_t, Recency>;
+  using DeviceRank = std::tuple<bool, bool, double, double, std::string_view>;
+
+  Span<Record> records_;
+  Wanted wanted_;
+
+  constexpr bool is_of_kernel(const Record& record) const {
+    return record.device == wanted_.device && record.kernel == wanted_.kernel.name;
+  }
+
+  constexpr bool is_wanted(const Record& record) const {
+    if (!is_of_kernel(record) || record.precision != wanted_.precision) return false;
+    return !record.has_ptx_target ||
+           !is_too_old_for_ptx_target(record.device->implementation, wanted_.driver);
+  }
+
+  // fp32, unless a labelled kernel has no such record: then that of its newest.
+  constexpr std::string_view usual_precision() const {
+    std::string_view precision = "fp32", newest;
+    if (!wanted_.kernel.has_label) return precision;
+    for (const Record& record : records_) {
+      if (!is_of_kernel(record)) continue;
+      if (record.precision == "fp32") return record.precision;
+      if (record.created_at <= newest) continue;
+      precision = record.precision;
+      newest = record.created_at;
+    }
+    return precision;
+  }
+
+  // The first record of the lowest rank. One with no rank cannot answer.
+  template <class RankOf>
+  constexpr std::size_t best(RankOf rank_of) const {
+    std::size_t found = records_.size;
+    for (std::size_t at = 0; at < records_.size; ++at) {
+      if (!is_wanted(records_[at]) || !variant_of(records_[at]).competes) continue;
+      const auto rank = rank_of(records_[at]);
+      if (rank && (found == records_.size || *rank < *rank_of(records_[found]))) found = at;
+    }
+    return found;
+  }
+
+  constexpr std::optional<ShapeRank> rank_for_shape(const Record& record, Values shape) const {
+    const Variant variant = variant_of(record);
+    const std::optional<int> differences = minor_differences(record, wanted_.kernel, shape);
+    if (variant.is_shared || !differences || (record.resolved && *differences)) return {};
+    const bool is_other_cache = has_other_cache(record, wanted_.kernel);
+    const bool has_same_fields = *differences == 0;
+    // Only the times of this very shape compare. The rest go by fewest constraints, then by age.
+    const bool is_timed_here = has_same_fields && !variant.is_range;
+    return ShapeRank{!record.resolved,
+                     is_other_cache,
+                     *differences,
+                     has_same_fields && !is_other_cache && is_stale(record, wanted_.driver),
+                     !is_timed_here,
+                     is_timed_here ? record.time_ms : 0,
+                     is_timed_here ? 0 : record.variant.size(),
+                     Recency{is_timed_here ? std::string_view() : record.created_at}};
+  }
+
+  // A shared record, else the one with the most work.
+  constexpr std::size_t best_for_device() const {
+    return best([&](const Record& record) -> std::optional<DeviceRank> {
+      const Variant variant = variant_of(record);
+      if (variant.is_range || record.resolved) return {};
+      const double flops = variant.is_shared ? 0 : static_cast<double>(record.flops);
+      const double bytes = variant.is_shared ? 0 : static_cast<double>(record.bytes);
+      return DeviceRank{!variant.is_shared, has_other_cache(record, wanted_.kernel), -flops, -bytes,
+                        record.variant};
+    });
+  }
+};
+
+constexpr Choice choice_of(const Record& record, const Ranking::Answer& answer) {
+  const bool has_plan = answer.has_plan && record.plan.steps.size;
+  return {answer.match, &record, has_plan ? &record.plan : nullptr};
+}
+
+}  // namespace tuned::detail
+
+#endif
