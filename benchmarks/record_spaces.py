@@ -24,7 +24,7 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.space import Narrowing, Space
 from tuner.devices.discovery import LocalDevice, select_device
 from tuner.files import write_atomically
-from tuner.measure.backend import CandidateError, build_all, distinct_builds
+from tuner.measure.backend import CandidateError, build_all
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.workers import Limits
@@ -169,7 +169,7 @@ def _recorded(space: Space, device: LocalDevice) -> list[dict[str, Any]]:
     plans = list(map(space.plan, configurations))
     statuses, samples, runs = ["ok"] * len(plans), [list[float]() for _ in plans], {}
     with OpenCLBackend(device.description, device.twin, Limits()) as backend:
-        build_all(backend, distinct_builds(plans))
+        build_all(backend, plans)
         with closing(backend.open(space.problem(), space.plan(space.default))) as bench:
             evaluator = Evaluator(backend, bench)
             for index, plan in enumerate(plans):

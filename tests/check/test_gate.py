@@ -44,7 +44,7 @@ def project(original, tmp_path):
 @pytest.fixture(scope="module")
 def backend():
     device = select_device()
-    with OpenCLBackend(device.description, device.twin, Limits(run=3)) as opened:
+    with OpenCLBackend(device.description, device.twin, Limits(run=3, build=60)) as opened:
         yield opened
 
 

@@ -12,7 +12,7 @@ from measure.test_small_outputs import (
 from tuner.definition.registry import builtin_kernels
 from tuner.measure.opencl import OpenCLBackend
 from tuner.measure.process import PYTHON_WORKER
-from tuner.measure.remote import Link
+from tuner.measure.remote import RemoteWorker
 from tuner.tuning.verify import verify
 
 pytestmark = [pytest.mark.slow, pytest.mark.device]
@@ -24,9 +24,9 @@ for suite in (test_in_place, test_staying_alive, test_wrong_answers, test_wrong_
 def every_worker_is_native(native, tune, monkeypatch):
     def spawn(backend):
         if backend._command == PYTHON_WORKER:
-            return Link([native])
+            return RemoteWorker([native])
         relay = Path(__file__).parents[1] / "support" / "native_stand_ins.py"
-        return Link([sys.executable, str(relay), *backend._command[2:]])
+        return RemoteWorker([sys.executable, str(relay), *backend._command[2:]])
 
     monkeypatch.setenv("NATIVE_WORKER", native)
     monkeypatch.setattr(OpenCLBackend, "_spawn", spawn)

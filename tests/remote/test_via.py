@@ -88,7 +88,7 @@ def test_a_link_that_is_cut_again_and_again_blames_no_one(tune, native, tmp_path
 def test_a_link_that_stays_down_stops_the_run(monkeypatch):
     monkeypatch.setattr(remote, "_RECONNECT_SECONDS", 0)
     with (
-        closing(remote.Link(["false"])) as down,
+        closing(remote.RemoteWorker(["false"])) as down,
         pytest.raises(NoDeviceError, match="lost the link"),
     ):
         down.request({"op": "version"}, limit=1, doing="start-up")
@@ -101,11 +101,11 @@ def test_the_far_side_ends_an_endless_kernel_by_itself(native, worker, ending):
     kernel = planted.kernel(source(SPIN))
     space = Space(kernel, kernel.shape({}), target.description)
     endless = space.plan({"P": 2})
-    with RemoteBackend(target, Limits(run=2)) as backend:
+    with RemoteBackend(target, Limits(run=2, build=60)) as backend:
         bench = backend.open(make_problem(kernel, space.shape, 0), space.plan({"P": 1}))
         bench.check(space.plan({"P": 1}))
         backend._load(backend._worker, endless)
-        process = backend._worker._process._process
+        process = backend._worker._process
         if ending == "its limit":
             with pytest.raises(CandidateError, match="limit of 2 s") as caught:
                 bench.check(endless)

@@ -1,12 +1,9 @@
 """The devices that can take a job, and how the client reaches their agents on this machine."""
 
 import os
-import pickle
 import queue
 import socket
-import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,11 +12,11 @@ from typing import Protocol
 
 from tuner.devices.device import Device
 from tuner.devices.discovery import pci_address, require_devices
-from tuner.locations import PACKAGE
+from tuner.measure.process import ChildProcess
+from tuner.measure.protocol import ProtocolError, read_frame, write_frame
 
 _POLL_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
-_LOG_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -93,29 +90,18 @@ class ThisMachine:
         return AgentProcess()
 
 
-class AgentProcess:
+class AgentProcess(ChildProcess):
     """A process and not a thread, so that it can be stopped in the middle of a candidate."""
 
     def __init__(self) -> None:
-        paths = [*(path or "." for path in sys.path), str(PACKAGE.parent)]
-        self._log = tempfile.TemporaryFile("a+b", 0)  # noqa: SIM115 - closed with the process
-        self._process = subprocess.Popen(
-            (sys.executable, "-P", "-m", "tuner.fleet.agent"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
-            start_new_session=True,  # Ctrl-C is the client's to handle
-        )
+        super().__init__((sys.executable, "-P", "-m", "tuner.fleet.agent"), os.environ)
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def exchange(self, message: bytes | None) -> bytes | None:
-        assert self._process.stdin is not None
         if message is not None:
             with suppress(OSError, ValueError):  # the listener reports a death
-                pickle.dump(message, self._process.stdin)
-                self._process.stdin.flush()
+                write_frame(self._requests, {}, [message])
         try:
             received = self._inbox.get(timeout=_POLL_SECONDS)
         except queue.Empty:
@@ -125,27 +111,21 @@ class AgentProcess:
         return received
 
     def close(self) -> None:
-        assert self._process.stdin is not None
         with suppress(OSError):
-            self._process.stdin.close()
-        try:
-            self._process.wait(_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-        self._log.close()
+            self._requests.close()  # at which it removes its files, and exits
+        self._ending(_EXIT_SECONDS)
+        super().close()
 
     def _listen(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as stream, suppress(EOFError, OSError, pickle.UnpicklingError):
+        with suppress(OSError, ValueError, EOFError, ProtocolError):
             while True:
-                self._inbox.put(pickle.load(stream))
+                _, [message] = read_frame(self._replies)
+                self._inbox.put(message)
         self._inbox.put(b"")
 
     def _last_words(self) -> str:
-        with suppress(subprocess.TimeoutExpired, ValueError):
-            code = self._process.wait(_EXIT_SECONDS)
-            self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_BYTES))
-            lines = self._log.read().decode(errors="replace").strip().splitlines()
-            return lines[-1] if lines and code > 0 else f"exit code {code}"
-        return "no reason given"
+        ending = self._ending(_EXIT_SECONDS) or "no reason given"
+        with suppress(ValueError):  # another thread may have closed the log
+            if self._process.returncode > 0 and (output := self.new_output()):
+                return output.splitlines()[-1]
+        return ending

@@ -87,7 +87,7 @@ class Backend(Protocol):
 
 
 def distinct_builds(plans: Iterable[Plan]) -> list[Plan]:
-    """One plan for each set of programs, so that no builder waits for a copy of its work."""
+    """One plan for each set of programs."""
     return list({tuple(plan.programs): plan for plan in plans}.values())
 
 

@@ -1,26 +1,24 @@
 """A pool of build processes. Threads would not do: drivers compile under one lock."""
 
-import queue
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 
 from tuner.definition.plan import Plan
 from tuner.measure.backend import CandidateError
-from tuner.measure.process import Connection
+from tuner.measure.process import WorkerProcess
 
 Program = tuple[str, tuple[str, ...]]
-Binaries = dict[Program, bytes]
+Build = Future[bytes]
 # Compilers leak memory; a builder is replaced before that adds up.
 _BUILDS_PER_PROCESS = 200
-_SHARED_BINARIES = 128
+_SPARE_BINARIES = 128
 
 
+@dataclass(eq=False)
 class _Builder:
-    def __init__(self) -> None:
-        self.process: Connection | None = None
-        self.builds = 0
-        self.busy = False
+    process: WorkerProcess | None = None
+    builds: int = 0
 
     def stop(self) -> None:
         if self.process is not None:
@@ -33,42 +31,45 @@ class BuildPool:
 
     def __init__(
         self,
-        start: Callable[[], Connection],
-        greet: Callable[[Connection], None],
+        start: Callable[[], WorkerProcess],
+        greet: Callable[[WorkerProcess], None],
         size: int,
         limit: float,
     ) -> None:
         self.size, self._start, self._greet, self._limit = size, start, greet, limit
         self._builders = [_Builder() for _ in range(size)]
-        self._idle: queue.LifoQueue[_Builder] = queue.LifoQueue()
-        for builder in self._builders:
-            self._idle.put(builder)
+        self._idle = list(self._builders)
         self._threads = ThreadPoolExecutor(size, "build")
-        self._unfinished: set[Future[Binaries]] = set()
         # Plans often share a program: a helper step, or parameters that only change the launch.
-        self._recent: dict[Program, Future[bytes]] = {}
-        self._lock = threading.Lock()
+        self._builds: dict[Program, Build] = {}
         self._aborting = False
 
-    def submit(self, plan: Plan) -> Future[Binaries]:
-        if (binaries := self._at_hand(plan)) is not None:  # must not queue behind other builds
-            settled: Future[Binaries] = Future()
-            settled.set_result(binaries)
-            return settled
-        future = self._threads.submit(lambda: {p: self._binary(p) for p in plan.programs})
-        self._unfinished = {each for each in self._unfinished if not each.done()} | {future}
-        return future
+    def submit(self, plan: Plan) -> list[Build]:
+        """One build for each of its programs. A program is built again only after a failure."""
+        for program in plan.programs:
+            build = self._builds.pop(program, None)  # so that the latest used come last
+            if build is None or build.cancelled() or (build.done() and build.exception()):
+                build = self._threads.submit(self._build, program)
+            self._builds[program] = build
+        return [self._builds[program] for program in plan.programs]
+
+    def keep_only(self, plans: Iterable[Plan]) -> None:
+        """Frees the binaries of other plans, except for the latest used."""
+        kept = {program for plan in plans for program in plan.programs}
+        spare = [each for each, build in self._builds.items() if build.done() and each not in kept]
+        for program in spare[:-_SPARE_BINARIES]:
+            del self._builds[program]
 
     def wait_until_idle(self) -> None:
-        wait(self._unfinished)
+        wait(unfinished(self._builds.values()))
 
     def abort(self) -> None:
         """Ends every build now, at the price of restarting the builders that were busy."""
         self._aborting = True
-        running = [future for future in self._unfinished if not future.cancel()]
+        running = [build for build in self._builds.values() if not build.cancel()]
         while wait(running, timeout=0.02).not_done:
             for builder in self._builders:
-                if builder.busy and (process := builder.process):
+                if builder not in self._idle and (process := builder.process):
                     process.kill()
         self._aborting = False
 
@@ -77,45 +78,20 @@ class BuildPool:
         self._threads.map(_Builder.stop, self._builders)
         self._threads.shutdown()
 
-    def _at_hand(self, plan: Plan) -> Binaries | None:
-        with self._lock:
-            shared = {program: self._recent.get(program) for program in plan.programs}
-            built = {p: each.result() for p, each in shared.items() if each and each.done()}
-            self._recent |= {program: self._recent.pop(program) for program in built}
-        return built if len(built) == len(shared) else None
-
-    def _binary(self, program: Program) -> bytes:
-        mine: Future[bytes] = Future()
-        with self._lock:
-            shared = self._recent[program] = self._recent.pop(program, mine)
-            if len(self._recent) > _SHARED_BINARIES:
-                del self._recent[next(iter(self._recent))]
-        if shared is mine:
-            try:
-                mine.set_result(self._build(program))
-            except BaseException as error:
-                with self._lock:
-                    self._recent.pop(program, None)
-                mine.set_exception(error)
-        return shared.result()
-
     def _build(self, program: Program) -> bytes:
-        builder = self._idle.get()
-        builder.busy = True
+        builder = self._idle.pop()  # there is one for each thread
         try:
-            try:
-                return self._request(builder, program)
-            except CandidateError as failure:
-                refused = failure.status == "build_error" and "error:" in failure.message
-                if refused or failure.status == "timeout" or self._aborting:
-                    raise
-            # No diagnostic blames the source: the cause may be an earlier build, or a clash in
-            # the driver's cache.
+            return self._request(builder, program)
+        except CandidateError as failure:
+            is_diagnosed = failure.status == "build_error" and "error:" in failure.message
+            if is_diagnosed or failure.status == "timeout" or self._aborting:
+                raise
+            # The compiler's log names no error in the source. The cause may be an earlier build,
+            # or a clash in the driver's cache.
             builder.stop()
             return self._request(builder, program)
         finally:
-            builder.busy = False
-            self._idle.put(builder)
+            self._idle.append(builder)
 
     def _request(self, builder: _Builder, program: Program) -> bytes:
         if builder.process and (not builder.process.alive or builder.builds >= _BUILDS_PER_PROCESS):
@@ -125,4 +101,9 @@ class BuildPool:
             self._greet(builder.process)
         builder.builds += 1
         request = {"op": "build", "source": program[0], "options": program[1]}
-        return builder.process.request(request, limit=self._limit, doing="the build")[1][0]
+        _, [binary] = builder.process.request(request, limit=self._limit, doing="the build")
+        return binary
+
+
+def unfinished(builds: Iterable[Build]) -> list[Build]:
+    return [build for build in builds if not build.done()]

@@ -20,7 +20,7 @@ from tuner.measure.protocol import Frame, Header
 from tuner.measure.scales import Evidence
 from tuner.measure.sensitivity import sensitivities
 from tuner.measure.sensors import sensor_of
-from tuner.measure.verdict import Expectation, check_guards, poisoned
+from tuner.measure.verdict import Expectation, poisoned
 from tuner.measure.workers import Workers
 
 # A sample has stalled if its wall time is over this factor times its events, plus this margin.
@@ -73,7 +73,6 @@ class WorkerBench:
 
     def check(self, plan: Plan) -> float:
         reply, outputs = self._run(plan, read_all=self._expectation.problem.compare is not None)
-        check_guards(reply)
         if self._expectation.needs_evidence(reply, outputs):
             return self._check_with_evidence(plan)
         error = self._expectation.judge(reply, outputs)
@@ -105,7 +104,7 @@ class WorkerBench:
     def check_guards(self) -> None:
         self._load()
         request = {"op": "time", "problem": self._number, "schedule": [], "restore": []}
-        check_guards(self._backend.run(request | {"guards": True, "before": None}, [])[0])
+        self._backend.run(request | {"guards": True, "before": None}, [])
 
     def close(self) -> None:
         self._backend.drop(problems={self._number})
@@ -130,8 +129,7 @@ class WorkerBench:
         def errors(changed: Values) -> dict[str, NDArray[Any]]:
             values = {**problem.values, **changed}
             self._expect(Expectation(replace(problem, values=values, expected=None)))
-            reply, blobs = self._request_check(plan, problem.outputs, is_first=False)
-            check_guards(reply)
+            _, blobs = self._request_check(plan, problem.outputs, is_first=False)
             return plain.errors(self._as_arrays(problem.outputs, blobs))
 
         read = sorted(buffers_read(plan).intersection(problem.arrays, problem.values))
@@ -200,9 +198,9 @@ class WorkerBench:
     def _outputs_of(self, default: Plan) -> dict[str, NDArray[Any]]:
         problem = self._expectation.problem
         try:
-            reply, outputs = self._run(default, read_all=True)
-            self._expectation.judge(reply, outputs)
+            _, outputs = self._run(default, read_all=True)
         except CandidateError as failure:
+            self._backend.restart()  # it may have harmed the worker
             which = (
                 default.steps[0].entry if problem.reference_plan else "the default configuration"
             )

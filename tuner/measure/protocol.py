@@ -12,8 +12,12 @@ Raise VERSION in both whenever a request or a reply changes.
 """
 
 import json
+import os
+import queue
 import struct
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import IO, Any
 
 VERSION = 2
@@ -30,6 +34,34 @@ Frame = tuple[Header, list[bytes]]
 
 class ProtocolError(Exception):
     """The stream does not hold a frame. Its end between two frames is an EOFError."""
+
+
+class Channel:
+    """A child's end of the pipes.
+
+    When its input closes, the process calls `clean_up` and ends, even during an endless kernel.
+    """
+
+    def __init__(self, clean_up: Callable[[], None] = lambda: None) -> None:
+        # Drivers, kernels and definitions print to stdout, so frames get a descriptor of their own.
+        self._replies = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self._requests: queue.SimpleQueue[Frame] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, args=(clean_up,), daemon=True).start()
+
+    def receive(self) -> Frame:
+        return self._requests.get()
+
+    def send(self, header: Header, blobs: Sequence[Blob] = ()) -> None:
+        write_frame(self._replies, header, blobs)
+
+    def _listen(self, clean_up: Callable[[], None]) -> None:
+        stream = os.fdopen(0, "rb")
+        with suppress(EOFError, ProtocolError, OSError):
+            while True:
+                self._requests.put(read_frame(stream))
+        clean_up()
+        os._exit(0)
 
 
 def write_frame(stream: IO[bytes], header: Header, blobs: Sequence[Blob] = ()) -> None:

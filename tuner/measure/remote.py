@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NoReturn, Protocol
 
@@ -30,43 +31,12 @@ _ANSWER_SECONDS = 10.0
 _ECHO_SECONDS = 5.0
 _ALL_BYTES = bytes(range(256)) + b"\r\n~."  # ends with ssh's escape sequence
 _RECONNECT_SECONDS = 30.0
-_GRACE_SECONDS = 5.0
-_SLOWEST_BYTES_PER_SECOND = 1e6
 # Limited, since the candidate itself may take the remote machine down each time.
 _ATTEMPTS = 3
 _SETS_UP = ("hello", "load_comparers", "load_problem", "load_plan")
 
 
-def start(command: Sequence[str]) -> WorkerProcess:
-    try:
-        return WorkerProcess(command)
-    except OSError as error:
-        raise InputError(f"cannot run {command[0]!r}: {error.strerror}; check --via") from error
-
-
-def check_version(process: WorkerProcess, command: Sequence[str]) -> None:
-    """Raises CandidateError if no worker answers."""
-    reply, _ = process.request({"op": "version"}, limit=_ANSWER_SECONDS, doing="start-up")
-    if "version" not in reply:
-        raise CandidateError("crash", "its answer is not a worker's")
-    if reply["version"] != VERSION:
-        raise InputError(
-            f"{shlex.join(command)!r} starts a worker of version {reply['version']!r:.20}, and "
-            f"this tuner needs {VERSION}; rebuild it with: tune build-worker"
-        )
-    try:
-        echo = {"op": "version"}
-        _, returned = process.request(echo, [_ALL_BYTES], limit=_ECHO_SECONDS, doing="start-up")
-    except CandidateError:
-        returned = []
-    if returned != [_ALL_BYTES]:
-        raise InputError(
-            f"{shlex.join(command)!r} changes or drops some bytes on the way, as a terminal or adb "
-            "shell on Windows does; use a command that passes binary data, such as ssh -T"
-        )
-
-
-class Link:
+class RemoteWorker(WorkerProcess):
     """A remote worker reports its own crash or timeout, so silence is the fault of the link.
 
     The command then runs again, the new worker gets what the old one held, and the request is
@@ -74,13 +44,17 @@ class Link:
     """
 
     def __init__(self, command: Sequence[str]) -> None:
-        self._command, self._process = command, start(command)
+        super().__init__(command)
         self._held: dict[tuple[str, object], tuple[Header, Sequence[Blob], float]] = {}
         self._ended = threading.Event()
 
     @property
     def alive(self) -> bool:
         return not self._ended.is_set()
+
+    def kill(self) -> None:
+        self._ended.set()
+        super().kill()
 
     def request(
         self, header: Header, blobs: Sequence[Blob] = (), *, limit: float, doing: str
@@ -89,37 +63,47 @@ class Link:
         while True:
             try:
                 reply = self._send(header, blobs, limit, doing)
-            except SilenceError:
-                attempts += 1
-                if attempts < _ATTEMPTS and self._reconnect():
-                    continue
-                self.kill()
-                raise
             except CandidateError as failure:
+                attempts += 1
+                if isinstance(failure, SilenceError) and attempts < _ATTEMPTS and self._reconnect():
+                    continue
                 if failure.status in ("crash", "timeout"):
                     self.kill()
-                raise
-            except BaseException:
-                self.kill()
                 raise
             self._remember(header, blobs, limit)
             return reply
 
-    def new_output(self, limit: int) -> str:
-        return self._process.new_output(limit)
+    def check_version(self) -> None:
+        """Raises CandidateError if no worker answers."""
+        ask = partial(super().request, {"op": "version"}, doing="start-up")
+        command = shlex.join(self._command)
+        reply, _ = ask(limit=_ANSWER_SECONDS)
+        if "version" not in reply:
+            raise CandidateError("crash", "its answer is not a worker's")
+        if reply["version"] != VERSION:
+            raise InputError(
+                f"{command!r} starts a worker of version {reply['version']!r:.20}, and "
+                f"this tuner needs {VERSION}; rebuild it with: tune build-worker"
+            )
+        try:
+            _, echo = ask([_ALL_BYTES], limit=_ECHO_SECONDS)
+        except CandidateError:
+            echo = []
+        if echo != [_ALL_BYTES]:
+            raise InputError(
+                f"{command!r} changes or drops some bytes on the way, as a terminal or adb "
+                "shell on Windows does; use a command that passes binary data, such as ssh -T"
+            )
 
-    def kill(self) -> None:
-        self._ended.set()
-        self._process.kill()
-
-    def close(self) -> None:
-        self._ended.set()
-        self._process.close()
+    def _start(self) -> None:
+        try:
+            super()._start()
+        except OSError as error:
+            program = self._command[0]
+            raise InputError(f"cannot run {program!r}: {error.strerror}; check --via") from error
 
     def _send(self, header: Header, blobs: Sequence[Blob], limit: float, doing: str) -> Frame:
-        grace = _GRACE_SECONDS + sum(map(len, blobs)) / _SLOWEST_BYTES_PER_SECOND
-        header = header | {"limit": limit}
-        return self._process.request(header, blobs, limit=limit, doing=doing, grace=grace)
+        return super().request(header | {"limit": limit}, blobs, limit=limit, doing=doing)
 
     def _remember(self, header: Header, blobs: Sequence[Blob], limit: float) -> None:
         if header["op"] in _SETS_UP:
@@ -133,10 +117,11 @@ class Link:
         """False if the link was closed meanwhile."""
         deadline = time.monotonic() + _RECONNECT_SECONDS
         while self.alive:
-            self._process.close()
-            self._process = start(self._command)
+            self._stop()
+            self._close_streams()
+            self._start()
             try:
-                check_version(self._process, self._command)
+                self.check_version()
                 for header, blobs, limit in self._held.values():
                     self._send(header, blobs, limit, "reconnecting")
                 break
@@ -169,8 +154,8 @@ class RemoteBackend(OpenCLBackend):
     def sensor(self) -> NoReturn:
         raise InputError("energy is read on this machine only; leave out --via, or tune for time")
 
-    def _spawn(self) -> Link:
-        return Link(self._command)
+    def _spawn(self) -> RemoteWorker:
+        return RemoteWorker(self._command)
 
 
 class Located(Protocol):
@@ -205,9 +190,9 @@ def select_target(choice: int | str | None, via: str | None) -> Target:
 
 def _remote_devices(via: str) -> tuple[RemoteDevice, ...]:
     command = _words(via)
-    with closing(start(command)) as process:
+    with closing(RemoteWorker(command)) as process:
         try:
-            check_version(process, command)
+            process.check_version()
         except CandidateError as failure:
             raise NoDeviceError(
                 f"no worker answers through {via!r}: {failure.summary}; the command must start "

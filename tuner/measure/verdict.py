@@ -218,9 +218,7 @@ class Expectation:
     def judge(self, reply: Header, outputs: Mapping[str, Data]) -> float:
         """The largest error of any output, if each passes."""
         problem, errors = self.problem, [0.0]
-        check_guards(reply)
-        if problem.expected is None:
-            return 0.0
+        assert problem.expected is not None
         if problem.compare is not None:
             return _within(
                 as_error(problem.compare(outputs, problem.expected)), problem.error_limit
@@ -290,11 +288,6 @@ class Expectation:
             "comparison": reference.comparison if reference else None,
             "image": array.image_layout(name) if array.image else None,
         }
-
-
-def check_guards(reply: Header) -> None:
-    if overrun := reply["overrun"]:
-        raise CandidateError("wrong", f"it wrote outside the bounds of {overrun[0]}")
 
 
 def poisoned(values: Data, byte: int | None = None) -> NDArray[np.bool_]:

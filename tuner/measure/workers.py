@@ -4,10 +4,12 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, wait
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from typing import Self
 
 import psutil
@@ -16,9 +18,9 @@ from tuner.definition.plan import Plan, Step
 from tuner.devices.device import Device
 from tuner.errors import InputError, NoDeviceError
 from tuner.measure.backend import CandidateError, Schedule
-from tuner.measure.builders import Binaries, BuildPool
+from tuner.measure.builders import Build, BuildPool, unfinished
 from tuner.measure.clock import Clock, Reading, ThrottleMonitor, calibrate, eviction, probe
-from tuner.measure.process import BUILD_OPTION_VARIABLES, PYTHON_WORKER, Connection, WorkerProcess
+from tuner.measure.process import BUILD_OPTION_VARIABLES, PYTHON_WORKER, WorkerProcess
 from tuner.measure.protocol import VERSION, Blob, Frame, Header
 from tuner.source.includes import load_source
 
@@ -26,6 +28,7 @@ START_LIMIT = 60.0
 _BUILDER_BYTES = 1 << 30
 _MOST_BUILDERS = 16
 _PRINTED_BYTES = 1 << 16
+_SLOWEST_LOAD_BYTES_PER_SECOND = 1e7
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class Limits:
     """Seconds for one run of a candidate, and for one build."""
 
     run: float = 30.0
-    build: float = 60.0
+    build: float | None = None
+    """By default, twice that of a run, and at least 10."""
     launch_ms: float | None = None
     """The longest launch that a candidate may have."""
     cooldown: float | None = None
@@ -41,19 +45,9 @@ class Limits:
     printf: bool = False
     """Whether to show what each candidate prints when it is first checked."""
 
-    @classmethod
-    def of(
-        cls,
-        timeout: float,
-        build_timeout: float | None = None,
-        cooldown: float | None = None,
-        launch_ms: float | None = None,
-        printf: bool = False,
-    ) -> "Limits":
-        if launch_ms is not None and not launch_ms > 0:
-            raise InputError(f"--max-launch-ms {launch_ms:g} is not above 0; write it as 500")
-        build = max(10.0, 2 * timeout) if build_timeout is None else build_timeout
-        return cls(timeout, build, launch_ms, cooldown, printf)
+    def __post_init__(self) -> None:
+        if self.launch_ms is not None and not self.launch_ms > 0:
+            raise InputError(f"--max-launch-ms {self.launch_ms:g} is not above 0; write it as 500")
 
 
 class Workers:
@@ -69,14 +63,13 @@ class Workers:
         self._twin, self._command = twin, command
         for name in filter(os.environ.get, BUILD_OPTION_VARIABLES):
             _warn_of_ignored(name)
+        self._build_limit = self.limits.build or max(10.0, 2 * self.limits.run)
         builders = builders or _builders(device)
-        self._pool = BuildPool(self._spawn, self._greet, builders, self.limits.build)
+        self._pool = BuildPool(self._spawn, self._greet, builders, self._build_limit)
         self._throttling = ThrottleMonitor(self.limits.cooldown) if self.limits.cooldown else None
-        self._submitted: dict[Future[Binaries], Plan] = {}
-        self._binaries: dict[str, Binaries] = {}
-        self._comparers: Future[Binaries] | None = None
+        self._submitted: list[tuple[Plan, list[Build]]] = []
         self._clock: Clock | None = None
-        self._worker: Connection | None = None
+        self._worker: WorkerProcess | None = None
         self._ready = False
         self._loaded_plans: set[str] = set()
         self._loaded_problems: set[int] = set()
@@ -95,36 +88,35 @@ class Workers:
 
     def submit(self, plan: Plan) -> None:
         self.begin()
-        self._submitted[self._start_build(plan)] = plan
+        self._submitted.append((plan, self._start_builds(plan)))
 
     def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
-        seconds = None if deadline is None else max(0.0, deadline - time.monotonic())
-        until = ALL_COMPLETED if self.device.is_cpu else FIRST_COMPLETED
-        done, building = wait(self._submitted, seconds, until)
-        if building and self.device.is_cpu:
-            self._submitted = {f: plan for f, plan in self._submitted.items() if f in done}
+        self._wait_for_builds(deadline)
+        ended = [(plan, builds) for plan, builds in self._submitted if not unfinished(builds)]
+        if self.device.is_cpu and len(ended) < len(self._submitted):
+            self._submitted = ended
             self._pool.abort()
-        if not done:
+        if not ended:
             return None
-        future = next(future for future in self._submitted if future in done)
-        plan = self._submitted.pop(future)
+        plan, builds = ended[0]
+        self._submitted.remove((plan, builds))
         try:
-            self._binaries[plan.hash] = future.result()
+            self._binaries(plan, builds)
         except CandidateError as failure:
             return plan, failure
         return plan, None
 
     def withdraw(self) -> None:
-        for future in self._submitted:
-            future.cancel()
+        for build in chain.from_iterable(builds for _, builds in self._submitted):
+            build.cancel()
         if self._submitted and self.device.is_cpu:
             self._pool.abort()
         self._submitted.clear()
 
     def keep_only(self, plans: Sequence[Plan]) -> None:
-        kept = {plan.hash for plan in (*plans, eviction(self.device))}
-        self._binaries = {key: value for key, value in self._binaries.items() if key in kept}
-        self.drop(plans=self._loaded_plans - kept)
+        kept = [*plans, eviction(self.device)]
+        self._pool.keep_only([*kept, _comparers(), *(plan for plan, _ in self._submitted)])
+        self.drop(plans=self._loaded_plans - {plan.hash for plan in kept})
 
     def restart(self) -> None:
         if self._worker is not None:
@@ -134,16 +126,14 @@ class Workers:
 
     def clock(self) -> Clock:
         if self._clock is None:
-            try:
-                self._clock = calibrate(lambda schedule: self.read(None, schedule))
-            except CandidateError as failure:
-                raise self._unusable(failure) from failure
+            with self._blaming_the_device():
+                self._clock = calibrate(partial(self.read, None))
         return self._clock
 
     def load_problem(self, bench: int, request: Header, blobs: Sequence[Blob]) -> None:
-        self._connect()
+        worker = self._connect()
         if bench not in self._loaded_problems:
-            self._housekeeping(request | {"problem": bench}, blobs)
+            self._send_data(worker, request | {"problem": bench}, blobs)
             self._loaded_problems.add(bench)
 
     def drop(self, plans: set[str] | None = None, problems: set[int] | None = None) -> None:
@@ -160,20 +150,22 @@ class Workers:
     def run(
         self, request: Header, plans: Sequence[Plan], runs: int = 1, *, shows_output: bool = False
     ) -> Frame:
-        """Sends a request that runs `plans`, loading them first."""
+        """Sends a request that runs `plans`, loading them first. A broken guard fails it."""
         worker = self._connect()
         for plan in plans:
             self._load(worker, plan)
         if self.device.is_cpu:
             self._pool.wait_until_idle()
-        reply = worker.request(request, limit=self.limits.run * runs, doing="the run")
+        reply, blobs = worker.request(request, limit=self.limits.run * runs, doing="the run")
         # Oclgrind only prints what it finds. Reading also keeps a chatty kernel's log short.
         output = worker.new_output(_PRINTED_BYTES)
         if output and self.device.implementation == "Oclgrind":
             raise CandidateError("wrong", output[:2000])
         if output and self.limits.printf and shows_output:
             print(f"[{' '.join(plans[0].steps[-1].options)}]", output, sep="\n", file=sys.stderr)
-        return reply
+        if overrun := reply["overrun"]:
+            raise CandidateError("wrong", f"it wrote outside the bounds of {overrun[0]}")
+        return reply, blobs
 
     def read(
         self,
@@ -183,92 +175,90 @@ class Workers:
         before: Plan | None = None,
     ) -> list[Reading]:
         """Before each run, and untimed, it resets the `restored` arrays and runs `before`."""
-        read = partial(self._read, bench, schedule, restored, before)
-        if self._throttling is None:
-            return read()
-        return self._throttling.read([(bench, plan.hash, runs) for plan, runs in schedule], read)
-
-    def _read(
-        self, bench: int | None, schedule: Schedule, restored: Sequence[str], before: Plan | None
-    ) -> list[Reading]:
         entries = [(plan.hash, runs) for plan, runs in schedule]
         request: Header = {"op": "time", "problem": bench, "schedule": entries}
         request |= {"restore": restored, "guards": False, "before": before.hash if before else None}
         # Only single runs can be long; an entry of several lasts milliseconds in all.
         long_runs = max(1, sum(runs == 1 for _, runs in schedule))
         plans = [plan for plan, _ in schedule] + ([before] if before else [])
-        reply, _ = self.run(request, plans, long_runs)
-        return [(event, wall) for event, wall in reply["readings"]]
 
-    def begin(self) -> None:
+        def read() -> list[Reading]:
+            reply, _ = self.run(request, plans, long_runs)
+            return [(event, wall) for event, wall in reply["readings"]]
+
+        if self._throttling is None:
+            return read()
+        return self._throttling.read([(bench, *entry) for entry in entries], read)
+
+    def begin(self) -> WorkerProcess:
         """Starts the timing worker and the tuner's own programs, beside the first builds."""
-        if self._comparers is None:
+        if self._worker is None:
             self._worker = self._spawn()
-            self._comparers = self._pool.submit(_comparers())
-            self._pool.submit(probe(0))
-
-    def _start_build(self, plan: Plan) -> Future[Binaries]:
-        settled: Future[Binaries] = Future()
-        if obstacle := plan.obstacle(self.device):
-            settled.set_exception(CandidateError("launch_error", f"not launched: {obstacle}"))
-        elif plan.hash in self._binaries:
-            settled.set_result(self._binaries[plan.hash])
-        else:
-            return self._pool.submit(plan)
-        return settled
-
-    def _load(self, worker: Connection, plan: Plan) -> None:
-        if plan.hash not in self._loaded_plans:
-            binaries = self._binaries[plan.hash] = self._start_build(plan).result()
-            request = {"op": "load_plan", "id": plan.hash, "plan": plan.without_sizing().to_json()}
-            # Plans with one hash may differ in comments, so the binaries go by position.
-            blobs = list(binaries.values())
-            request["sources"] = plan.sources
-            worker.request(request, blobs, limit=self.limits.build, doing="loading the build")
-            self._loaded_plans.add(plan.hash)
-
-    def _connect(self) -> Connection:
-        self.begin()
-        if self._worker is None or not self._worker.alive:
-            self.restart()
-            self._worker = self._spawn()
-        if not self._ready:
-            self._greet(self._worker)
-            assert self._comparers is not None
-            if self._comparers.cancelled() or self._comparers.exception():
-                self._comparers = self._pool.submit(_comparers())
-            try:
-                binaries = self._comparers.result()
-            except CandidateError as failure:
-                raise self._unusable(failure) from failure
-            request = {"op": "load_comparers", "source": _comparers().steps[0].source}
-            self._housekeeping(request, list(binaries.values()))
-            self._ready = True
+            self._pool.submit(_comparers())
+            if self._clock is None:
+                self._pool.submit(probe(0))
         return self._worker
 
-    def _housekeeping(self, request: Header, blobs: Sequence[Blob]) -> None:
-        assert self._worker is not None
-        limit = START_LIMIT + sum(map(len, blobs)) / 1e7
-        try:
-            self._worker.request(request, blobs, limit=limit, doing="loading the data")
-        except CandidateError as failure:
-            raise self._unusable(failure) from failure
+    def _start_builds(self, plan: Plan) -> list[Build]:
+        return [] if plan.obstacle(self.device) else self._pool.submit(plan)
 
-    def _spawn(self) -> Connection:
+    def _wait_for_builds(self, deadline: float | None) -> None:
+        """Until one plan is built. On a CPU it waits for all, since builds disturb timings."""
+        is_waiting = any if self.device.is_cpu else all
+        while is_waiting(building := [unfinished(builds) for _, builds in self._submitted]):
+            seconds = None if deadline is None else max(0.0, deadline - time.monotonic())
+            if not wait(chain.from_iterable(building), seconds, FIRST_COMPLETED).done:
+                return
+
+    def _binaries(self, plan: Plan, builds: Sequence[Build]) -> list[bytes]:
+        if obstacle := plan.obstacle(self.device):
+            raise CandidateError("launch_error", f"not launched: {obstacle}")
+        return [build.result() for build in builds]
+
+    def _load(self, worker: WorkerProcess, plan: Plan) -> None:
+        if plan.hash not in self._loaded_plans:
+            binaries = self._binaries(plan, self._start_builds(plan))
+            request = {"op": "load_plan", "id": plan.hash, "plan": plan.without_sizing().to_json()}
+            request["sources"] = plan.sources
+            worker.request(request, binaries, limit=self._build_limit, doing="loading the build")
+            self._loaded_plans.add(plan.hash)
+
+    def _connect(self) -> WorkerProcess:
+        if self._worker is not None and not self._worker.alive:
+            self.restart()
+        worker = self.begin()
+        if not self._ready:
+            self._greet(worker)
+            with self._blaming_the_device():
+                binaries = [build.result() for build in self._pool.submit(_comparers())]
+            request = {"op": "load_comparers", "source": _comparers().steps[0].source}
+            self._send_data(worker, request, binaries)
+            self._ready = True
+        return worker
+
+    def _send_data(self, worker: WorkerProcess, request: Header, blobs: Sequence[Blob]) -> None:
+        limit = START_LIMIT + sum(map(len, blobs)) / _SLOWEST_LOAD_BYTES_PER_SECOND
+        with self._blaming_the_device():
+            worker.request(request, blobs, limit=limit, doing="loading the data")
+
+    def _spawn(self) -> WorkerProcess:
         return WorkerProcess(self._command)
 
-    def _greet(self, worker: Connection) -> None:
+    def _greet(self, worker: WorkerProcess) -> None:
         request = {"op": "hello", "version": VERSION, "device": self.device.key, "twin": self._twin}
-        try:
+        with self._blaming_the_device():
             worker.request(request, limit=START_LIMIT, doing="start-up")
-        except CandidateError as failure:
-            raise self._unusable(failure) from failure
 
-    def _unusable(self, failure: CandidateError) -> NoDeviceError:
-        return NoDeviceError(
-            f"cannot use {self.device.label}: {failure.summary}; check its driver and free memory, "
-            "or choose another device"
-        )
+    @contextmanager
+    def _blaming_the_device(self) -> Iterator[None]:
+        """Around work in which no candidate has a part."""
+        try:
+            yield
+        except CandidateError as failure:
+            raise NoDeviceError(
+                f"cannot use {self.device.label}: {failure.summary}; check its driver and free "
+                "memory, or choose another device"
+            ) from failure
 
 
 def _warn_of_ignored(variable: str) -> None:
@@ -278,13 +268,15 @@ def _warn_of_ignored(variable: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
+@cache
 def _comparers() -> Plan:
     return Plan([Step(load_source("compare.cl"), "compare_bytes", (), (1,))])
 
 
 def _builders(device: Device) -> int:
     """As many as cores and memory allow; beside a GPU, two cores are left to drive it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    wanted = (cores or 1) - (0 if device.is_cpu or (cores or 1) <= 4 else 2)
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    wanted = cores if device.is_cpu or cores <= 4 else cores - 2
     room = min(psutil.virtual_memory().available, device.global_mem_bytes // 2) // _BUILDER_BYTES
     return max(1, min(wanted, room, _MOST_BUILDERS))

@@ -202,7 +202,6 @@ def _check_on_second_inputs(
     except NoDeviceError:
         raise
     except TunerError as error:
-        backend.restart()
         raise NoWinnerError(
             f"{space.kernel.name} gets no winner, as it cannot run on the second inputs that each "
             f"winner is checked with: {error}"

@@ -17,7 +17,7 @@ from tuner.definition.problem import make_problem
 from tuner.definition.shape import Range, Shape
 from tuner.devices.device import Device
 from tuner.errors import InputError
-from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
+from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import Evaluator
 from tuner.tuning.partition import Box, Sizes
 from tuner.tuning.remainders import WIDEST_VECTOR, Tiling, large_sizes, lowest_and_odd
@@ -177,7 +177,7 @@ class RangeCheck:
 def run_checks(backend: Backend, checks: Sequence[RangeCheck], later: Iterable[Plan] = ()) -> None:
     """Afterwards each has its `error` or its `failure`. The `later` plans are only built."""
     series = [*(each.own for each in checks), *filter(None, (each.miniature for each in checks))]
-    build_all(backend, distinct_builds([*(each.plan for each in series), *later]))
+    build_all(backend, [*(each.plan for each in series), *later])
     _run(backend, series)
     # A plan need not be right outside its range, so only a failure inside it counts.
     doubted = []

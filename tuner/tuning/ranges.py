@@ -18,7 +18,7 @@ from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.space import Space, is_valid
 from tuner.errors import InputError, NoWinnerError
-from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
+from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import Evaluator, seconds_to_repeat
 from tuner.search.priors import MOST_PRIORS
 from tuner.store.records import Record, Trial
@@ -243,7 +243,7 @@ class RangeTuner:
         for sizes in all_sizes:
             self._nominate_starts(sizes)
         pairs = ((each.params, each.origins[0]) for each in self._candidates.values())
-        build_all(self._backend, distinct_builds(filter(None, (self._plan(*p) for p in pairs))))
+        build_all(self._backend, filter(None, (self._plan(*pair) for pair in pairs)))
         top = self._searches[0][1]
         with self._judge.evaluator(top.space) as evaluator:
             # A check shows which arrays a run changes.

@@ -68,8 +68,8 @@ class Request:
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits.of(
-            self.timeout, self.build_timeout, self.cooldown, self.max_launch_ms, self.printf
+        return Limits(
+            self.timeout, self.build_timeout, self.max_launch_ms, self.cooldown, self.printf
         )
 
     @property

@@ -196,7 +196,7 @@ def _loss(
 def validate(backend: Backend, cases: Cases, params: Params, default: Params) -> None:
     """Raises CandidateError for the first case that `params` fail and the default passes."""
     plans = [kernel.plan(params, shape, backend.device) for kernel, shape in cases]
-    build_all(backend, distinct_builds(plans))
+    build_all(backend, plans)
     for (kernel, shape), plan in zip(cases, plans, strict=True):
         with Evaluator.open(backend, make_problem(kernel, shape), plan) as evaluator:
             failure = evaluator.try_check(plan)

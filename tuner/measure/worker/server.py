@@ -2,14 +2,13 @@
 
 import ctypes
 import os
-import queue
 import statistics
 import sys
 import threading
 import time
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -18,13 +17,8 @@ from tuner.definition.plan import Image, Plan, Scratch
 from tuner.devices.discovery import facts_of, local_devices
 from tuner.errors import NoDeviceError, TunerError
 from tuner.execution.launcher import GroupLimitError, Launcher, LaunchError, allocate
-from tuner.execution.programs import (
-    BuildError,
-    build_program,
-    load_or_build,
-    program_binary,
-)
-from tuner.measure.protocol import VERSION, Frame, Header, ProtocolError, read_frame, write_frame
+from tuner.execution.programs import BuildError, build_program, load_or_build, program_binary
+from tuner.measure.protocol import VERSION, Channel, Frame, Header
 from tuner.measure.worker.arrays import NAN_BYTE, ODD_BYTE, DeviceArray, GuardedBuffer
 
 _LOG_CHARACTERS = 32_000
@@ -211,31 +205,25 @@ class Worker:
 
 
 def serve(worker: Worker) -> None:
-    # Drivers and kernels print to stdout, so the frames move to a descriptor of their own.
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    channel = Channel()
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
     libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
-    requests: queue.SimpleQueue[Frame] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
     while True:
-        reply = _answer_in_time(worker, *requests.get(), replies)
+        reply = _answer_in_time(worker, *channel.receive(), channel)
         libc.fflush(None)  # what a kernel printed belongs to this request
-        write_frame(replies, *reply)
+        channel.send(*reply)
 
 
-def _answer_in_time(
-    worker: Worker, request: Header, blobs: list[bytes], replies: IO[bytes]
-) -> Frame:
+def _answer_in_time(worker: Worker, request: Header, blobs: list[bytes], channel: Channel) -> Frame:
     if "limit" not in request:
         return _answer(worker, request, blobs)
 
     def expire() -> None:
         try:
-            write_frame(replies, {"failure": "timeout", "message": "the time limit has passed"})
+            channel.send({"failure": "timeout", "message": "the time limit has passed"})
         finally:
             os._exit(1)
 
@@ -246,15 +234,6 @@ def _answer_in_time(
     finally:
         watchdog.cancel()
         watchdog.join()
-
-
-def _listen(stream: IO[bytes], requests: "queue.SimpleQueue[Frame]") -> None:
-    """Ends the process when the tuner is gone, even in the middle of an endless kernel."""
-    try:
-        while True:
-            requests.put(read_frame(stream))
-    except (EOFError, ProtocolError, OSError):
-        os._exit(0)
 
 
 def _answer(worker: Worker, request: Header, blobs: list[bytes]) -> Frame:
