@@ -14,6 +14,7 @@ from typing import Any
 
 import pytest
 from support import import_rules as rules
+from support.dense_idioms import dense_idioms
 
 from tuner import definition
 from tuner.definition.registry import builtin_kernels
@@ -38,6 +39,7 @@ RULES = {
         libraries=["pyopencl"],
     ),
     "private names": rules.borrowed_private_names,
+    "idioms": dense_idioms,
 }
 RELEASED = {
     "tuner": "InputError NoDeviceError TunerError lookup on_miss ops study trials tune_kernel "
@@ -81,11 +83,21 @@ def test_the_tree_keeps_the_rule(modules, rule):
         ("light runtime", "tuner.runtime.new", "import tuner.store.database", "sqlalchemy"),
         ("private names", "tuner.cli.new", "from tuner.files import _helper", "_helper"),
         ("private names", "benchmarks.new", "from . import harness as h\nh._cell", "harness._cell"),
+        ("idioms", "tuner.new", "noun = 'shape' + 's' * (count > 1)", "condition"),
+        ("idioms", "tuner.new", "where = shape.prepared * f' on {device}'", "condition"),
+        ("idioms", "tuner.new", "lines += [line] * is_wanted", "condition"),
+        ("idioms", "tuner.new", "end = '\\n' * (not text.endswith('\\n'))", "condition"),
+        ("idioms", "tuner.new", "for name in extra: raise KeyError(name)", "only raises"),
     ],
 )
 def test_a_planted_breach_is_found(modules, rule, module, planted, cause):
     breaches = RULES[rule](modules | {module: rules.Module(module, planted)})
     assert any(cause in breach for breach in breaches)
+
+
+def test_repeating_by_a_count_is_allowed():
+    text = "rule, ones, marks = '-' * width, [1] * rank, 's' * 13"
+    assert list(dense_idioms({"new": rules.Module("new", text)})) == []
 
 
 @pytest.mark.parametrize("package", RELEASED)
