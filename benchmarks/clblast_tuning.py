@@ -20,7 +20,7 @@ import pyopencl.array
 from benchmarks import harness
 from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete, opencl_contender
 from benchmarks.output import device_json, exit_code, result_path, write_result
-from tuner.clblast.calls import Setting, arguments_of
+from tuner.clblast.calls import arguments_of
 from tuner.clblast.families import FAMILIES, PREFIX, STOCK, Overrides, overrides_of
 from tuner.clblast.library import Library, choose_library, library_hash, library_path
 from tuner.definition import Kernel

@@ -26,7 +26,7 @@ from tuner.fleet.executor import FleetExecutor
 from tuner.fleet.link import Fleet, Slot
 from tuner.formats.tables.spaces import read_space
 from tuner.measure.backend import CandidateError
-from tuner.measure.recorded import RECORDED_DEVICE, RecordedBackend, Recording
+from tuner.measure.recorded import RECORDED_DEVICE, RecordedBackend, Timings
 from tuner.measure.remote import Located
 from tuner.measure.workers import Limits
 from tuner.store.reader import Reader
@@ -40,8 +40,8 @@ RESULT = ROOT / "results" / "fleet.json"
 
 
 class DelayedBackend(RecordedBackend):
-    def __init__(self, recording: Recording, delay: float) -> None:
-        super().__init__(recording)
+    def __init__(self, timings: Timings, delay: float) -> None:
+        super().__init__(timings)
         self._delay, self._seen = delay, set[str]()
 
     def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:

@@ -1,4 +1,4 @@
-"""Other searches of a recording: Kernel Tuner's strategies, and a textbook Gaussian process."""
+"""Other searches of a recorded space: Kernel Tuner's strategies, and a textbook Gaussian process."""
 
 import json
 import math
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from tuner.measure.recorded import Recording
+from tuner.measure.recorded import Timings
 
 STRATEGIES: dict[str, dict[str, str]] = {
     "genetic_algorithm": {},
@@ -35,16 +35,16 @@ Matrix = NDArray[np.float64]
 
 
 class KernelTuner:
-    def __init__(self, recording: Recording, cache_file: Path) -> None:
-        self._recording, self._cache_file = recording, cache_file
-        names = list(recording.rows[0][0])
-        self._values = {name: sorted({row[0][name] for row in recording.rows}) for name in names}
-        self._times = {tuple(row[0][name] for name in names): row[1] for row in recording.rows}
+    def __init__(self, timings: Timings, cache_file: Path) -> None:
+        self._timings, self._cache_file = timings, cache_file
+        names = list(timings.rows[0][0])
+        self._values = {name: sorted({row[0][name] for row in timings.rows}) for name in names}
+        self._times = {tuple(row[0][name] for name in names): row[1] for row in timings.rows}
         entries = {
             ",".join(str(params[name]) for name in names): params
             | {"time": time_ms or _FAILURES.get(status, "RuntimeFailedConfig")}
             | dict.fromkeys(("compile_time", "verification_time", "benchmark_time"), 0)
-            for params, time_ms, status in recording.rows
+            for params, time_ms, status in timings.rows
         }
         header = {"device_name": "recorded", "kernel_name": "k", "tune_params_keys": names}
         cache_file.write_text(json.dumps(header | {"tune_params": self._values, "cache": entries}))
@@ -83,18 +83,18 @@ class KernelTuner:
             )
         visited = dict.fromkeys(tuple(result[name] for name in names) for result in results)
         found = [times[key] or math.inf for key in visited if key in times][:trials]
-        return [self._recording.optimum_ms / best for best in accumulate(found, min)]
+        return [self._timings.optimum_ms / best for best in accumulate(found, min)]
 
 
 @threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
-def plain_process(recording: Recording, trials: int, seed: int) -> list[float]:
+def plain_process(timings: Timings, trials: int, seed: int) -> list[float]:
     """Matérn 5/2 with one length, fitted to log times; expected improvement over every row."""
-    points, times = _encoded(recording)
+    points, times = _encoded(timings)
     tried = np.random.default_rng(seed).permutation(len(times))[:_OPENING].tolist()
     distances = [np.linalg.norm(points - points[index], axis=1) for index in tried]
     # Row i is the covariance with trial i, less what the trials before it explain.
     basis = np.empty((trials, len(times)))
-    while (count := len(tried)) < trials and times[tried].min() > recording.optimum_ms:
+    while (count := len(tried)) < trials and times[tried].min() > timings.optimum_ms:
         seen = times[tried]
         logs = np.log(np.minimum(seen, seen[np.isfinite(seen)].max(initial=1e-9)))
         scores = (logs.mean() - logs) / (logs.std() or 1)
@@ -118,19 +118,19 @@ def plain_process(recording: Recording, trials: int, seed: int) -> list[float]:
         gain[tried] = -1
         tried.append(int(gain.argmax()))
         distances.append(np.linalg.norm(points - points[tried[-1]], axis=1))
-    return list(np.maximum.accumulate(recording.optimum_ms / times[tried]).tolist())
+    return list(np.maximum.accumulate(timings.optimum_ms / times[tried]).tolist())
 
 
 @cache
-def _encoded(recording: Recording) -> tuple[Matrix, Matrix]:
+def _encoded(timings: Timings) -> tuple[Matrix, Matrix]:
     """Each value by its rank, and where there are over two, also as a category."""
     blocks = []
-    for name in recording.parameters:
-        values, ranks = np.unique([row[0][name] for row in recording.rows], return_inverse=True)
+    for name in timings.parameters:
+        values, ranks = np.unique([row[0][name] for row in timings.rows], return_inverse=True)
         blocks.append(ranks[:, None] / max(1, len(values) - 1))
         if len(values) > 2:
             blocks.append(np.eye(len(values))[ranks] / 8**0.5)
-    return np.hstack(blocks), np.array([time_ms or np.inf for _, time_ms, _ in recording.rows])
+    return np.hstack(blocks), np.array([time_ms or np.inf for _, time_ms, _ in timings.rows])
 
 
 def _matern(distances: Matrix, length: float) -> Matrix:

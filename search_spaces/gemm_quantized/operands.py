@@ -11,8 +11,9 @@ from ..shared.common import ceil_div, precision_define, with_offset
 def weight_arrays(shape: Shape) -> dict[str, Array]:
     blocks = ceil_div(shape.k, shape.block)
     scales = Array((shape.n, blocks), shape.dtype)
+    weights = (shape.n, blocks, shape.block * shape.bits // 8)
     arrays = {
-        "weights": Array((shape.n, blocks, shape.block * shape.bits // 8), "uint8"),
+        "weights": Array(weights, "uint8", always_aligned=True),
         "scales": scales,
     }
     if shape.zeros != "none":

@@ -1,7 +1,6 @@
 import pytest
 from support.clblast_samples import needs_clblast
 
-from tuner.clblast.calls import Setting
 from tuner.clblast.families import FAMILIES, SWITCH, family_of
 from tuner.clblast.library import choose_library, library_path
 from tuner.definition import Device, InputError

@@ -9,7 +9,7 @@ from support.searching import tune
 from support.store_tools import add_trials, answer, command
 from support.stored_samples import make_record, store
 
-from tuner.measure.recorded import RecordedBackend, Recording
+from tuner.measure.recorded import RecordedBackend, Timings
 from tuner.store.database import Database
 from tuner.store.reader import Reader
 from tuner.store.records import Trial
@@ -22,7 +22,7 @@ SPACE = RecordedSpace([{"P": p} for p in range(20)])
 
 def machine(times, stalled_share):
     rows = [({"P": p}, time_ms, "ok") for p, time_ms in enumerate(times)]
-    return type("Machine", (RecordedBackend,), {"stalled_share": stalled_share})(Recording(rows))
+    return type("Machine", (RecordedBackend,), {"stalled_share": stalled_share})(Timings(rows))
 
 
 def busy():

@@ -22,7 +22,7 @@ from tuner.devices.discovery import select_device
 from tuner.errors import InputError, NoWinnerError, TunerError
 from tuner.measure import energy, sensors
 from tuner.measure.opencl import OpenCLBackend
-from tuner.measure.recorded import RecordedBackend, Recording
+from tuner.measure.recorded import RecordedBackend, Timings
 from tuner.report.charts import trade_off
 from tuner.runtime.listing import read_listing
 from tuner.store.reader import Reader
@@ -42,7 +42,7 @@ def searched(rows, metric, trials, seed=0):
     space = RecordedSpace([params for params, _, _ in rows]).starting_at_random(seed)
     space.kernel = replace(space.kernel, metrics={"own": metric})
     space.constraints = replace(space.constraints, objective="own")
-    return tune(space, RecordedBackend(Recording(rows)), Effort(trials=trials, seed=seed))
+    return tune(space, RecordedBackend(Timings(rows)), Effort(trials=trials, seed=seed))
 
 
 @pytest.mark.parametrize("maximize", [False, True])

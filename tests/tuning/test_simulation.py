@@ -5,8 +5,8 @@ import pytest
 from support.foreign_samples import cache, saved
 
 from tuner.errors import InputError
-from tuner.formats.tables.spaces import read_recordings
-from tuner.measure.recorded import Recording
+from tuner.formats.tables.spaces import read_spaces
+from tuner.measure.recorded import Timings
 from tuner.tuning.simulation import Simulation
 
 BOWL = [
@@ -18,11 +18,11 @@ BOWL = [
 
 
 def visited(rows, trials, seed=0, sampler=None):
-    return [trial.params for trial in Simulation(Recording(rows)).run(trials, seed, sampler).trials]
+    return [trial.params for trial in Simulation(Timings(rows)).run(trials, seed, sampler).trials]
 
 
 def test_every_configuration_costs_one_trial_failed_or_not():
-    simulation = Simulation(Recording(BOWL))
+    simulation = Simulation(Timings(BOWL))
     outcome = simulation.run(1000, sampler="random")
     trials = outcome.trials
     assert len(trials) == len(BOWL)
@@ -50,7 +50,7 @@ def test_the_seed_draws_the_first_configuration():
 
 def test_a_search_in_which_everything_fails_scores_nothing():
     rows = [({"x": x}, None, "crash") for x in range(99)] + [({"x": 99}, 1.0, "ok")]
-    simulation = Simulation(Recording(rows))
+    simulation = Simulation(Timings(rows))
     assert simulation.run(2).curve == [0, 0]
 
 
@@ -65,16 +65,16 @@ def test_a_sparse_table_with_texts_and_algorithms_is_searched_to_its_end(sampler
 
 
 def test_a_warm_start_reaches_the_sampler():
-    simulation = Simulation(Recording(BOWL))
-    priors = simulation.priors([Recording((p, t and 3 * t, s) for p, t, s in BOWL)])
+    simulation = Simulation(Timings(BOWL))
+    priors = simulation.priors([Timings((p, t and 3 * t, s) for p, t, s in BOWL)])
     assert simulation.run(3, priors=priors).fraction == 1
     assert simulation.run(3).fraction < 1
 
 
 def test_a_warm_start_with_other_parameters_is_refused_by_name():
-    other = Recording([({"x": 1, "z": 1}, 1.0, "ok")], "other.csv")
+    other = Timings([({"x": 1, "z": 1}, 1.0, "ok")], "other.csv")
     with pytest.raises(InputError, match=r"other\.csv .* parameters y, z"):
-        Simulation(Recording(BOWL)).priors([other])
+        Simulation(Timings(BOWL)).priors([other])
 
 
 def test_the_command_needs_no_device_and_no_database(tune, tmp_path, db_path, monkeypatch):
@@ -89,7 +89,7 @@ def test_the_command_needs_no_device_and_no_database(tune, tmp_path, db_path, mo
 
 
 def test_noise_disturbs_the_times_and_builds_delay_what_the_search_knows():
-    recording = Recording(BOWL)
+    recording = Timings(BOWL)
     plain, noisy, parallel = (
         Simulation(recording, *conditions).run(30) for conditions in ((), (0.03,), (0, 8))
     )
@@ -101,7 +101,7 @@ def test_noise_disturbs_the_times_and_builds_delay_what_the_search_knows():
 
 def test_a_compressed_table_reads_like_a_plain_one(tmp_path):
     (path := tmp_path / "space.CSV.gz").write_bytes(gzip.compress(b"A;time_ms\r\n1;2,5\r\n2;\r\n"))
-    assert read_recordings(path, [])[0].rows == [
+    assert read_spaces(path, [])[0].rows == [
         ({"a": 1}, 2.5, "ok"),
         ({"a": 2}, None, "launch_error"),
     ]
@@ -111,11 +111,11 @@ def test_a_compressed_table_reads_like_a_plain_one(tmp_path):
     ):
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):
-            read_recordings(path, [])
+            read_spaces(path, [])
 
 
 def test_a_warm_start_keeps_parameters_that_differ_only_in_case(tmp_path):
     trials = {f"{a},{b}": {"N": a, "n": b, "time": a + b} for a in (1, 2) for b in (3, 4)}
     path = saved(tmp_path / "cache.json", cache(tune_params_keys=["N", "n"], cache=trials))
-    space, [other] = read_recordings(path, [path])
+    space, [other] = read_spaces(path, [path])
     assert len(space.rows) == 4 and other.rows == space.rows

@@ -47,11 +47,11 @@ def simulate(
     """
     import numpy as np
 
-    from tuner.formats.tables.spaces import read_recordings
+    from tuner.formats.tables.spaces import read_spaces
     from tuner.search.samplers import DEFAULT_SAMPLER
     from tuner.tuning.simulation import Simulation
 
-    recording, others = read_recordings(space, warm_start or [])
+    recording, others = read_spaces(space, warm_start or [])
     simulation = Simulation(recording, noise / 100, builds)
     priors = simulation.priors(others)
     runs = []

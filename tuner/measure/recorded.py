@@ -19,13 +19,13 @@ from tuner.store.records import Status
 
 Measurement = tuple[Params, float | None, Status]
 MAX_PARAMETERS = 64
-RECORDED_DEVICE = Device("none", "recording", "none", "recorded", 1)
+RECORDED_DEVICE = Device("none", "timings", "none", "recorded", 1)
 
 
-class Recording:
+class Timings:
     """One row a configuration: where `rows` repeat one, it takes the median of their times."""
 
-    def __init__(self, rows: Iterable[Measurement], name: str = "the recording") -> None:
+    def __init__(self, rows: Iterable[Measurement], name: str = "the recorded space") -> None:
         self.name = name
         repeats: dict[frozenset[tuple[str, Value]], list[Measurement]] = {}
         for row in rows:
@@ -64,9 +64,9 @@ class RecordedBackend:
     stalled_share = 0.0
 
     def __init__(
-        self, recording: Recording, noise: float = 0.0, builds: int = 1, seed: int = 0
+        self, timings: Timings, noise: float = 0.0, builds: int = 1, seed: int = 0
     ) -> None:
-        self._recording, self._builds = recording, builds
+        self._timings, self._builds = timings, builds
         self._disturbance = partial(random.Random(seed).lognormvariate, 0, noise)
         self._submitted: deque[Plan] = deque()
         self._times: dict[str, float] = {}
@@ -81,7 +81,7 @@ class RecordedBackend:
         if not self._submitted:
             return None
         plan = self._submitted.popleft()
-        _, time_ms, status = self._recording.find(json.loads(plan.steps[0].options[0]))
+        _, time_ms, status = self._timings.find(json.loads(plan.steps[0].options[0]))
         if time_ms is None:
             return plan, CandidateError(status, "recorded as a failure")
         self._times[plan.hash] = time_ms
@@ -97,7 +97,7 @@ class RecordedBackend:
         return self
 
     def restart(self) -> None:
-        """No candidate can harm a recording."""
+        """No candidate can harm a recorded space."""
 
     def check(self, plan: Plan) -> float:
         return 0.0
@@ -106,7 +106,7 @@ class RecordedBackend:
         return [self._times[plan.hash] * self._disturbance() for plan, _ in schedule]
 
     def check_guards(self) -> None:
-        """A recording has no memory to overrun."""
+        """A recorded space has no memory to overrun."""
 
     def close(self) -> None:
         self._times.clear()

@@ -15,10 +15,10 @@ from tuner.runtime.operation import (
     NO_QUEUE,
     USUAL,
     Arrangement,
+    CallOptions,
     DatabaseName,
     Events,
     Operation,
-    Settings,
 )
 
 Tensor = TypeVar("Tensor")
@@ -57,7 +57,7 @@ def binary(
 
 
 def _binary(
-    a: Any, b: Any, op: str, out: Any, relu: bool, layout: Any, pad: Any, settings: Settings
+    a: Any, b: Any, op: str, out: Any, relu: bool, layout: Any, pad: Any, settings: CallOptions
 ) -> Any:
     a, b = _operand(a, "a"), _operand(b, "b")
     if isinstance(a, _ARRAYS) and isinstance(b, _ARRAYS) and a.size != 1 and b.size != 1:
@@ -101,7 +101,7 @@ def prelu(
     return result
 
 
-def _prelu(x: Any, slope: Any, out: Any, layout: Any, pad: Any, settings: Settings) -> Any:
+def _prelu(x: Any, slope: Any, out: Any, layout: Any, pad: Any, settings: CallOptions) -> Any:
     x, slope = _as_tensor(_operand(x, "x")), _operand(slope, "slope")
     is_packed = isinstance(x, Packed)
     is_shared = _is_number(slope) and not (is_packed and isinstance(slope, DeviceArray))

@@ -12,17 +12,17 @@ from pyopencl.array import to_device
 from tuner.definition.kernel import Values
 from tuner.definition.shape import Field
 from tuner.errors import InputError
-from tuner.runtime.bound import Recording
+from tuner.runtime.bound import CapturedLaunches
 from tuner.runtime.operation import (
     ALIGNMENT,
     NO_QUEUE,
     USUAL,
     Arrangement,
     ArrayT,
+    CallOptions,
     DatabaseName,
     Events,
     Operation,
-    Settings,
 )
 
 
@@ -59,7 +59,7 @@ def transpose(
 
 
 def _transpose_listed(
-    x: Any, alpha: complex, out: Any, options: tuple[Any, ...], settings: Settings
+    x: Any, alpha: complex, out: Any, options: tuple[Any, ...], settings: CallOptions
 ) -> None:
     """Each list is passed as one array that spans its matrices, and a table of their starts."""
     queue, wait_for, *_ = settings
@@ -69,7 +69,7 @@ def _transpose_listed(
         raise InputError(NO_QUEUE)
     offsets = to_device(queue, np.array([source.starts, target.starts], np.int32).T.copy())
     _LISTED((src, offsets), fields, dst, (queue, *settings[1:]), _factors(alpha, src.dtype))
-    if isinstance(wait_for, Recording):  # a bound call must track the caller's own arrays
+    if isinstance(wait_for, CapturedLaunches):  # a bound call must track the caller's own arrays
         wait_for.inputs += x
         wait_for.outputs += out
     for view in out:

@@ -19,7 +19,7 @@ INTEGERS = {
     for power, name in enumerate(("char", "short", "int", "long"))
     for u in ("", "u")
 }
-Launch = Mapping[str, Any]
+RecordedLaunch = Mapping[str, Any]
 """As cpp/layer/recorder.hpp logs it, with the `seconds` that the program spent on it."""
 _PIXELS = {0x10DD: "half", 0x10DE: "float"}
 _ROTATION_BYTES = 1920  # a multiple of this keeps most elements whole
@@ -31,26 +31,26 @@ class RecordedData:
     is_exact: bool
     """Every array is then bytes, which must match bit for bit."""
 
-    def arrays(self, launch: Launch) -> dict[str, Array]:
+    def arrays(self, launch: RecordedLaunch) -> dict[str, Array]:
         return {arg["name"]: self._array(launch, arg) for arg in _memory(launch)}
 
-    def files(self, launches: Iterable[Launch]) -> list[Path]:
+    def files(self, launches: Iterable[RecordedLaunch]) -> list[Path]:
         arguments = (arg for launch in launches for arg in _memory(launch))
         names = {arg[when] for arg in arguments for when in ("before", "after") if when in arg}
         return [self.folder / Path(name).name for name in sorted(names)]
 
-    def outputs(self, launch: Launch) -> Values:
+    def outputs(self, launch: RecordedLaunch) -> Values:
         written = (arg for arg in _memory(launch) if _is_written(launch, arg["name"]))
         return {arg["name"]: self._content(launch, arg, "after") for arg in written}
 
-    def inputs(self, launch: Launch) -> dict[str, Any]:
+    def inputs(self, launch: RecordedLaunch) -> dict[str, Any]:
         return {arg["name"]: self._content(launch, arg, "before") for arg in _memory(launch)} | {
             arg["name"]: np.frombuffer(bytes(arg["value"]), FLOATS[arg["type"]])[0]
             for arg in launch["args"]
             if arg["kind"] == "f"
         }
 
-    def second_inputs(self, launch: Launch) -> Values:
+    def second_inputs(self, launch: RecordedLaunch) -> Values:
         """The large arrays are rotated, which keeps their values valid. Small ones are mostly
         tables, and ascending integers mostly offsets, so those stay.
 
@@ -76,7 +76,7 @@ class RecordedData:
                 values[arg["name"]] = np.roll(data, turns * _ROTATION_BYTES // data.itemsize)
         return values | {n: v + 0.5 for n, v in values.items() if not v.ndim and v == 0}
 
-    def _array(self, launch: Launch, arg: Mapping[str, Any]) -> Array:
+    def _array(self, launch: RecordedLaunch, arg: Mapping[str, Any]) -> Array:
         dtype, pixels = _element(arg), arg.get("region", [])[::-1]
         dtype = np.dtype("uint8") if self.is_exact or dtype.kind != "f" else dtype
         return Array(
@@ -87,14 +87,14 @@ class RecordedData:
             image_format=tuple(arg["format"]) if pixels else None,
         )
 
-    def _content(self, launch: Launch, arg: Mapping[str, Any], when: str) -> NDArray[Any]:
+    def _content(self, launch: RecordedLaunch, arg: Mapping[str, Any], when: str) -> NDArray[Any]:
         array, path = self._array(launch, arg), self.folder / Path(arg[when]).name
         if not path.is_file() or path.stat().st_size != array.bytes:
             raise InputError(f"{path} is missing or damaged; run tune record again")
         return np.fromfile(path, array.dtype).reshape(array.shape)
 
 
-def _memory(launch: Launch) -> list[Mapping[str, Any]]:
+def _memory(launch: RecordedLaunch) -> list[Mapping[str, Any]]:
     """The first argument that passes each memory object."""
     return [arg for arg in launch["args"] if arg.get("array") == arg["name"]]
 
@@ -107,7 +107,7 @@ def _element(arg: Mapping[str, Any]) -> np.dtype[Any]:
     return np.dtype("uint8") if arg["bytes"] % dtype.itemsize else dtype
 
 
-def _is_written(launch: Launch, array: str) -> bool:
+def _is_written(launch: RecordedLaunch, array: str) -> bool:
     uses = [arg for arg in launch["args"] if arg.get("array") == array]
     is_constant = all({"const", "__constant", "__read_only"} & {*a["type"].split()} for a in uses)
     return not is_constant or uses[0]["before"] != uses[0]["after"]

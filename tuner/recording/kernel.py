@@ -20,18 +20,21 @@ from tuner.definition.space import Space
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
 from tuner.files import read_bytes
-from tuner.recording.arrays import DATA_FOLDER, FLOATS, INTEGERS, Launch, RecordedData
+from tuner.recording.arrays import DATA_FOLDER, FLOATS, INTEGERS, RecordedData, RecordedLaunch
 from tuner.source import rewriting
 from tuner.source.hashes import code_hash
 from tuner.source.includes import load_source
 from tuner.source.macros import defined_value
 
-FORMAT, VERSION = "opencl-tuner-recording", 1
+FORMAT = "opencl-tuner-recording"
+VERSION = 1
 _FIELDS = (Field("x"), Field("y", 1), Field("z", 1), Field("launch", minimum=0))
 _ADDRESSING = ("NONE", "CLAMP_TO_EDGE", "CLAMP", "REPEAT", "MIRRORED_REPEAT")
-_FIRST_ADDRESSING, _LINEAR = 0x1130, 0x1141
+_CL_ADDRESS_NONE = 0x1130
+_CL_FILTER_LINEAR = 0x1141
 _GROUP_SIDES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
-_MOST_ITEMS, _MOST_WORK = 512, 8
+_MOST_ITEMS = 512
+_MOST_WORK = 8
 # These give a called kernel's local variables to each work-group. PoCL shares one copy among all,
 # which a small launch can get through the checks.
 _CALL_ANY_KERNEL = ("Intel", "NVIDIA")
@@ -42,7 +45,7 @@ _MAX_BYTES = 1 << 31
 class _RecordedKernel(Kernel):
     code: str = ""
     files: Sequence[Path] = ()
-    launch_of: Callable[[Shape], Launch] = lambda shape: {}
+    launch_of: Callable[[Shape], RecordedLaunch] = lambda shape: {}
 
     def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
         """For cpp/layer/applier.hpp. Where the program's own launch won, it names no launch."""
@@ -74,12 +77,15 @@ def from_recording(
 ) -> Kernel:
     """The definition of the launches in a recording; docs/how-to/record.md has the arguments."""
     recording = _Recording(Path(file), params or {}, is_exact=tolerance is None)
-    for name in (args or {}).keys() - {arg["name"] for arg in recording.launches[0]["args"]}:
-        raise unknown("argument", name, [arg["name"] for arg in recording.launches[0]["args"]])
+    names = [arg["name"] for arg in recording.launches[0]["args"]]
+    if strangers := (args or {}).keys() - names:
+        raise unknown("argument", min(strangers), names)
     own = own_parameters(recording.params, recording.defaults, recording.source)
     knobs, added = recording.knobs(may_regroup=grid is None), lenient(options or (lambda: ()))
-    for name in {each.name for each in knobs} & recording.params.keys():
-        raise InputError(f"{name} is a parameter of every recording; rename it in the .cl file")
+    if taken := {each.name for each in knobs} & recording.params.keys():
+        raise InputError(
+            f"{min(taken)} is a parameter of every recording; rename it in the .cl file"
+        )
     usual = Config({each.name: cast(Value, each.default) for each in (*own, *knobs)})
     data, launch_of = recording.data, recording.launch_of
     limit = tolerance if isinstance(tolerance, Tolerance) else Tolerance(tolerance or 0.0)
@@ -142,12 +148,13 @@ class _Recording:
             if (text := defined_value(source, flags, name)) is not None:
                 value = int(text) if text.isdecimal() else text
                 self.defaults[name] = next((v for v in values if str(v) == text), value)
-                self.params[name] = [*[value] * (self.defaults[name] not in values), *values]
+                if self.defaults[name] not in values:
+                    self.params[name] = [value, *values]
         self.source = rewriting.without_defines(source, params)
         self._options = [f for f in flags if f[:2] != "-D" or f[2:].partition("=")[0] not in params]
         self.launch_of = cache(self._launch_of)
 
-    def _launch_of(self, shape: Shape) -> Launch:
+    def _launch_of(self, shape: Shape) -> RecordedLaunch:
         for launch in self.launches:
             if all(shape[name] == value for name, value in _shape_of(launch).items()):
                 return dict(launch)
@@ -208,7 +215,7 @@ class _Recording:
     def step(
         self,
         c: Config,
-        launch: Launch,
+        launch: RecordedLaunch,
         sizes: tuple[Sequence[int], Sequence[int] | None],
         changed: Mapping[str, Any],
         added: Sequence[str],
@@ -218,9 +225,11 @@ class _Recording:
     ) -> Step:
         values = {name: c[name] for name in self.params}
         lines, macros = split_macros(values, self.source, [*self._options, *added])
-        lines = load_source("recording/wide_products.h") * c.WIDEN + lines
+        if c.WIDEN:
+            lines = load_source("recording/wide_products.h") + lines
         options = [*self._options, *macros]
-        options += [f"-cl-nv-maxrregcount={c.MAX_REGISTERS}"] * bool(c.MAX_REGISTERS)
+        if c.MAX_REGISTERS:
+            options.append(f"-cl-nv-maxrregcount={c.MAX_REGISTERS}")
         slots, declared, passed, samplers = [], [], [], ""
         for index, arg in enumerate(launch["args"]):
             passed.append(name := f"tuned_{index}")
@@ -229,7 +238,7 @@ class _Recording:
             elif c.FOLD and arg["type"] in INTEGERS and arg["name"] not in changed:
                 passed[-1] = f"({arg['type']}){int.from_bytes(arg['value'], 'little')}ul"
             else:
-                qualifier = " restrict" * bool(c.RESTRICT and _has_own_buffer(launch, arg))
+                qualifier = " restrict" if c.RESTRICT and _has_own_buffer(launch, arg) else ""
                 declared.append(f"{arg['type']}{qualifier} {name}")
                 is_changed = arg["name"] in changed
                 slots.append(by_value(index, changed[arg["name"]]) if is_changed else _slot(arg))
@@ -255,12 +264,12 @@ class _Recording:
         return Step(source, rewriting.WRAPPER, slots, size, group, (*options, *added))
 
 
-def _shape_of(launch: Launch) -> dict[str, int]:
+def _shape_of(launch: RecordedLaunch) -> dict[str, int]:
     sizes = dict(zip("xyz", (*launch["size"], 1, 1), strict=False))
     return sizes | {"launch": int(launch["launch"][:7], 16)}
 
 
-def _sizes(c: Config, launch: Launch) -> tuple[Sequence[int], Sequence[int] | None]:
+def _sizes(c: Config, launch: RecordedLaunch) -> tuple[Sequence[int], Sequence[int] | None]:
     size = launch["size"]
     if not c.GROUP_X:
         return size, launch["group"]
@@ -268,7 +277,7 @@ def _sizes(c: Config, launch: Launch) -> tuple[Sequence[int], Sequence[int] | No
     return [-(-n // each) for n, each in zip(size, work, strict=False)], group
 
 
-def _is_wrapped(c: Config, launch: Launch) -> bool:
+def _is_wrapped(c: Config, launch: RecordedLaunch) -> bool:
     """Whether another kernel must call the program's."""
     has_samplers = any(arg["kind"] == "s" for arg in launch["args"])
     return bool(has_samplers or c.FOLD or c.RESTRICT or c.GROUP_X or c.REQUIRE_GROUP)
@@ -285,13 +294,13 @@ def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
             yield known | dict(zip(names, (*group, *work, 1), strict=True))
 
 
-def _has_own_buffer(launch: Launch, arg: Mapping[str, Any]) -> bool:
+def _has_own_buffer(launch: RecordedLaunch, arg: Mapping[str, Any]) -> bool:
     """The layer replaces a launch only if the same arguments share memory as in the recording."""
     is_plain = "array" in arg and "format" not in arg and not arg["type"].endswith(" restrict")
     return is_plain and sum(each.get("array") == arg["array"] for each in launch["args"]) == 1
 
 
-def _rename_offsets(launch: Launch) -> None:
+def _rename_offsets(launch: RecordedLaunch) -> None:
     """In a plan, NAME_offset is where the array NAME starts. A program's own is no such thing."""
     taken = {f"{arg['name']}_offset" for arg in launch["args"] if "array" in arg}
     for arg in (arg for arg in launch["args"] if "array" in arg or arg["kind"] == "f"):
@@ -311,6 +320,6 @@ def _slot(arg: Mapping[str, Any]) -> Argument:
 def _sampler_flags(is_normalized: int, addressing: int, filtering: int) -> str:
     return (
         f"CLK_NORMALIZED_COORDS_{'TRUE' if is_normalized else 'FALSE'} | "
-        f"CLK_ADDRESS_{_ADDRESSING[addressing - _FIRST_ADDRESSING]} | "
-        f"CLK_FILTER_{'LINEAR' if filtering == _LINEAR else 'NEAREST'}"
+        f"CLK_ADDRESS_{_ADDRESSING[addressing - _CL_ADDRESS_NONE]} | "
+        f"CLK_FILTER_{'LINEAR' if filtering == _CL_FILTER_LINEAR else 'NEAREST'}"
     )

@@ -105,8 +105,8 @@ def _without_definition(
             continue
         shape = kernel.shape(examples[stored] if for_any_shape else given, stored)
         matcher = Matcher(kernel, shape, device, path, constraints, code)
-        found = [matcher.for_any_shape()] if for_any_shape else chain(matcher.tuned(), matcher.lent())
-        if choice := next(iter(found), None):
+        found = chain(matcher.tuned(), matcher.lent())
+        if choice := matcher.for_any_shape() if for_any_shape else next(found, None):
             return choice
     for label in filter(None, (label_of(record.plan) for record in records)):
         reason = f"{kernel.name} has no record for this case: its default, with no rule checked"

@@ -18,7 +18,7 @@ from tuner.devices.icd import refuse_forked
 from tuner.errors import InputError, unknown
 from tuner.execution.launcher import allocate
 from tuner.locations import database_path
-from tuner.runtime.bound import NOT_BOUND, Recording
+from tuner.runtime.bound import NOT_BOUND, CapturedLaunches
 from tuner.runtime.matching import Matcher
 from tuner.runtime.queues import PreparedCall, default_queue, state_of
 from tuner.store.file import changes
@@ -78,7 +78,7 @@ def prepare(w: Any, *, queue: cl.CommandQueue | None = None) -> Prepared:
     return Prepared(snapshot)
 
 
-Settings = tuple[cl.CommandQueue | None, Events, DatabaseName, tuple[Any, ...]]
+CallOptions = tuple[cl.CommandQueue | None, Events, DatabaseName, tuple[Any, ...]]
 """`queue`, `wait_for`, `db`, and together `precision` and the members of `Constraints`. It is a
 plain tuple, since each call makes one."""
 USUAL = (None,)
@@ -134,7 +134,7 @@ class Operation:
         inputs: tuple[Any, ...],
         options: tuple[Any, ...],
         out: Any = None,
-        settings: Settings = (None, None, None, USUAL),
+        settings: CallOptions = (None, None, None, USUAL),
         scalars: Mapping[str, Any] | None = None,
     ) -> Any:
         # A repeated call runs this method alone, so it makes few calls and checks nothing twice:
@@ -161,7 +161,7 @@ class Operation:
                 queue = array.queue
         if queue is None:
             raise InputError(NO_QUEUE)
-        state, is_bound = state_of(queue), type(wait_for) is Recording
+        state, is_bound = state_of(queue), type(wait_for) is CapturedLaunches
         try:
             call: Any = state.calls.get(key)
         except TypeError:  # an option given as a list
@@ -193,7 +193,9 @@ class Operation:
             if held is not None:
                 waits.append(held.bind_packed(call, queue, waits))
             if is_bound:
-                cast(Recording, wait_for).add(queue, call, [*map(_plain, inputs)], out, held, waits)
+                cast(CapturedLaunches, wait_for).add(
+                    queue, call, [*map(_plain, inputs)], out, held, waits
+                )
             else:  # it follows the earlier events; `add_event` would block at times
                 out.events[:] = (state.enqueue(queue, call.launcher.repeated, waits),)
         return out
@@ -204,7 +206,7 @@ class Operation:
         options: tuple[Any, ...],
         out: Any,
         queue: cl.CommandQueue,
-        settings: Settings,
+        settings: CallOptions,
     ) -> _Call:
         (_, wait_for, db, wishes), arrays = settings, self._named(inputs, out)
         for name, array in arrays.items():
@@ -219,7 +221,7 @@ class Operation:
             if any(Matcher(kernel, other, device, path, constraints).own()):
                 best = next(Matcher(kernel, shape, device, path, constraints).own(), None)
                 shape = shape if best and best.match == "exact" else other
-        is_bound = type(wait_for) is Recording
+        is_bound = type(wait_for) is CapturedLaunches
         call = _Call(kernel, shape, queue, path, constraints, shares_kernels=not is_bound)
         call.names = list({**arrays, self._names[-1]: None})
         call.extents = [call.arrays[name].bytes for name in call.names]
@@ -303,7 +305,7 @@ class Operation:
         inputs: tuple[Any, ...],
         options: tuple[Any, ...],
         out: Any,
-        settings: Settings,
+        settings: CallOptions,
         scalars: Mapping[str, Any] | None,
     ) -> Any:
         if any(isinstance(array, DeviceArray) for array in (*inputs, out)):
@@ -312,7 +314,7 @@ class Operation:
                 "pyopencl.array.to_device"
             )
         queue, wait_for, db, wishes = settings
-        if type(wait_for) is Recording:
+        if type(wait_for) is CapturedLaunches:
             raise InputError(NOT_BOUND)
         if out is not None:
             check_writable(out)

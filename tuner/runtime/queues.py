@@ -44,7 +44,7 @@ class Turn:
     holder: object = None
 
 
-Launch = Callable[[Plan], tuple[Launcher, Turn]]
+FirstLaunch = Callable[[Plan], tuple[Launcher, Turn]]
 
 
 class PreparedCall:
@@ -223,7 +223,7 @@ def _first_that_builds(
     queue: cl.CommandQueue,
     path: Path,
     constraints: Constraints,
-    launch: Launch,
+    launch: FirstLaunch,
 ) -> tuple[Launcher, Turn]:
     device = describe(queue.device)
     kernel.check_fits(shape, device)

@@ -13,7 +13,6 @@ from sqlalchemy import Connection, delete
 from tuner.definition.shape import Field
 from tuner.errors import InputError
 from tuner.locations import bundled
-from tuner.store.checksums import contradicts_options
 from tuner.store.file import (
     APPLICATION_ID,
     REVISION,

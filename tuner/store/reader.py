@@ -225,16 +225,13 @@ class Reader:
     def trials(self, key: Key) -> list[Trial]:
         where, values = _where(identity(key))
         rows = self.query(
-            "SELECT t.params, t.metrics, t.busy, t.plan_hash, t.driver, t.status, "
-            "t.time_ms, t.error, t.message "
+            "SELECT t.params, t.plan_hash, t.driver, t.status, t.time_ms, t.error, t.message, "
+            "t.metrics, t.busy "
             f"FROM {_PROBLEMS} JOIN trials t ON t.problem_id = p.id WHERE {where} ORDER BY t.id",
             values,
         )
         with decoding(self.path):
-            return [
-                Trial({**json.loads(params)}, *others, metrics=_metrics(metrics), busy=bool(busy))
-                for params, metrics, busy, *others in rows
-            ]
+            return [_trial(dict(row)) for row in rows]
 
     def trial_counts(self, kernel: str | None = None) -> dict[tuple[str, ...], dict[str, int]]:
         """Each problem's trials by status, under the `identity` of its key."""
@@ -359,6 +356,11 @@ def _text(variant: Variant | None) -> str | None:
 
 def _metrics(text: str | None) -> dict[str, float]:
     return {name: float(value) for name, value in json.loads(text or "{}").items()}
+
+
+def _trial(row: dict[str, Any]) -> Trial:
+    params, metrics = {**json.loads(row["params"])}, _metrics(row["metrics"])
+    return Trial(**row | {"params": params, "metrics": metrics, "busy": bool(row["busy"])})
 
 
 def _shape(text: str, fields: str) -> dict[str, Any]:

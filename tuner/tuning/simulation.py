@@ -1,4 +1,4 @@
-"""Runs the tuning loop on a recording, to see how close a search comes to the known optimum."""
+"""Runs the tuning loop on a recorded space, to see how close a search comes to the known optimum."""
 
 import copy
 import math
@@ -15,7 +15,7 @@ from tuner.definition.parameters import ALGORITHM, Parameter, Params, Rule
 from tuner.definition.shape import Shape, Value, canonical_json
 from tuner.definition.space import Space
 from tuner.errors import InputError, NoWinnerError
-from tuner.measure.recorded import RECORDED_DEVICE, RecordedBackend, Recording, recorded_plan
+from tuner.measure.recorded import RECORDED_DEVICE, RecordedBackend, Timings, recorded_plan
 from tuner.search.priors import MOST_PRIORS, Prior
 from tuner.store.records import Trial
 from tuner.tuning.budget import Effort, Progress, Start
@@ -31,13 +31,13 @@ class RecordedSpace(Space):
         for params in configurations:
             groups.setdefault(str(params.get(ALGORITHM, "")), []).append(params)
         grids = [_TableGrid(name, groups[name]) for name in sorted(groups)]
-        kernel = Kernel("the recording", [grid.algorithm for grid in grids], lambda shape: {})
+        kernel = Kernel("the recorded space", [grid.algorithm for grid in grids], lambda shape: {})
         super().__init__(kernel, _SHAPE, RECORDED_DEVICE)
         self.grids = list(grids)
         self._points = [(index, row) for index, grid in enumerate(grids) for row in grid.rows]
 
     def starting_at_random(self, seed: int) -> "RecordedSpace":
-        """A recording names no default, so one is drawn, apart from the sampler's own draws."""
+        """A recorded space names no default, so one is drawn, apart from the sampler's own draws."""
         space = copy.copy(self)
         drawn = np.random.default_rng([seed, 1]).integers(len(self._points))
         space.default = self.params(self._points[drawn])
@@ -93,7 +93,7 @@ def _values(name: str, configurations: Sequence[Params]) -> list[Value]:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SimulatedRun:
     trials: list[Trial]
     curve: list[float]
     """The optimum's time over the best so far, after each trial; 0 until one has passed."""
@@ -106,16 +106,16 @@ class _OptimumFoundError(Exception):
 
 
 class Simulation:
-    def __init__(self, recording: Recording, noise: float = 0.0, builds: int = 1) -> None:
-        self._recording, self._conditions = recording, (noise, builds)
-        self._space = RecordedSpace([params for params, _, _ in recording.rows])
+    def __init__(self, timings: Timings, noise: float = 0.0, builds: int = 1) -> None:
+        self._timings, self._conditions = timings, (noise, builds)
+        self._space = RecordedSpace([params for params, _, _ in timings.rows])
 
-    def priors(self, warm_starts: Sequence[Recording]) -> list[Prior]:
+    def priors(self, warm_starts: Sequence[Timings]) -> list[Prior]:
         if len(warm_starts) > MOST_PRIORS:
             raise InputError(
                 f"{len(warm_starts)} warm starts are too many; give at most {MOST_PRIORS}"
             )
-        return [_prior(other, self._recording) for other in warm_starts]
+        return [_prior(other, self._timings) for other in warm_starts]
 
     def run(
         self,
@@ -125,7 +125,7 @@ class Simulation:
         priors: Sequence[Prior] = (),
         *,
         until_optimum: bool = False,
-    ) -> Outcome:
+    ) -> SimulatedRun:
         """A failed configuration costs a trial too."""
         made: list[Trial] = []
 
@@ -135,7 +135,7 @@ class Simulation:
                 raise _OptimumFoundError
 
         effort = Effort(trials=trials, sampler=sampler, seed=seed)
-        backend = RecordedBackend(self._recording, *self._conditions, seed)
+        backend = RecordedBackend(self._timings, *self._conditions, seed)
         try:
             space = self._space.starting_at_random(seed)
             with Search(space, backend, effort, observe=observe) as search:
@@ -144,17 +144,17 @@ class Simulation:
         except (NoWinnerError, _OptimumFoundError) as ending:
             fraction = float(isinstance(ending, _OptimumFoundError))
         curve = accumulate((self._fraction(trial.params) for trial in made), max)
-        return Outcome(made, list(curve), fraction)
+        return SimulatedRun(made, list(curve), fraction)
 
     def _fraction(self, params: Params) -> float:
-        return self._recording.optimum_ms / (self._recording.find(params)[1] or math.inf)
+        return self._timings.optimum_ms / (self._timings.find(params)[1] or math.inf)
 
 
-def _prior(other: Recording, recording: Recording) -> Prior:
-    if differing := sorted(set(other.parameters) ^ set(recording.parameters)):
+def _prior(other: Timings, timings: Timings) -> Prior:
+    if differing := sorted(set(other.parameters) ^ set(timings.parameters)):
         raise InputError(
-            f"{other.name} and {recording.name} differ in the parameters {', '.join(differing)}; "
-            "start from a recording of the same kernel"
+            f"{other.name} and {timings.name} differ in the parameters {', '.join(differing)}; "
+            "start from a recorded space of the same kernel"
         )
     rows = sorted(other.rows, key=lambda row: canonical_json(row[0]))
     return [(params, time_ms) for params, time_ms, _ in rows]

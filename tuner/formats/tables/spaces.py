@@ -15,7 +15,7 @@ from tuner.formats.archives import is_packed
 from tuner.formats.foreign import ForeignSearch
 from tuner.formats.importing import Unread, read_results
 from tuner.formats.tables.csv_files import CsvTable, refuse_unclear_comma
-from tuner.measure.recorded import MAX_PARAMETERS, Measurement, Recording
+from tuner.measure.recorded import MAX_PARAMETERS, Measurement, Timings
 from tuner.store.reader import identity
 from tuner.store.records import STATUSES, Status
 
@@ -28,7 +28,7 @@ _NO_TIME = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "inf")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,30}[.,]?[0-9]{0,30}|[.,][0-9]{1,30})([eE][+-]?[0-9]{1,2})?")
 
 
-def read_space(path: Path) -> Recording:
+def read_space(path: Path) -> Timings:
     table = CsvTable(path, _MAX_BYTES, (_TIME, _STATUS), f"the parameters, then {_TIME}")
     names: list[str] = []
 
@@ -40,7 +40,7 @@ def read_space(path: Path) -> Recording:
             raise InputError(f"there are {len(names)} parameters; give 1 to {MAX_PARAMETERS}")
 
     rows = table.read(lambda cells: _measurement(cells, names, table.delimiter), check_columns)
-    return Recording(rows, str(path))
+    return Timings(rows, str(path))
 
 
 def _measurement(cells: dict[str, str], names: list[str], delimiter: str) -> Measurement:
@@ -76,7 +76,7 @@ def _value(text: str, delimiter: str) -> Value:
     return int(number) if number.is_integer() else number
 
 
-def read_recordings(path: Path, others: Sequence[Path]) -> tuple[Recording, list[Recording]]:
+def read_spaces(path: Path, others: Sequence[Path]) -> tuple[Timings, list[Timings]]:
     """The space to search, and its warm starts."""
     space = _read(path)
     return space, [
@@ -97,7 +97,7 @@ def _is_table(path: Path) -> bool:
     return path.suffix.lower() != ".json" and not decode_text(start).lstrip().startswith("{")
 
 
-def _read(path: Path) -> Recording:
+def _read(path: Path) -> Timings:
     if _is_table(path):
         return read_space(path)
     searches: list[ForeignSearch] = []
@@ -114,10 +114,10 @@ def _read(path: Path) -> Recording:
             f"{path} holds {problems} searches; give a file of one kernel, shape and device"
         )
     rows = ((t.params, t.time_ms, t.status) for search in searches for t in search.trials)
-    return Recording(rows, str(path))
+    return Timings(rows, str(path))
 
 
-def _aligned(other: Recording, space: Recording) -> Recording:
+def _aligned(other: Timings, space: Timings) -> Timings:
     """`other` in the parameters of `space`: files differ in letter case and in their constants."""
     names = {name.lower(): name for name in space.parameters}
     if 2 * len(names.keys() & {name.lower() for name in other.parameters}) <= len(names):
@@ -133,4 +133,4 @@ def _aligned(other: Recording, space: Recording) -> Recording:
             if name.lower() in names
         }
 
-    return Recording(((respelt(p), time, status) for p, time, status in other.rows), other.name)
+    return Timings(((respelt(p), time, status) for p, time, status in other.rows), other.name)
