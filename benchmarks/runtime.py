@@ -112,7 +112,6 @@ def _large_database(path: Path) -> dict[str, float]:
         "exact_ms": statistics.median(exact),
         "nearest_ms": statistics.median(nearest),
         "first_nearest_ms": first,
-        "first_show_s": _seconds(show),  # plans every record; later ones remember the verdicts
         "show_s": statistics.median(_seconds(show) for _ in range(3)),
         "show_json_s": statistics.median(_seconds(partial(show, "--json")) for _ in range(3)),
     }

@@ -1,4 +1,4 @@
-"""Other searches of a recorded space: Kernel Tuner's strategies, and a textbook Gaussian process."""
+"""Other searches of a recorded space: Kernel Tuner's strategies and a textbook Gaussian process."""
 
 import json
 import math

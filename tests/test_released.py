@@ -1,6 +1,5 @@
-"""What the first release stored, shipped and built keeps working with today's code."""
+"""Programs that follow a release's manual work today, or are told how to upgrade."""
 
-import json
 import os
 import subprocess
 import sys
@@ -10,46 +9,17 @@ import pytest
 from support.cpp_tools import INCLUDE, need, run
 
 ROOT = Path(__file__).resolve().parents[1]
-RELEASE = "ad6a64a"
-SHAPE = "m=33,n=20,k=17"
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """Its tree, with the database, export and baseline that its own command wrote there."""
+@pytest.fixture(scope="module", params=["ad6a64a", "baecb83"])
+def release(request, tmp_path_factory):
     tree = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("this checkout has no history")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=tree, check=True)
-    environment = os.environ | {
-        "TUNER_DB": str(tree / "old.db"),
-        "TUNER_CACHE": str(tree / "cache"),
-    }
-    for command in (
-        "new blur",
-        "blur.py --shape n=20000 --trials 2",
-        f"gemm --shape {SHAPE} --trials 1 --cold",
-        "export -o old.json",
-        "baseline -o baseline.json",
-    ):
-        run(sys.executable, "-m", "tuner", *command.split(), cwd=tree, env=environment)
     return tree
-
-
-def test_its_database_export_and_baseline_open_and_run(release, tune, db_path):
-    db_path.write_bytes((release / "old.db").read_bytes())
-    [blur] = tune.json("show", "blur")["results"]
-    assert not blur["stale"]
-    tune("export", "-o", release / "new.json")
-    old, new = (json.loads((release / name).read_bytes()) for name in ("old.json", "new.json"))
-    assert all(record.pop("checksum") for record in new["records"]) and new == old
-    assert tune.json("import", release / "old.json")["records_kept"] == 2
-    [again] = tune.json(release / "blur.py", "--shape", "n=20000", "--trials", 2)["results"]
-    assert again["new_trials"] == 0
-    checked = tune.json("check", release / "baseline.json", "--threshold", "300%")["results"]
-    assert [each["verdict"] for each in checked] == ["ok", "ok"]
 
 
 @pytest.mark.parametrize("example", ["reduction", "stencil", "upstream_styles"])
@@ -58,19 +28,29 @@ def test_its_python_examples_run(release, example):
     run(sys.executable, release / f"examples/python/{example}.py", cwd=ROOT, env=environment)
 
 
-@pytest.mark.parametrize("headers", ["released", "today's"])
-def test_its_cpp_example_reads_todays_database(release, tune, db_path, tmp_path, headers):
+def test_its_cpp_example_works_once_it_is_rebuilt(release, tune, db_path, tmp_path):
     need("g++")
-    tune("gemm", "--shape", SHAPE, "--trials", 1)
-    include = release / "cpp/include" if headers == "released" else INCLUDE
+    tune("gemm", "--shape", "m=33,n=20,k=17", "--trials", 1)
     source, program = release / "examples/database/main.cpp", tmp_path / "main"
-    run("g++", "-std=c++17", "-I", include, source, "-lOpenCL", "-lsqlite3", "-o", program)
+
+    def build(include):
+        run("g++", "-std=c++17", "-I", include, source, "-lOpenCL", "-lsqlite3", "-o", program)
+
+    build(release / "cpp/include")
+    assert "upgrade them" in run(program, db_path, 33, 20, 17, code=1)
+    build(INCLUDE)
     assert "match: exact" in run(program, db_path, 33, 20, 17)
-    tune("gemm", "--shape", "m=1..64,n=20,k=17", "--trials", 2)
-    if headers == "released":  # it misses the range, though that has the largest shape
-        assert "match: unchecked" in run(program, db_path, 41, 20, 17, code=1)
-    else:
-        assert "match: exact" in run(program, db_path, 41, 20, 17)
+
+
+def test_its_exported_header_is_refused_beside_todays_library(release, tmp_path):
+    need("g++")
+    old = (sys.executable, "-m", "tuner")
+    run(*old, "import", "db/records/prelu.json", cwd=release)
+    run(*old, "export", "-o", tmp_path / "old.hpp", cwd=release)
+    for order in (["old.hpp", "tuned/executor.hpp"], ["tuned/executor.hpp", "old.hpp"]):
+        text = "".join(f"#include <{name}>\n" for name in order)
+        options = ("-std=c++17", "-fsyntax-only", "-I", INCLUDE, "-I", tmp_path, "-xc++", "-")
+        assert "export again" in run("g++", *options, input=text, code=1)
 
 
 def test_its_worker_is_refused_with_the_advice_to_rebuild(release, tune, db_path):

@@ -12,11 +12,10 @@ from tuner.definition.space import is_valid
 from tuner.errors import InputError
 from tuner.runtime.definitions import definition_at_hand, is_stale
 from tuner.runtime.listing import as_of_today, chosen_devices, chosen_kernel
-from tuner.runtime.staleness import judged
 from tuner.store.database import Database
 from tuner.store.merging import Fits, Merged, merging
 from tuner.store.pruning import Outdated, Removal, Unwanted, stored_problems, unwanted_trials
-from tuner.store.reader import Reader, StoredKernel, identity
+from tuner.store.reader import Reader, StoredKernel
 from tuner.store.records import PLAIN, Key
 
 if TYPE_CHECKING:
@@ -62,20 +61,19 @@ def find_removals(
         problems = list(stored_problems(reader))
     name, keys = chosen_kernel(kernel, kernels), chosen_devices(device, devices)
     problems = [p for p in problems if name in (None, p[1].kernel) and p[1].device.key in keys]
-    doomed = records = [record for *_, record in problems if record]
-    if not unwanted.everything:
-        doomed = []
-        if unwanted.stale:
-            devices = as_of_today(devices)
-            doomed = [record for record, stale in judged(records, kernels, devices) if stale]
-    doomed_records = {identity(record.key): record for record in doomed}
+    if unwanted.stale:
+        devices = as_of_today(devices)
     definitions = _definitions(kernels)
     removals = []
     for problem_id, stored_key, winner in problems:
         key = replace(stored_key, device=devices[stored_key.device.key])
-        outdated = _outdated(definitions(key.kernel) if unwanted.stale else None, key)
-        trials = unwanted_trials(path, (problem_id, key, winner), unwanted, outdated)
-        record = doomed_records.get(identity(key))
+        definition = definitions(key.kernel) if unwanted.stale else None
+        trials = unwanted_trials(
+            path, (problem_id, key, winner), unwanted, _outdated(definition, key)
+        )
+        record = winner if unwanted.everything else None
+        if winner and not record and unwanted.stale and is_stale(winner, definition, key.device):
+            record = winner
         if trials or record:
             removals.append(Removal(key, problem_id, record, trials))
     return removals

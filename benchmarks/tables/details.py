@@ -120,7 +120,6 @@ def _runtime(report: Report) -> str:
         ["Nearest match of a new shape", f"{large['nearest_ms']} ms"],
         ["A process's first nearest match", f"{large['first_nearest_ms']} ms"],
         ["`tune show`", f"{large['show_s']} s"],
-        ["The first `tune show` after a definition changes", f"{large['first_show_s']} s"],
     ]
     return f"{markdown(costs)}\n\n{markdown(lookups)}"
 

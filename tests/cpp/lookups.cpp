@@ -29,9 +29,10 @@ int main(int, char** words) {
     tuned::detail::Arena arena;
     const tuned::Values shape = tuned::detail::read_values(asked["shape"], arena);
     std::cout << device.key() << '\n';
-    print(shape.size ? tuned::lookup("mirror", device, shape) : tuned::setting("mirror", device));
-    const auto stored = shape.size ? database->lookup("mirror", device, shape)
-                                   : database->setting("mirror", device);
+    const std::string& kernel = asked["kernel"].text;
+    print(shape.size ? tuned::lookup(kernel, device, shape) : tuned::setting(kernel, device));
+    const auto stored =
+        shape.size ? database->lookup(kernel, device, shape) : database->setting(kernel, device);
     if (stored)
       print(*stored);
     else

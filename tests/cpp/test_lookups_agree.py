@@ -135,7 +135,10 @@ def folder(tmp_path_factory):
 def ask(folder, *questions, db=None):
     """For each: the device's key, the header's answer and the database's."""
     lines = "".join(
-        json.dumps({"device": asdict(reported), "driver": driver, "shape": shape}) + "\n"
+        json.dumps(
+            {"kernel": "mirror", "device": asdict(reported), "driver": driver, "shape": shape}
+        )
+        + "\n"
         for reported, driver, shape, *_ in questions
     )
     answers = run(folder / "main", db or folder / "t.db", input=lines).splitlines()
@@ -168,7 +171,7 @@ def test_an_old_nvidia_driver_gets_the_next_record(folder, driver, shape, expect
 
 def test_a_cold_record_answers_only_where_no_warm_one_does(folder):
     [(_, header, database)] = ask(folder, (COLD, "1.0", {"n": 8}))
-    assert header == database and header.startswith("exact 1 ")
+    assert header == database and header.startswith("nearest 2 ")
 
     def found(reported, **cache):
         choice = lookup(KERNEL, {"n": 8}, device=device_of(reported), db=folder / "t.db", **cache)

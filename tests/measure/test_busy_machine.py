@@ -7,7 +7,7 @@ import pytest
 from support.searching import tune
 
 from tuner.measure.evaluator import MOST_DRIFT
-from tuner.measure.recorded import RecordedBackend, Recording
+from tuner.measure.recorded import RecordedBackend, Timings
 from tuner.store.database import Database
 from tuner.tuning.budget import Effort, key_of
 from tuner.tuning.simulation import RecordedSpace
@@ -20,7 +20,7 @@ class Busy(RecordedBackend):
     """It loses the processor for 9 ms after each 3 ms of work."""
 
     def __init__(self, seed):
-        super().__init__(Recording(ROWS))
+        super().__init__(Timings(ROWS))
         self.device, self.random, self.schedules = (
             replace(self.device, type="cpu"),
             random.Random(seed),
@@ -45,12 +45,12 @@ def test_no_trial_falls_far_below_its_true_time_and_the_user_is_told(seed):
 
 
 def test_a_quiet_machine_is_not_called_busy():
-    assert not tune(SPACE, RecordedBackend(Recording(ROWS)), Effort(trials=30)).busy
+    assert not tune(SPACE, RecordedBackend(Timings(ROWS)), Effort(trials=30)).busy
 
 
 def test_false_times_in_a_database_give_way_to_the_true_winner(db_path):
     def run():
-        return tune(SPACE, RecordedBackend(Recording(ROWS)), Effort(trials=30), trial_store)
+        return tune(SPACE, RecordedBackend(Timings(ROWS)), Effort(trials=30), trial_store)
 
     with Database(db_path) as database:
         trial_store = database.trial_store(key_of(SPACE), ())

@@ -8,7 +8,7 @@ from support.searching import tune as tune_space
 from tuner.definition import Algorithm, Buffer, Parameter, Plan, Step
 from tuner.measure.clock import Clock, calibrate
 from tuner.measure.race import race
-from tuner.measure.recorded import RecordedBackend, Recording, recorded_plan
+from tuner.measure.recorded import RecordedBackend, Timings, recorded_plan
 from tuner.measure.statistics import estimate
 from tuner.tuning.budget import Effort
 from tuner.tuning.simulation import RecordedSpace
@@ -131,7 +131,7 @@ def test_a_beaten_default_stays_out_though_the_winner_stalled_in_its_rounds():
             return [next(first_heat) if plan.hash == stalling else ms for (plan, _), ms in pairs]
 
     space = RecordedSpace([params for params, _, _ in rows])
-    best = tune_space(space, Disturbed(Recording(rows)), Effort(trials=3))
+    best = tune_space(space, Disturbed(Timings(rows)), Effort(trials=3))
     assert space.default == {"P": 1} and next(first_heat, None) is None
     assert best.params == {"P": 3}
 

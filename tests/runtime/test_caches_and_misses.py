@@ -2,22 +2,19 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
 import pytest
 from pyopencl.array import to_device
-from support.builtin_records import GPU, LAYER, builtin_record, store_builtin
+from support.builtin_records import LAYER, builtin_record, store_builtin
 from support.stored_samples import KERNEL, make_record, store
 
 import tuner
-from tuner.definition import Plan
 from tuner.definition.constraints import Constraints
 from tuner.definition.registry import builtin_kernel
 from tuner.formats.tables.shapes import by_settings, read_shapes
-from tuner.runtime import binaries, listing, queues, staleness
-from tuner.runtime.listing import read_listing
+from tuner.runtime import binaries, queues
 from tuner.runtime.misses import SETTING_COLUMNS
 from tuner.runtime.operation import USUAL, Operation
 from tuner.runtime.queues import default_queue, state_of
@@ -164,28 +161,6 @@ def test_calls_share_equal_images():
     assert (first.get() == 16).all() and (second.get() == 256).all()
     one, other = state_of(queue).calls.values()
     assert one.images and all(one.owned[name] is other.owned[name] for name in one.images)
-
-
-def test_remembered_verdicts_follow_the_record_the_driver_and_the_code(db_path, monkeypatch):
-    asked, ask = [], staleness.is_stale
-    monkeypatch.setattr(listing, "WORTH_REMEMBERING", 1)
-    monkeypatch.setattr(staleness, "is_stale", lambda *a: asked.append(1) or ask(*a))
-
-    def flags_and_questions():
-        asked.clear()
-        return [stale for _, stale in read_listing(db_path).judged()], len(asked)
-
-    record = builtin_record("convgemm", LAYER)
-    store_builtin(db_path, record, builtin_record("convgemm", LAYER | {"n": 8}))
-    assert flags_and_questions() == ([False, False], 2)
-    assert flags_and_questions() == ([False, False], 0)
-    older = Plan(record.plan.steps, ["older"])
-    store_builtin(db_path, replace(record, plan=older, plan_hash=older.hash))
-    assert flags_and_questions() == ([True, False], 1)
-    store_builtin(db_path, builtin_record("convgemm", LAYER, replace(GPU, driver="2")))
-    assert flags_and_questions() == ([False, True], 2)
-    monkeypatch.setattr(staleness, "_code_digest", lambda: "edited")
-    assert flags_and_questions() == ([False, True], 2)
 
 
 def test_show_explains_a_lookup(tune, db_path):

@@ -93,6 +93,6 @@ def test_a_search_that_gains_nothing_stops_unless_trials_were_given(
     pace, times = Budget(choose_effort(preset, None, trials, 1e6)), [9, None, 5, *[4.99] * 300]
     count = 0
     while pace.ending() is None:
-        pace.count([times[count]])
+        pace.count(times[count])
         count += 1
     assert (count, pace.ending()) == (ends_after, ending)

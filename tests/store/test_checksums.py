@@ -13,7 +13,6 @@ from support.stored_samples import DEVICE, make_record, store
 import tuner
 from tuner.definition import from_source
 from tuner.store.database import Database
-from tuner.store.reader import Reader
 
 X = np.ones(256, np.float32)
 # STEP is a macro of the source. GROUP sets only the launch size.
@@ -25,10 +24,10 @@ KERNEL = from_source(
     grid=lambda p: (X.size, p["GROUP"]),
 )
 AS_RELEASED = [
-    "DROP TRIGGER clear_leftovers",
     *(f"ALTER TABLE records DROP COLUMN {name}" for name in ("busy", "checksum", "ranking")),
     "ALTER TABLE trials DROP COLUMN busy",
     "UPDATE alembic_version SET version_num = '0003'",
+    "PRAGMA user_version = 1",
 ]
 
 
@@ -124,9 +123,3 @@ def test_without_a_checksum_a_macro_still_shows_the_damage(stored, tmp_path):
     assert "damaged" in refusal("show")
     Database(stored).close()
     assert "damaged" in refusal("show")
-
-
-def test_a_winner_that_an_earlier_release_writes_is_not_damage(stored):
-    execute(stored, "UPDATE records SET created_at = created_at, params = '{\"STEP\":2}'")
-    with Reader(stored) as reader:
-        assert [record.params for record in reader.records()] == [{"STEP": 2}]

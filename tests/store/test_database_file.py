@@ -73,7 +73,7 @@ def test_models_and_migrations_agree(path):
     engine.dispose()
     head = ScriptDirectory(str(bundled("db") / "migrations")).get_current_head()
     assert execute(path, "SELECT * FROM alembic_version") == [(head,)] == [(file.REVISION,)]
-    assert execute(path, "PRAGMA user_version") == [(1,)]  # released programs read no other
+    assert execute(path, "PRAGMA user_version") == [(file.SCHEMA_VERSION,)]
     assert execute(path, "PRAGMA journal_mode") == [("delete",)]
 
 

@@ -36,7 +36,7 @@ MAY_NAME_CLBLAST = (
     "tuner.definition.registry",
 )
 # CLBlast has routines of its own that are called gemm and convgemm.
-MAY_NAME_FAMILIES = ("tuner.ops", "tuner.onnx", "tuner.clblast")
+MAY_NAME_FAMILIES = ("tuner.ops", "tuner.onnx", "tuner.clblast", "tuner.store.upgrading")
 
 
 class Import(NamedTuple):

@@ -160,7 +160,7 @@ def test_a_file_that_was_never_migrated_has_no_metrics(db_path, tmp_path):
     with sqlite3.connect(db_path) as connection:
         connection.executescript(
             "ALTER TABLE trials DROP metrics; ALTER TABLE records DROP metrics;"
-            "UPDATE alembic_version SET version_num = '0002'"
+            "UPDATE alembic_version SET version_num = '0002'; PRAGMA user_version = 1"
         )
     with Reader(db_path) as reader:
         record = reader.records()[0]

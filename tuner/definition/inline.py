@@ -82,8 +82,8 @@ def from_source(
     text = read_source(source, list(include_folders(flags).values()))
     code = prelude(fixed) + without_defines(text, override)
     parameters = own_parameters(params, default or {}, code)
-    for both in params.keys() & fixed.keys():
-        raise InputError(f"{both} is in both params and defines; remove one")
+    if both := params.keys() & fixed.keys():
+        raise InputError(f"{min(both)} is in both params and defines; remove one")
     fields, launches = _fields(shapes), _launches(entry, grid)
     first = Shape(fields, shapes[0] if shapes else {}, "fp32")
     usual = ConfigDict(
@@ -101,8 +101,8 @@ def from_source(
     def step(launch: Launch, values: ConfigDict, shape: Shape, device: Device | None) -> Step:
         sizes = grid_sizes(lenient(launch.grid)(values, shape, device))
         slots = call.slots(values, shape)
-        for absent in set(launch.args or ()) - set(range(len(slots))):
-            raise InputError(f"{launch.entry} takes args[{absent!r}]; use an index in args")
+        if absent := [at for at in launch.args or () if at not in range(len(slots))]:
+            raise InputError(f"{launch.entry} takes args[{absent[0]!r}]; use an index in args")
         slots = slots if launch.args is None else [slots[at] for at in launch.args]
         given = values, shape, device
         added = split_options(lenient(options)(*given)) if callable(options) else []
@@ -171,8 +171,8 @@ def grid_sizes(launch: Any) -> tuple[Sequence[int], Sequence[int] | None]:
 def own_parameters(
     params: Mapping[str, Sequence[Any]], default: Mapping[str, Value], code: str
 ) -> list[Parameter]:
-    for name in default.keys() - params.keys():
-        raise unknown("parameter in default", name, params)
+    if strangers := default.keys() - params.keys():
+        raise unknown("parameter in default", min(strangers), params)
     parameters = []
     for name, values in params.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):

@@ -84,11 +84,6 @@ def builtin_kernel(name: str) -> Kernel | None:
     return kernel
 
 
-def is_self_contained(name: str) -> bool:
-    """Whether bundled files alone make its plans: a library's depend on the installed build."""
-    return name in _module_names() and builtin_kernel(name) is not None
-
-
 def registered_kernel(name: str) -> Kernel | None:
     """One that a package offers by entry point."""
     from tuner.definition.loading import load_entry_point

@@ -19,7 +19,7 @@ from tuner.store.records import Status
 
 Measurement = tuple[Params, float | None, Status]
 MAX_PARAMETERS = 64
-RECORDED_DEVICE = Device("none", "timings", "none", "recorded", 1)
+RECORDED_DEVICE = Device("none", "recording", "none", "recorded", 1)
 
 
 class Timings:

@@ -49,9 +49,8 @@ def borrow(
     causes = []
     for row in rows:
         if rule := grid.broken_rule(row):
-            causes.append(
-                f"it breaks the rule {rule.name}" + f" ({rule.reason})" * bool(rule.reason)
-            )
+            reason = f" ({rule.reason})" if rule.reason else ""
+            causes.append(f"it breaks the rule {rule.name}{reason}")
             continue
         try:
             plan = (kernel.run_time_plan if run_time else kernel.plan)(

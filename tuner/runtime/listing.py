@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from tuner.definition.registry import (
@@ -17,7 +17,7 @@ from tuner.definition.shape import Field
 from tuner.devices.device import Device
 from tuner.devices.discovery import is_index, local_devices, names_device, select_device
 from tuner.errors import TunerError, unknown
-from tuner.runtime.staleness import WORTH_REMEMBERING, judged
+from tuner.runtime.definitions import definition_at_hand, is_stale
 from tuner.store.reader import Reader, StoredKernel, StoredRecords, identity
 from tuner.store.records import Key, Record, Trial, Variant
 
@@ -41,8 +41,10 @@ class Listing:
     def judged(self) -> Iterator[tuple[Record, bool]]:
         """Each record, and whether it is stale."""
         devices = as_of_today(self.devices) if self.records else self.devices
-        remember = len(self.records) >= WORTH_REMEMBERING
-        return judged(self.records, self.kernels, devices, remember=remember)
+        definition = cache(lambda name: definition_at_hand(name, self.kernels[name]))
+        for record in self.records:
+            key = record.key
+            yield record, is_stale(record, definition(key.kernel), devices[key.device.key])
 
     @cached_property
     def _counts(self) -> dict[tuple[str, ...], dict[str, int]]:

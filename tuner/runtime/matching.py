@@ -121,8 +121,8 @@ class Matcher:
             found = [
                 (distance, origin, self._key(stored, device, variant))
                 for origin in self._origins
-                for variant in self._lenders(origin, kinds)
                 for device in devices
+                for variant in self._lenders(origin, device, kinds)
                 for distance, stored in origin.shapes(device, variant).nearest(
                     self._shape, _MOST_TRIED
                 )
@@ -188,10 +188,15 @@ class Matcher:
                 yield origin, record
         yield from self._covering(basis, ("range",))
 
-    def _lenders(self, origin: RecordSource, kinds: Sequence[Kind]) -> list[Variant]:
-        """Those of this basis, or else of the first other that the origin has."""
-        found = (_variants(origin, kinds, basis) for basis in self._bases)
-        return next(filter(None, found), [])
+    def _lenders(
+        self, origin: RecordSource, device: Device, kinds: Sequence[Kind]
+    ) -> list[Variant]:
+        """Those of this basis, or else of the first other that the device has records of."""
+        for basis in self._bases:
+            variants = _variants(origin, kinds, basis)
+            if found := [each for each in variants if origin.shapes(device, each).shapes]:
+                return found
+        return []
 
     def _covering(
         self, basis: Basis, kinds: Sequence[Kind], minor: Sequence[str] = ()
@@ -217,7 +222,7 @@ class Matcher:
         for origin in self._origins:
             records = [
                 r
-                for v in self._lenders(origin, ["shared" if shared else ""])
+                for v in self._lenders(origin, device, ["shared" if shared else ""])
                 for r in origin.largest(device, v, 8)
             ]
             if not shared:  # shared records may be of different workloads

@@ -85,8 +85,9 @@ def _log(shape: Shape, constraints: Constraints, file: Path) -> str | None:
                 return f"{file} has no column {lacking[0]}; log to another folder"
             row = ",".join(str(cells.get(name, "")) for name in names)
             if row not in text.splitlines():
-                start = f"{','.join(names)}\n" if not text else "\n" * (not text.endswith("\n"))
-                log.write(f"{start}{row}\n".encode())
+                header = "" if text else ",".join(names)
+                line_end = "" if text.endswith("\n") else "\n"
+                log.write(f"{header}{line_end}{row}\n".encode())
     except OSError as error:
         return f"cannot write {file}: {error.strerror}"
     return None

@@ -359,8 +359,9 @@ def _metrics(text: str | None) -> dict[str, float]:
 
 
 def _trial(row: dict[str, Any]) -> Trial:
-    params, metrics = {**json.loads(row["params"])}, _metrics(row["metrics"])
-    return Trial(**row | {"params": params, "metrics": metrics, "busy": bool(row["busy"])})
+    row |= {"params": {**json.loads(row["params"])}, "metrics": _metrics(row["metrics"])}
+    row["busy"] = bool(row["busy"])
+    return Trial(**row)
 
 
 def _shape(text: str, fields: str) -> dict[str, Any]:

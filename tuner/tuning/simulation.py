@@ -1,4 +1,4 @@
-"""Runs the tuning loop on a recorded space, to see how close a search comes to the known optimum."""
+"""Runs the tuning loop on a recorded space, to see how close a search comes to its optimum."""
 
 import copy
 import math
@@ -37,7 +37,7 @@ class RecordedSpace(Space):
         self._points = [(index, row) for index, grid in enumerate(grids) for row in grid.rows]
 
     def starting_at_random(self, seed: int) -> "RecordedSpace":
-        """A recorded space names no default, so one is drawn, apart from the sampler's own draws."""
+        """No default is recorded, so one is drawn, apart from the sampler's own draws."""
         space = copy.copy(self)
         drawn = np.random.default_rng([seed, 1]).integers(len(self._points))
         space.default = self.params(self._points[drawn])
