@@ -12,7 +12,6 @@ from support.waiting import query, wait_for
 
 import tuner
 from tuner.clblast import suite
-from tuner.clblast.calls import Setting
 from tuner.clblast.families import FAMILIES
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
@@ -63,7 +62,7 @@ def test_a_winner_that_slows_its_routine_is_withdrawn(db_path, monkeypatch):
         return Comparison(family.routine, {}, 1.0, ratio, (ratio, ratio))
 
     def milliseconds(plan, sources):
-        is_stock = not Setting.from_options(plan["steps"][0]["options"]).overrides
+        is_stock = not plan["steps"][0]["call"]["overrides"]
         return 2.0 if is_stock else 1.0
 
     monkeypatch.setattr(scripted_clock, "milliseconds", milliseconds)

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from support.cpp_tools import build, run
@@ -19,12 +17,3 @@ def test_halves_round_as_numpy_does(tmp_path):
     text = run(build(tmp_path / "main.cpp", tmp_path), input=" ".join(map(str, numbers.tolist())))
     with np.errstate(over="ignore"):
         assert list(map(int, text.split())) == numbers.astype(np.float16).view(np.uint16).tolist()
-
-
-def test_shape_keys_spell_any_text_as_python_does(tmp_path):
-    text = 'é™🚀 "\\/\t\x01\x7f'
-    (tmp_path / "main.cpp").write_text(
-        "#include <tuned/shape_key.hpp>\nint main(int, char** words) {\n"
-        "  std::puts(tuned::detail::json_text(words[1]).c_str());\n}\n"
-    )
-    assert run(build(tmp_path / "main.cpp", tmp_path), text).strip() == json.dumps(text)

@@ -54,13 +54,13 @@ def test_a_source_that_does_not_build_withdraws_nothing(db_path):
 
 @pytest.mark.slow
 def test_slow_checks_take_their_time_from_the_searches(monkeypatch):
-    shares, search = [], ranges.search_only
+    shares, search = [], ranges.Search
 
-    def noting(history, backend, effort, *others):
+    def noting(space, backend, effort, *others):
         shares.append(effort.seconds)
-        return search(history, backend, effort, *others)
+        return search(space, backend, effort, *others)
 
-    monkeypatch.setattr(ranges, "search_only", noting)
+    monkeypatch.setattr(ranges, "Search", noting)
     monkeypatch.setattr(ranges.RangeTuner, "_seconds", lambda self: 0.0)
     for repeats in (0, 250):
         monkeypatch.setattr(ranges, "seconds_to_repeat", lambda one_check, s=repeats: s)

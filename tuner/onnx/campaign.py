@@ -45,7 +45,9 @@ class ModelCampaign:
             raise InputError("set, shared, objective and library do not apply to a model")
         for layer in network.layers:
             request.constraints.check_applies(layer.kernel, layer.shape)
-        self.campaign = Campaign(self._tasks_on, TOTAL_SECONDS, noun="layer")
+        self.campaign = Campaign(
+            self._tasks_on, TOTAL_SECONDS, noun="layer", announce=self._announce
+        )
 
     def conclude(self, report: Report, file: Path) -> list[TunedModel]:
         """Also stores the list of layers, for `tune report`."""
@@ -81,8 +83,11 @@ class ModelCampaign:
         if not tasks:
             raise refusals[0]
         self._networks[device.key] = network
-        self._listed(network)
         return tasks
+
+    def _announce(self) -> None:
+        for network in self._networks.values():
+            self._listed(network)
 
 
 def _without_layers(network: Network) -> Network:

@@ -51,6 +51,8 @@ class Campaign:
     """False only times stored winners again."""
     tolerates_failures: bool = False
     """A task with no winner is only noted, unless no task has one."""
+    announce: Callable[[], None] = lambda: None
+    """Called before any work starts, once nothing can refuse the request."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ def run_campaign(campaign: Campaign, request: Request, executor: Executor, note:
         tasks = counted(count, campaign.noun)
         raise InputError(f"{totals.trials} trials cannot cover {tasks}; give {count} or more")
     executor.prepare([task for tasks in lists for task in tasks])
+    campaign.announce()
     with ExitStack() as resources:
         database = None
         if request.database is not None:

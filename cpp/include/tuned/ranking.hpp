@@ -76,6 +76,19 @@ constexpr std::optional<int> minor_differences(const Record& record, const Kerne
 // Records are named by their index, and none by `records.size`, because sanitizers keep pointer
 // tests from being constexpr.
 class Ranking {
+  // The first record of the lowest rank. One with no rank cannot answer.
+  // Clang needs it defined before its constexpr callers.
+  template <class RankOf>
+  constexpr std::size_t best(RankOf rank_of) const {
+    std::size_t found = records_.size;
+    for (std::size_t at = 0; at < records_.size; ++at) {
+      if (!is_wanted(records_[at]) || !variant_of(records_[at]).competes) continue;
+      const auto rank = rank_of(records_[at]);
+      if (rank && (found == records_.size || *rank < *rank_of(records_[found]))) found = at;
+    }
+    return found;
+  }
+
  public:
   constexpr Ranking(Span<Record> records, const Wanted& wanted)
       : records_(records), wanted_(wanted) {
@@ -152,18 +165,6 @@ class Ranking {
       newest = record.created_at;
     }
     return precision;
-  }
-
-  // The first record of the lowest rank. One with no rank cannot answer.
-  template <class RankOf>
-  constexpr std::size_t best(RankOf rank_of) const {
-    std::size_t found = records_.size;
-    for (std::size_t at = 0; at < records_.size; ++at) {
-      if (!is_wanted(records_[at]) || !variant_of(records_[at]).competes) continue;
-      const auto rank = rank_of(records_[at]);
-      if (rank && (found == records_.size || *rank < *rank_of(records_[found]))) found = at;
-    }
-    return found;
   }
 
   constexpr std::optional<ShapeRank> rank_for_shape(const Record& record, Values shape) const {
