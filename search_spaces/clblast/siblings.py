@@ -3,7 +3,6 @@
 All matrices are row-major. `flip` transposes A, or moves it to the right and takes its lower half.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from tuner.clblast.library import (
 )
 from tuner.definition import Argument, Array, Buffer, Field, Scalar, Shape, Values
 
-from .accuracy import library_tolerance
+from .accuracy import mixed_tolerance
 from .products import ALWAYS_DIRECT, switch_at
 
 _BATCHED = ("gemmStridedBatched", "gemmBatched")
@@ -173,5 +172,5 @@ PROBLEM: dict[str, Any] = {
     },
     "inputs": _inputs,
     "reference": _reference,
-    "tolerance": lambda s: replace(library_tolerance(s, max(s.m, s.n, s.k)), typical=0),
+    "tolerance": lambda s: mixed_tolerance(s, max(s.m, s.n, s.k)),
 }

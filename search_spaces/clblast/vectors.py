@@ -15,7 +15,7 @@ from tuner.clblast.families import Family
 from tuner.clblast.library import AS_IS, LOWER, NON_UNIT, ROW_MAJOR, TRANSPOSED, UPPER
 from tuner.definition import Argument, Array, Buffer, Field, Scalar, Shape, Tolerance, Values, Work
 
-from .accuracy import library_tolerance
+from .accuracy import library_tolerance, mixed_tolerance
 
 _COPIES = ("axpy", "axpyBatched", "copy", "had", "scal", "swap")
 _REDUCTIONS = ("dot", "dotc", "amax", "asum", "nrm2")
@@ -165,8 +165,8 @@ class Call:
 
     def tolerance(self, shape: Shape) -> Tolerance:
         is_sum = self.routine in (*_REDUCTIONS, *_PRODUCTS)
-        tolerance = library_tolerance(shape, self._lengths["x"] if is_sum else 1)
-        return tolerance if self.routine[:3] == "dot" else Tolerance(tolerance.limit)
+        tolerance = library_tolerance if self.routine[:3] == "dot" else mixed_tolerance
+        return tolerance(shape, self._lengths["x"] if is_sum else 1)
 
     def work(self) -> Work:
         return Work(bytes=sum(a.bytes * (1 + (a.role == "inout")) for a in self.arrays().values()))
