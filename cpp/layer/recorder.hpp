@@ -50,11 +50,9 @@ class Recorder : public Entry {
     }
     const auto* timed = new Timed{folder_, "{\"name\":\"" + name + "\",\"launch\":\"" + id +
                                                "\",\"obstacle\":\"" + (obstacle ? obstacle : "")};
+    if (launch.event) TUNED_CL(clRetainEvent)(*launch.event = event);
+    // The callback releases it, since some runtimes give no times for an event that nobody holds.
     TUNED_CL(clSetEventCallback)(event, CL_COMPLETE, log_time, const_cast<Timed*>(timed));
-    if (launch.event)
-      *launch.event = event;
-    else
-      TUNED_CL(clReleaseEvent)(event);
     return CL_SUCCESS;
   }
 
@@ -85,6 +83,7 @@ class Recorder : public Entry {
         ASK(cl_ulong, clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START);
     const cl_ulong end = ASK(cl_ulong, clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END);
     log(timed->folder, timed->start + "\",\"ns\":" + std::to_string(end - start) + '}');
+    TUNED_CL(clReleaseEvent)(event);
   }
 
   // Only a program that was built for the purpose tells its parameters, so this builds a copy.

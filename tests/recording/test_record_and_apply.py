@@ -1,5 +1,6 @@
 """An unchanged C++ program is recorded, tuned, and run with the winners."""
 
+import json
 import os
 import re
 import shutil
@@ -46,6 +47,18 @@ kernel void blank(global const float* x, global float* y) { y[AT] = LUCKY ? 0 : 
 kernel void idle(global const float* x, global const float* y) {}
 constant float halves[2] = {0.5f, 1.5f};
 kernel void named(global const float* x, global float* x_offset) { x_offset[AT] = halves[AT % 2]; }
+"""
+DROPS_EVENTS = """
+import numpy as np, pyopencl as cl
+from tuner.runtime.queues import default_queue
+queue = default_queue()
+kernel = cl.Program(queue.context, '''kernel void spin(global volatile uint* x, int tag) {
+  for (int i = 0; i < 1000000; i++) *x += i;
+}''').build().spin
+x = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(1, np.int32))
+for tag in [0] + [1] * 1000:
+    kernel(queue, (1,), None, x, np.int32(tag))
+queue.finish()
 """
 MERGED = {"GROUP_X": 8, "GROUP_Y": 4, "WORK_X": 2, "WORK_Y": 4, "REQUIRE_GROUP": 1, "RESTRICT": 1}
 
@@ -285,3 +298,10 @@ def test_the_kernel_that_took_most_of_the_time_gets_most_of_the_trials(app, tune
     results = tune.json("./kernels", "--trials", 12)["results"]
     trials = {each["kernel"].partition("_")[0]: each["new_trials"] for each in results}
     assert trials == {"blank": 9, "lucky": 2, "named": 1}
+
+
+def test_launches_whose_events_the_program_drops_have_their_time(app, tune):
+    tune("record", "-o", "kernels", "--", sys.executable, "-c", DROPS_EVENTS)
+    [log] = Path("kernels").glob("*.json")
+    once, often = (each["seconds"] for each in json.loads(log.read_bytes())["launches"])
+    assert often > 5 * once > 0
