@@ -7,6 +7,10 @@ import pytest
 from support import planted
 
 import tuner
+from tuner.definition.registry import find_kernel
+from tuner.tuning.campaign import SILENT, Campaign, LocalExecutor, run_campaign
+from tuner.tuning.request import Request
+from tuner.tuning.task import Task
 
 pytestmark = pytest.mark.device
 # Costs for n=16 and n=32. P=2 and P=3 are each the best for one; P=4 has the best mean; P=5 would
@@ -49,6 +53,25 @@ def test_the_weighted_geometric_mean_decides_and_losses_are_reported(tune, tmp_p
     assert "own best" in tune(file, "--shared", "--shapes", shapes, "--trials", 5).stdout
     [shown] = tune.json("show")["results"]
     assert (shown["params"], shown["stale"]) == ({"P": 3}, False)
+
+
+def test_a_leader_that_slows_one_shape_too_much_gives_way_to_the_next(tmp_path):
+    file = tmp_path / "fill.py"
+    file.write_text(DEFINITION.replace("4: (4, 4)", "4: (20, 20)"))
+    kernel, request = find_kernel(str(file)), Request(trials=5)
+    shapes = {kernel.shape({"n": n}): 1.0 for n in (16, 32)}
+
+    def winner(**options):
+        def tasks_on(device, refuse):
+            yield Task(kernel, shapes, device, shared=True, **options)
+
+        executor = LocalExecutor(request.target(), request.limits, SILENT)
+        [result] = run_campaign(Campaign(tasks_on, 60), request, executor, print).results
+        return result.params["P"]
+
+    assert winner(narrowing={"P": [1, 2]}) == 2
+    assert winner(least_speed_up=0.97) == 4  # though 2 and 3 have the better mean
+    assert tuner.lookup(str(file)).params == {"P": 4}
 
 
 def test_refresh_races_the_old_favourites_instead_of_searching(tune, tmp_path, db_path):

@@ -90,6 +90,7 @@ def _family_task(family: Family, precision: str, device: Device, constraints: Co
         narrowing=narrowing,
         constraints=constraints,
         shared=True,
+        least_speed_up=_LEAST_RATIO,
         weight=_WEIGHTS.get(family.name, 1.0) * (_FP32_WEIGHT if precision == "fp32" else 1.0),
         least_trials=_LEAST_PRODUCT_TRIALS if family.routine == "gemm" else _LEAST_TRIALS,
     )

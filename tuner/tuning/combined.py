@@ -26,6 +26,8 @@ from tuner.measure.evaluator import MOST_RUNS, Evaluator
 class Member:
     space: Space
     weight: float = 1.0
+    least_speed_up: float = 0.0
+    """A winner must reach this share of the default's speed here, however good its mean is."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,8 @@ from tuner.definition.space import Space
 from tuner.measure.backend import Backend, CandidateError, build_all, distinct_builds
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.race import relative_time
-from tuner.measure.statistics import estimate
-from tuner.store.records import Record, Variant
+from tuner.measure.statistics import estimate, paired_ratio
+from tuner.store.records import Record, Trial, Variant
 from tuner.tuning.budget import Effort, Observer, Progress, Result, ShapeLoss, Start
 from tuner.tuning.combined import CombinedBackend, CombinedSpace, Member
 from tuner.tuning.history import TrialHistory, TrialStore
@@ -36,7 +36,7 @@ _FROM_SMALLER = 3
 
 
 class _InvalidWinnerError(Exception):
-    """The race's winner is now a failed trial, and the others must race again."""
+    """The race's winner is now failed or passed over, and the others must race again."""
 
 
 class SharedHistory(TrialHistory):
@@ -45,10 +45,20 @@ class SharedHistory(TrialHistory):
     space: CombinedSpace
 
     def __init__(
-        self, space: Space, trial_store: TrialStore | None, backend: Backend, validation: Cases
+        self,
+        space: Space,
+        trial_store: TrialStore | None,
+        backend: Backend,
+        combined: CombinedBackend,
+        validation: Cases,
     ) -> None:
         super().__init__(space, trial_store)
-        self._backend, self._validation = backend, validation
+        self._backend, self._combined, self._validation = backend, combined, validation
+        self._passed_over: set[str] = set()
+
+    def as_judged(self, trial: Trial) -> Trial:
+        trial = super().as_judged(trial)
+        return replace(trial, time_ms=None) if trial.plan_hash in self._passed_over else trial
 
     def winner(self) -> Record | None:
         record = super().winner()
@@ -56,17 +66,38 @@ class SharedHistory(TrialHistory):
             return record
         is_current = self.space.largest.plan(record.params).hash == record.plan_hash
         plan = self.space.plan(record.params)
+        if plan.hash in self._passed_over:
+            return None
         return replace(record, plan=plan, plan_hash=plan.hash) if is_current else record
 
     def save(self, record: Record, replacing: Record | None) -> bool:
         space = self.space
         if record.params != space.default:
             try:
+                if self._slows_a_shape(record.params):
+                    self._passed_over.add(record.plan_hash)
+                    raise _InvalidWinnerError
                 validate(self._backend, self._validation, record.params, space.default)
             except CandidateError as failure:
                 self.failed(record.params, record.plan, failure)
                 raise _InvalidWinnerError from failure
         return super().save(_as_stored(space, record), super().winner())
+
+    def _slows_a_shape(self, params: Params) -> bool:
+        members = self.space.members
+        if len(members) == 1:  # the winner has just raced the default there
+            return False
+        for member, evaluator in zip(members, self._combined.member_evaluators(), strict=True):
+            if not member.least_speed_up:
+                continue
+            default, own = (member.space.plan(each) for each in (self.space.default, params))
+            finalists = evaluator.compare([own], _COMPARISON_SECONDS, rivals=[default])
+            if default not in finalists:
+                continue
+            speed_up = paired_ratio(finalists[default].samples, finalists[own].samples)
+            if speed_up.median < member.least_speed_up and speed_up.high < 1:
+                return True
+        return False
 
 
 def _as_stored(space: CombinedSpace, record: Record) -> Record:
@@ -90,8 +121,8 @@ def tune_shared(
     plans = (kernel.plan(space.default, shape, space.device) for kernel, shape in cases)
     builds = len(distinct_builds(plans))
     priors, own_best = store.start(effort)
-    history_of = partial(SharedHistory, backend=backend, validation=cases)
     with closing(CombinedBackend(backend, space, effort.seed)) as combined:
+        history_of = partial(SharedHistory, backend=backend, combined=combined, validation=cases)
         smaller, hints = None, []
         if shape := _smaller_shape(space, combined, effort):
             smaller = _search_at(space.at(shape), backend, effort, store, observe, builds)

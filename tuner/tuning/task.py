@@ -38,6 +38,8 @@ class Task:
     narrowing: Narrowing = field(default_factory=dict)
     constraints: Constraints = UNCONSTRAINED
     shared: bool = False
+    least_speed_up: float = 0.0
+    """The share of the default's speed that a shared winner must reach at every shape."""
     weight: float = 1.0
     """What a gain here is worth, beside the campaign's other tasks."""
     after: Sequence["Task"] = ()
@@ -68,7 +70,7 @@ class Task:
             space = Space(self.kernel, shape, self.device, self.narrowing)
             space = space.under(timing if self.shared else self.constraints)
             check_feasible(space)
-            members.append(Member(space, weight))
+            members.append(Member(space, weight, self.least_speed_up))
         if self.shared:
             return CombinedSpace(members, self.narrowing).under(self.constraints)
         return members[0].space
