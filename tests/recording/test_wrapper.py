@@ -70,6 +70,8 @@ def test_wide_products_of_24_bit_numbers_wrap_around_as_the_built_in_ones(name, 
     low, width = -(1 << 23) * (dtype == "i"), int(name.lstrip("uint") or 1)
     a, b, c = np.random.default_rng(0).integers(low, low + (1 << 24), (3, width))
     x = to_device(default_queue(), np.array([a, b, c, a, a], dtype))
-    kernel = built(load_source("recording/wide_products.h") + source, "both", "-Werror")
+    # Without AVX-512, PoCL warns of any call that passes 16 values, even to a built-in function.
+    strict = ["-Werror"] if width < 16 else []
+    kernel = built(load_source("recording/wide_products.h") + source, "both", *strict)
     kernel(x.queue, (1,), None, x.data)
     assert (x.get()[3:] == np.array([a * b + c, a * b]).astype(dtype)).all()
