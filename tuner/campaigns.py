@@ -51,7 +51,7 @@ def tune_many(name: str, request: Request, display: Display = SILENT) -> Report:
         raise InputError(f"--library is for the kernels of a library, not {name}; leave it out")
     if name.lower() == "all":
         return _run(task_lists.definitions_campaign([], request), request, display)
-    from tuner.recording.definitions import recorded_device
+    from tuner.recording.folder import recorded_device
 
     files = [file for file in sorted(Path(name).glob("*.py")) if b"KERNEL" in file.read_bytes()]
     if not files:

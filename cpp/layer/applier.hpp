@@ -1,106 +1,177 @@
-// Launches a stored winner in place of a program's own kernel. Whatever goes wrong here, the
+// Launches the nearest winner in place of a program's own kernel. Whatever goes wrong here, the
 // program's launch passes on as it was.
 #ifndef LAYER_APPLIER_HPP
 #define LAYER_APPLIER_HPP
 
-#include "launch.hpp"
+#include "binaries.hpp"
+#include "comparer.hpp"
 
-#include <mutex>
-#include <tuned/database.hpp>
-#include <unordered_map>
+#include <set>
+#include <tuned/device.hpp>
 
 namespace layer {
 
-inline std::atomic<unsigned long long> replaced;
+// What became of a launch.
+enum Outcome {
+  replaced, no_winner, unknown_program, stale, far, other_arguments, own_is_best, unpaid, unusual,
+  failed, old_binary, outcome_count
+};
+inline std::atomic<unsigned long long> outcomes[outcome_count];
 
-class Applier : public Entry {
- public:
-  using Entry::Entry;
+// It completes the words "passed through, as".
+inline std::string cause_of(Outcome outcome) {
+  if (outcome == old_binary) return binary_obstacle();
+  constexpr const char* causes[outcome_count] = {
+    "",
+    "the kernel has no winner for this device, source and options",
+    "the program's source is not known; tune record names the cause",
+    "the winner is stale; tune the recorded folder again",
+    "no tuned launch has a similar size; record this input too",
+    "no winner was checked with such arguments; record this input too",
+    "nothing beat the program's own launch",
+    "the gain would not have repaid loading the winner",
+    "the launch uses shared virtual memory, overlapping memory, an extension or unusual sizes",
+    "the driver refused the winner"};
+  return causes[outcome];
+}
 
-  // Whether the database has a record of this kernel for a device of its program.
-  bool has_records(cl_program handle) {
-    std::vector<cl_device_id> devices(
-        ASK(cl_uint, clGetProgramInfo, handle, CL_PROGRAM_NUM_DEVICES));
-    TUNED_CL(clGetProgramInfo)(handle, CL_PROGRAM_DEVICES, devices.size() * sizeof devices[0],
-                               devices.data(), nullptr);
-    auto database = open();
-    for (cl_device_id device : devices) {
-      if (!database || program->source.empty()) break;
-      const auto any = database->setting(name, tuned::identify(device));
-      if (!any || !*any) continue;
-      for (std::string_view each : any->record->plan.meta.recorded_parameters)
-        if (each.size() > 2)
-          parameters.push_back({static_cast<Kind>(each[0]), std::string(each.substr(2))});
-      return true;
+// The winners of one build of a program. They are released with it, and with its last kernel.
+struct Replacements {
+  std::map<std::string, std::vector<std::shared_ptr<Replacement>>> by_name;
+  std::set<std::string> stale_names;
+
+  Replacements() = default;
+  Replacements(const std::deque<Winner>& winners, cl_context context,
+               const std::vector<cl_device_id>& devices) {
+    for (const cl_device_id device : winners.empty() ? std::vector<cl_device_id>() : devices) {
+      const tuned::Identity identity = tuned::identify(device);
+      const std::string key = identity.key();
+      for (const Winner& winner : winners)
+        if (winner.device == key && Winners::is_stale(winner, identity.driver))
+          stale_names.insert(winner.name);
+        else if (winner.device == key)
+          by_name[winner.name].push_back(std::make_shared<Replacement>(winner, context, device));
     }
-    return false;
-  }
-
-  cl_int enqueue(const Launch& launch, const std::vector<Argument>& args) override {
-    static thread_local std::string key;
-    const std::array<void*, 2> place{
-        ASK(cl_context, clGetCommandQueueInfo, launch.queue, CL_QUEUE_CONTEXT),
-        ASK(cl_device_id, clGetCommandQueueInfo, launch.queue, CL_QUEUE_DEVICE)};
-    key.assign(reinterpret_cast<const char*>(place.data()), sizeof place);
-    if (!add_key(key, launch, parameters, args) && !launch.waits == !launch.wait_for) {
-      const std::lock_guard lock(mutex_);
-      auto found = winners_.find(key);
-      if (found == winners_.end() && winners_.size() < most_launches)
-        found = winners_.emplace(key, winner(launch, digest(key.substr(sizeof place)))).first;
-      if (found != winners_.end() && found->second && run(*found->second, launch, args))
-        return CL_SUCCESS;
+    for (auto& [name, all] : by_name) {
+      const auto given = all;
+      const auto is_needless = [&](const auto& each) {
+        return std::any_of(given.begin(), given.end(), [&](const auto& other) {
+          return other->device == each->device && does_as_well(other->winner, each->winner);
+        });
+      };
+      all.erase(std::remove_if(all.begin(), all.end(), is_needless), all.end());
+      for (const auto& each : all) prepare(*each);
     }
-    return launch.pass_on(launch.event);
   }
 
  private:
-  // A kernel whose arguments change with every launch must not search the database each time.
-  static constexpr std::size_t most_launches = 1024;
-  static constexpr int lock_wait_ms = 200;
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::optional<tuned::Executor>> winners_;
-
-  static tuned::Result<tuned::Database> open() {
-    const char* path = std::getenv("TUNER_DB");
-    if (!path || !sqlite()) return tuned::Error{};
-    return tuned::Database::open(path, lock_wait_ms);
+  static bool does_as_well(const Winner& fallback, const Winner& winner) {
+    return fallback.launch == winner.launch && fallback.generality > winner.generality &&
+           !winner.is_forced && !fallback.is_original && fallback.speed_up * 1.05 > winner.speed_up;
   }
 
-  std::optional<tuned::Executor> winner(const Launch& launch, const std::string& id) const {
-    const auto device = ASK(cl_device_id, clGetCommandQueueInfo, launch.queue, CL_QUEUE_DEVICE);
-    auto database = open();
-    if (!database) return {};
-    const tuned::Identity identity = tuned::identify(device);
-    const auto choice = database->lookup(name, identity,
-                                         {{"x", launch.items(0)},
-                                          {"y", launch.items(1)},
-                                          {"z", launch.items(2)},
-                                          {"launch", number(id)}});
-    if (!choice || !choice->plan || choice->record->driver != identity.driver) return {};
-    // Where the program's own launch won, the plan names no launch.
-    if (choice->plan->meta.recorded_launch != id) return {};
-    auto built = tuned::Executor::build(
-        ASK(cl_context, clGetCommandQueueInfo, launch.queue, CL_QUEUE_CONTEXT), device,
-        *choice->plan);
-    if (!built) return {};
-    return std::move(*built);
+  static void prepare(Replacement& each) {
+    if (each.winner.is_original) return;
+    if ((each.pays = each.winner.repays_a_load())) ++each.winner.loads;
+    if (each.pays || !log_folder().empty()) each.load();
   }
+};
 
-  bool run(tuned::Executor& executor, const Launch& launch, const std::vector<Argument>& args) {
-    for (std::size_t index = 0; index < parameters.size(); ++index) {
-      const auto& [kind, own] = parameters[index];
-      if (!executor.takes(own)) continue;  // a null pointer, or a second name for a buffer
-      const Argument& arg = args[index];
-      const double number = arg.size == sizeof(float) ? arg.as<float>() : arg.as<double>();
-      if (kind == real && !executor.bind({{own, number}})) return false;
-      if ((kind == buffer || kind == image) && !executor.bind({{own, arg.as<cl_mem>()}}))
-        return false;
+class Applier : public Entry {
+ public:
+  Applier(const Program& program, const Replacements& all, const std::string& function,
+          cl_kernel kernel)
+      : name_(program.name_of(function)),
+        otherwise_(program.is_old_binary ? old_binary : program.hash.empty() ? unknown_program
+                   : all.stale_names.count(name_) ? stale
+                                                  : no_winner) {
+    if (const auto found = all.by_name.find(name_); found != all.by_name.end())
+      replacements_ = found->second;
+    for (const auto& each : replacements_) {
+      Sizes required{};
+      std::size_t most = 0;
+      const auto query = TUNED_CL(clGetKernelWorkGroupInfo);
+      query(kernel, each->device, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof required, &required, nullptr);
+      query(kernel, each->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, nullptr);
+      most_items_ = std::min(most_items_, required[0] ? 0 : most);
     }
-    auto events = executor.enqueue(launch.queue, {launch.wait_for, launch.waits});
-    if (!events) return false;
-    if (launch.event) *launch.event = events->back().release();
-    ++replaced;
-    return true;
+  }
+
+  bool needs_arguments() const override { return !replacements_.empty(); }
+
+  cl_int enqueue(const Launch& launch, const Arguments& args) override {
+    Replacement* chosen = nullptr;
+    Outcome outcome = choose(launch, args, chosen);
+    if (!log_folder().empty()) return compare(launch, args, outcome, chosen);
+    if (outcome == replaced && !chosen->enqueue(launch, args.all)) outcome = failed;
+    outcomes[outcome].fetch_add(1, std::memory_order_relaxed);
+    return outcome == replaced ? CL_SUCCESS : launch.pass_on();
+  }
+
+ private:
+  static constexpr double similar = 3;
+  static constexpr std::size_t timed_launches = 3;
+  static constexpr int timed_rounds = 9;
+  const std::string name_;
+  const Outcome otherwise_;
+  std::vector<std::shared_ptr<Replacement>> replacements_;
+  std::size_t most_items_ = ~std::size_t{0};  // in a work-group of the program's own kernel
+  Pause pause_;
+
+  // A work-group that the driver might refuse must reach the driver, for the program to hear of it.
+  bool is_accepted(const Launch& launch, const Winner& winner) const {
+    if (launch.padded(launch.group, 0) == winner.recorded_group) return true;
+    const auto [x, y, z] = launch.padded(launch.group, 1);
+    return x * y <= most_items_ && z == 1;
+  }
+
+  // The nearest in size that serves the launch, and of those the least general.
+  Outcome choose(const Launch& launch, const Arguments& args, Replacement*& chosen) const {
+    if (replacements_.empty()) return otherwise_;
+    if (launch.obstacle(args)) return unusual;
+    const Sizes size = launch.items();
+    const cl_device_id device = launch.device();
+    Outcome outcome = otherwise_ == stale ? stale : no_winner;
+    std::pair<double, std::size_t> best{similar, ~std::size_t{0}};
+    for (const auto& each : replacements_) {
+      const Winner& winner = each->winner;
+      if (each->device != device) continue;
+      if (outcome == no_winner) outcome = far;
+      if (winner.axes != launch.axes) continue;
+      const std::pair rank{distance(size, winner.size), winner.generality};
+      if (rank >= best) continue;
+      if (outcome == far) outcome = other_arguments;
+      if (is_accepted(launch, winner) && winner.serves(launch, args.all))
+        best = rank, chosen = each.get();
+    }
+    if (!chosen) return outcome;
+    if (chosen->winner.is_original) return own_is_best;
+    chosen->winner.launches.fetch_add(1, std::memory_order_relaxed);
+    if (chosen->state() == Replacement::State::ready)
+      return chosen->winner.has_overlap(args.all) ? unusual : replaced;
+    if (chosen->state() == Replacement::State::failed) return failed;
+    if (chosen->winner.repays_a_load()) chosen->load_in_background();
+    return unpaid;
+  }
+
+  cl_int compare(const Launch& launch, const Arguments& args, Outcome outcome, Replacement* chosen) {
+    const std::string passed = cause_of(outcome);
+    const char* cause = outcome == replaced ? pause_.until_ready(launch) : passed.c_str();
+    std::optional<Comparison> comparison;
+    if (!cause) comparison.emplace(launch, args.all, *chosen);
+    Owned<cl_event> event;
+    const auto enqueued = Clock::now();
+    if (const cl_int code = launch.pass_on(event); code != CL_SUCCESS) return code;
+    JsonText line;
+    line.text("name", name_);
+    if (comparison) {
+      const int rounds = chosen->winner.launches <= timed_launches ? timed_rounds : 1;
+      if (Pause::wait(event.get()) && comparison->add_to(line, rounds))
+        return log(line), CL_SUCCESS;
+      cause = "there was no room for copies, or the driver refused the winner";
+    }
+    log_with_time(line.text("obstacle", cause), std::move(event), enqueued);
+    return CL_SUCCESS;
   }
 };
 

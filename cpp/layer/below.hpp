@@ -6,6 +6,7 @@
 #define LAYER_BELOW_HPP
 
 #define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl_layer.h>
 #include <dlfcn.h>
@@ -21,6 +22,12 @@ namespace layer {
 
 // Set once a loader has taken this library as a layer.
 inline std::atomic<const cl_icd_dispatch*> next_layer;
+
+// Keeps the library that holds this address loaded, although the program may close it.
+inline void pin_library(const void* address) {
+  Dl_info library;
+  if (dladdr(address, &library)) dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
 
 // The path of the first loaded library that has `part` in it; empty if there is none.
 inline std::string loaded_library(const char* part) {
@@ -65,5 +72,23 @@ Function& from_sqlite(const char* name) {
 #define TUNED_CL(function) \
   (layer::next_layer ? layer::next_layer.load()->function : FROM_LOADER(function))
 #define TUNED_SQLITE(function) (layer::from_sqlite<decltype(::function)>(#function))
+
+#include <tuned/opencl.hpp>
+
+namespace layer {
+
+using tuned::Owned;
+using tuned::detail::query_text;
+
+template <class T, class Query, class Object>
+T ask(Query query, Object object, cl_uint name) {
+  T answer{};
+  query(object, name, sizeof answer, &answer, nullptr);
+  return answer;
+}
+
+}  // namespace layer
+
+#define ASK(type, query, object, name) layer::ask<type>(TUNED_CL(query), object, name)
 
 #endif

@@ -6,13 +6,11 @@
 #ifndef LAYER_CLBLAST_HPP
 #define LAYER_CLBLAST_HPP
 
-#include "launch.hpp"
+#include "program.hpp"
 
-#include <fstream>
 #include <mutex>
 #include <set>
 #include <tuned/device.hpp>
-#include <unistd.h>
 
 namespace layer {
 
@@ -68,9 +66,7 @@ class Clblast {
     const std::string path = loaded_library("/libclblast");
     void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return false;
-    std::ostringstream content;
-    content << std::ifstream(path, std::ios::binary).rdbuf();
-    hash_ = sha256(content.str());
+    hash_ = sha256(read_file(path));
     override_ = reinterpret_cast<Override>(dlsym(library, "CLBlastOverrideParameters"));
     return override_;
   }

@@ -36,12 +36,13 @@ class DeviceArray {
       queue.write(expected_.get(), 0, values);
     }
     const Json& layout = entry["image"];
-    if (const auto& codes = layout["format"].items; codes.size() == 2)
+    if (const auto& codes = layout["format"].items; codes.size() >= 2)
       image_.emplace(queue,
                      cl_image_format{static_cast<cl_uint>(size_of(codes[0])),
                                      static_cast<cl_uint>(size_of(codes[1]))},
                      std::array{size_of(layout["width"]), size_of(layout["height"]),
-                                size_of(layout["depth"])});
+                                size_of(layout["depth"])},
+                     static_cast<cl_uint>(codes.size() > 2 ? size_of(codes[2]) : 0));
     else if (!is_null(layout))
       image_.emplace(queue, tuned::Argument{tuned::Kind::image,
                                             name,

@@ -20,7 +20,7 @@ using tuned::detail::Json;
 using Blobs = std::vector<std::string>;
 using Members = std::vector<std::pair<std::string, std::string>>;  // each value is JSON text
 
-inline constexpr int protocol_version = 2;
+inline constexpr int protocol_version = 3;
 inline constexpr std::string_view magic = "OCLT";
 inline constexpr std::size_t max_header_bytes = 64 << 20, chunk_bytes = 1 << 20;
 inline constexpr long long max_blob_bytes = 1LL << 36;

@@ -69,19 +69,23 @@ class Queue {
 };
 
 struct Image {
-  static constexpr std::size_t origin[3] = {};
-  Owned<cl_mem> memory;
+  static constexpr std::size_t origin[3] = {}, largest_pixel = 16;
+  Owned<cl_mem> storage, memory;  // only a 1-D image of a buffer has the first
   std::array<std::size_t, 3> region;
 
   Image(const Queue& queue, const tuned::Argument& layout)
       : memory(unwrap(tuned::detail::allocate(queue.context(), layout))),
         region{layout.width, layout.height, 1} {}
 
-  // With OpenCL's own codes for the format. A depth of 0 makes it 2-D.
-  Image(const Queue& queue, cl_image_format format, std::array<std::size_t, 3> sizes)
+  // With OpenCL's own codes for the format and the type. With no type, a depth of 0 makes it 2-D.
+  Image(Queue& queue, cl_image_format format, std::array<std::size_t, 3> sizes, cl_uint type)
       : region{sizes[0], sizes[1], sizes[2] + !sizes[2]} {
     cl_image_desc layout{};
-    layout.image_type = sizes[2] ? CL_MEM_OBJECT_IMAGE3D : CL_MEM_OBJECT_IMAGE2D;
+    const cl_uint plain = sizes[2] ? CL_MEM_OBJECT_IMAGE3D : CL_MEM_OBJECT_IMAGE2D;
+    layout.image_type = type ? type : plain;
+    layout.image_array_size = sizes[2] ? sizes[2] : sizes[1];
+    if (type == CL_MEM_OBJECT_IMAGE1D_BUFFER) storage = queue.buffer(sizes[0] * largest_pixel);
+    layout.buffer = storage.get();
     layout.image_width = sizes[0], layout.image_height = sizes[1], layout.image_depth = sizes[2];
     memory = CL_CREATE(clCreateImage, queue.context(), cl_mem_flags{CL_MEM_READ_WRITE}, &format,
                        &layout, nullptr);

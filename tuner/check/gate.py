@@ -132,7 +132,7 @@ def _verified(
         return result("wrong", f"today's setting ended as {_describe(failure)}")
     if today.shape.ranges and (fault := _fault_in_range(plans[SNAPSHOT], today, backend)):
         return result("wrong", fault)
-    plan = today.kernel.as_stored(today.plan, today.shape, record.key.device)
+    plan = today.kernel.as_winner(record.params, today.plan, today.shape, record.key.device, None)
     accepted = replace(
         record, params=today.params, plan=plan, plan_hash=plan.hash, error=significant(new)
     )

@@ -3,9 +3,11 @@
 import os
 import signal
 import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -32,39 +34,33 @@ def record(
     ] = 2048,
 ) -> None:
     """Run a program, and write a definition for each kernel."""
-    from tuner.recording.definitions import open_folder, write_definitions
-    from tuner.recording.layer import run_recording
+    from tuner.recording.folder import add_run, new_run
+    from tuner.recording.layer import recording_settings, run_logging
 
-    data = open_folder(output)
-    code = run_recording(program, data, kernels or (), max_mb << 20)
-    summaries = write_definitions(output)
-    total = sum(each.nanoseconds.total() for each in summaries)
+    with new_run(output) as run:
+        try:
+            code = run_logging(program, run, recording_settings(kernels or (), max_mb << 20))
+        finally:
+            logs = add_run(output, run)
+    times = [each.nanoseconds.total() for each in logs]
     rows = [
-        (
-            each.name,
-            each.count,
-            milliseconds(each.nanoseconds.total() / 1e6),
-            f"{each.nanoseconds.total() / max(1, total):.0%}",
-            len(each.launches),
-        )
-        for each in summaries
+        (log.name, log.counts.total(), _ms(ns), f"{ns / max(1, sum(times)):.0%}", log.kept)
+        for log, ns in zip(logs, times, strict=True)
     ]
-    if rows:
-        with redirect_stdout(sys.stderr):  # stdout is the program's
-            print_table(("kernel", "launches", "ms", "share", "recorded"), rows)
-    for each in summaries:
-        for obstacle in sorted(each.obstacles):
-            which = f"some launches of {each.name}" if each.launches else each.name
-            note(f"not recorded: {which}: {obstacle}")
-    if any(each.launches for each in summaries):
+    _print_table(("kernel", "launches", "ms", "share", "recorded"), rows)
+    left_out: dict[str, list[str]] = {}
+    for log in logs:
+        for obstacle in sorted(log.obstacles):
+            which = f"some launches of {log.name}" if log.kept else log.name
+            left_out.setdefault(obstacle, []).append(which)
+    for obstacle, names in left_out.items():
+        note(f"not recorded: {', '.join(names)}: {obstacle}")
+    if any(log.kept for log in logs):
+        data = run.parent
         note(f"{data} holds the program's real data, and git ignores it; next: tune {output}/")
-    elif not summaries:
+    elif not logs:
         note(f"the program launched {'no such' if kernels else 'no'} OpenCL kernel")
-    if code < 0:  # end as the program did
-        if -code != signal.SIGKILL:
-            signal.signal(-code, signal.SIG_DFL)
-        os.kill(os.getpid(), -code)
-    raise typer.Exit(code)
+    _end_as_program(code)
 
 
 def apply(
@@ -72,6 +68,10 @@ def apply(
     db: DbOption = None,
     with_clblast: Annotated[
         bool, typer.Option("--clblast", help="Also apply the winners of CLBlast's kernels.")
+    ] = False,
+    compare: Annotated[
+        bool,
+        typer.Option("--compare", help="Replace nothing; run each winner beside its launch."),
     ] = False,
     layer: Annotated[
         bool, typer.Option("--layer", help="Only print the path of the layer's library.")
@@ -85,12 +85,66 @@ def apply(
     elif not program:
         raise InputError("name the program, as in: tune apply -- python app.py")
     else:
-        path, environment = database_path(db), dict[str, str]()
+        path = database_path(db)
+        settings = {"TUNER_DB": str(path.resolve())}
         if with_clblast:
             from tuner.clblast.overrides import layer_settings
 
             try:
-                environment = layer_settings(path)
+                settings |= layer_settings(path)
             except TunerError as error:  # the program still runs, with the stock settings
                 note(f"tune: {error}")
-        become_applying(program, path, environment)
+        (_compare if compare else become_applying)(program, settings)
+
+
+def _compare(program: Sequence[str], settings: Mapping[str, str]) -> NoReturn:
+    from tempfile import TemporaryDirectory
+
+    from tuner.recording.comparison import read_comparison
+    from tuner.recording.layer import run_logging
+
+    with TemporaryDirectory(prefix="tuner-compare-") as folder:
+        code = run_logging(program, Path(folder), settings)
+        found = read_comparison(Path(folder))
+    rows = [
+        (
+            *(each.name, each.launches, each.compared, each.differing, _ms(each.replaced)),
+            *(_ms(each.winners), f"{each.replaced / max(1, each.winners):.2f}x"),
+            f"{each.applied / max(1, each.own):.0%}",
+        )
+        for each in found.kernels
+        if each.compared
+    ]
+    head = "kernel", "launches", "compared", "differ", "own ms", "winner ms", "speed-up", "applied"
+    _print_table(head, rows)
+    for cause, count in sum((each.causes for each in found.kernels), Counter[str]()).most_common():
+        note(f"{count:,} not compared, as {cause}")
+    for difference in found.differences:
+        note(difference)
+    own = sum(each.own for each in found.kernels)
+    saved = sum(each.replaced - each.winners for each in found.kernels)
+    compared = sum(each.compared for each in found.kernels)
+    differing = sum(each.differing for each in found.kernels)
+    note(
+        f"{differing:,} of {compared:,} compared launches differ; all launches took {_ms(own)} ms, "
+        f"and {_ms(own - saved)} ms with the winners"
+    )
+    _end_as_program(code or int(found.has_fault))
+
+
+def _ms(nanoseconds: int) -> str:
+    return milliseconds(nanoseconds / 1e6)
+
+
+def _print_table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        with redirect_stdout(sys.stderr):  # stdout is the program's
+            print_table(head, rows)
+
+
+def _end_as_program(code: int) -> NoReturn:
+    if code < 0:
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    raise typer.Exit(code)

@@ -38,6 +38,11 @@ def print_report(report: Report, as_json: bool) -> None:
         _print_winners(results, as_json)
     for warning in report.warnings:
         note(warning)
+    if any(state.task.kernel.replaces_launches for state in report.states):
+        from tuner.recording.savings import closing_remarks
+
+        for remark in closing_remarks(report):
+            note(remark)
     report.raise_failures()
 
 
@@ -74,6 +79,10 @@ def _remarks(result: Result) -> list[str]:
         remarks.append("no candidate clearly beat the default, so the default is kept")
     if result.ending == "converged":
         remarks.append("stopped early, as more trials are unlikely to pay; --trials N goes on")
+    for each in result.fallbacks:
+        served = "other sizes" if each.record.key.shape["general"] == 1 else "any integers"
+        speed_up = (each.record.default_time_ms or each.time_ms) / each.time_ms
+        remarks.append(f"its fallback for {served} is {speed_up:.2f}x as fast as the default")
     if not result.stored:
         remarks.append("the stored winner lies outside --set and was not beaten, so it stays")
     return remarks

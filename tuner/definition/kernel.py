@@ -33,7 +33,8 @@ class Array:
 
     With `image`, it is an `image2d_t`; the shape is (height, width) or (height, width, 4).
     An `image_format` is OpenCL's channel order and channel type. The last axis then holds one
-    pixel, and three axes before it make an `image3d_t`.
+    pixel, and three axes before it make an `image3d_t`. A third number is OpenCL's type of any
+    other image, whose layers are the first axis; one of one dimension has a height of 1.
     An array that is `always_aligned` must start at a multiple of 16 bytes in any shape.
     """
 
@@ -41,7 +42,7 @@ class Array:
     dtype: DTypeLike
     role: Literal["input", "output", "inout"] = "input"
     image: bool = False
-    image_format: tuple[int, int] | None = field(default=None, kw_only=True)
+    image_format: tuple[int, ...] | None = field(default=None, kw_only=True)
     always_aligned: bool = field(default=False, kw_only=True)
 
     def image_layout(self, name: str) -> dict[str, Any]:
@@ -173,6 +174,10 @@ class Kernel:
     second_inputs: Callable[[Shape], Values] | None = None
     cache: Literal["warm", "cold"] = "warm"
     metrics: Mapping[str, Metric | Formula] = field(default_factory=dict)
+    must_be_silent: bool = False
+    """Whether a configuration that prints is wrong, as the order of its lines cannot be checked."""
+    replaces_launches: ClassVar[bool] = False
+    """True if `tune apply` puts its winners into another program."""
     one_setting: ClassVar[bool] = False
     """True in an installed library, which keeps one configuration for all shapes. The first
     algorithm is then the library's stock setting."""
@@ -213,7 +218,8 @@ class Kernel:
                 )
         arrays = self.arrays(shape)
         for name, array in arrays.items():
-            if array.image and not (array.as_image(name).fits(device) and device.has("images")):
+            is_plain = array.image and len(array.image_format or ()) < 3
+            if is_plain and not (array.as_image(name).fits(device) and device.has("images")):
                 raise InputError(
                     f"{device.label} cannot hold the image {name}: its largest is "
                     f"{' x '.join(map(str, device.max_image_size))}; use a smaller shape"
@@ -241,6 +247,32 @@ class Kernel:
             "cache": "cold" if self.cache == "cold" else None,
         }
         return plan.with_meta({name: value for name, value in meta.items() if value})
+
+    def as_winner(
+        self, params: Values, plan: Plan, shape: Shape, device: Device, rival: Plan | None
+    ) -> Plan:
+        """As `as_stored`. `rival` is the default that it was timed against, if any."""
+        return self.as_stored(plan, shape, device)
+
+    def has_outdated_meta(self, stored: Plan) -> bool:
+        return False
+
+    def fallback(self, shape: Shape, params: Values) -> tuple[Shape, dict[str, Value]] | None:
+        """If this winner serves few launches: a shape whose winner serves more, and the changes
+        that fit a configuration to that shape."""
+        return None
+
+    def further_checks(self, shape: Shape) -> list[tuple["Kernel", Shape]]:
+        """Beside `second_inputs`: problems that a finalist must pass wherever the default does."""
+        return []
+
+    def why_fixed(self) -> str:
+        """What in its source keeps parameters from being offered."""
+        return ""
+
+    def why_unsteady(self) -> str:
+        """What in its source may keep it from repeating its own results."""
+        return ""
 
     def weight(self, shape: Shape) -> float:
         """How much a shape matters beside those of other definitions that are tuned with it."""

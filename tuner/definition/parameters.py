@@ -58,13 +58,15 @@ class Parameter:
     """List numbers in order: the search takes adjacent values to behave alike.
 
     `values` may be a function of the shape and the device. With no `default`, or one that is
-    not among the values, the first value is the default.
+    not among the values, the first value is the default. A stored configuration may lack one that
+    `is_optional`, and the plan must then take its default.
     """
 
     name: str
     values: Sequence[Value] | Callable[[Shape, Device], Sequence[Value]]
     default: Value | None = None
     meaning: str = ""
+    is_optional: bool = field(default=False, kw_only=True)
 
     def values_for(self, shape: Shape, device: Device) -> tuple[Value, ...]:
         return tuple(self.values(shape, device) if callable(self.values) else self.values)

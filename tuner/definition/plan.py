@@ -29,7 +29,10 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Scalar:
-    """A number given at run time. `NAME_offset` is where the array NAME starts, in elements."""
+    """A number given at run time. `NAME_offset` is where the array NAME starts, in elements.
+
+    With the dtype `bytes`, it is any value, given as its bytes in hexadecimal.
+    """
 
     name: str
     dtype: str = "int32"

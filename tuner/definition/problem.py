@@ -30,6 +30,7 @@ class Problem:
     """The plan that computes missing expected values. With None, the default's plan does."""
     cold: bool = False
     """Whether each timed run finds its data outside the caches."""
+    must_be_silent: bool = False
 
     @property
     def outputs(self) -> list[str]:
@@ -76,6 +77,7 @@ def make_problem(kernel: Kernel, shape: Shape, seed: int = 0) -> Problem:
             values[name] = np.ascontiguousarray(data, array.dtype).reshape(array.shape)
     compare = partial(kernel.compare, shape) if kernel.compare else None
     problem = Problem(arrays, values, None, shape.precision, kernel.tolerance(shape), compare)
+    problem = replace(problem, must_be_silent=kernel.must_be_silent and bool(kernel.reference))
     if kernel.reference_plan:
         problem = replace(problem, reference_plan=kernel.reference_plan(shape))
     return problem.expecting(kernel.reference(shape, values)) if kernel.reference else problem

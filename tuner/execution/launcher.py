@@ -74,7 +74,7 @@ class Launcher:
                         cl.Kernel.set_arg, kernel, step, index, cl.LocalMemory(arg.bytes)
                     )
                 else:
-                    number = np.dtype(arg.dtype).type if isinstance(arg, Scalar) else None
+                    number = _converter(arg) if isinstance(arg, Scalar) else None
                     self._slots.setdefault(arg.name, []).append((kernel, index, number))
                     if isinstance(arg, Image):
                         _format_of(kernel.context, arg)
@@ -119,6 +119,12 @@ class Launcher:
                 "source has"
             ) from error
         self._numbers[id(kernel), index] = set_argument, kernel, index, value
+
+
+def _converter(scalar: Scalar) -> Callable[[Any], Any]:
+    if scalar.dtype == "bytes":
+        return lambda digits: memoryview(bytes.fromhex(digits))
+    return np.dtype(scalar.dtype).type
 
 
 def without_events(queue: cl.CommandQueue, launches: KernelCalls) -> list[Callable[[], int]]:

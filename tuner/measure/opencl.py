@@ -183,6 +183,13 @@ class WorkerBench:
         names = [*problem.outputs, *scratch] if read_all else self._expectation.structures
         is_first = plan.hash not in self._passed
         reply, blobs = self._request_check(plan, names, is_first=is_first)
+        # A driver may print when it first compiles a launch, so a second run decides.
+        if (
+            problem.must_be_silent
+            and reply["printed"]
+            and self._request_check(plan, [])[0]["printed"]
+        ):
+            raise CandidateError("wrong", "it prints, and its lines could change their order")
         if is_first and (most_ms := self._backend.limits.launch_ms):
             self._check_launch_limit(plan, reply, most_ms)
         return reply, self._as_arrays(names, blobs)

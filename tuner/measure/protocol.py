@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
-VERSION = 2
+VERSION = 3
 MAGIC = b"OCLT"
 MAX_HEADER_BYTES = 64 << 20
 MAX_BLOB_BYTES = 1 << 36

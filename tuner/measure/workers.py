@@ -165,7 +165,11 @@ class Workers:
             print(f"[{' '.join(plans[0].steps[-1].options)}]", output, sep="\n", file=sys.stderr)
         if overrun := reply["overrun"]:
             raise CandidateError("wrong", f"it wrote outside the bounds of {overrun[0]}")
-        return reply, blobs
+        return reply | {"printed": bool(output)}, blobs
+
+    def binaries(self, plan: Plan) -> list[bytes]:
+        """One for each of its programs."""
+        return self._binaries(plan, self._start_builds(plan))
 
     def read(
         self,
@@ -217,7 +221,7 @@ class Workers:
 
     def _load(self, worker: WorkerProcess, plan: Plan) -> None:
         if plan.hash not in self._loaded_plans:
-            binaries = self._binaries(plan, self._start_builds(plan))
+            binaries = self.binaries(plan)
             request = {"op": "load_plan", "id": plan.hash, "plan": plan.without_sizing().to_json()}
             request["sources"] = plan.sources
             worker.request(request, binaries, limit=self._build_limit, doing="loading the build")

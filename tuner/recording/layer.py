@@ -3,12 +3,8 @@
 import hashlib
 import os
 import re
-import shlex
-import shutil
 import signal
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,20 +17,30 @@ from tuner.locations import bundled, cache_folder
 
 # Its own C++ library stays inside it, and it stays loaded for the driver's last callbacks.
 _FLAGS = "-std=c++17 -O2 -shared -fPIC -pthread -static-libstdc++ -Wl,-z,nodelete"
-# These caches load binaries, which would hide the source that a launch is known by.
-_CACHES_OFF = {"OPENCV_OPENCL_CACHE_ENABLE": "0", "PYOPENCL_NO_CACHE": "1"}
+_OWN_VARIABLES = ("TUNER_RECORD", "TUNER_LOG")
 
 
 def layer_library() -> Path:
     """It is built on first use, and again when its sources change."""
     if sys.platform != "linux":
         raise InputError("tune record and tune apply work only on Linux")
-    folder, compiler = bundled("cpp"), shlex.split(os.environ.get("CXX") or "c++")
+    folder = bundled("cpp")
     files = sorted(file for part in ("layer", "include") for file in (folder / part).rglob("*.*"))
-    digest = hashlib.sha256(repr([_FLAGS, *map(Path.read_bytes, files)]).encode()).hexdigest()
+    digest = hashlib.sha256(b"\0".join([_FLAGS.encode(), *map(Path.read_bytes, files)])).hexdigest()
     library = cache_folder().resolve() / "layer" / f"libtuned-layer-{digest[:16]}.so"
-    if library.is_file():
-        return library
+    if not library.is_file():
+        _build(folder, library)
+    return library
+
+
+def _build(folder: Path, library: Path) -> None:
+    # These are imported here, since every run under `tune apply` waits for the imports above.
+    import shlex
+    import shutil
+    import subprocess
+    import tempfile
+
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
     needs = "install a C++17 compiler, opencl-c-headers and libsqlite3-dev"
     if not shutil.which(compiler[0]):
         raise InputError(f"building the layer needs {compiler[0]}; {needs}")
@@ -48,16 +54,18 @@ def layer_library() -> Path:
         if done.returncode:
             raise TunerError(f"cannot build the layer: {first_error(done.stderr)}; {needs}")
         write_atomically(library, output.read_bytes())
-    return library
 
 
-def run_recording(
-    command: Sequence[str], folder: Path, kernels: Sequence[str], most_bytes: int
-) -> int:
+def recording_settings(kernels: Sequence[str], most_bytes: int) -> dict[str, str]:
+    settings = {"TUNER_RECORD_BYTES": str(most_bytes)}
+    return settings | ({"TUNER_RECORD_KERNELS": f",{','.join(kernels)},"} if kernels else {})
+
+
+def run_logging(command: Sequence[str], folder: Path, settings: Mapping[str, str]) -> int:
     """Its exit code, or minus the signal that ended it."""
-    settings = {"TUNER_RECORD": str(folder.resolve()), "TUNER_RECORD_BYTES": str(most_bytes)}
-    settings |= {"TUNER_RECORD_KERNELS": f",{','.join(kernels)},"} if kernels else {}
-    environment = _environment(settings)
+    import subprocess
+
+    environment = _environment({"TUNER_LOG": str(folder.resolve()), **settings})
     with _starting(command):
         program = subprocess.Popen(command, env=environment, close_fds=False)
     with program:
@@ -73,11 +81,9 @@ def run_recording(
                 signal.signal(number, handler)
 
 
-def become_applying(
-    command: Sequence[str], database: Path, settings: Mapping[str, str]
-) -> NoReturn:
+def become_applying(command: Sequence[str], settings: Mapping[str, str]) -> NoReturn:
     """The program takes this process over, so its signals and its exit code are its own."""
-    environment = _environment({"TUNER_DB": str(database.resolve()), **settings})
+    environment = _environment(settings)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     with _starting(command):
@@ -97,7 +103,7 @@ def _starting(command: Sequence[str]) -> Iterator[None]:
 
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:
     library, given = str(layer_library()), users_environment()
-    environment = {n: v for n, v in given.items() if not n.startswith("TUNER_RECORD")}
+    environment = {n: v for n, v in given.items() if not n.startswith(_OWN_VARIABLES)}
     if ":" in library:
         raise InputError(f"loaders cannot read the path {library}; set TUNER_CACHE to another")
     # Not every loader has layers. LD_PRELOAD cannot hold a path with a space.
@@ -106,4 +112,4 @@ def _environment(settings: Mapping[str, str]) -> dict[str, str]:
         environment[name] = ":".join(filter(None, (given.get(name), library)))
     # A program built with AddressSanitizer refuses to start behind a preloaded library.
     environment["ASAN_OPTIONS"] = f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}"
-    return environment | _CACHES_OFF | dict(settings)
+    return environment | dict(settings)

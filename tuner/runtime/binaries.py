@@ -26,19 +26,26 @@ def cached_program(
 ) -> cl.Program:
     if any(option.startswith("-I") for option in options):  # headers that the key cannot see
         return build_program(context, device, source, options)
-    described = describe(device)
-    versions = described.driver, device.version, device.platform.version
-    key = "\n".join((described.key, *versions, " ".join(options), source))
-    path = cache_folder() / "binaries" / hashlib.sha256(key.encode()).hexdigest()
-    if binary := _read(path):
+    if binary := _read(_path(device, source, options)):
         with suppress(BuildError):
             return load_program(context, device, binary, options)
     program = build_program(context, device, source, options)
-    with suppress(InputError, OSError, cl.Error):
-        binary = program_binary(program, device)
+    store_binary(device, source, options, program_binary(program, device))
+    return program
+
+
+def store_binary(device: cl.Device, source: str, options: tuple[str, ...], binary: bytes) -> None:
+    path = _path(device, source, options)
+    with suppress(InputError, OSError):
         write_atomically(path, _checksum(path, binary) + binary)
         _trim(path.parent)
-    return program
+
+
+def _path(device: cl.Device, source: str, options: tuple[str, ...]) -> Path:
+    described = describe(device)
+    versions = described.driver, device.version, device.platform.version
+    key = "\n".join((described.key, *versions, " ".join(options), source))
+    return cache_folder() / "binaries" / hashlib.sha256(key.encode()).hexdigest()
 
 
 def _read(path: Path) -> bytes | None:

@@ -114,6 +114,8 @@ def why_stale(
         return "its parameters now give another plan"
     if kernel is not None and isinstance(stored, Record) and _is_metric_edited(stored, kernel):
         return f"its metric {stored.key.variant.objective} has changed"
+    if kernel is not None and isinstance(stored, Record) and kernel.has_outdated_meta(stored.plan):
+        return "its definition has been edited"
     return None
 
 

@@ -100,7 +100,9 @@ def _written_out(text: str, label: str, folders: Sequence[Path], chain: tuple[Pa
     code = STRING_OR_COMMENT.sub(_blanked, text) if "/*" in text else text
     for number, (line, bare) in enumerate(zip(text.split("\n"), code.split("\n"), strict=True), 1):
         match = _INCLUDE.match(bare)
-        header = _find_header(match[1] or match[2], folders) if match else None
+        # Compilers look beside the including file only for a name in quotes.
+        searched = [*folders[1:], *folders[:1]] if match and match[2] else folders
+        header = _find_header(match[1] or match[2], searched) if match else None
         if not (match and header):
             # A missing header may sit in a dead #if: the compiler decides.
             lines.append("" if _RAW_MARKERS.fullmatch(line) else line)

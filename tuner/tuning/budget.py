@@ -156,6 +156,14 @@ class Result:
     """Why the winner was deleted again, if it did harm beside the library's other winners."""
     search_seconds: float = 0.0
     """Of `seconds`, those between the first new trial and the last."""
+    fallbacks: Sequence["Result"] = ()
+    """For a recorded launch, the winners that serve other sizes and integers."""
+
+    @property
+    def is_own_launch(self) -> bool:
+        """Whether a recorded launch is best left as it is."""
+        terms = self.record.plan.meta.get("recorded", {})
+        return bool(terms.get("is_original", terms.get("launch") == ""))
 
     @property
     def params(self) -> Params:

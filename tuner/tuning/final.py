@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from tuner.definition.metrics import ENERGY, Measured, evaluate
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.problem import second_problem
 from tuner.definition.space import Space, is_valid
-from tuner.errors import NoDeviceError, NoWinnerError, TunerError
+from tuner.errors import TunerError
 from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import MOST_DRIFT, Evaluator, agree
 from tuner.measure.race import Finalist, relative_time
@@ -18,11 +17,13 @@ from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, timestamp
 from tuner.tuning.budget import key_of
 from tuner.tuning.history import TrialHistory
+from tuner.tuning.other_data import failures_on_other_data
 
 FINALISTS = 8
 _FINALIST_MARGIN = 1.3 * MOST_DRIFT  # the best trial may have been lucky
 _RUNS_PER_FINALIST = 9
 _RACE_ATTEMPTS = 4
+_LEAST_REPLACING = 1.05  # a smaller gain would not hold at other sizes
 
 
 @dataclass
@@ -53,6 +54,8 @@ def decide(
         # Luck alone must not unseat the stored winner, nor move a user off the default.
         kept = [r for r in (holding, default) if r and r in eligible and not r.loses_to(eligible)]
         winner = kept[0] if kept else eligible[0]
+        if space.kernel.replaces_launches and default and default in eligible:
+            winner = winner if relative_time(default, winner) >= _LEAST_REPLACING else default
         entrant, method = entrants[winner.plan.hash], backend.timing_method
         seen = history.stored_count()
         record = record_of(space, entrant.params, winner, default, entrant.error, method, seen)
@@ -179,41 +182,15 @@ def _verified_entrants(
             except CandidateError as failure:
                 history.failed(entrants.pop(key).params, entrant.plan, failure)
         if space.kernel.second_inputs:
-            _check_on_second_inputs(history, backend, entrants)
+            field = {key: entrant.params for key, entrant in entrants.items()}
+            for key, why in failures_on_other_data(space, backend, field):
+                history.failed(field[key], entrants.pop(key).plan, why)
         if leader := entrants.get(leaders[0].plan_hash):
             if _meets_constraints(history, leader):
                 return entrants
             # Today's data gave it a larger error. Storing that takes it out of the leaders.
             history.passed(leader.params, leader.plan, best_ms, leader.error)
     raise history.no_winner()
-
-
-def _check_on_second_inputs(
-    history: TrialHistory, backend: Backend, entrants: dict[str, _Entrant]
-) -> None:
-    """Drops entrants whose results differ from the default's. The default must repeat its own."""
-    space = history.space
-    default = space.plan(space.default)
-    unsteady = NoWinnerError(f"{space.kernel.name} does not repeat its own results")
-    if default.hash not in entrants:
-        raise unsteady
-    try:
-        evaluator = Evaluator.open(backend, second_problem(space.kernel, space.shape), default)
-    except NoDeviceError:
-        raise
-    except TunerError as error:
-        raise NoWinnerError(
-            f"{space.kernel.name} gets no winner, as it cannot run on the second inputs that each "
-            f"winner is checked with: {error}"
-        ) from error
-    with evaluator:
-        for key in dict.fromkeys([default.hash, *entrants]):
-            try:
-                evaluator.check(entrants[key].plan)
-            except CandidateError as failure:
-                if key == default.hash:
-                    raise unsteady from failure
-                history.failed(entrants[key].params, entrants.pop(key).plan, failure)
 
 
 def _meets_constraints(history: TrialHistory, entrant: _Entrant) -> bool:
@@ -250,7 +227,9 @@ def record_of(
     return Record(
         key=key_of(space),
         params=params,
-        plan=space.kernel.as_stored(finalist.plan, space.shape, space.device),
+        plan=space.kernel.as_winner(
+            params, finalist.plan, space.shape, space.device, default.plan if default else None
+        ),
         plan_hash=finalist.plan.hash,
         time_ms=significant(timing.median),
         time_ci_ms=(significant(timing.low), significant(timing.high)),

@@ -118,6 +118,8 @@ class TrialHistory:
     def _has_outdated_label(self) -> bool:
         """Lookups by name read `any_device` from the stored winner, so an edit must reach it."""
         stored = self._trial_store.record() if self._trial_store else None
+        if stored and self.space.kernel.has_outdated_meta(stored.plan):
+            return True
         label = label_of(stored.plan) if stored else None
         return label is not None and label.any_device != self.space.kernel.any_device
 

@@ -1,5 +1,6 @@
 """Tunes one shape: search, measure and store each trial, then race the finalists."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Self
@@ -25,6 +26,7 @@ from tuner.tuning.budget import (
 )
 from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale, retime_busy_trials
 from tuner.tuning.history import TrialHistory, TrialStore
+from tuner.tuning.other_data import is_reference, unsteady
 from tuner.tuning.recheck import DoubtedStore, rechecked
 
 
@@ -94,7 +96,10 @@ class Search:
                 ending = "budget"
                 break
             waiting = self._building.pop(built[0].hash)
-            cost = history.cost(self._conclude(evaluator, waiting[0], *built))
+            trial = self._conclude(evaluator, waiting[0], *built)
+            if trial.status != "ok" and self._must_repeat(built[0]):
+                raise unsteady(self._space.kernel, trial.message)
+            cost = history.cost(trial)
             budget.count(cost)
             if history.new_trials == 1 and final_builds is not None and budget.deadline:
                 budget.reserve(evaluator.winner_check_seconds(), final_builds)
@@ -106,12 +111,19 @@ class Search:
             history.mark_busy()
         self.ending = ending
 
-    def decide(self) -> Result:
+    def go_on(self, effort: Effort, start: Start) -> None:
+        """Runs again, with a new budget."""
+        self._effort, self._budget = effort, Budget(effort)
+        self.run(start)
+
+    def decide(self, most_seconds: float = math.inf) -> Result:
+        """`most_seconds` limits the finalists' race further."""
         history, budget = self.history, self._budget
         record, stored = self._settled_winner(), True
         if record is None:
             self._report("racing")
-            record, stored = decide(history, self._backend, self._evaluator, budget.race_seconds)
+            seconds = min(most_seconds, budget.race_seconds)
+            record, stored = decide(history, self._backend, self._evaluator, seconds)
             if self._evaluator.is_busy:
                 history.mark_busy()
         return Result(
@@ -142,6 +154,10 @@ class Search:
         elif effort.warm and (earlier := [(t.params, t.time_ms) for t in history.earlier]):
             priors = [earlier, *priors]
         return Searcher(history.space, effort.sampler, effort.seed, hints, priors)
+
+    def _must_repeat(self, plan: Plan) -> bool:
+        """A recorded launch that fails its own check can have no winner, so the search ends."""
+        return self._space.kernel.replaces_launches and is_reference(self._space, plan)
 
     def _confirm_stored_times(self) -> None:
         if "_evaluator" not in vars(self) and self.history.fastest(1):

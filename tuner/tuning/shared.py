@@ -103,7 +103,7 @@ class SharedHistory(TrialHistory):
 def _as_stored(space: CombinedSpace, record: Record) -> Record:
     largest, variant = space.largest, Variant.of(space.constraints, "shared")
     plan, key = largest.plan(record.params), replace(record.key, variant=variant)
-    plan = largest.kernel.as_stored(plan, largest.shape, largest.device)
+    plan = largest.kernel.as_winner(record.params, plan, largest.shape, largest.device, None)
     reference = "host" if largest.kernel.reference else "self"
     return replace(record, key=key, plan=plan, plan_hash=plan.hash, reference=reference)
 

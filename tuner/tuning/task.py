@@ -20,6 +20,7 @@ from tuner.text import counted
 from tuner.tuning.allotment import LEAST_SECONDS
 from tuner.tuning.budget import Effort, Observer, Result, check_feasible, unobserved
 from tuner.tuning.combined import CombinedSpace, Member
+from tuner.tuning.fallbacks import tune_with_fallbacks
 from tuner.tuning.loop import Search, SmallerGroupsError
 from tuner.tuning.ranges import RangeTuner
 from tuner.tuning.shared import tune_shared
@@ -107,6 +108,8 @@ def tune_space(
             return [tune_shared(space, backend, effort, store, observe)]
         if space.shape.ranges:
             return RangeTuner(space, backend, effort, store, observe).tune()
+        if space.kernel.replaces_launches:
+            return [tune_with_fallbacks(space, backend, effort, store, observe)]
         with Search(space, backend, effort, store.trial_store(), observe) as search:
             search.run(store.start(effort))
             return [search.decide()]

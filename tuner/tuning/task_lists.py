@@ -73,7 +73,8 @@ def definitions_campaign(folder: Sequence[Kernel], request: Request) -> Campaign
             for shape in kernel.usual_shapes(device, request.precision)
         ]
         if folder and all(sum(grid.size for grid in task.space.grids) == 1 for task in tasks):
-            raise InputError(f"{kernel.name} has nothing that can be varied; give it params")
+            cause = f" ({why})" if (why := kernel.why_fixed()) else ""
+            raise InputError(f"{kernel.name} has nothing that can be varied{cause}; give it params")
         return tasks
 
     def tasks_on(device: Device, refuse: Refuse) -> list[Task]:

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <limits>
 #include <string>
 
@@ -37,9 +38,18 @@ std::string integer_bytes(const Value& value) {
   return fits ? bytes_of(whole) : std::string();
 }
 
-// `dtype` is NumPy's name. Empty if the type is unknown, or cannot hold the value.
+inline std::string from_hex(std::string_view digits) {
+  std::string bytes;
+  for (std::size_t at = 0; at + 1 < digits.size(); at += 2) {
+    const std::string pair(digits.substr(at, 2));
+    bytes += static_cast<char>(std::strtol(pair.c_str(), nullptr, 16));
+  }
+  return bytes;
+}
+
+// `dtype` is NumPy's name, or `bytes`. Empty if the type is unknown, or cannot hold the value.
 inline std::string encode(const Value& value, std::string_view dtype) {
-  if (value.is_text) return {};
+  if (value.is_text) return dtype == "bytes" ? from_hex(value.text) : std::string();
   if (dtype == "float16") return bytes_of(half_bits(value.number));
   if (dtype == "float32") return bytes_of(static_cast<float>(value.number));
   if (dtype == "float64") return bytes_of(value.number);

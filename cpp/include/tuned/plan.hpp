@@ -34,8 +34,6 @@ struct Meta {
   bool has_arguments = false;          // it is one launch, which takes arg0, arg1 and so on
   Span<std::string_view> arguments{};  // their declared names, if those are known
   bool is_recorded = false;
-  std::string_view recorded_launch{};            // the digest of the launch that it replaces
-  Span<std::string_view> recorded_parameters{};  // KIND:NAME for each
   Values element_bytes{};                        // of the arrays that lack the precision's type
   Span<std::string_view> always_aligned{};       // arrays that must start at 16 bytes in any shape
   Span<std::string_view> minor_fields{};

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace tuned::detail {
 
@@ -14,16 +15,20 @@ namespace tuned::detail {
 inline std::string sha256(std::string_view text) {
   using Word = std::uint32_t;
   // The standard's constants are the fractions of the first primes' square and cube roots.
-  std::array<Word, 8> state{};
-  std::array<Word, 64> constants{};
-  const auto fraction = [](double root) { return Word(std::ldexp(root - std::floor(root), 32)); };
-  for (unsigned number = 2, found = 0; found < 64; ++number) {
-    unsigned divisor = 2;
-    while (number % divisor) ++divisor;
-    if (divisor < number) continue;
-    if (found < 8) state[found] = fraction(std::sqrt(double(number)));
-    constants[found++] = fraction(std::cbrt(double(number)));
-  }
+  static const auto roots = [] {
+    std::pair<std::array<Word, 8>, std::array<Word, 64>> both{};
+    const auto fraction = [](double root) { return Word(std::ldexp(root - std::floor(root), 32)); };
+    for (unsigned number = 2, found = 0; found < 64; ++number) {
+      unsigned divisor = 2;
+      while (number % divisor) ++divisor;
+      if (divisor < number) continue;
+      if (found < 8) both.first[found] = fraction(std::sqrt(double(number)));
+      both.second[found++] = fraction(std::cbrt(double(number)));
+    }
+    return both;
+  }();
+  std::array<Word, 8> state = roots.first;
+  const std::array<Word, 64>& constants = roots.second;
 
   std::string data(text);
   data += char(0x80);

@@ -61,8 +61,6 @@ inline Meta read_meta(const Json& json, Arena& arena) {
           has("arguments"),
           read_texts(json["arguments"], arena),
           has("recorded"),
-          json["recorded"]["launch"].text,
-          read_texts(json["recorded"]["parameters"], arena),
           read_values(json["element_bytes"], arena),
           read_texts(json["always_aligned"], arena),
           read_texts(json["minor_fields"], arena),

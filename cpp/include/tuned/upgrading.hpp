@@ -16,15 +16,12 @@ inline Meta upgraded_meta(const Plan& plan, Arena& arena) {
     const std::string_view tag = take_word(line, ' ');
     if (tag == "opencl-tuner:") meta.has_label = meta.has_arguments = true;
     if (!meta.has_label) break;
-    if (tag == "recorded:") meta.recorded_launch = take_word(line, ' ');
+    meta.is_recorded |= tag == "recorded:";
     std::vector<std::string_view> words;
     while (!line.empty()) words.push_back(take_word(line, ' '));
     if (tag == "arguments:") {
       meta.arguments = arena.keep(words);
       meta.has_arguments = !contains(meta.arguments, "-");
-    } else if (tag == "recorded:") {
-      meta.is_recorded = true;
-      meta.recorded_parameters = arena.keep(words);
     }
   }
 

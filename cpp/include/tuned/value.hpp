@@ -11,7 +11,7 @@
 namespace tuned {
 
 // An exported header carries a copy of these types; raise this when one of them changes.
-inline constexpr int types_version = 3;
+inline constexpr int types_version = 4;
 
 // Owns nothing: one made from a braced list lasts only for the call that it is passed to.
 template <class Item>

@@ -78,14 +78,11 @@ class Tables:
 
     def _meta(self, meta: Mapping[str, Any]) -> str:
         """The part that the executor reads."""
-        recorded = meta.get("recorded", {})
         return braces(
             literal("label" in meta),
             literal("arguments" in meta),
             self.texts(meta.get("arguments", ())),
             literal("recorded" in meta),
-            literal(recorded.get("launch", "")),
-            self.texts(recorded.get("parameters", ())),
             self.values(meta.get("element_bytes", {})),
             self.texts(meta.get("always_aligned", ())),
         )

@@ -60,7 +60,8 @@ class GuardedBuffer:
         cl.enqueue_copy(self._queue, self._whole, image, **self._region_of(image))
 
     def _region_of(self, image: cl.Image) -> dict[str, Any]:
-        region = image.width, image.height, max(1, image.depth)
+        sides = filter(None, (image.width, image.height, image.depth, image.array_size))
+        region = (*sides, 1, 1)[:3]
         return {"offset": self._guard + self.lead, "origin": (0, 0, 0), "region": region}
 
     def guards_intact(self, *, outermost: bool = False) -> bool:
@@ -98,8 +99,17 @@ def _image(context: cl.Context, layout: Header) -> Any:
     if "format" not in layout:
         return allocate(context, Image(**layout))
     sizes = tuple(filter(None, (layout[name] for name in ("width", "height", "depth"))))
-    form = cl.ImageFormat(*layout["format"])
-    return cl.create_image(context, cl.mem_flags.READ_WRITE, form, sizes)
+    form, flags = cl.ImageFormat(*layout["format"][:2]), cl.mem_flags.READ_WRITE
+    if len(layout["format"]) == 2:
+        return cl.create_image(context, flags, form, sizes)
+    description: Any = cl.ImageDescriptor()
+    description.image_type, description.shape = layout["format"][2], sizes
+    description.array_size, description.pitches = sizes[-1], (0, 0)
+    description.num_mip_levels = description.num_samples = 0
+    is_of_buffer = description.image_type == cl.mem_object_type.IMAGE1D_BUFFER
+    storage = cl.Buffer(context, flags, sizes[0] * form.itemsize) if is_of_buffer else None
+    description.buffer = storage
+    return cl.Image(context, flags, form, desc=description)
 
 
 class DeviceArray:
