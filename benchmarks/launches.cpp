@@ -1,10 +1,12 @@
-// Prints the host's microseconds for one launch with its three arguments: launches PLATFORM.
+// Prints the host's microseconds for one launch with its three arguments: launches PLATFORM SIZE.
+// Each of 4,000 launches has another integer, and one of 64 sizes from SIZE up.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -27,19 +29,21 @@ int main(int, char** argv) {
   const cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
   if (clBuildProgram(program, 1, &device, "", nullptr, nullptr)) return 1;
   const cl_kernel kernel = clCreateKernel(program, "add", nullptr);
-  const size_t count = 256;
+  const size_t least = std::strtoul(argv[2], nullptr, 10), count = least + 64;
   std::vector<int> data(count, 1);
+  int step = 0;
   cl_mem arrays[2];
   for (cl_mem& each : arrays)
     each = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 4 * count, data.data(), nullptr);
   const auto launch = [&] {
     for (cl_uint i = 0; i < 2; i++) clSetKernelArg(kernel, i, sizeof(cl_mem), &arrays[i]);
-    clSetKernelArg(kernel, 2, sizeof(int), data.data());
-    return clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &count, nullptr, 0, nullptr, nullptr);
+    clSetKernelArg(kernel, 2, sizeof(int), &++step);
+    const size_t size = least + step % 64;
+    return clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &size, nullptr, 0, nullptr, nullptr);
   };
   if (launch() || clFinish(queue)) return 1;
   std::vector<double> times;
-  for (int round = 0; round < 200; round++) {
+  for (int round = 0; round < 40; round++) {
     // The queue is held back, so that a CPU device does not compete with the host.
     const cl_event gate = clCreateUserEvent(context, nullptr);
     clEnqueueBarrierWithWaitList(queue, 1, &gate, nullptr);

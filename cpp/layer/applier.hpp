@@ -88,6 +88,8 @@ class Applier : public Entry {
     if (const auto found = all.by_name.find(name_); found != all.by_name.end())
       replacements_ = found->second;
     for (const auto& each : replacements_) {
+      counts_.push_back(item_count(each->winner.size));
+      if (counts_.size() > 1 && each->device == replacements_[0]->device) continue;
       Sizes required{};
       std::size_t most = 0;
       const auto query = TUNED_CL(clGetKernelWorkGroupInfo);
@@ -115,6 +117,7 @@ class Applier : public Entry {
   const std::string name_;
   const Outcome otherwise_;
   std::vector<std::shared_ptr<Replacement>> replacements_;
+  std::vector<double> counts_;  // of their items, side by side, since most launches rule most out
   std::size_t most_items_ = ~std::size_t{0};  // in a work-group of the program's own kernel
   Pause pause_;
 
@@ -131,18 +134,19 @@ class Applier : public Entry {
     if (launch.obstacle(args)) return unusual;
     const Sizes size = launch.items();
     const cl_device_id device = launch.device();
-    Outcome outcome = otherwise_ == stale ? stale : no_winner;
+    const double count = item_count(size);
+    Outcome outcome = otherwise_ == stale ? stale : far;
     std::pair<double, std::size_t> best{similar, ~std::size_t{0}};
-    for (const auto& each : replacements_) {
-      const Winner& winner = each->winner;
-      if (each->device != device) continue;
-      if (outcome == no_winner) outcome = far;
-      if (winner.axes != launch.axes) continue;
+    for (std::size_t at = 0; at < counts_.size(); ++at) {
+      const double reach = best.first * (1 + 1e-9);
+      if (counts_[at] > count * reach || count > counts_[at] * reach) continue;
+      const Winner& winner = replacements_[at]->winner;
+      if (replacements_[at]->device != device || winner.axes != launch.axes) continue;
       const std::pair rank{distance(size, winner.size), winner.generality};
       if (rank >= best) continue;
       if (outcome == far) outcome = other_arguments;
       if (is_accepted(launch, winner) && winner.serves(launch, args.all))
-        best = rank, chosen = each.get();
+        best = rank, chosen = replacements_[at].get();
     }
     if (!chosen) return outcome;
     if (chosen->winner.is_original) return own_is_best;

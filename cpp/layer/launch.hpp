@@ -29,6 +29,8 @@ struct Arguments {
   bool are_hidden = false;  // some came by another function, such as that for shared virtual memory
 };
 
+inline double item_count(const Sizes& size) { return 1.0 * size[0] * size[1] * size[2]; }
+
 // The largest factor between two launches' sizes, along an axis or in all.
 inline double distance(const Sizes& one, const Sizes& other) {
   double most = 1, whole = 1;

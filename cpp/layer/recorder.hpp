@@ -154,8 +154,6 @@ class Recorder : public Entry {
     return seen;
   }
 
-  static double count(const Sizes& size) { return 1.0 * size[0] * size[1] * size[2]; }
-
   // A launch is saved for a size that is new, or for the first other value of an argument.
   Verdict judge(const Seen& seen, JsonText& line) {
     const std::lock_guard lock(mutex_);
@@ -163,7 +161,7 @@ class Recorder : public Entry {
     const Seen* nearest = nullptr;
     bool is_largest = true;
     for (const Seen& each : saved_) {
-      is_largest &= count(each.size) < count(seen.size);
+      is_largest &= item_count(each.size) < item_count(seen.size);
       if (each.structure != seen.structure || distance(each.size, seen.size) > similar) continue;
       if (each.size == seen.size && each.values == seen.values) return {each.id};
       if (!nearest || distance(each.size, seen.size) < distance(nearest->size, seen.size))
@@ -175,7 +173,7 @@ class Recorder : public Entry {
         if (seen.values[at] != nearest->values[at] && !sampled_.count(at)) verdict.unlike.insert(at);
       verdict.saves = !verdict.unlike.empty() && others_ < most_others;
     } else {
-      const bool is_frequent = ++unsaved_[std::ilogb(count(seen.size))] >= often;
+      const bool is_frequent = ++unsaved_[std::ilogb(item_count(seen.size))] >= often;
       verdict.saves = saved_.size() < most_saved &&
                       (saved_.size() - others_ < free_sizes || is_largest || is_frequent);
       if (saved_.size() >= most_saved) verdict.obstacle = "it has over 32 kinds of launch";

@@ -43,6 +43,12 @@ __kernel TUNED_ATTRIBUTE void tuned_launch(TUNED_PARAMETERS) {
       if (TUNED_IS_INSIDE(TUNED_COLUMN(tuned_i), TUNED_ROW(tuned_i)))
         TUNED_CALL(TUNED_COLUMN(tuned_i), TUNED_ROW(tuned_i));
   }
+#elif defined(TUNED_IS_WHOLE)
+  // This lets the compiler drop the kernel's own tests of its position.
+  const size_t tuned_x = get_global_id(0), tuned_y = get_global_id(1);
+  TUNED_ASSUME(tuned_x < TUNED_X);
+  TUNED_ASSUME(tuned_y < TUNED_Y);
+  TUNED_CALL(0, 0);
 #elif defined(TUNED_X)
   if (get_global_id(0) < TUNED_X && get_global_id(1) < TUNED_Y) TUNED_CALL(0, 0);
 #else

@@ -19,7 +19,7 @@ from tuner.errors import InputError
 from tuner.files import decode_text, read_bytes, write_atomically
 from tuner.formats.json_text import MAX_BYTES, InvalidJsonError, parse_json
 from tuner.formats.records.reading import is_export, large_document, read_document
-from tuner.formats.records.writing import FORMAT, export_json
+from tuner.formats.records.writing import FORMAT, export_json, note_recorded_values
 from tuner.runtime.definitions import is_trusted, not_named
 from tuner.runtime.listing import read_listing
 from tuner.runtime.overwriting import refuse_overwrite
@@ -61,6 +61,7 @@ def take_baseline(
     for reason in left_out:
         note(f"left out: {reason}")
     write_baseline(path, baseline)
+    note_recorded_values(baseline.records, baseline.fields, note)
     if stale := sum(is_stale for listing in listings for _, is_stale in listing.judged()):
         note(f"{stale} of the records are stale, so their snapshots are old; see tune refresh")
     return baseline

@@ -9,7 +9,7 @@ from tuner.errors import InputError
 from tuner.formats.cpp.header import export_cpp, resolve_shapes
 from tuner.formats.exporting import ExportRequest, Written
 from tuner.formats.records.reading import MAX_EXPORT_BYTES
-from tuner.formats.records.writing import export_json
+from tuner.formats.records.writing import export_json, note_recorded_values
 from tuner.formats.results import result_json
 from tuner.formats.t4 import export_t4
 from tuner.formats.table import LIBRARY_FORMATS
@@ -21,6 +21,7 @@ from tuner.text import counted
 
 def as_json(request: ExportRequest) -> Written:
     listing = request.listing()
+    note_recorded_values(listing.records, listing.fields, request.note)
 
     def pieces() -> Iterator[str]:
         size = 0
@@ -55,6 +56,8 @@ def as_t4(request: ExportRequest) -> Written:
 def as_cpp(request: ExportRequest) -> Written:
     listing = _with_sources(request)
     count = len(listing.records)
+    if request.plans or request.shapes:
+        note_recorded_values(listing.records, listing.fields, request.note)
     if request.shapes is None:
         text = export_cpp(listing.judged(), listing.fields, plans=request.plans)
         return request.write([text], counted(count, "record"), records=count)

@@ -12,7 +12,7 @@ from tuner.definition.inline import own_rules
 from tuner.definition.kernel import Algorithm, Kernel, Tolerance, Values
 from tuner.definition.label import Label
 from tuner.definition.parameters import Parameter, Params, Rule
-from tuner.definition.plan import Plan
+from tuner.definition.plan import Constant, Plan
 from tuner.definition.registry import location_of
 from tuner.definition.shape import Field, Shape, Value
 from tuner.definition.space import Space
@@ -56,7 +56,9 @@ class RecordedKernel(Kernel):
     ) -> Plan:
         recording = self.recording
         original = Plan([recording.original(shape)]).hash
-        terms = recording.terms({**params}, shape, device) | {
+        constants = (arg for arg in plan.steps[0].args if isinstance(arg, Constant))
+        terms = recording.terms({**params}, shape, device)
+        terms |= {
             "version": _TERMS_VERSION,
             "is_original": plan.hash == original,
             # The search then has no time of the program's own launch, and the user has chosen.
@@ -64,6 +66,7 @@ class RecordedKernel(Kernel):
             "is_exact": recording.added.is_exact,
             "generality": shape.general,
             "launches": max(count for count, _ in usage(self.served(shape)).values()),
+            "has_values": any(arg.dtype == "uint8" for arg in constants) or bool(terms["folded"]),
             "load_ms": LOAD_MS,
             "definition": self._files_hash(),
         }

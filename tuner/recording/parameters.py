@@ -6,6 +6,7 @@ value. So a new row makes no winner stale.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tuner.definition.parameters import Config, Parameter, Rule
@@ -193,19 +194,30 @@ def automatic_rules(scope_of: Callable[[Shape, Device], Scope]) -> list[Rule]:
 
 def starts(scope: Scope, device: Device) -> Iterator[dict[str, int]]:
     """What each suggests is dropped where it is not offered."""
-    yield {}
     known = {"FOLD": 1, "RESTRICT": 1, "WIDEN": 1}
-    yield known | {"REQUIRE_GROUP": int(scope.has_group)}
+    singles = [{"WIDEN": 1}, {"FOLD": 1, "WIDEN": 1}, {"RESTRICT": 1}, {"FOLD": 1}]
+    yield from ({}, known | {"REQUIRE_GROUP": int(scope.has_group)})
     is_flat = (*scope.size, 1)[1] == 1
     wide, square = (256, 1), (64, 1) if is_flat else (32, 8)
-    tried: list[tuple[tuple[int, int], tuple[int, int], dict[str, int]]] = [(wide, (1, 1), {})]
+    tried: list[tuple[tuple[int, int], tuple[int, int], dict[str, int]]] = []
     if scope.has_loops and scope.merges:
         tile, rows = ((4, 1), (2, 1)) if is_flat else ((4, 4), (1, 8))
         tried += [(square, rows, {"INTERLEAVE": 1}), (square, tile, {"INTERLEAVE": 1})]
         tried.append(((32, 1) if is_flat else square, (1, 1), {"UNROLL": 32}))
-    tried += [(square, (1, 1), {}), (wide, (1, 4), {}), ((4, 32), (1, 1), {"SWAP": 1})]
+    # On a CPU, more knowledge often leads the compiler's vectoriser astray.
+    plain = {"FOLD": 0, "RESTRICT": 0} if device.is_cpu else {}
+    tried += [(wide, (1, 1), plain), (wide, (1, 4), {}), (square, (1, 1), {})]
+    tried += [(square, (2, 2), plain), ((4, 32), (1, 1), {"SWAP": 1})]
     tried += [(group, work, {}) for work in ((4, 1), (2, 2), (1, 8)) for group in (square, wide)]
-    for group, work, more in tried if scope.regroups else ():
-        names = ("GROUP_X", "GROUP_Y", "WORK_X", "WORK_Y", "REQUIRE_GROUP")
-        yield known | dict(zip(names, (*group, *work, 1), strict=True)) | more
-    yield from (known, {"FOLD": 1}, {"WIDEN": 1})
+    names = ("GROUP_X", "GROUP_Y", "WORK_X", "WORK_Y", "REQUIRE_GROUP")
+    regrouped = [
+        known | dict(zip(names, (*group, *work, 1), strict=True)) | more
+        for group, work, more in tried
+        if scope.regroups
+    ]
+    order = (
+        (singles[:2], regrouped[:3], singles[2:], regrouped[3:])
+        if device.is_cpu
+        else (regrouped, singles)
+    )
+    yield from chain(*order)

@@ -43,7 +43,7 @@ class Variation:
     @cached_property
     def folded(self) -> list[int]:
         indices = [at for at in self.foldable if at not in self.given and self.draft.folds]
-        return [at for at in indices if at < len(self._args) or self._regroups]
+        return [at for at in indices if at < len(self._args) or not self.grid]
 
     @property
     def is_wrapped(self) -> bool:
@@ -75,7 +75,8 @@ class Variation:
             declared,
             passed,
             required=group if self.draft.requires_group else None,
-            place=place if self._regroups else None,
+            place=place if self._regroups or len(self._args) in self.folded else None,
+            is_whole=not self._regroups,
             merges=self.merges,
             work=(self.draft.work[0], self.draft.work[1]),
             swaps=bool(self.draft.swaps),

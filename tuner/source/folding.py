@@ -23,6 +23,7 @@ from tuner.source.macros import NAME, collapsed, typedefs
 _VARIES = re.compile(r"get_\w+_id|read_image\w+|vload\w*|atom(ic)?_\w+")
 _ASSIGNMENT = re.compile(r"(\w+)\s*(?:[-+*/%&|^]|<<|>>)?(?<![<>=!])=(?!=)(.*)", re.DOTALL)
 _DIVISOR = re.compile(r"[/%]=?[-+\s]*(?:\(\s*u?(?:char|short|int|long|size_t)\s*\)\s*)?(\w*\s*)")
+_NO_ARITHMETIC = re.compile(r"\bsizeof\s*\([\w\s]+\)")
 _GROUP = re.compile(r"\(([^()]*)\)")
 
 
@@ -104,7 +105,7 @@ def _statements(outline: Outline, words: set[str]) -> Iterator[str]:
         bodies.append((name, text[:end][1:-1], f"return {text[end:]}"))
     parameters = {name: own.split(",") for name, own, _ in bodies if own}
     for name, _, body in bodies:
-        text = re.sub(r"\breturn\b", f"{name} =", body)
+        text = re.sub(r"\breturn\b", f"{name} =", _NO_ARITHMETIC.sub(" 1 ", body))
         for call in reversed(list(re.finditer(r"\b(\w+)\s*\(", text))):
             end = closing(text, call.end() - 1)
             inside = text[call.end() : end]

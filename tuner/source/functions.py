@@ -11,6 +11,7 @@ ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^(){};]|\([^(){};]*\))*\)\)")
 DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|.)*", re.MULTILINE)
 _CHARACTER_OR_JOIN = re.compile(r"'(?:\\.|[^'\\\n])'|\\\n")
 _HEAD = re.compile(r"(\w+)\s*\(((?:[^(){};]|\([^(){};]*\))*)\)\s*$")
+_LOOP_PRAGMA = re.compile(r"\s*#\s*pragma\s+(?!\s|OPENCL)")
 _KERNEL = re.compile(r"\s*(?:__)?kernel\s+void\s+")
 
 
@@ -65,6 +66,8 @@ class Outline:
                 continue
             kept, at = "", each.start
             for line in DIRECTIVE.finditer(self.uncommented, each.start, each.end):
+                if _LOOP_PRAGMA.match(line[0]):
+                    continue
                 kept += _line_ends(source[at : line.start()]) + source[line.start() : line.end()]
                 at = line.end()
             kept += _line_ends(source[at : each.end])

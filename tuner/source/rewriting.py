@@ -49,7 +49,9 @@ class Wrapper:
     required: Sequence[int] | None = None
     """The work-group size that it declares."""
     place: Sequence[str | int | None] | None = None
-    """For a launch in other work-groups: each number of PLACE, or None for a further parameter."""
+    """Each number of PLACE, or None for one that is a further parameter."""
+    is_whole: bool = False
+    """Whether the launch has just the size that `place` gives, in the program's work-groups."""
     merges: bool = False
     """Whether `entry` is told its position. Only then do the members below count."""
     work: tuple[int, int] = (1, 1)
@@ -72,7 +74,9 @@ class Wrapper:
             parameters += [f"const uint {name}" for name, known in pairs if known is None]
             place = [name if known is None else f"{known}u" for name, known in pairs]
             macros |= dict(zip("YX" if self.swaps else "XY", place, strict=False))
-            if self.merges:
+            if self.is_whole:
+                macros["IS_WHOLE"] = 1
+            elif self.merges:
                 before, source, after, call = self._told_its_place(source, ", ".join(place), macros)
         if not _ONLY_FOR_KERNELS.search(source):  # or else it would be compiled twice
             kernel = re.compile(rf"\b(__)?kernel(?=\s+{head_of(self.entry).pattern})")

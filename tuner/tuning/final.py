@@ -17,7 +17,7 @@ from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, timestamp
 from tuner.tuning.budget import key_of
 from tuner.tuning.history import TrialHistory
-from tuner.tuning.other_data import failures_on_other_data
+from tuner.tuning.other_data import failures_on_other_data, is_reference
 
 FINALISTS = 8
 _FINALIST_MARGIN = 1.3 * MOST_DRIFT  # the best trial may have been lucky
@@ -75,9 +75,11 @@ def decide(
                 space, params[best], best, default, own.error, method, seen, own.energy_j
             )
         try:
-            evaluator.check_winner(entrants[record.plan_hash].plan)
+            plan = entrants[record.plan_hash].plan
+            if not (space.kernel.replaces_launches and is_reference(space, plan)):
+                evaluator.check_winner(plan)
         except CandidateError as failure:
-            history.failed(record.params, entrants[record.plan_hash].plan, failure)
+            history.failed(record.params, plan, failure)
             continue
         record = replace(
             record,

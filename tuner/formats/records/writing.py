@@ -1,6 +1,6 @@
 """Records as one JSON document. The same records always give the same bytes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
@@ -87,3 +87,17 @@ def _block(brackets: str, lines: Iterable[Iterable[str]], indent: str) -> Iterat
         yield from line
         before = ","
     yield f"\n{indent}{brackets[1]}" if before == "," else brackets
+
+
+def note_recorded_values(
+    records: Iterable[Record], fields: Mapping[str, Sequence[Field]], note: Callable[[str], None]
+) -> None:
+    """An argument of a recorded program may be a secret, such as a key."""
+    if not any(each.name == "launch" for own in fields.values() for each in own):
+        return
+    # The plans of an earlier release hold all the integers, folded or not.
+    terms = ((each.key.kernel, each.plan.meta.get("recorded", {})) for each in records)
+    if names := sorted({name for name, own in terms if own.get("has_values", bool(own))}):
+        note(
+            f"this holds values of the recorded program's arguments, as part of: {', '.join(names)}"
+        )
