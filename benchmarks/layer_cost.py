@@ -32,7 +32,7 @@ def main() -> int:
         program = [folder / "launches", select_device().handle.platform.name]
         source = Path(__file__).with_name("launches.cpp")
         printed("c++", "-O2", source, "-lOpenCL", "-o", program[0])
-        printed(TUNE, "record", "-o", folder / "add", "--", *program, _TUNED_SIZE)
+        printed(*TUNE, "record", "-o", folder / "add", "--", *program, _TUNED_SIZE)
         _store_winners(next((folder / "add").glob("*.py")))
         for outcome, size in (("passes_through", _FAR_SIZE), ("replaced", _TUNED_SIZE)):
             added = [

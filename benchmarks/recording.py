@@ -25,7 +25,7 @@ from tuner.locations import database_path
 from tuner.recording.comparison import read_comparison
 from tuner.recording.layer import layer_library
 
-TUNE = str(Path(sys.executable).with_name("tune"))
+TUNE = (sys.executable, "-m", "tuner")
 _TIMER = re.compile(r"^seconds (\S+)\n", re.MULTILINE)
 
 
@@ -49,8 +49,8 @@ def main() -> int:
         del os.environ["PYOPENCL_NO_CACHE"]
         os.environ["XDG_CACHE_HOME"] = name  # the program's own caches are on, and start empty
         for size in arguments.record:
-            printed(TUNE, "record", "-o", Path(name, "recorded"), "--", *command(size, 0))
-        printed(TUNE, Path(name, "recorded"), "--budget", arguments.budget)
+            printed(*TUNE, "record", "-o", Path(name, "recorded"), "--", *command(size, 0))
+        print(printed(*TUNE, Path(name, "recorded"), "--budget", arguments.budget), flush=True)
         runs = [
             {"size": size, **_compared(command(size, seed)), **_timed(command(size, seed), pairs)}
             for seed, size in enumerate(arguments.run, 1)
@@ -95,7 +95,7 @@ def _timed(command: Sequence[str], pairs: int) -> dict[str, Any]:
     manners = {
         "plain": ([], {}),
         "layer": ([], with_layer()),
-        "command": ([TUNE, "apply", "--"], {}),
+        "command": ([*TUNE, "apply", "--"], {}),
     }
     seconds, own, outputs = ({name: list[Any]() for name in manners} for _ in range(3))
     for turn in range(pairs + 1):

@@ -67,9 +67,10 @@ struct Winner {
   // Over all the builds of its program in this process.
   mutable std::atomic<std::size_t> loads{0}, launches{0};
 
-  // Whether what it saves, by the recording and in this run so far, covers one more load.
+  // Whether what it saves covers one more load. Launches of this run count for a tenth, since the
+  // run may end soon. With a tolerance they do not count, or results would depend on timing.
   bool repays_a_load() const {
-    const std::size_t expected = recorded_launches + (is_exact ? launches.load() : 0);
+    const double expected = std::max<double>(recorded_launches, is_exact ? launches / 10.0 : 0);
     return is_forced || gain_ms * expected >= load_ms * (loads + 1);
   }
 
