@@ -53,10 +53,13 @@ kernel void divide(global float* a, int n, int k) {
 int main(int, char** argv) {
   const std::string name = argv[1];
   const int n = std::stoi(argv[2]);
-  cl_platform_id platform;
-  cl_device_id device;
-  clGetPlatformIDs(1, &platform, nullptr);
-  clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr);
+  cl_platform_id platforms[16];
+  cl_uint found = 0;
+  clGetPlatformIDs(16, platforms, &found);
+  cl_device_id device = nullptr;
+  for (const cl_device_type type : {CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU})
+    for (cl_uint at = 0; at < found && !device; at++)
+      clGetDeviceIDs(platforms[at], type, 1, &device, nullptr);
   const cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
   const cl_command_queue queue = clCreateCommandQueue(context, device, 0, nullptr);
   const char* source = sources.at(name);

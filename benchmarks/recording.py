@@ -21,8 +21,10 @@ from benchmarks.harness import start_from_nothing
 from benchmarks.output import device_json, exit_code, result_path, write_result
 from tuner.devices.discovery import select_device
 from tuner.devices.icd import users_environment
+from tuner.errors import InputError
 from tuner.locations import database_path
 from tuner.recording.comparison import read_comparison
+from tuner.recording.folder import recordings_in
 from tuner.recording.layer import layer_library
 
 TUNE = (sys.executable, "-m", "tuner")
@@ -50,6 +52,13 @@ def main() -> int:
         os.environ["XDG_CACHE_HOME"] = name  # the program's own caches are on, and start empty
         for size in arguments.record:
             printed(*TUNE, "record", "-o", Path(name, "recorded"), "--", *command(size, 0))
+        device = select_device().description
+        if others := {each["device"] for each in recordings_in(Path(name, "recorded"))} - {
+            device.key
+        }:
+            raise InputError(
+                f"the program ran on {min(others)}, not {device.key}; set TUNER_DEVICE"
+            )
         print(printed(*TUNE, Path(name, "recorded"), "--budget", arguments.budget), flush=True)
         runs = [
             {"size": size, **_compared(command(size, seed)), **_timed(command(size, seed), pairs)}
