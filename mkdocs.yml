@@ -67,6 +67,7 @@ nav:
           - reference/kernels/elementwise.md
       - reference/clblast.md
       - reference/onnx.md
+      - reference/recordings.md
       - reference/devices.md
       - reference/formats.md
       - reference/database.md

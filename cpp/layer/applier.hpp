@@ -50,26 +50,12 @@ struct Replacements {
         if (winner.device == key && Winners::is_stale(winner, identity.driver))
           stale_names.insert(winner.name);
         else if (winner.device == key)
-          by_name[winner.name].push_back(std::make_shared<Replacement>(winner, context, device));
-    }
-    for (auto& [name, all] : by_name) {
-      const auto given = all;
-      const auto is_needless = [&](const auto& each) {
-        return std::any_of(given.begin(), given.end(), [&](const auto& other) {
-          return other->device == each->device && does_as_well(other->winner, each->winner);
-        });
-      };
-      all.erase(std::remove_if(all.begin(), all.end(), is_needless), all.end());
-      for (const auto& each : all) prepare(*each);
+          prepare(*by_name[winner.name].emplace_back(
+              std::make_shared<Replacement>(winner, context, device)));
     }
   }
 
  private:
-  static bool does_as_well(const Winner& fallback, const Winner& winner) {
-    return fallback.launch == winner.launch && fallback.generality > winner.generality &&
-           !winner.is_forced && !fallback.is_original && fallback.speed_up * 1.05 > winner.speed_up;
-  }
-
   static void prepare(Replacement& each) {
     if (each.winner.is_original) return;
     if ((each.pays = each.winner.repays_a_load())) ++each.winner.loads;
@@ -87,6 +73,10 @@ class Applier : public Entry {
                                                   : no_winner) {
     if (const auto found = all.by_name.find(name_); found != all.by_name.end())
       replacements_ = found->second;
+    if (!log_folder().empty()) {
+      program_.reset(ASK(cl_program, clGetKernelInfo, kernel, CL_KERNEL_PROGRAM));
+      TUNED_CL(clRetainProgram)(program_.get());
+    }
     for (const auto& each : replacements_) {
       counts_.push_back(item_count(each->winner.size));
       if (counts_.size() > 1 && each->device == replacements_[0]->device) continue;
@@ -120,6 +110,7 @@ class Applier : public Entry {
   std::vector<double> counts_;  // of their items, side by side, since most launches rule most out
   std::size_t most_items_ = ~std::size_t{0};  // in a work-group of the program's own kernel
   Pause pause_;
+  Owned<cl_program> program_;  // for comparisons, as the program may release its own handle
 
   // A work-group that the driver might refuse must reach the driver, for the program to hear of it.
   bool is_accepted(const Launch& launch, const Winner& winner) const {
@@ -170,7 +161,7 @@ class Applier : public Entry {
     line.text("name", name_);
     if (comparison) {
       const int rounds = chosen->winner.launches <= timed_launches ? timed_rounds : 1;
-      if (Pause::wait(event.get()) && comparison->add_to(line, rounds))
+      if (Pause::wait(event.get()) && comparison->add_to(line, program_.get(), rounds))
         return log(line), CL_SUCCESS;
       cause = "there was no room for copies, or the driver refused the winner";
     }

@@ -25,8 +25,8 @@ class Comparison {
   }
 
   // Once the program's own launch has ended. Both kernels are timed on the copies, in turns.
-  bool add_to(JsonText& line, int rounds) {
-    const Owned<cl_kernel> own = is_good_ ? own_kernel() : nullptr;
+  bool add_to(JsonText& line, cl_program program, int rounds) {
+    const Owned<cl_kernel> own = is_good_ ? own_kernel(program) : nullptr;
     if (!own) return false;
     std::vector<cl_ulong> times[2];
     std::string found[2];
@@ -59,11 +59,10 @@ class Comparison {
   std::deque<Object> objects_;
   bool is_good_ = true;
 
-  Owned<cl_kernel> own_kernel() const {
+  Owned<cl_kernel> own_kernel(cl_program program) const {
     const std::string function = query_text([&](auto... rest) {
       return TUNED_CL(clGetKernelInfo)(launch_.kernel, CL_KERNEL_FUNCTION_NAME, rest...);
     });
-    const auto program = ASK(cl_program, clGetKernelInfo, launch_.kernel, CL_KERNEL_PROGRAM);
     Owned<cl_kernel> kernel(TUNED_CL(clCreateKernel)(program, function.c_str(), nullptr));
     for (cl_uint at = 0; kernel && at < copies_.size(); ++at)
       if (const Argument& arg = copies_[at]; TUNED_CL(clSetKernelArg)(

@@ -45,8 +45,7 @@ struct Winner {
   bool is_original = false;  // the program's own launch won
   bool is_forced = false;    // the user left the program's own launch out of the search
   bool is_exact = true;
-  double gain_ms = 0, speed_up = 1, load_ms = 0;
-  long long launch = 0;  // the same in a winner and its fallbacks
+  double gain_ms = 0, load_ms = 0;
   std::size_t recorded_launches = 0, generality = 0;
   std::string definition;  // the hash of its files
   std::string source, source_hash, options, entry;
@@ -198,14 +197,12 @@ class Winners {
       const Json& terms = (*plan)["meta"]["recorded"];
       // An earlier release marked the program's own launch so.
       const bool is_own = terms["launch"].type == Json::Type::text && terms["launch"].text.empty();
-      if (is_own || name.size() <= tag_length || (*plan)["steps"].items.empty()) continue;
+      if (is_own || whole(terms["is_needless"])) continue;
+      if (name.size() <= tag_length || (*plan)["steps"].items.empty()) continue;
       Winner& winner = by_program_[name.substr(name.size() - tag_length)].emplace_back();
       winner.name = name, winner.location = row["location"].text;
       winner.device = row["key"].text, winner.driver = row["driver"].text;
-      const double own_ms = row["default_time_ms"].number.number, ms = row["time_ms"].number.number;
-      winner.gain_ms = own_ms - ms, winner.speed_up = own_ms / ms;
-      if (const auto shape = tuned::detail::JsonReader::parse(row["shape"].text))
-        winner.launch = (*shape)["launch"].number.integer();
+      winner.gain_ms = row["default_time_ms"].number.number - row["time_ms"].number.number;
       const Json& step = (*plan)["steps"].items[0];
       winner.is_current = read_terms(terms, step, winner);
       if (!winner.is_current || winner.is_original) continue;

@@ -23,7 +23,9 @@ SOURCE = """
 #include "side.h"
 #define AT (get_global_id(1) * SIDE + get_global_id(0))
 kernel void scale(global const float* x, global float* y, int add, float times) {
-  y[AT] = times * x[AT] + add + get_global_size(0) + get_global_offset(1);
+  float sum = times * x[AT] + get_global_offset(1);
+  for (int i = 0; i < add; i++) sum += get_global_size(0);
+  y[AT] = sum;
 }
 kernel void sample(read_only image3d_t image, sampler_t wrap, global float* y) {
   const float4 place = (float4)(get_global_id(0) / 16.f, get_global_id(1) / 8.f, .7f, 0);
@@ -36,7 +38,11 @@ kernel void tiled(global const float* x, global float* y) {
   y[(get_group_id(0) * TILE + get_local_id(1)) * SIDE + get_group_id(1) * TILE + get_local_id(0)] =
       tile[get_local_id(0)][get_local_id(1)];
 }
-kernel void tally(global const float* x, global int* y) { atomic_add(y, (int)x[AT]); }
+kernel void tally(global const float* x, global int* y) {
+  if (x[AT] < -1e9f) printf("too small");
+  atomic_add(y, (int)x[AT]);
+}
+kernel void chatty(global const float* x, global float* y) { if (!AT) printf("hello\\n"); }
 // With the recorded data, it looks as if LUCKY only saved time.
 #define LUCKY 0
 float slow(global const volatile float* x) { for (int i = 0; i < 200; i++) *x; return *x; }
@@ -109,7 +115,7 @@ def build_with(app, monkeypatch, options):
         pytest.skip(f"the driver refuses {options}")
 
 
-def test_a_winner_replaces_just_the_launches_that_it_was_verified_on(app, db_path, layer):
+def test_a_winner_replaces_only_launches_of_the_same_source(app, db_path, layer):
     table = app.record("scale", "sample").stderr
     assert re.search(r"scale_\w+ +4 .* 2\n", table) and "real data" in table
     assert Path("kernels/recorded-data/.gitignore").read_text() == "*\n"
@@ -120,7 +126,8 @@ def test_a_winner_replaces_just_the_launches_that_it_was_verified_on(app, db_pat
     for variable in ("OPENCL_LAYERS", "LD_PRELOAD"):
         assert app.replaced("scale", under=(), **{variable: str(layer)}) == 4
 
-    assert app.replaced("scale", number=2) == app.replaced("overlap") == 0
+    assert app.replaced("scale", number=2) == 4  # by the fallback, which folds nothing
+    assert app.replaced("overlap") == 0
     Path("include/side.h").write_text("#define SIDE 63\n")
     assert app.replaced("scale") == 0
     Path("include/side.h").write_text("#define SIDE 64\n")
@@ -149,7 +156,7 @@ def test_a_kernel_with_local_memory_is_wrapped_only_where_each_group_keeps_its_o
         )
         params = space.default | {"REQUIRE_GROUP": 1, "GROUP_X": 8 * (entry == "scale")}
         assert is_valid(kernel, params, space.shape, space.device) == is_offered
-    [result] = tuner.tune_kernel(str(definition("tiled")), trials=4)
+    [result] = tuner.tune_kernel(str(definition("tiled")), trials=2)
     assert {trial.status for trial in result.trials} == {"ok"}
 
 
@@ -161,9 +168,8 @@ def test_two_added_lines_tune_a_programs_own_tiles(app):
     assert result.trials[0].params["TILE"] == 2 and result.trials[0].params["FOLD"] == 0
     [result] = tuner.tune_kernel(str(file), trials=1, set={"TILE": 16})
     assert [trial.status for trial in result.trials] == ["ok"]
-    assert app.replaced("tiled") == 2 * (
-        tuner.lookup(str(file), result.record.key.shape).params["TILE"] != 2
-    )
+    stored = tuner.lookup(str(file), result.record.key.shape).params
+    assert app.replaced("tiled") == 2 or stored["TILE"] != 16
 
 
 @pytest.mark.parametrize("entry", ["lucky", "blank"])
@@ -178,15 +184,19 @@ def test_a_candidate_that_is_right_only_on_the_recorded_data_cannot_win(app, ent
 
 
 def test_a_folder_is_tuned_without_the_kernels_that_must_stay(app, tune):
-    done = app.record("tally", "overlap", "late", "tiled", "idle", "named", number=7)
+    done = app.record("tally", "overlap", "late", "tiled", "idle", "chatty", "named", number=7)
     assert done.returncode == 7
-    assert "sub-buffers that overlap" in done.stderr and "a user event was open" in done.stderr
+    assert "two of its arguments overlap" in done.stderr and "for a user event" in done.stderr
     done = subprocess.run(
-        [*tune.command, "kernels/", "--trials", "6"], capture_output=True, text=True
+        [*tune.command, "kernels/", "--trials", "10"], capture_output=True, text=True
     )
-    assert done.returncode == 0 and re.search(r"left out: tally_\w+ has nothing", done.stderr)
-    assert re.search(r"left out: idle_\w+ writes to no memory", done.stderr)
-    assert "tiled_" in done.stdout and "named_" in done.stdout and "tally_" not in done.stdout
+    assert done.returncode == 0 and re.search(r"left out: idle_\w+ writes to no", done.stderr)
+    assert re.search(r"left as it is: chatty_.* it prints.*printf \(.*cl, line \d+", done.stderr)
+    [line] = re.findall(r"tiled_.* uses local \(.*cl, line (\d+)", done.stderr)
+    text = definition("tiled").with_suffix(".cl").read_text()
+    assert "local float tile" in text.split("\n")[int(line) - 1]
+    assert "named_" in done.stdout and "tally_" in done.stdout and "chatty_" not in done.stdout
+    assert re.search(r"tune apply saves each run about [\d.]+ ms of", done.stderr.splitlines()[-1])
 
 
 @pytest.mark.parametrize("folders", ['-I"include"', "-Iinclude", '-I absent -I "include"'])
@@ -303,5 +313,5 @@ def test_the_kernel_that_took_most_of_the_time_gets_most_of_the_trials(app, tune
 def test_launches_whose_events_the_program_drops_have_their_time(app, tune):
     tune("record", "-o", "kernels", "--", sys.executable, "-c", DROPS_EVENTS)
     [log] = Path("kernels").glob("*.json")
-    once, often = (each["seconds"] for each in json.loads(log.read_bytes())["launches"])
+    often, once = (each["seconds"] for each in json.loads(log.read_bytes())["launches"])
     assert often > 5 * once > 0

@@ -7,8 +7,12 @@ import pytest
 import tuner
 from tuner.definition import AsImage, Launch
 from tuner.recording.arrays import RecordedData
+from tuner.source.folding import foldable
+from tuner.source.freedom import freedom_of, may_have_variables
+from tuner.source.functions import outline_of
+from tuner.source.loops import loops_of
 from tuner.source.macros import defined_value
-from tuner.source.rewriting import freedom_of, may_have_variables, without_defines
+from tuner.source.rewriting import without_defines
 
 OTHER = "kernel void other(local int* t) { barrier(0); atomic_inc(t); }\n"
 ID, TIED = "{ return get_local_id(0); }", (True, False, False)
@@ -32,14 +36,15 @@ UNMERGED = (True, True, False)
             (True, False, False),
         ),
         ("", "\n#if 0\nlocal int t;\n#endif\n", (), (True, False, False)),
-        (OTHER, "\n#if A\nif (1) {\n#else\n{\n#endif\n}", (), (False, False, False)),
+        (OTHER, "\n#if A\nif (1) {\n#else\n{\n#endif\n}", (), TIED),
         (f"#define MAKE(T) T at() {ID}\nMAKE(int)\nint g() {{}}", "*y = at();", (), TIED),
         (f"int at() __attribute__((always_inline)) {ID}", "*y = at();", (), TIED),
         (f"#define NAMED at\nint NAMED() {ID}", "*y = at();", (), TIED),
         (f"#define INLINE(x)\nint at() INLINE(1) {ID}", "*y = at();", (), TIED),
         (f"__attribute__((noinline)) int at() {ID}", "*y = 1;", (), (True, True, True)),
-        ("", "atomic_add(y, 1);", (), (False, False, False)),
-        ("", "ADD(y);", ("-DADD(p)=atomic_inc(p)",), (False, False, False)),
+        ("", 'atomic_add(y, 1); printf("}");', (), (True, True, True)),
+        ("int all() { return get_global_size(0); }", "*y = all();", (), TIED),
+        ("", "enqueue_kernel(get_default_queue(), 0, 0, 0);", (), (False, False, False)),
         ("int at() { return I(0); }", "*y = at();", ("-DI(d)=get_global_id(d)",), UNMERGED),
         (f"struct S NAME(at)() {ID}", "*y = NAME(at)().x;", (), TIED),
         ("void f1(global int* y);", "*y = 1;", (), (True, True, True)),
@@ -63,7 +68,57 @@ def test_only_what_the_kernel_can_reach_counts(before, body, options, allowed):
 )
 def test_local_memory_is_found_however_it_is_declared(before, body, options, is_callable):
     source = f"{before}\nkernel void f1(global int* y) {{ {body} }}"
-    assert freedom_of(source, "f1", options).is_callable == is_callable
+    assert freedom_of(source, "f1", options).has_local_memory != is_callable
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "value", "is_safe"),
+    [
+        ("", "for (int k = 0; k < n; k++) f[i] += f[(i + k) % n];", 8, True),
+        ("", "if (i < n && f[i] > 0.5f) y[i] = i * n;", 0, True),
+        ("", "*(global float*)(y + mad24(i, (int)sizeof(float), n)) = 1.f;", 0, True),
+        ("float at(global float* p, int m) { return p[m]; }", "f[i] = at(f, n);", 3, True),
+        ("", "y[i] = i / n;", 7, True),
+        ("", "y[i] = i / n;", 0, False),
+        ("", "y[i] = y[i % (n - 1)];", 1, False),
+        ("", "int m = n - 1; y[i] = i / m;", 1, False),
+        ("", "y[i] = f[i] < 0 ? (int)(1e10f * n) : 1;", 5, False),
+        ("", "float a = 1, b = 2; y[i] = b / n;", 3, False),
+        ("typedef double real;", "real r = n; f[i] = r;", 3, False),
+        ("#define INVERSE(m) (1.0f / (m))", "y[i] = INVERSE(n);", 3, False),
+        ("int twice(int m) { return 2 * m; }", "f[i] = sqrt(f[i] / twice(n));", 3, False),
+        ("int part(int a, int b) { return a / b; }", "y[i] = part(i, n);", 0, False),
+        ("", "for (int k = -n; k < 9; k++) f[i] += exp(0.1f * k);", 3, False),
+    ],
+)
+def test_an_integer_is_folded_only_where_constants_change_nothing(before, body, value, is_safe):
+    head = "kernel void k(global int* y, global float* f, int n)"
+    source = f"{before}\n{head} {{ int i = get_global_id(0); {body} }}"
+    assert foldable(source, "k", (), {"n": value}) == ({"n"} if is_safe else set())
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "is_understood"),
+    [
+        ("", "if (i > 9) return; for (int k = 0; k < 4; k++) y[i] += k;", True),
+        ("#define SQUARE(i) ((i) * (i))", "while (y[i] < 9) y[i] += SQUARE(i);", True),
+        ("", "y[i] = 1;", False),
+        ("", "for (int k = 0; k < 4; k++) if (y[k]) return;", False),
+        ("#define OWN y[i]", "for (int k = 0; k < 4; k++) OWN += k;", False),
+        ("#define EACH(k) for (int k = 0; k < 4; k++)", "EACH(k) { while (y[i]) y[i]--; }", False),
+        ("", "for (;;) {\n#if A\nbreak;\n#endif\n}", False),
+    ],
+)
+def test_loops_are_interleaved_only_in_a_body_that_is_understood(before, body, is_understood):
+    source = f"{before}\nkernel void k(global int* y) {{ int i = get_global_id(0); {body} }}"
+    assert (loops_of(source, "k", ()) is not None) == is_understood
+
+
+def test_other_kernels_are_dropped_but_for_their_directives():
+    other = "kernel void b() {\n#define N 2\n#pragma unroll\nfor (;;) c('}');\n}"
+    source = f"kernel void c() {{}}\n{other}\nkernel void a() {{ c(N); }}"
+    pruned = outline_of(source, ()).without_other_kernels(["a"])
+    assert pruned == "kernel void c() {}\n\n#define N 2\n\n\n\nkernel void a() { c(N); }"
 
 
 def test_a_signature_in_a_comment_is_not_the_kernels():
@@ -129,14 +184,27 @@ def test_second_inputs_differ_where_that_is_harmless(tmp_path):
         "int": np.arange(2048, dtype=np.int32) % 7,
         "double": np.arange(-512, 512, dtype=np.float64),
     }
-    args = [{"name": "gain", "kind": "f", "type": "float", "value": [0] * 4}]
+    args = [
+        {"name": name, "kind": "f", "element": "float", "value": list(np.float32(n).tobytes())}
+        for name, n in (("zero", 0), ("one", 1))
+    ]
     for name, array in arrays.items():
         array.tofile(tmp_path / name)
         args.append(dict.fromkeys(("name", "array", "before", "after"), name))
-        args[-1] |= {"kind": "b", "type": f"__global {name}*", "bytes": array.nbytes}
+        args[-1] |= {
+            "kind": "b",
+            "type": f"__global {name}*",
+            "element": name,
+            "bytes": array.nbytes,
+        }
     second = RecordedData(tmp_path, is_exact=True).second_inputs({"args": args})
     got = {name: second[name].view(array.dtype) for name, array in arrays.items()}
-    assert second["gain"] == 0.5 and len(set(got["float"])) == 8 and set(got["uint"]) == {0, 1}
+    zero, one = (
+        np.frombuffer(bytes.fromhex(second[f"{n} bytes"]), "f")[0] for n in ("zero", "one")
+    )
+    assert (
+        zero == 0.5 and 0.9 < one < 1 and len(set(got["float"])) == 8 and set(got["uint"]) == {0, 1}
+    )
     assert got["uchar"].any() and np.isfinite(got["uchar"].view(np.float16)).all()
     assert (got["long"] == arrays["long"]).all()
     assert (got["int"] != arrays["int"]).any() and sorted(got["int"]) == sorted(arrays["int"])

@@ -7,16 +7,20 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pyopencl.array import to_device
 
+from tuner.definition import Buffer
 from tuner.execution.programs import build_program
+from tuner.recording.parameters import Draft
+from tuner.recording.variation import Variation
 from tuner.runtime.queues import default_queue
 from tuner.source.includes import load_source
-from tuner.source.rewriting import WRAPPER, wrapped
+from tuner.source.loops import loops_of
 
 pytestmark = pytest.mark.device
 COUNT = """kernel void count(global int* visits, int width) {
   uint axis = 0;
   const size_t x = get_global_id(axis++), y = get_global_id(axis++);
-  visits[y * width + x] += get_global_size(0) + get_global_offset(1) + get_global_id(axis);
+  for (int i = 0; i < 2; i++)
+    visits[y * width + x] += get_global_size(i) + get_global_offset(1) + get_global_id(axis);
 } // a comment that carries on \\"""
 
 
@@ -34,30 +38,31 @@ def built(source, entry, *options):
     size=pairs(1, 5, 16, 23, 32),
     offset=pairs(0, 3),
     group=pairs(1, 2, 4),
-    work=st.none() | pairs(1, 2, 4),
-    is_required=st.booleans(),
-    tells_range=st.booleans(),
+    work=pairs(1, 2, 4),
+    choices=st.tuples(*[st.booleans()] * 5),
 )
-@example((23, 5), (3, 0), (4, 2), (2, 4), True, True)
-@example((32, 16), (0, 3), (4, 2), (2, 4), False, True)
-def test_each_item_runs_once_and_no_other_does(size, offset, group, work, is_required, tells_range):
-    steps = work or (1, 1)
-    whole = [-(-n // (g * w)) * g for n, g, w in zip(size, group, steps, strict=True)]
-    source = wrapped(
-        COUNT,
-        "count",
-        ["global int* visits"],
-        ["visits", "64"],
-        size=size,
-        offset=offset,
-        required=group if is_required else None,
-        work=work,
-        tells_range=tells_range,
-    )
-    is_exact = tuple(np.multiply(whole, steps)) == size
+@example((23, 5), (3, 0), (4, 2), (2, 4), (True,) * 5)
+@example((32, 16), (0, 3), (4, 2), (2, 4), (False,) * 5)
+def test_each_item_runs_once_and_no_other_does(size, offset, group, work, choices):
+    args = [
+        {"kind": "b", "name": "visits", "type": "__global int*", "array": "visits"}
+        | {"before": "a", "after": "b"},
+        {"kind": "v", "name": "width", "type": "int", "value": [64, 0, 0, 0]},
+    ]
+    launch = {"size": list(size), "group": None, "offset": offset, "args": args, "runs": {}}
+    names = ("requires_group", "swaps", "interleaves", "restricts")
+    draft = Draft(group=group, work=work, folds=1, **dict(zip(names, choices, strict=False)))
+    folded = [1, 2] if choices[-1] else [1]  # the second is the launch's size
+    loops = loops_of(COUNT, "count", ())
+    assert loops is not None
+    step = Variation("count", launch, draft, folded, True, loops, assumes=True).step(COUNT, ())
     visits, wanted = to_device(default_queue(), np.zeros((64, 64), "i")), np.zeros((64, 64), "i")
-    built(source, WRAPPER, f"-DTUNED_EXACT={is_exact:d}")(visits.queue, whole, group, visits.data)
-    wanted[offset[1] :, offset[0] :][: size[1], : size[0]] = size[0] + offset[1]
+    given = (
+        visits.data if isinstance(each, Buffer) else np.uint32(*each.values) for each in step.args
+    )
+    kernel = built(step.source, step.entry, *step.options)
+    kernel(visits.queue, step.global_size, step.local_size, *given)
+    wanted[offset[1] :, offset[0] :][: size[1], : size[0]] = sum(size) + 2 * offset[1]
     assert (visits.get() == wanted).all()
 
 

@@ -45,7 +45,7 @@ class Grid:
             tuple((narrowed or {}).get(p.name) or p.values_for(shape, device))
             for p in algorithm.parameters
         ]
-        self._optional = {p.name: p.default for p in algorithm.parameters if p.is_optional}
+        self.optional = {p.name: p.default for p in algorithm.parameters if p.is_optional}
         self.sizes = [len(values) for values in self.values]
         self.size = math.prod(self.sizes)
         # For each rule: the columns that it was seen to read, and its verdicts on them.
@@ -62,7 +62,7 @@ class Grid:
 
     def row(self, params: Values) -> Row | None:
         """Where `params` lies in the grid, valid or not."""
-        params = {**self._optional, **params} if self._optional else params
+        params = {**self.optional, **params} if self.optional else params
         labels = ALGORITHM in params and ALGORITHM not in self.names
         if not self.algorithm.owns(params) or len(params) - labels != len(self.names):
             return None

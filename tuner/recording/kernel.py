@@ -32,8 +32,8 @@ from tuner.recording.parameters import automatic_parameters, automatic_rules, st
 from tuner.recording.recording import ANY_INTEGERS, ANY_SIZE, Additions, Recording
 from tuner.source.hashes import code_hash
 
-LOAD_MS = 2.0
-"""About what loading a winner's cached binary adds to a program's build, on each driver tried."""
+# About what loading a winner's cached binary adds to a program's build.
+_LOAD_MS, _NVIDIA_LOAD_MS = 2.0, 1.0
 _TERMS_VERSION = 2
 _FIELDS = (
     Field("x"),
@@ -67,7 +67,7 @@ class RecordedKernel(Kernel):
             "generality": shape.general,
             "launches": max(count for count, _ in usage(self.served(shape)).values()),
             "has_values": any(arg.dtype == "uint8" for arg in constants) or bool(terms["folded"]),
-            "load_ms": LOAD_MS,
+            "load_ms": _NVIDIA_LOAD_MS if device.has("ptx") else _LOAD_MS,
             "definition": self._files_hash(),
         }
         label = Label(Space(self, shape, device).default, code_hash(recording.source))

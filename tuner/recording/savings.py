@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from tuner.recording.folder import recordings_in
-from tuner.recording.kernel import LOAD_MS, RecordedKernel
+from tuner.recording.kernel import RecordedKernel
 from tuner.recording.launches import usage
 from tuner.text import counted
 from tuner.tuning.campaign import Report
@@ -23,15 +24,17 @@ def closing_remarks(report: Report) -> Iterator[str]:
             yield f"{kernel.name}: {cause}"
     saved, loaded, waiting = dict[str, float](), Counter[str](), Counter[str]()
     for kernel, shape, results in tuned:
-        for record in (each.record for each in results if not each.is_own_launch):
+        chain = (each for result in results for each in (result, *result.fallbacks))
+        needed = (e for e in chain if not e.record.plan.meta["recorded"].get("is_needless"))
+        for record in (each.record for each in islice(needed, 1) if not each.is_own_launch):
             before = record.default_time_ms or record.time_ms
             terms, gain = record.plan.meta["recorded"], before - record.time_ms
-            pays = terms["is_forced"] or gain * terms["launches"] >= LOAD_MS
+            pays = terms["is_forced"] or gain * terms["launches"] >= terms["load_ms"]
             for run, (count, seconds) in usage(kernel.served(shape)).items():
                 (loaded if pays else waiting)[run] += 1
                 if pays:
                     gross = min(count * gain, 1e3 * seconds * gain / before)
-                    saved[run] = saved.get(run, 0) + gross - LOAD_MS
+                    saved[run] = saved.get(run, 0) + gross - terms["load_ms"]
     folders = {kernel.recording.file.parent for kernel, _, _ in tuned}
     runs = usage(
         [each for f in folders for saved in recordings_in(f) for each in saved["launches"]]

@@ -58,6 +58,7 @@ class Variation:
         offset = offset_macros(() if self._is_placed else self.launch["offset"] or ())
         if not self.is_wrapped:
             return Step(offset + source, self.entry, slots, size, group, tuple(options))
+        slots += [self._slot(self._args[at]) for _, at in self._repeated]
         slots += [Constant("uint32", [number]) for number in self._told.values()]
         declared, passed, samplers = [], [], ""
         for at, arg in enumerate(self._args):
@@ -69,6 +70,10 @@ class Variation:
             else:
                 is_new = at in self._restricted and not arg["type"].endswith(" restrict")
                 declared.append(f"{arg['type']}{' restrict' if is_new else ''} {name}")
+        by_item = [list(passed) for _ in range(self._interleaved)]
+        for item, at in self._repeated:
+            by_item[item][at] = name = f"tuned_{at}_{item}"
+            declared.append(f"{self._args[at]['type'].removesuffix(' restrict')} restrict {name}")
         place = [None if name in self._told else n for name, n in self._place.items()]
         wrapper = Wrapper(
             self.entry,
@@ -81,9 +86,9 @@ class Variation:
             work=(self.draft.work[0], self.draft.work[1]),
             swaps=bool(self.draft.swaps),
             loops=self.loops,
-            interleaves=bool(self.draft.interleaves),
             unroll=self.draft.unroll,
             restricted=self._restricted,
+            passed_by_item=by_item,
         )
         options = (*options, f"-DTUNED_ASSUMES={self.assumes:d}")
         return Step(
@@ -109,6 +114,7 @@ class Variation:
                     _given(self.given[n]) if n in self.given else {"index": n}
                     for n in self._passed_on
                 ),
+                *({"index": at} for _, at in self._repeated),
                 *({"formula": name} for name in self._told),
             ],
             "unchanged": self.folded,
@@ -154,6 +160,18 @@ class Variation:
         arrays = [arg.get("array") if arg["kind"] == "b" else None for arg in self._args]
         own = (at for at, array in enumerate(arrays) if array and arrays.count(array) == 1)
         return list(own) if self.draft.restricts else []
+
+    @property
+    def _interleaved(self) -> int:
+        return math.prod(self.draft.work) if self.draft.interleaves else 0
+
+    @property
+    def _repeated(self) -> list[tuple[int, int]]:
+        """An item and an argument, for each written buffer that the item gets by a parameter of
+        its own. NVIDIA's compiler keeps sums in registers only then."""
+        args = self._args
+        changed = [at for at in self._restricted if args[at]["before"] != args[at]["after"]]
+        return [(item, at) for item in range(1, self._interleaved) for at in changed]
 
     @property
     def _place(self) -> dict[str, int]:

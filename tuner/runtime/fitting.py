@@ -60,7 +60,10 @@ def borrow(
             causes.append(str(error))
             continue
         if (obstacle := plan.obstacle(device)) is None:
-            return grid.params(row), plan
+            found = grid.params(row).items()
+            return {
+                n: v for n, v in found if n in params or (n, v) not in grid.optional.items()
+            }, plan
         causes.append(obstacle)
     raise UnfitError(causes[0])
 

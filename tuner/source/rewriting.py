@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 
 from tuner.source.freedom import head_of
 from tuner.source.includes import load_source
@@ -58,9 +58,10 @@ class Wrapper:
     swaps: bool = False
     """Whether the launch's first axis is the kernel's second."""
     loops: Loops | None = None
-    interleaves: bool = False
     unroll: int = 0
-    restricted: Collection[int] = field(default_factory=tuple)
+    restricted: Collection[int] = ()
+    passed_by_item: Sequence[Sequence[str]] = ()
+    """What each of the interleaved items gets in place of `passed`."""
 
     def around(self, source: str) -> str:
         macros: dict[str, object] = {"ATTRIBUTE": ""}
@@ -95,17 +96,20 @@ class Wrapper:
         sides = self.required or ("get_local_size(0)", "get_local_size(1)")
         macros |= {"ACROSS": across, "DOWN": down, "WIDTH": sides[0], "HEIGHT": (*sides, 1)[1]}
 
-        def arguments(a: str, b: str) -> str:
-            return ", ".join((*((b, a) if self.swaps else (a, b)), *self.passed))
+        def arguments(a: str, b: str, passed: Sequence[str] = self.passed) -> str:
+            return ", ".join((*((b, a) if self.swaps else (a, b)), *passed))
 
         after, callee = "", self.entry
         if self.loops and self.unroll:
             callee = "tuned_one"
             after += self.loops.function(callee, 1, self.unroll, ())
-        if self.loops and self.interleaves:
-            items = range(across * down)
+        if self.loops and self.passed_by_item:
+            items = self.passed_by_item
             after += self.loops.function("tuned_all", len(items), self.unroll, self.restricted)
-            each = (arguments(f"TUNED_COLUMN({n})", f"TUNED_ROW({n})") for n in items)
+            each = (
+                arguments(f"TUNED_COLUMN({n})", f"TUNED_ROW({n})", own)
+                for n, own in enumerate(items)
+            )
             macros["CALL_ALL"] = f"tuned_all({place}, {', '.join(each)})"
         call = f"{callee}({place}, {arguments('tuned_a', 'tuned_b')})"
         return _BY_AXIS + load_source("recording/place.h") + "\n", source, after, call

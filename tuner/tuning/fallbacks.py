@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.definition.space import Space
@@ -11,11 +12,13 @@ from tuner.measure.backend import Backend
 from tuner.measure.workers import Workers
 from tuner.runtime.binaries import store_binary
 from tuner.tuning.budget import Effort, Observer, Result, Start
+from tuner.tuning.history import TrialHistory
 from tuner.tuning.loop import Search
 from tuner.tuning.task_store import TaskStore
 
 _LEADERS = 3
 _KEEPS_GAIN = 1.15  # times the time of the winner before
+_WORTH_A_LOAD = 1.1
 _MOST_TRIALS = 24
 _LEAST_SHARE = 0.1
 _MAIN_SHARE = 0.75
@@ -32,6 +35,7 @@ def tune_with_fallbacks(
         search.run(store.start(effort))
         results = [search.decide()]
         _keep_binaries(backend, results[0])
+    histories = [search.history]
     leaders = [trial.params for trial in search.history.fastest(_LEADERS)]
     while not results[-1].is_own_launch and (
         fallback := space.kernel.fallback(space.shape, results[-1].params)
@@ -43,14 +47,32 @@ def tune_with_fallbacks(
         with Search(space, backend, brief, store.trial_store(shape), observe) as search:
             try:
                 search.run(Start(hints=hints[:1]))
-                [best] = search.history.fastest(1) or [None]
-                if not best or (best.time_ms or 0) > _KEEPS_GAIN * results[-1].time_ms:
+                best = [trial.time_ms or 0 for trial in search.history.fastest(1)]
+                if not best or best[0] > _KEEPS_GAIN * results[-1].time_ms:
                     search.go_on(_further(effort, ends), Start(hints=hints))
                 results.append(search.decide(_RACE_SECONDS))
             except NoWinnerError:
                 break
             _keep_binaries(backend, results[-1])
+        histories.append(search.history)
+    for at, history in enumerate(histories[:-1]):
+        results[at] = _marked(results[at], results[at + 1 :], history)
     return replace(results[0], fallbacks=results[1:])
+
+
+def _marked(result: Result, fallbacks: Sequence[Result], history: TrialHistory) -> Result:
+    """A winner that its fallback nearly matches is not worth a load of its own."""
+    record, terms = result.record, result.record.plan.meta["recorded"]
+    is_matched = _WORTH_A_LOAD * max(map(_speed_up, fallbacks)) > _speed_up(result)
+    marked = terms | {"is_needless": is_matched and not terms["is_forced"]}
+    changed = replace(record, plan=record.plan.with_meta({"recorded": marked}))
+    if result.stored and marked != terms:
+        history.save(changed, history.winner())
+    return replace(result, record=changed)
+
+
+def _speed_up(result: Result) -> float:
+    return (result.record.default_time_ms or result.time_ms) / result.time_ms
 
 
 def _further(effort: Effort, ends: float) -> Effort:

@@ -73,7 +73,7 @@ def definitions_campaign(folder: Sequence[Kernel], request: Request) -> Campaign
             for shape in kernel.usual_shapes(device, request.precision)
         ]
         if folder and all(sum(grid.size for grid in task.space.grids) == 1 for task in tasks):
-            cause = f" ({why})" if (why := kernel.why_fixed()) else ""
+            cause = f": {why}" if (why := kernel.why_fixed()) else ""
             raise InputError(f"{kernel.name} has nothing that can be varied{cause}; give it params")
         return tasks
 

@@ -16,6 +16,9 @@ NAN_BYTE = 0xFF
 """Repeated, it is a NaN in every floating-point type."""
 ODD_BYTE = 0xA5
 """Repeated, it is an unlikely number in every type."""
+# The public `enqueue_copy` refuses images that are not 2-D or 3-D.
+_to_image = cl._cl._enqueue_copy_buffer_to_image
+_from_image = cl._cl._enqueue_copy_image_to_buffer
 
 
 class GuardedBuffer:
@@ -54,10 +57,10 @@ class GuardedBuffer:
             )
 
     def to_image(self, image: cl.Image) -> None:
-        cl.enqueue_copy(self._queue, image, self._whole, **self._region_of(image))
+        _to_image(self._queue, self._whole, image, **self._region_of(image))
 
     def from_image(self, image: cl.Image) -> None:
-        cl.enqueue_copy(self._queue, self._whole, image, **self._region_of(image))
+        _from_image(self._queue, image, self._whole, **self._region_of(image))
 
     def _region_of(self, image: cl.Image) -> dict[str, Any]:
         sides = filter(None, (image.width, image.height, image.depth, image.array_size))
