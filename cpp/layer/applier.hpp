@@ -13,8 +13,18 @@ namespace layer {
 
 // What became of a launch.
 enum Outcome {
-  replaced, no_winner, unknown_program, stale, far, other_arguments, own_is_best, unpaid, unusual,
-  failed, old_binary, outcome_count
+  replaced,
+  no_winner,
+  unknown_program,
+  stale,
+  far,
+  other_arguments,
+  own_is_best,
+  unpaid,
+  unusual,
+  failed,
+  old_binary,
+  outcome_count
 };
 inline std::atomic<unsigned long long> outcomes[outcome_count];
 
@@ -22,16 +32,16 @@ inline std::atomic<unsigned long long> outcomes[outcome_count];
 inline std::string cause_of(Outcome outcome) {
   if (outcome == old_binary) return binary_obstacle();
   constexpr const char* causes[outcome_count] = {
-    "",
-    "the kernel has no winner for this device, source and options",
-    "the program's source is not known; tune record names the cause",
-    "the winner is stale; tune the recorded folder again",
-    "no tuned launch has a similar size; record this input too",
-    "no winner was checked with such arguments; record this input too",
-    "nothing beat the program's own launch",
-    "the gain would not have repaid loading the winner",
-    "the launch uses shared virtual memory, overlapping memory, an extension or unusual sizes",
-    "the driver refused the winner"};
+      "",
+      "the kernel has no winner for this device, source and options",
+      "the program's source is not known; tune record names the cause",
+      "the winner is stale; tune the recorded folder again",
+      "no tuned launch has a similar size; record this input too",
+      "no winner was checked with such arguments; record this input too",
+      "nothing beat the program's own launch",
+      "the gain would not have repaid loading the winner",
+      "the launch uses shared virtual memory, overlapping memory, an extension or unusual sizes",
+      "the driver refused the winner"};
   return causes[outcome];
 }
 
@@ -68,7 +78,8 @@ class Applier : public Entry {
   Applier(const Program& program, const Replacements& all, const std::string& function,
           cl_kernel kernel)
       : name_(program.name_of(function)),
-        otherwise_(program.is_old_binary ? old_binary : program.hash.empty() ? unknown_program
+        otherwise_(program.is_old_binary          ? old_binary
+                   : program.hash.empty()         ? unknown_program
                    : all.stale_names.count(name_) ? stale
                                                   : no_winner) {
     if (const auto found = all.by_name.find(name_); found != all.by_name.end())
@@ -83,7 +94,8 @@ class Applier : public Entry {
       Sizes required{};
       std::size_t most = 0;
       const auto query = TUNED_CL(clGetKernelWorkGroupInfo);
-      query(kernel, each->device, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof required, &required, nullptr);
+      query(kernel, each->device, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof required, &required,
+            nullptr);
       query(kernel, each->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, nullptr);
       most_items_ = std::min(most_items_, required[0] ? 0 : most);
     }
@@ -149,7 +161,8 @@ class Applier : public Entry {
     return unpaid;
   }
 
-  cl_int compare(const Launch& launch, const Arguments& args, Outcome outcome, Replacement* chosen) {
+  cl_int compare(const Launch& launch, const Arguments& args, Outcome outcome,
+                 Replacement* chosen) {
     const std::string passed = cause_of(outcome);
     const char* cause = outcome == replaced ? pause_.until_ready(launch) : passed.c_str();
     std::optional<Comparison> comparison;

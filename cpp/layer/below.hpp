@@ -60,18 +60,17 @@ inline void* sqlite() {
   return library;
 }
 
-template <class Function>
-Function& from_sqlite(const char* name) {
-  return *reinterpret_cast<Function*>(dlsym(sqlite(), name));
-}
-
 }  // namespace layer
 
 #define FROM_LOADER(function) \
   layer::from_loader<decltype(&::function), offsetof(cl_icd_dispatch, function)>(#function)
 #define TUNED_CL(function) \
   (layer::next_layer ? layer::next_layer.load()->function : FROM_LOADER(function))
-#define TUNED_SQLITE(function) (layer::from_sqlite<decltype(::function)>(#function))
+#define TUNED_SQLITE(function)                                   \
+  ([]() -> auto& {                                               \
+    static const auto found = dlsym(layer::sqlite(), #function); \
+    return *reinterpret_cast<decltype(::function)*>(found);      \
+  }())
 
 #include <tuned/opencl.hpp>
 

@@ -11,7 +11,8 @@
 
 namespace layer {
 
-// What the layer keeps for the program's objects of one kind, for as long as the program holds them.
+// What the layer keeps for the program's objects of one kind, for as long as the program holds
+// them.
 template <class Handle, class Kept>
 class Objects {
  public:
@@ -68,7 +69,7 @@ struct State {
   Handles handles;
   std::mutex mutex;
   std::map<std::string, std::shared_ptr<Recorder>> recorders;
-  std::atomic<const Winners*> winners{nullptr};
+  std::atomic<Winners*> winners{nullptr};
   std::atomic<bool> has_unseen_setter{false};
   Clblast clblast;
 };
@@ -79,8 +80,8 @@ inline State& state() {
   return one;
 }
 
-inline const Winners& winners() {
-  static const Winners& all = *(state().winners = new Winners);
+inline Winners& winners() {
+  static Winners& all = *(state().winners = new Winners);
   return all;
 }
 
@@ -168,7 +169,8 @@ inline Built compiled(cl_program handle, cl_uint count, const char* options,
             origin};
   }
   const Program now = Compilation(source_of(handle), options ?: "", std::move(headers)).program();
-  const bool is_partial = count && count < ASK(cl_uint, clGetProgramInfo, handle, CL_PROGRAM_NUM_DEVICES);
+  const bool is_partial =
+      count && count < ASK(cl_uint, clGetProgramInfo, handle, CL_PROGRAM_NUM_DEVICES);
   if (is_partial && !before->program.hash.empty() && before->program.hash != now.hash)
     return {Program::unknown("it was built with other options for each device")};
   return {now};
@@ -189,8 +191,8 @@ using Notify = void(CL_CALLBACK*)(cl_program, void*);
 inline cl_int build_program(cl_program handle, cl_uint count, const cl_device_id* devices,
                             const char* options, Notify notify, void* data) {
   if (state().programs.find(handle))
-    state().programs.replace(handle,
-                             with_winners(compiled(handle, count, options), handle, count, devices));
+    state().programs.replace(
+        handle, with_winners(compiled(handle, count, options), handle, count, devices));
   return unless_refused(handle,
                         TUNED_CL(clBuildProgram)(handle, count, devices, options, notify, data));
 }
@@ -202,9 +204,11 @@ inline cl_int compile_program(cl_program handle, cl_uint count, const cl_device_
   for (cl_uint at = 0; headers && names && at < header_count; ++at)
     if (names[at] && state().programs.find(headers[at]))
       given.try_emplace(names[at], source_of(headers[at]));
-  state().programs.replace(handle, std::make_shared<Built>(compiled(handle, count, options, given)));
-  return unless_refused(handle, TUNED_CL(clCompileProgram)(handle, count, devices, options,
-                                                           header_count, headers, names, notify, data));
+  state().programs.replace(handle,
+                           std::make_shared<Built>(compiled(handle, count, options, given)));
+  return unless_refused(
+      handle, TUNED_CL(clCompileProgram)(handle, count, devices, options, header_count, headers,
+                                         names, notify, data));
 }
 
 inline cl_program link_program(cl_context context, cl_uint count, const cl_device_id* devices,
@@ -303,22 +307,24 @@ inline cl_int set_pointer(cl_kernel kernel, cl_uint index, const void* pointer) 
   return hide_arguments(kernel), TUNED_CL(clSetKernelArgSVMPointer)(kernel, index, pointer);
 }
 
-inline cl_int set_execution_info(cl_kernel kernel, cl_uint what, std::size_t size, const void* value) {
+inline cl_int set_execution_info(cl_kernel kernel, cl_uint what, std::size_t size,
+                                 const void* value) {
   return hide_arguments(kernel), TUNED_CL(clSetKernelExecInfo)(kernel, what, size, value);
 }
 
 // Each clSetKernel... function of an extension takes the kernel, and then a few whole numbers or
 // pointers. The program gets a stand-in, which marks the kernel and passes those on.
-using Setter = cl_int (*)(cl_kernel, std::uintptr_t, std::uintptr_t, std::uintptr_t, std::uintptr_t);
+using Setter = cl_int (*)(cl_kernel, std::uintptr_t, std::uintptr_t, std::uintptr_t,
+                          std::uintptr_t);
 inline constexpr std::size_t most_setters = 16;
 inline std::atomic<Setter> setters[most_setters];
 
 template <std::size_t... slot>
 Setter stand_in(std::size_t at, std::index_sequence<slot...>) {
-  constexpr Setter all[] = {[](cl_kernel kernel, std::uintptr_t a, std::uintptr_t b,
-                               std::uintptr_t c, std::uintptr_t d) {
-    return hide_arguments(kernel), setters[slot].load()(kernel, a, b, c, d);
-  }...};
+  constexpr Setter all[] = {
+      [](cl_kernel kernel, std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d) {
+        return hide_arguments(kernel), setters[slot].load()(kernel, a, b, c, d);
+      }...};
   return all[at];
 }
 
@@ -326,7 +332,8 @@ inline void* watched_function(const char* name, void* found) {
   if (!found || std::strncmp(name, "clSetKernel", 11)) return found;
   const auto setter = reinterpret_cast<Setter>(found);
   for (std::size_t at = 0; at < most_setters; ++at)
-    if (Setter known = nullptr; setters[at].compare_exchange_strong(known, setter) || known == setter)
+    if (Setter known = nullptr;
+        setters[at].compare_exchange_strong(known, setter) || known == setter)
       return reinterpret_cast<void*>(stand_in(at, std::make_index_sequence<most_setters>()));
   state().has_unseen_setter = true;
   return found;

@@ -36,48 +36,48 @@ std::tuple_element_t<index, std::tuple<Parameters...>> parameter(Result (*)(Para
 }  // namespace layer
 
 // Each function that is intercepted, the number of its parameters, and its hook.
-#define HOOKS(X)                                                     \
-  X(clCreateProgramWithSource, 5, create_from_source)                \
-  X(clCreateProgramWithBinary, 7, create_from_binary)                \
-  X(clGetProgramInfo, 5, program_info)                               \
-  X(clBuildProgram, 6, build_program)                                \
-  X(clCompileProgram, 9, compile_program)                            \
-  X(clLinkProgram, 9, link_program)                                  \
-  X(clRetainProgram, 1, retain_program)                              \
-  X(clReleaseProgram, 1, release_program)                            \
-  X(clCreateKernel, 3, create_kernel)                                \
-  X(clCreateKernelsInProgram, 4, create_kernels)                     \
-  X(clCloneKernel, 2, clone_kernel)                                  \
-  X(clRetainKernel, 1, retain_kernel)                                \
-  X(clReleaseKernel, 1, release_kernel)                              \
-  X(clSetKernelArg, 4, set_argument)                                 \
-  X(clSetKernelArgSVMPointer, 3, set_pointer)                        \
-  X(clSetKernelExecInfo, 4, set_execution_info)                      \
-  X(clGetExtensionFunctionAddress, 1, extension_function)            \
-  X(clGetExtensionFunctionAddressForPlatform, 2, platform_function)  \
-  X(clEnqueueNDRangeKernel, 9, enqueue)                              \
-  X(clEnqueueTask, 5, enqueue_task)                                  \
-  X(clCreateCommandQueue, 4, create_queue)                           \
-  X(clCreateCommandQueueWithProperties, 4, create_queue_with)        \
-  X(clGetCommandQueueInfo, 5, queue_info)                            \
-  X(clCreateUserEvent, 2, create_user_event)                         \
-  X(clSetUserEventStatus, 2, end_user_event)                         \
-  X(clSetEventCallback, 4, set_callback)                             \
+#define HOOKS(X)                                                    \
+  X(clCreateProgramWithSource, 5, create_from_source)               \
+  X(clCreateProgramWithBinary, 7, create_from_binary)               \
+  X(clGetProgramInfo, 5, program_info)                              \
+  X(clBuildProgram, 6, build_program)                               \
+  X(clCompileProgram, 9, compile_program)                           \
+  X(clLinkProgram, 9, link_program)                                 \
+  X(clRetainProgram, 1, retain_program)                             \
+  X(clReleaseProgram, 1, release_program)                           \
+  X(clCreateKernel, 3, create_kernel)                               \
+  X(clCreateKernelsInProgram, 4, create_kernels)                    \
+  X(clCloneKernel, 2, clone_kernel)                                 \
+  X(clRetainKernel, 1, retain_kernel)                               \
+  X(clReleaseKernel, 1, release_kernel)                             \
+  X(clSetKernelArg, 4, set_argument)                                \
+  X(clSetKernelArgSVMPointer, 3, set_pointer)                       \
+  X(clSetKernelExecInfo, 4, set_execution_info)                     \
+  X(clGetExtensionFunctionAddress, 1, extension_function)           \
+  X(clGetExtensionFunctionAddressForPlatform, 2, platform_function) \
+  X(clEnqueueNDRangeKernel, 9, enqueue)                             \
+  X(clEnqueueTask, 5, enqueue_task)                                 \
+  X(clCreateCommandQueue, 4, create_queue)                          \
+  X(clCreateCommandQueueWithProperties, 4, create_queue_with)       \
+  X(clGetCommandQueueInfo, 5, queue_info)                           \
+  X(clCreateUserEvent, 2, create_user_event)                        \
+  X(clSetUserEventStatus, 2, end_user_event)                        \
+  X(clSetEventCallback, 4, set_callback)                            \
   MAKERS(X)
 
 // Those that make a memory object or a sampler.
 #define MAKER(X, function, count) X(function, count, noting_##function)
-#define MAKERS(X)                          \
-  MAKER(X, clCreateBuffer, 5)              \
+#define MAKERS(X)                           \
+  MAKER(X, clCreateBuffer, 5)               \
   MAKER(X, clCreateBufferWithProperties, 6) \
-  MAKER(X, clCreateSubBuffer, 5)           \
-  MAKER(X, clCreateImage, 6)               \
-  MAKER(X, clCreateImageWithProperties, 7) \
-  MAKER(X, clCreateImage2D, 8)             \
-  MAKER(X, clCreateImage3D, 10)            \
-  MAKER(X, clCreateFromGLBuffer, 4)        \
-  MAKER(X, clCreateFromGLTexture, 6)       \
-  MAKER(X, clCreateSampler, 5)             \
+  MAKER(X, clCreateSubBuffer, 5)            \
+  MAKER(X, clCreateImage, 6)                \
+  MAKER(X, clCreateImageWithProperties, 7)  \
+  MAKER(X, clCreateImage2D, 8)              \
+  MAKER(X, clCreateImage3D, 10)             \
+  MAKER(X, clCreateFromGLBuffer, 4)         \
+  MAKER(X, clCreateFromGLTexture, 6)        \
+  MAKER(X, clCreateSampler, 5)              \
   MAKER(X, clCreateSamplerWithProperties, 3)
 
 // LIST_3(F, f) is F(f, 0), F(f, 1), F(f, 2).
@@ -95,18 +95,16 @@ std::tuple_element_t<index, std::tuple<Parameters...>> parameter(Result (*)(Para
 #define PASSED(function, index) a##index
 #define CALL(callee, count) callee(LIST_##count(PASSED, ))
 
-#define NOTING(function, count, hook)                  \
-  auto hook(LIST_##count(DECLARED, function)) {        \
-    return noted(CALL(TUNED_CL(function), count));     \
-  }
+#define NOTING(function, count, hook) \
+  auto hook(LIST_##count(DECLARED, function)) { return noted(CALL(TUNED_CL(function), count)); }
 namespace layer {
 MAKERS(NOTING)
 }
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
-#define PRELOADED(function, count, hook)                                                      \
-  EXPORT auto function(LIST_##count(DECLARED, function))->decltype(CALL(layer::hook, count)) { \
-    return layer::next_layer ? CALL(FROM_LOADER(function), count) : CALL(layer::hook, count); \
+#define PRELOADED(function, count, hook)                                                         \
+  EXPORT auto function(LIST_##count(DECLARED, function)) -> decltype(CALL(layer::hook, count)) { \
+    return layer::next_layer ? CALL(FROM_LOADER(function), count) : CALL(layer::hook, count);    \
   }
 HOOKS(PRELOADED)
 

@@ -153,7 +153,9 @@ class Copier {
   // A new object of the same kind and size. It stays valid for as long as the copier does.
   cl_mem twin(cl_mem memory) {
     const Layout layout(memory);
-    const auto kept = [&](Owned<cl_mem> made) { return twins_.emplace_back(std::move(made)).get(); };
+    const auto kept = [&](Owned<cl_mem> made) {
+      return twins_.emplace_back(std::move(made)).get();
+    };
     if (!layout.is_image()) return kept(buffer(layout.bytes));
     const auto [width, height, depth] = layout.region;
     cl_image_desc image{};

@@ -147,7 +147,7 @@ class Recorder : public Entry {
       add(memory ? std::find(seen.memory.begin(), seen.memory.end(), memory) - seen.memory.begin()
                  : -1);
       if (modes) add(*modes);
-      seen.values.push_back(memory || modes      ? ""
+      seen.values.push_back(memory || modes     ? ""
                             : arg.bytes.empty() ? std::to_string(arg.size)
                                                 : arg.bytes);
     }
@@ -170,7 +170,8 @@ class Recorder : public Entry {
     Verdict verdict{nearest ? nearest->id : ""};
     if (nearest) {
       for (std::size_t at = 0; at < seen.values.size(); ++at)
-        if (seen.values[at] != nearest->values[at] && !sampled_.count(at)) verdict.unlike.insert(at);
+        if (seen.values[at] != nearest->values[at] && !sampled_.count(at))
+          verdict.unlike.insert(at);
       verdict.saves = !verdict.unlike.empty() && others_ < most_others;
     } else {
       const bool is_frequent = ++unsaved_[std::ilogb(item_count(seen.size))] >= often;

@@ -23,7 +23,8 @@ class Replacement : public std::enable_shared_from_this<Replacement> {
 
   void load() {
     if (sha256(winner.source).rfind(winner.source_hash, 0) == 0)
-      if (auto built = tuned::detail::cached_program(context_, device, winner.source, winner.options))
+      if (auto built =
+              tuned::detail::cached_program(context_, device, winner.source, winner.options))
         program_ = std::move(*built);
     std::unique_ptr<Instance> first = program_ ? new_instance() : nullptr;
     if (first) idle_.push_back(std::move(first));
@@ -92,7 +93,8 @@ class Replacement : public std::enable_shared_from_this<Replacement> {
   std::vector<std::unique_ptr<Instance>> idle_;
 
   std::unique_ptr<Instance> new_instance() const {
-    Owned<cl_kernel> kernel(TUNED_CL(clCreateKernel)(program_.get(), winner.entry.c_str(), nullptr));
+    Owned<cl_kernel> kernel(
+        TUNED_CL(clCreateKernel)(program_.get(), winner.entry.c_str(), nullptr));
     if (!kernel) return nullptr;
     return std::make_unique<Instance>(
         Instance{std::move(kernel), std::vector<std::string>(winner.sources.size())});
@@ -112,7 +114,8 @@ class Replacement : public std::enable_shared_from_this<Replacement> {
       const Winner::Source& source = winner.sources[at];
       const Argument* arg = source.index ? &args[*source.index] : &source.given;
       if (!source.formula.empty()) {
-        const auto number = static_cast<cl_uint>(Winner::evaluate(source.formula, launch).value_or(0));
+        const auto number =
+            static_cast<cl_uint>(Winner::evaluate(source.formula, launch).value_or(0));
         computed = {sizeof number, {reinterpret_cast<const char*>(&number), sizeof number}};
         arg = &computed;
       }

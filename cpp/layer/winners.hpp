@@ -7,6 +7,7 @@
 #include "program.hpp"
 
 #include <deque>
+#include <mutex>
 #include <tuned/numbers.hpp>
 #include <tuned/sqlite_file.hpp>
 
@@ -15,7 +16,9 @@ namespace layer {
 using tuned::detail::from_hex;
 using tuned::detail::Json;
 
-inline std::size_t whole(const Json& json) { return static_cast<std::size_t>(json.number.integer()); }
+inline std::size_t whole(const Json& json) {
+  return static_cast<std::size_t>(json.number.integer());
+}
 
 inline std::optional<Sizes> sizes_of(const Json& list, std::size_t usual) {
   if (list.type != Json::Type::array) return {};
@@ -75,8 +78,8 @@ struct Winner {
 
   static std::optional<long long> evaluate(const std::string& formula, const Launch& launch) {
     const Sizes n = launch.items(), from = launch.padded(launch.offset, 0);
-    const tuned::Value known[] = {{"x", n[0]},      {"y", n[1]},     {"z", n[2]},
-                                  {"left", from[0]}, {"top", from[1]}};
+    const tuned::Value known[] = {
+        {"x", n[0]}, {"y", n[1]}, {"z", n[2]}, {"left", from[0]}, {"top", from[1]}};
     return tuned::detail::evaluate(formula, {known, std::size(known)});
   }
 
@@ -153,9 +156,15 @@ class Winners {
     if (!done) trouble = done.error().message, by_program_.clear();
   }
 
-  const std::deque<Winner>& of(const Program& program) const {
+  // Only the rows of programs that are built get parsed. A damaged one counts as stale.
+  const std::deque<Winner>& of(const Program& program) {
     const auto found = by_program_.find(program.tag());
-    return found == by_program_.end() ? none_ : found->second;
+    if (found == by_program_.end()) return none_;
+    Stored& stored = found->second;
+    std::call_once(stored.parsed, [&] {
+      for (const Json& row : std::exchange(stored.rows, {})) parse(row, stored.winners);
+    });
+    return stored.winners;
   }
 
   // As `is_stale` in Python. Where the definition is not at hand, only the driver can tell.
@@ -178,39 +187,46 @@ class Winners {
  private:
   static constexpr int lock_wait_ms = 200;
   static constexpr std::size_t tag_length = 8;
-  std::map<std::string, std::deque<Winner>> by_program_;
+  struct Stored {
+    std::vector<Json> rows;
+    std::deque<Winner> winners;
+    std::once_flag parsed;
+  };
+  std::map<std::string, Stored> by_program_;
   const std::deque<Winner> none_;
 
   tuned::Status read(tuned::detail::SqliteFile& file) {
-    const auto rows = file.rows(
-        "SELECT k.name, k.location, d.key, p.shape, r.* FROM kernels k "
+    auto rows = file.rows(
+        "SELECT k.name, k.location, d.key, p.shape, s.text AS source, r.* FROM kernels k "
         "JOIN problems p ON p.kernel_id = k.id JOIN records r ON r.problem_id = p.id "
-        "JOIN devices d ON d.id = p.device_id WHERE instr(k.fields, '\"launch\"') "
-        "ORDER BY r.created_at DESC");
+        "JOIN devices d ON d.id = p.device_id LEFT JOIN sources s ON NOT instr(r.plan, ?3) "
+        "AND s.hash = substr(r.plan, instr(r.plan, ?2) + length(?2), 32) "
+        "WHERE instr(k.fields, ?1) ORDER BY r.created_at DESC",
+        {"\"launch\"", "\"source\":\"", "\"is_original\":true"});
     if (!rows) return rows.error();
-    for (const Json& row : *rows) {
-      const std::string &name = row["name"].text, &sum = row["checksum"].text;
-      const std::string cells = row["shape"].text + '\n' + row["params"].text + '\n';
-      const auto plan = tuned::detail::JsonReader::parse(row["plan"].text);
-      if (!plan || (!sum.empty() && sha256(cells + row["plan"].text).rfind(sum, 0)))
-        return file.damaged();
-      const Json& terms = (*plan)["meta"]["recorded"];
-      // An earlier release marked the program's own launch so.
-      const bool is_own = terms["launch"].type == Json::Type::text && terms["launch"].text.empty();
-      if (is_own || whole(terms["is_needless"])) continue;
-      if (name.size() <= tag_length || (*plan)["steps"].items.empty()) continue;
-      Winner& winner = by_program_[name.substr(name.size() - tag_length)].emplace_back();
-      winner.name = name, winner.location = row["location"].text;
-      winner.device = row["key"].text, winner.driver = row["driver"].text;
-      winner.gain_ms = row["default_time_ms"].number.number - row["time_ms"].number.number;
-      const Json& step = (*plan)["steps"].items[0];
-      winner.is_current = read_terms(terms, step, winner);
-      if (!winner.is_current || winner.is_original) continue;
-      const auto source = file.row("SELECT text FROM sources WHERE hash = ?", {step["source"].text});
-      if (!source) return source.error();
-      winner.source = (*source)["text"].text, winner.source_hash = step["source"].text;
-    }
+    for (Json& row : *rows)
+      if (const std::string name = row["name"].text; name.size() > tag_length)
+        by_program_[name.substr(name.size() - tag_length)].rows.push_back(std::move(row));
     return tuned::Done{};
+  }
+
+  static void parse(const Json& row, std::deque<Winner>& winners) {
+    const std::string cells = row["shape"].text + '\n' + row["params"].text + '\n';
+    const Json plan = tuned::detail::JsonReader::parse(row["plan"].text).value_or(Json{});
+    const Json& terms = plan["meta"]["recorded"];
+    // An earlier release marked the program's own launch with an empty text.
+    const bool is_own = terms["launch"].type == Json::Type::text && terms["launch"].text.empty();
+    if (is_own || whole(terms["is_needless"])) return;
+    Winner& winner = winners.emplace_back();
+    winner.name = row["name"].text, winner.location = row["location"].text;
+    winner.device = row["key"].text, winner.driver = row["driver"].text;
+    winner.gain_ms = row["default_time_ms"].number.number - row["time_ms"].number.number;
+    if (plan["steps"].items.empty() ||
+        sha256(cells + row["plan"].text).rfind(row["checksum"].text, 0))
+      return;
+    const Json& step = plan["steps"].items[0];
+    winner.source = row["source"].text, winner.source_hash = step["source"].text;
+    winner.is_current = read_terms(terms, step, winner);
   }
 
   static bool read_terms(const Json& terms, const Json& step, Winner& winner) {

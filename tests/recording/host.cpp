@@ -73,8 +73,8 @@ struct Run {
 
   void launch(cl_event after = nullptr) {
     const bool has_offset = job.offset[0] || job.offset[1] || job.offset[2];
-    check(clEnqueueNDRangeKernel(queue, kernel, job.axes, has_offset ? job.offset : nullptr, job.size,
-                                 job.group[0] ? job.group : nullptr, after != nullptr,
+    check(clEnqueueNDRangeKernel(queue, kernel, job.axes, has_offset ? job.offset : nullptr,
+                                 job.size, job.group[0] ? job.group : nullptr, after != nullptr,
                                  after ? &after : nullptr, nullptr));
   }
 

@@ -67,7 +67,8 @@ int main(int, char** argv) {
     while (happened < 3) usleep(1000);
   } else if (name == "callback") {
     cl_event event = nullptr;
-    clEnqueueWriteBuffer(job.queue, job.y, CL_FALSE, 0, 4 * items, job.host.data(), 0, nullptr, &event);
+    clEnqueueWriteBuffer(job.queue, job.y, CL_FALSE, 0, 4 * items, job.host.data(), 0, nullptr,
+                         &event);
     const auto next = [](cl_event, cl_int, void* given) {
       static_cast<Job*>(given)->launch(), clFlush(static_cast<Job*>(given)->queue), ++happened;
     };

@@ -39,8 +39,11 @@ inline std::string sha256(std::string_view text) {
   const auto turn = [](Word word, int by) { return word >> by | word << (32 - by); };
   for (std::size_t block = 0; block < data.size(); block += 64) {
     std::array<Word, 64> words{};
-    for (std::size_t at = 0; at < 64; ++at)
-      words[at / 4] = words[at / 4] << 8 | static_cast<unsigned char>(data[block + at]);
+    const auto byte = [&](std::size_t at) {
+      return Word(static_cast<unsigned char>(data[block + at]));
+    };
+    for (std::size_t at = 0; at < 64; at += 4)
+      words[at / 4] = byte(at) << 24 | byte(at + 1) << 16 | byte(at + 2) << 8 | byte(at + 3);
     for (std::size_t at = 16; at < 64; ++at) {
       const Word early = words[at - 15], late = words[at - 2];
       words[at] = words[at - 16] + (turn(early, 7) ^ turn(early, 18) ^ early >> 3) + words[at - 7] +
