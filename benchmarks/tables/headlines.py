@@ -3,6 +3,7 @@
 import statistics
 
 from benchmarks.tables.markdown import Table, markdown
+from benchmarks.tables.recordings import kernel_time, loop_speedups
 from benchmarks.tables.results import (
     CPU,
     H100,
@@ -40,9 +41,14 @@ def headlines() -> str:
         _contest("Thirteen products in fp16", "gemm-fp16", "cublas"),
         _contest("Decoding with 4-bit weights, against fp16 ones", "gemm_quantized-fp16", "cublas"),
         _row(
-            "An unchanged OpenCV program",
+            "Five unchanged loop programs, at unrecorded sizes",
+            "their own kernels",
+            mean_and_worst(loop_speedups()),
+        ),
+        _row(
+            "An unchanged OpenCV program's kernels, summed, at an unrecorded size",
             "its own kernels",
-            mean_and_worst(read("recording", H100)["gains"]),
+            kernel_time(read("recording", H100)["programs"]["OpenCV"]["runs"][0]),
         ),
         _row(
             "CLBlast's convolutions, tuned",

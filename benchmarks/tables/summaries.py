@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from benchmarks.tables import recordings
 from benchmarks.tables.markdown import Table, markdown, rate_cell, ratio_cells
 from benchmarks.tables.results import (
     CPU,
@@ -138,12 +139,6 @@ def _calls() -> str:
     return markdown(table)
 
 
-def _recording() -> str:
-    on_h100, on_cpu = (read("recording", machine)["table"][1:] for machine in (H100, CPU))
-    rows = ([*left, right[1]] for left, right in zip(on_h100, on_cpu, strict=True))
-    return markdown([["Figure", MACHINES[H100], MACHINES[CPU]], *rows])
-
-
 def _clblast() -> str:
     def against(family: str, setting: str) -> list[float]:
         return speedups(read(f"clblast-{family}", H100)["shapes"], setting)
@@ -187,7 +182,9 @@ SUMMARIES: dict[str, Callable[[], str]] = {
     "transformer": _transformer,
     "other shapes": _other_shapes,
     "calls": _calls,
-    "recording": _recording,
+    "recorded applications": recordings.applications,
+    "recorded loops": recordings.loops,
+    "layer cost": recordings.layer_cost,
     "clblast": _clblast,
     "gate": _gate,
     "native worker": _native_worker,

@@ -80,9 +80,8 @@ class Pause {
       const bool may_be_held = open_user_events;
       if (!marker || !has_ended(launch.queue, made, may_be_held ? 0.25 : 20))
         return ++failures_, may_be_held ? "it waited for a user event" : lost;
-      failures_ = 0;
     }
-    return nullptr;
+    return failures_ = 0, nullptr;
   }
 
   // For a launch that was ready. Some drivers lend the waiting thread to the kernel.

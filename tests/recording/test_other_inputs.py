@@ -274,6 +274,15 @@ def test_linked_parts_and_all_kinds_of_image_are_reached(program, middle, count)
     assert f"0 of {count} compared" in program.run(["apply", "--compare"], n=800).stderr
 
 
+def test_the_native_worker_takes_such_images_and_any_value(program, native):
+    for middle in (IMAGES, PLAIN + LAUNCH):
+        program.write(middle)
+        program.record()
+    for file in Path("launches").glob("*.py"):
+        [result] = tuner.tune_kernel(str(file), trials=2, via=native)
+        assert [trial.status for trial in result.trials] == ["ok", "ok"]
+
+
 def test_two_recordings_at_one_time_lose_nothing(program, tune):
     program.write(f"{PLAIN}{LAUNCH}\nif n == 9000: print(flush=True); input()")
     words = [

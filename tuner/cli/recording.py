@@ -35,8 +35,9 @@ def record(
 ) -> None:
     """Run a program, and write a definition for each kernel."""
     from tuner.recording.folder import add_run, new_run
-    from tuner.recording.layer import recording_settings, run_logging
+    from tuner.recording.layer import layer_library, recording_settings, run_logging
 
+    layer_library()  # if it cannot be built, no folder is made
     with new_run(output) as run:
         try:
             code = run_logging(program, run, recording_settings(kernels or (), max_mb << 20))

@@ -1,6 +1,5 @@
 """Adds a run of a program to a folder, which has one definition for each kernel."""
 
-import fcntl
 import json
 import os
 import re
@@ -72,7 +71,7 @@ def add_run(folder: Path, run: Path) -> list[KernelLog]:
     data = folder / DATA_FOLDER
     with _locked(data):
         for other in sorted(set(data.glob("run-*")) - {run}):
-            with suppress(BlockingIOError), _locked(other, fcntl.LOCK_NB):
+            with suppress(BlockingIOError), _locked(other, waits=False):
                 _add(folder, other)
         logs = _add(folder, run)
         used = {name for file in folder.glob("*.json") for name in _HASH.findall(file.read_bytes())}
@@ -95,10 +94,12 @@ def recorded_device(folder: Path) -> int | None:
     return next((present.index(key) for key, _ in keys.most_common() if key in present), None)
 
 
-def _lock(folder: Path, flags: int = 0) -> int:
+def _lock(folder: Path, *, waits: bool = True) -> int:
+    import fcntl  # Windows lacks it, and can still tune a folder
+
     handle = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX | flags)
+        fcntl.flock(handle, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
     except OSError:
         os.close(handle)
         raise
@@ -106,8 +107,8 @@ def _lock(folder: Path, flags: int = 0) -> int:
 
 
 @contextmanager
-def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
-    handle = _lock(folder, flags)
+def _locked(folder: Path, *, waits: bool = True) -> Iterator[None]:
+    handle = _lock(folder, waits=waits)
     try:
         yield
     finally:
