@@ -2,7 +2,8 @@
 //
 // It works as a loader's layer (OPENCL_LAYERS) and as a preloaded library (LD_PRELOAD). Where both
 // are set and the loader has layers, the preloaded functions only pass calls on to the loader.
-#include "hooks.hpp"
+#include "kernel_hooks.hpp"
+#include "queue_hooks.hpp"
 
 namespace layer {
 namespace {

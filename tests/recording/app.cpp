@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "platform.hpp"
+
 constexpr int side = 64, count = side * side;
 
 void check(cl_int code) {
@@ -98,16 +100,7 @@ struct App {
 };
 
 int main(int argc, char** argv) {
-  cl_platform_id platforms[16];
-  cl_uint found = 0;
-  clGetPlatformIDs(16, platforms, &found);
-  cl_device_id device = nullptr;
-  for (cl_uint i = 0; i < found && !device; i++) {
-    char name[200] = "";
-    clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, nullptr);
-    if (!std::strcmp(name, argv[1]))
-      clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 1, &device, nullptr);
-  }
+  const cl_device_id device = device_of(argv[1]);
   std::ifstream file("app.cl");
   const std::string source(std::istreambuf_iterator<char>(file), {});
   const int number = std::atoi(argv[2]);

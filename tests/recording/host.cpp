@@ -14,6 +14,8 @@
 #include <thread>
 #include <vector>
 
+#include "platform.hpp"
+
 void check(cl_int code) {
   if (code != CL_SUCCESS) std::printf("OpenCL error %d\n", code), std::exit(9);
 }
@@ -131,16 +133,7 @@ cl_program built(const Job& job, cl_context context, cl_device_id device) {
 }
 
 int main(int, char** argv) {
-  cl_platform_id platforms[16];
-  cl_uint found = 0;
-  clGetPlatformIDs(16, platforms, &found);
-  cl_device_id device = nullptr;
-  for (cl_uint i = 0; i < found && !device; i++) {
-    char name[200] = "";
-    clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, nullptr);
-    if (!std::strcmp(name, argv[1]))
-      clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 1, &device, nullptr);
-  }
+  const cl_device_id device = device_of(argv[1]);
   const cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
   std::ifstream lines(argv[2]);
   std::string last;

@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "platform.hpp"
+
 const char* source = "kernel void fill(global int* y, int n) { y[get_global_id(0)] = n + K; }";
 const size_t items = 4096;
 cl_platform_id platform;
@@ -46,15 +48,8 @@ struct Job {
 };
 
 int main(int, char** argv) {
-  cl_platform_id platforms[16];
-  cl_uint found = 0;
-  clGetPlatformIDs(16, platforms, &found);
-  for (cl_uint i = 0; i < found && !device; i++) {
-    char name[200] = "";
-    clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, nullptr);
-    if (!std::strcmp(name, argv[1]))
-      clGetDeviceIDs(platform = platforms[i], CL_DEVICE_TYPE_ALL, 1, &device, nullptr);
-  }
+  device = device_of(argv[1]);
+  clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, nullptr);
   alarm(100);
   const std::string name = argv[2];
   Job job(name == "rebuild" ? "-DK=1" : "-DK=5");
