@@ -39,6 +39,7 @@ def main() -> int:
     parser.add_argument("--run", action="append", required=True, metavar="SIZE")
     parser.add_argument("--budget", default="1m", help="tuning time for all its kernels")
     parser.add_argument("--pairs", type=int, default=7, help="timed runs in each manner")
+    parser.add_argument("--no-compare", action="store_true", help="leave out the kernels' times")
     parser.add_argument("--output", type=Path, help="default: results/recording-DEVICE.json")
     arguments = parser.parse_args()
 
@@ -60,11 +61,11 @@ def main() -> int:
                 f"the program ran on {min(others)}, not {device.key}; set TUNER_DEVICE"
             )
         print(printed(*TUNE, Path(name, "recorded"), "--budget", arguments.budget), flush=True)
-        runs = [
-            {"size": size, **_compared(command(size, seed)), **_timed(command(size, seed), pairs)}
-            for seed, size in enumerate(arguments.run, 1)
-            for pairs in [1 if size in arguments.record else arguments.pairs]
-        ]
+        runs = []
+        for seed, size in enumerate(arguments.run, 1):
+            compared = {} if arguments.no_compare else _compared(command(size, seed))
+            timed = _timed(command(size, seed), 1 if size in arguments.record else arguments.pairs)
+            runs.append({"size": size, **compared, **timed})
     row = {"recorded": arguments.record, "budget": arguments.budget, "runs": runs}
     add_result(arguments.output, "programs", arguments.name, row)
     print(*({name: each[name] for name in each if name != "kernels"} for each in runs), sep="\n")

@@ -49,6 +49,7 @@ inline std::string cause_of(Outcome outcome) {
 struct Replacements {
   std::map<std::string, std::vector<std::shared_ptr<Replacement>>> by_name;
   std::set<std::string> stale_names;
+  std::shared_ptr<Matcher> matcher = std::make_shared<Matcher>();
 
   Replacements() = default;
   Replacements(const std::deque<Winner>& winners, cl_context context,
@@ -85,6 +86,7 @@ class Applier : public Entry {
     if (const auto found = all.by_name.find(name_); found != all.by_name.end())
       replacements_ = found->second;
     if (!log_folder().empty()) {
+      matcher_ = all.matcher;
       program_.reset(ASK(cl_program, clGetKernelInfo, kernel, CL_KERNEL_PROGRAM));
       TUNED_CL(clRetainProgram)(program_.get());
     }
@@ -122,6 +124,7 @@ class Applier : public Entry {
   std::vector<double> counts_;  // of their items, side by side, since most launches rule most out
   std::size_t most_items_ = ~std::size_t{0};  // in a work-group of the program's own kernel
   Pause pause_;
+  std::shared_ptr<Matcher> matcher_;
   Owned<cl_program> program_;  // for comparisons, as the program may release its own handle
 
   // A work-group that the driver might refuse must reach the driver, for the program to hear of it.
@@ -174,7 +177,7 @@ class Applier : public Entry {
     line.text("name", name_);
     if (comparison) {
       const int rounds = chosen->winner.launches <= timed_launches ? timed_rounds : 1;
-      if (Pause::wait(event.get()) && comparison->add_to(line, program_.get(), rounds))
+      if (Pause::wait(event.get()) && comparison->add_to(line, program_.get(), *matcher_, rounds))
         return log(line), CL_SUCCESS;
       cause = "there was no room for copies, or the driver refused the winner";
     }

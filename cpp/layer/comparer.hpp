@@ -6,6 +6,47 @@
 
 namespace layer {
 
+// Tells on the device whether two buffers are equal, since reading them back takes far longer.
+class Matcher {
+ public:
+  // False also if it cannot tell.
+  bool are_equal(const Launch& launch, const Copier& copier, cl_mem one, cl_mem other) {
+    const auto context = ASK(cl_context, clGetCommandQueueInfo, launch.queue, CL_QUEUE_CONTEXT);
+    std::call_once(built_, [&] {
+      if (auto made = tuned::detail::cached_program(context, launch.device(), source, ""))
+        program_ = std::move(*made);
+    });
+    if (!program_ || !one || !other) return false;
+    cl_uint differs = 0;
+    const Owned<cl_mem> flag(TUNED_CL(clCreateBuffer)(context, CL_MEM_COPY_HOST_PTR, sizeof differs,
+                                                      &differs, nullptr));
+    const Owned<cl_kernel> kernel(TUNED_CL(clCreateKernel)(program_.get(), "match", nullptr));
+    const cl_ulong bytes = Layout(one).bytes;
+    const std::size_t items = (bytes / 16 / 256 + 1) * 256;
+    cl_uint index = 0;
+    const auto set = [&](auto... values) {
+      return (... && !TUNED_CL(clSetKernelArg)(kernel.get(), index++, sizeof values, &values));
+    };
+    return flag && kernel && set(one, other, bytes, flag.get()) &&
+           !Launch{copier.queue(), kernel.get(), 1, nullptr, &items, nullptr, 0, nullptr, nullptr}
+                .pass_on() &&
+           !TUNED_CL(clEnqueueReadBuffer)(copier.queue(), flag.get(), CL_TRUE, 0, sizeof differs,
+                                          &differs, 0, nullptr, nullptr) &&
+           !differs;
+  }
+
+ private:
+  static constexpr const char* source = R"(
+kernel void match(global const uint4* a, global const uint4* b, ulong bytes, global uint* differs) {
+  const size_t at = get_global_id(0), whole = bytes / 16;
+  if (at < whole && any(a[at] != b[at])) *differs = 1;
+  for (ulong byte = 16 * whole; at == whole && byte < bytes; byte++)
+    if (((global const uchar*)a)[byte] != ((global const uchar*)b)[byte]) *differs = 1;
+})";
+  std::once_flag built_;
+  Owned<cl_program> program_;
+};
+
 class Comparison {
  public:
   // It must be made before the program's own launch, while the queue is idle.
@@ -25,7 +66,7 @@ class Comparison {
   }
 
   // Once the program's own launch has ended. Both kernels are timed on the copies, in turns.
-  bool add_to(JsonText& line, cl_program program, int rounds) {
+  bool add_to(JsonText& line, cl_program program, Matcher& matcher, int rounds) {
     const Owned<cl_kernel> own = is_good_ ? own_kernel(program) : nullptr;
     if (!own) return false;
     std::vector<cl_ulong> times[2];
@@ -33,7 +74,7 @@ class Comparison {
     for (int round = 0; round < rounds; ++round)
       for (const bool is_winner : {false, true}) {
         times[is_winner].push_back(run(is_winner ? nullptr : own.get()));
-        if (round == 0) found[is_winner] = differences();
+        if (round == 0) found[is_winner] = differences(matcher);
       }
     if (!is_good_) return false;
     for (auto& each : times) std::sort(each.begin(), each.end());
@@ -49,7 +90,7 @@ class Comparison {
     const Winner::Memory& argument;
     cl_mem own, twin;
     Owned<cl_mem> before;
-    std::optional<std::string> expected{};
+    Owned<cl_mem> after{};
   };
 
   const Launch launch_;
@@ -86,15 +127,19 @@ class Comparison {
     return is_good_ ? nanoseconds(made, Clock::now() - start) : 0;
   }
 
-  std::string differences() {
+  std::string differences(Matcher& matcher) {
     JsonText all;
     for (Object& each : objects_) {
-      if (!each.expected) each.expected = copier_.content(each.own);
-      const std::optional<std::string> got = copier_.content(each.twin);
-      if (!(is_good_ &= got && each.expected) || *got == *each.expected) continue;
+      if (!each.after) each.after = copier_.snapshot(each.own);
+      const bool is_image = Layout(each.twin).is_image();
+      const Owned<cl_mem> pixels = is_image ? copier_.snapshot(each.twin) : nullptr;
+      const cl_mem result = is_image ? pixels.get() : each.twin;
+      if (matcher.are_equal(launch_, copier_, each.after.get(), result)) continue;
+      const auto expected = copier_.content(each.own), got = copier_.content(each.twin);
+      if (!(is_good_ &= got && expected) || *got == *expected) continue;
       std::size_t count = 0, first = 0;
       for (std::size_t at = got->size(); at--;)
-        if ((*got)[at] != (*each.expected)[at]) ++count, first = at;
+        if ((*got)[at] != (*expected)[at]) ++count, first = at;
       JsonText one;
       one.text("argument", each.argument.name).number("count", count).number("first", first);
       all.add(one.number("bytes", got->size()).object());

@@ -234,7 +234,7 @@ def test_under_fast_math_only_a_tolerance_allows_what_can_change_rounding(progra
 def test_a_winner_is_loaded_only_if_the_run_repays_it(program):
     program.record()
     [result] = program.tune(FOLD=0, **REGROUPED)
-    times = {"time_ms": 1.0, "default_time_ms": 1.5, "terms": {"is_forced": False}}
+    times = {"time_ms": 1.0, "default_time_ms": 1.5, "terms": {"is_forced": False, "load_ms": 2}}
     store_again(result, program.file, **times)
     assert "2 passed through, as the gain would not have repaid" in program.applied()[1]
     assert 0 < program.applied(steps=300, PAUSE="0.005")[0] <= 260

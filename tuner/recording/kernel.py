@@ -32,8 +32,8 @@ from tuner.recording.parameters import automatic_parameters, automatic_rules, st
 from tuner.recording.recording import ANY_INTEGERS, ANY_SIZE, Additions, Recording
 from tuner.source.hashes import code_hash
 
-# About what loading a winner's cached binary adds to a program's build.
-_LOAD_MS, _NVIDIA_LOAD_MS = 2.0, 1.0
+# About what loading a winner's cached binary adds to a program's build and to its first launch.
+_LOAD_MS, _NVIDIA_LOAD_MS = 5.0, 1.0
 _TERMS_VERSION = 2
 _FIELDS = (
     Field("x"),
