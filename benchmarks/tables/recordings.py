@@ -41,7 +41,9 @@ def loops() -> str:
     for name, (program, plain, applied) in _loop_times().items():
         sizes = program["recorded"][0], program["runs"][0]["size"]
         table.append([name, *sizes, f"{plain:.2f}", f"{applied:.2f}", f"{plain / applied:.2f}"])
-    mean = statistics.geometric_mean(loop_speedups())
+    mean = statistics.geometric_mean(
+        plain / applied for _, plain, applied in _loop_times().values()
+    )
     return markdown([*table, ["Geometric mean", "", "", "", "", f"{mean:.2f}"]])
 
 
@@ -51,10 +53,6 @@ def layer_cost() -> str:
         if added := read("recording", machine).get("added_microseconds"):
             table.append([name, *(f"{added[n]:.2f}" for n in ("passes_through", "replaced"))])
     return markdown(table)
-
-
-def loop_speedups() -> list[float]:
-    return [plain / applied for _, plain, applied in _loop_times().values()]
 
 
 def kernel_time(run: Report) -> tuple[float, float]:
