@@ -312,9 +312,16 @@ def test_small_outputs_are_checked_and_cancelled_ones_pass(backend, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @settings(derandomize=True, max_examples=4, deadline=None)
-@given(precision=st.sampled_from(["fp32", "fp64"]), seed=st.integers(0, 2**32))
+# Hypothesis draws integers from the constants in the source, so any edit could change those.
+@given(precision=st.sampled_from(["fp32", "fp64"]), seed=st.sampled_from(range(64)))
 def test_no_planted_bug_passes_and_no_right_kernel_fails(backend, kind, precision, seed):
     tried(backend, kind, precision, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.xfail(reason="on Intel's runtime, the check gives one wrong verdict for this filter")
+def test_a_ringing_filter_that_the_check_still_gets_wrong(backend):
+    tried(backend, ringing_filter, "fp32", seed=4099)
 
 
 def normal_cdf(x):
