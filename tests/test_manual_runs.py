@@ -29,7 +29,7 @@ PAGES = [
 # test_docs.py parses these. Those that CI can run have tests in the folder of their subject.
 ONLY_PARSED = re.compile(
     r"--via|--cluster|--device all|build-worker|clblast|CLBlast/|ALGORITHM=matrix"
-    r"|^(scp|adb|dask) |^export DASK_|/pytest$|app\.py$|kernels/$"
+    r"|^(scp|adb|dask) |^export DASK_|/pytest$|-- python app\.py|app\.py$|launches/$"
     r"|--objective energy|(voice|encoder)\.onnx"
 )
 RUN_BY_BASH = re.compile(r"cmake |c\+\+ |(\w+=.* )?(build|\.)/")
