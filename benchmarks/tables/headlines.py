@@ -3,7 +3,7 @@
 import statistics
 
 from benchmarks.tables.markdown import Table, markdown
-from benchmarks.tables.recordings import kernel_time
+from benchmarks.tables.recordings import kernel_time, loop_speedups
 from benchmarks.tables.results import (
     CPU,
     H100,
@@ -40,6 +40,11 @@ def headlines() -> str:
         _contest("Five matrix products in fp32", "gemm", "cublas"),
         _contest("Thirteen products in fp16", "gemm-fp16", "cublas"),
         _contest("Decoding with 4-bit weights, against fp16 ones", "gemm_quantized-fp16", "cublas"),
+        _row(
+            "Five unchanged programs with plain loops, at unrecorded sizes",
+            "their own kernels",
+            mean_and_worst(loop_speedups()),
+        ),
         _row(
             "An unchanged OpenCV program's kernels, summed, at an unrecorded size",
             "its own kernels",

@@ -41,10 +41,12 @@ def loops() -> str:
     for name, (program, plain, applied) in _loop_times().items():
         sizes = program["recorded"][0], program["runs"][0]["size"]
         table.append([name, *sizes, f"{plain:.2f}", f"{applied:.2f}", f"{plain / applied:.2f}"])
-    mean = statistics.geometric_mean(
-        plain / applied for _, plain, applied in _loop_times().values()
-    )
+    mean = statistics.geometric_mean(loop_speedups())
     return markdown([*table, ["Geometric mean", "", "", "", "", f"{mean:.2f}"]])
+
+
+def loop_speedups() -> list[float]:
+    return [plain / applied for _, plain, applied in _loop_times().values()]
 
 
 def layer_cost() -> str:

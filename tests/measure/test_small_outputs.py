@@ -56,6 +56,8 @@ class Case:
     precision: str = "fp32"
     tolerance: Tolerance = field(default_factory=Tolerance)
     is_complex: bool = False
+    bug_size: float = 100
+    """The relative error that is planted in the small results, in limits."""
 
     def problem(self):
         dtype, want = dtype_of(self.precision), self.want
@@ -108,7 +110,7 @@ def assert_tells_right_from_wrong(backend, case, rng):
     if scales[nonzero].min() < 1e-6 * scales.max():
         small = np.sort(scales[nonzero])[len(nonzero) // 10]
         bugs.append(case.plan(below=small, factor=0))
-        bugs.append(case.plan(below=small, factor=1 + 100 * limit))
+        bugs.append(case.plan(below=small, factor=1 + case.bug_size * limit))
         # Rounding at the size of the largest results is what a right GELU does. So a plan that
         # comes first may do it, and one that follows a more accurate plan may not.
         noise = small / limit * 1e3
@@ -215,7 +217,8 @@ def ringing_filter(rng, precision):
         want.append(wide[0] * want[-1] + wide[1] * want[-2])
     body = "REAL old = 0, now; v = 1; EACH(j, i) { now = v; v = x[0] * v + x[1] * old; old = now; }"
     steps = np.arange(261)
-    return Case(body, x, np.array(want[1:]), 0, 0.9**steps * (1 + steps))
+    # Step n magnifies an error of the input n times, so 100 limits are within its noise.
+    return Case(body, x, np.array(want[1:]), 0, 0.9**steps * (1 + steps), bug_size=1000)
 
 
 def rows_of_many_sizes(rng, precision):
@@ -319,8 +322,7 @@ def test_no_planted_bug_passes_and_no_right_kernel_fails(backend, kind, precisio
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="on Intel's runtime, the check gives one wrong verdict for this filter")
-def test_a_ringing_filter_that_the_check_still_gets_wrong(backend):
+def test_a_ringing_filter_that_loses_many_digits(backend):
     tried(backend, ringing_filter, "fp32", seed=4099)
 
 

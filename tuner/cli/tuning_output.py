@@ -81,7 +81,7 @@ def _remarks(result: Result) -> list[str]:
         remarks.append("stopped early, as more trials are unlikely to pay; --trials N goes on")
     for each in result.fallbacks:
         served = "other sizes" if each.record.key.shape["general"] == 1 else "any integers"
-        speed_up = (each.record.default_time_ms or each.time_ms) / each.time_ms
+        speed_up = each.record.speed_up
         remarks.append(f"its fallback for {served} is {speed_up:.2f}x as fast as the default")
     if not result.stored:
         remarks.append("the stored winner lies outside --set and was not beaten, so it stays")

@@ -219,7 +219,9 @@ class Kernel:
         arrays = self.arrays(shape)
         for name, array in arrays.items():
             is_plain = array.image and len(array.image_format or ()) < 3
-            if is_plain and not (array.as_image(name).fits(device) and device.has("images")):
+            if array.image and not device.has("images"):
+                raise InputError(f"{device.label} has no images, and {name} is one; choose another")
+            if is_plain and not array.as_image(name).fits(device):
                 raise InputError(
                     f"{device.label} cannot hold the image {name}: its largest is "
                     f"{' x '.join(map(str, device.max_image_size))}; use a smaller shape"

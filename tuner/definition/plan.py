@@ -168,6 +168,12 @@ class Plan:
     sizing: Sizing | None = field(default=None, kw_only=True)
     meta: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
+    @property
+    def is_own_launch(self) -> bool:
+        """Whether this winner of a recorded launch leaves it as it is."""
+        terms = self.meta.get("recorded", {})
+        return bool(terms.get("is_original", terms.get("launch") == ""))
+
     def with_steps(self, steps: Sequence[Step]) -> "Plan":
         return Plan(steps, self.needs, sizing=self.sizing, meta=self.meta)
 

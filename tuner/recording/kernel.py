@@ -75,10 +75,8 @@ class RecordedKernel(Kernel):
 
     def has_outdated_meta(self, stored: Plan) -> bool:
         """The layer cannot run a definition, so any edit of its files stops a winner."""
-        terms = stored.meta.get("recorded", {})
-        if terms.get("is_original") or terms.get("launch") == "":
-            return False
-        return bool(terms.get("definition") != self._files_hash())
+        files = stored.meta.get("recorded", {}).get("definition")
+        return not stored.is_own_launch and files != self._files_hash()
 
     def fallback(self, shape: Shape, params: Values) -> tuple[Shape, Params] | None:
         recording = self.recording

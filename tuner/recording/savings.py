@@ -25,10 +25,11 @@ def closing_remarks(report: Report) -> Iterator[str]:
     saved, loaded, waiting = dict[str, float](), Counter[str](), Counter[str]()
     for kernel, shape, results in tuned:
         chain = (each for result in results for each in (result, *result.fallbacks))
-        needed = (e for e in chain if not e.record.plan.meta["recorded"].get("is_needless"))
-        for record in (each.record for each in islice(needed, 1) if not each.is_own_launch):
+        needed = (e.record for e in chain if not e.record.plan.meta["recorded"].get("is_needless"))
+        for record in (each for each in islice(needed, 1) if not each.plan.is_own_launch):
             before = record.default_time_ms or record.time_ms
             terms, gain = record.plan.meta["recorded"], before - record.time_ms
+            # As `repays_a_load` in cpp/layer/winners.hpp decides when the program starts.
             pays = terms["is_forced"] or gain * terms["launches"] >= terms["load_ms"]
             for run, (count, seconds) in usage(kernel.served(shape)).items():
                 (loaded if pays else waiting)[run] += 1

@@ -170,6 +170,11 @@ class Record:
     ranking: Ranking | None = field(default=None, repr=False)
     """Set if it is the winner by one of the kernel's metrics."""
 
+    @property
+    def speed_up(self) -> float:
+        """Over the default, or 1 if that has no time."""
+        return (self.default_time_ms or self.time_ms) / self.time_ms
+
 
 def shareable_record(record: Record) -> Record:
     """With no path of this machine in its plan."""

@@ -160,12 +160,6 @@ class Result:
     """For a recorded launch, the winners that serve other sizes and integers."""
 
     @property
-    def is_own_launch(self) -> bool:
-        """Whether a recorded launch is best left as it is."""
-        terms = self.record.plan.meta.get("recorded", {})
-        return bool(terms.get("is_original", terms.get("launch") == ""))
-
-    @property
     def params(self) -> Params:
         return self.record.params
 

@@ -37,7 +37,7 @@ def tune_with_fallbacks(
         _keep_binaries(backend, results[0])
     histories = [search.history]
     leaders = [trial.params for trial in search.history.fastest(_LEADERS)]
-    while not results[-1].is_own_launch and (
+    while not results[-1].record.plan.is_own_launch and (
         fallback := space.kernel.fallback(space.shape, results[-1].params)
     ):
         shape, changes = fallback
@@ -63,16 +63,12 @@ def tune_with_fallbacks(
 def _marked(result: Result, fallbacks: Sequence[Result], history: TrialHistory) -> Result:
     """A winner that its fallback nearly matches is not worth a load of its own."""
     record, terms = result.record, result.record.plan.meta["recorded"]
-    is_matched = _WORTH_A_LOAD * max(map(_speed_up, fallbacks)) > _speed_up(result)
+    is_matched = _WORTH_A_LOAD * max(each.record.speed_up for each in fallbacks) > record.speed_up
     marked = terms | {"is_needless": is_matched and not terms["is_forced"]}
     changed = replace(record, plan=record.plan.with_meta({"recorded": marked}))
     if result.stored and marked != terms:
         history.save(changed, history.winner())
     return replace(result, record=changed)
-
-
-def _speed_up(result: Result) -> float:
-    return (result.record.default_time_ms or result.time_ms) / result.time_ms
 
 
 def _further(effort: Effort, ends: float) -> Effort:
@@ -84,7 +80,7 @@ def _further(effort: Effort, ends: float) -> Effort:
 def _keep_binaries(backend: Backend, result: Result) -> None:
     """So that the program does not have to compile its winner, even once."""
     plan = result.record.plan
-    if isinstance(backend, Workers) and not result.is_own_launch:
+    if isinstance(backend, Workers) and not plan.is_own_launch:
         for device in (d for d in local_devices() if d.description.key == backend.device.key):
             for program, binary in zip(plan.programs, backend.binaries(plan), strict=True):
                 store_binary(device.handle, *program, binary)

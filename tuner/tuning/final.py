@@ -17,7 +17,7 @@ from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, timestamp
 from tuner.tuning.budget import key_of
 from tuner.tuning.history import TrialHistory
-from tuner.tuning.other_data import failures_on_other_data, is_reference
+from tuner.tuning.other_data import failures_on_other_data, is_recorded_launch
 
 FINALISTS = 8
 _FINALIST_MARGIN = 1.3 * MOST_DRIFT  # the best trial may have been lucky
@@ -76,7 +76,7 @@ def decide(
             )
         try:
             plan = entrants[record.plan_hash].plan
-            if not (space.kernel.replaces_launches and is_reference(space, plan)):
+            if not is_recorded_launch(space, plan):
                 evaluator.check_winner(plan)
         except CandidateError as failure:
             history.failed(record.params, plan, failure)

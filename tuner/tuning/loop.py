@@ -26,7 +26,7 @@ from tuner.tuning.budget import (
 )
 from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale, retime_busy_trials
 from tuner.tuning.history import TrialHistory, TrialStore
-from tuner.tuning.other_data import is_reference, unsteady
+from tuner.tuning.other_data import is_recorded_launch, unsteady
 from tuner.tuning.recheck import DoubtedStore, rechecked
 
 
@@ -157,7 +157,7 @@ class Search:
 
     def _must_repeat(self, plan: Plan) -> bool:
         """A recorded launch that fails its own check can have no winner, so the search ends."""
-        return self._space.kernel.replaces_launches and is_reference(self._space, plan)
+        return is_recorded_launch(self._space, plan)
 
     def _confirm_stored_times(self) -> None:
         if "_evaluator" not in vars(self) and self.history.fastest(1):

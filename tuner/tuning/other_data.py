@@ -24,6 +24,11 @@ def is_reference(space: Space, plan: Plan) -> bool:
     return reference is not None and reference(space.shape).hash == plan.hash
 
 
+def is_recorded_launch(space: Space, plan: Plan) -> bool:
+    """Whether the plan is what the program itself launches."""
+    return space.kernel.replaces_launches and is_reference(space, plan)
+
+
 def failures_on_other_data(
     space: Space, backend: Backend, entrants: Mapping[str, Params]
 ) -> Failures:
