@@ -51,6 +51,8 @@ INLINE uint2 split_bf16(float2 values, bool is_ordinary) {
 INLINE Words encode_as(Unit unit, bool is_ordinary) {
 #if PRECISION == 16
   return as_uint2(unit);
+#elif FORMAT_IS(fp64)
+  return as_uint4(unit);
 #elif FORMAT_IS(tf32)
   return (uint2)(to_tf32(unit.x), to_tf32(unit.y));
 #elif FORMAT_IS(tf32x3)
@@ -67,7 +69,7 @@ INLINE Words encode(Unit unit) { return encode_as(unit, false); }
 // For main loops, where one test for all the units is cheaper than the rules.
 INLINE void encode_all(const Unit *units, int count, Words *words) {
   UNROLL for (int i = 0; i < count; i++) words[i] = encode_as(units[i], true);
-#if PARTS == 2
+#if IS_SPLIT
   Unit squares = 0;
   UNROLL for (int i = 0; i < count; i++) squares += units[i] * units[i];
   if (dot(squares, (Unit)1) < (FORMAT_IS(bf16x3) ? BF16_ROUNDED * BF16_ROUNDED : INFINITY)) return;

@@ -17,7 +17,7 @@
   __local float4 memory[STRIP_VECTORS > FEED_VECTORS ? STRIP_VECTORS : FEED_VECTORS]; \
   EXCHANGE_MEMORY(exchange, ITEMS)
 
-INLINE void multiply(const Stage *stage, float4 sums[FRAGMENTS_M][FRAGMENTS_N],
+INLINE void multiply(const Stage *stage, real4 sums[FRAGMENTS_M][FRAGMENTS_N],
                      __local Exchange *exchange) {
   Words b[FRAGMENTS_N];
 #if PACK_B
@@ -35,11 +35,11 @@ INLINE void multiply(const Stage *stage, float4 sums[FRAGMENTS_M][FRAGMENTS_N],
     EACH(part, PARTS) a[part] = pair_rows(PART(rows[0], part), PART(rows[1], part));
 #endif
     // The unit rounds its sums towards zero, and over a long K that bias is the largest error.
-    float4 row[FRAGMENTS_N];
-    EACH(j, FRAGMENTS_N) row[j] = CARRY ? (float4)0 : sums[i][j];
+    real4 row[FRAGMENTS_N];
+    EACH(j, FRAGMENTS_N) row[j] = CARRY ? (real4)0 : sums[i][j];
     // The small products first: low by high, high by low, high by high.
-    EACH(product, 2 * PARTS - 1) EACH(j, FRAGMENTS_N)
-      row[j] = multiply_add(a[PARTS == 2 && product == 0], PART(b[j], product == 1), row[j],
+    EACH(product, IS_SPLIT ? 3 : PARTS) EACH(j, FRAGMENTS_N)
+      row[j] = multiply_add(a[IS_SPLIT ? product == 0 : product], PART(b[j], product == 1), row[j],
                             exchange);
     EACH(j, FRAGMENTS_N) sums[i][j] = CARRY ? sums[i][j] + row[j] : row[j];
   }
@@ -50,7 +50,7 @@ INLINE void matrix_product(Sizes sizes, const __global element *a, const __globa
   const Place at = find_place(sizes);
   Feed feed;
   Stage stages[2][RUN];
-  float4 sums[FRAGMENTS_M][FRAGMENTS_N];
+  real4 sums[FRAGMENTS_M][FRAGMENTS_N];
   EACH(i, FRAGMENTS_M) EACH(j, FRAGMENTS_N) sums[i][j] = 0;
 #define FETCH(stage, round) \
   EACH(s, RUN) fetch(sizes, &stages[stage][s], &feed, at, round, s * WARPS_K + at.warp_k)
@@ -78,5 +78,5 @@ INLINE void matrix_product(Sizes sizes, const __global element *a, const __globa
   MULTIPLY(0);
 #endif
   if (FEED_VECTORS && STAGED) barrier(CLK_LOCAL_MEM_FENCE);
-  EACH(i, FRAGMENTS_M) store_fragments(sizes, result, sums[i], at, 16 * i, (__local float *)memory);
+  EACH(i, FRAGMENTS_M) store_fragments(sizes, result, sums[i], at, 16 * i, (__local real *)memory);
 }

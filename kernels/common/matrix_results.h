@@ -12,7 +12,7 @@
 #define COLUMN_PITCH 1
 #define STRIP (STRIP_ROWS * ROW_PITCH)
 #endif
-#define STRIP_VECTORS (STAGED ? WARPS_K * STRIP / 4 : 1)
+#define STRIP_VECTORS (STAGED ? WARPS_K * STRIP * sizeof(real) / 16 : 1)
 
 INLINE void store_inside(Sizes sizes, Result result, uint m, uint n, VECTOR(STORE_WIDTH) sums) {
   if ((SIZE_M % TILE_M == 0 || m < SIZE_M) && (SIZE_N % TILE_N == 0 || n < SIZE_N))
@@ -20,13 +20,13 @@ INLINE void store_inside(Sizes sizes, Result result, uint m, uint n, VECTOR(STOR
 }
 
 #if STAGED
-INLINE void stage_pair(__local float *to, float2 sums) {
+INLINE void stage_pair(__local real *to, real2 sums) {
   if (C_ALONG_M) to[0] = sums.x, to[COLUMN_PITCH] = sums.y;
-  else *(__local float2 *)to = sums;
+  else *(__local real2 *)to = sums;
 }
 
 // Adds the warps' parts of each sum in a fixed order, so results repeat exactly.
-INLINE void store_strip(Sizes sizes, Result result, const __local float *strips, uint item, uint m,
+INLINE void store_strip(Sizes sizes, Result result, const __local real *strips, uint item, uint m,
                         uint n) {
   const uint across = (C_ALONG_M ? STRIP_ROWS : TILE_N) / STORE_WIDTH;
   const uint count = STRIP_ROWS * TILE_N / STORE_WIDTH;
@@ -35,16 +35,16 @@ INLINE void store_strip(Sizes sizes, Result result, const __local float *strips,
     const uint along = index % across * STORE_WIDTH;
     const uint row = C_ALONG_M ? along : line, column = C_ALONG_M ? line : along;
     if (count % ITEMS && index >= count) continue;
-    const __local float *from = strips + row * ROW_PITCH + column * COLUMN_PITCH;
+    const __local real *from = strips + row * ROW_PITCH + column * COLUMN_PITCH;
     VECTOR(STORE_WIDTH) total = *(const __local VECTOR(STORE_WIDTH) *)from;
     EACH(part, WARPS_K - 1) total += *(const __local VECTOR(STORE_WIDTH) *)(from += STRIP);
     store_inside(sizes, result, m + row / 16 * WARP_M + row % 16, n + column, total);
   }
 }
 
-INLINE void store_fragments(Sizes sizes, Result result, const float4 *sums, Place at,
-                            uint first_row, __local float *strips) {
-  __local float *to = strips + at.warp_k * STRIP;
+INLINE void store_fragments(Sizes sizes, Result result, const real4 *sums, Place at,
+                            uint first_row, __local real *strips) {
+  __local real *to = strips + at.warp_k * STRIP;
   to += (16 * at.warp_m + at.lane / 4) * ROW_PITCH;
   to += (at.warp_n * WARP_N + at.lane % 4 * 2) * COLUMN_PITCH;
   EACH(j, FRAGMENTS_N) {
@@ -56,7 +56,7 @@ INLINE void store_fragments(Sizes sizes, Result result, const float4 *sums, Plac
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 #else
-INLINE void store_pair(Sizes sizes, Result result, uint m, uint n, float2 sums) {
+INLINE void store_pair(Sizes sizes, Result result, uint m, uint n, real2 sums) {
 #if STORE_WIDTH == 2
   store_inside(sizes, result, m, n, sums);
 #else
@@ -65,8 +65,8 @@ INLINE void store_pair(Sizes sizes, Result result, uint m, uint n, float2 sums) 
 #endif
 }
 
-INLINE void store_fragments(Sizes sizes, Result result, const float4 *sums, Place at,
-                            uint first_row, __local float *strips) {
+INLINE void store_fragments(Sizes sizes, Result result, const real4 *sums, Place at,
+                            uint first_row, __local real *strips) {
   const uint m = at.m + first_row + at.lane / 4, n = at.n + at.lane % 4 * 2;
   EACH(j, FRAGMENTS_N) store_pair(sizes, result, m, n + 8 * j, sums[j].lo);
   EACH(j, FRAGMENTS_N) store_pair(sizes, result, m + 8, n + 8 * j, sums[j].hi);

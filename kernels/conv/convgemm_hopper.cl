@@ -81,7 +81,7 @@ INLINE int4 corner_of(Sizes sizes, int side, Tile tile, int round) {
                 box.z * STRIDE_H - PAD_H + (TURNS(side) > 1 ? 0 : TAP_DOWN(r)));
 }
 
-INLINE int shift_of(int side, int round) {
+INLINE int shift_of(Sizes sizes, int side, int round) {
   return TURNS(side) > 1 ? TAP_DOWN((uint)round % TAPS_H) * BOX_ROW : 0;
 }
 

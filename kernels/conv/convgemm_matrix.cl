@@ -27,12 +27,7 @@ typedef Output Result;
 INLINE uint tap_of(uint unit) { return unit / B_LANES % TAPS; }
 INLINE uint block_of(uint unit) { return unit / B_LANES / TAPS; }
 
-INLINE Unit load_unit(const __global element *from, uint step, bool whole, uint channel,
-                      bool inside) {
-  const int count = !inside ? 0 : WHOLE_K ? UNIT : CHANNELS - (int)channel;
-  if (whole) return count > 0 ? *(const __global Unit *)from : (Unit)0;
-  return gather_unit(from, step, count);
-}
+INLINE int channels_from(uint channel) { return WHOLE_K ? UNIT : CHANNELS - (int)channel; }
 
 INLINE LineA line_a(Sizes sizes, const __global element *w, uint copy, uint m) {
   return w + m * DEPTH;
@@ -41,7 +36,7 @@ INLINE LineA line_a(Sizes sizes, const __global element *w, uint copy, uint m) {
 INLINE Unit load_a(Sizes sizes, LineA line, uint unit) {
   const uint channel = (block_of(unit) * B_LANES + unit % B_LANES) * UNIT;
   line += channel * W_CHANNEL_STEP + tap_of(unit) * W_TAP_STEP;
-  return load_unit(line, W_CHANNEL_STEP, A_WHOLE, channel, true);
+  return load_unit(line, W_CHANNEL_STEP, channels_from(channel), A_WHOLE);
 }
 
 INLINE LineB line_b(Sizes sizes, const __global element *x, uint copy, uint position) {
@@ -56,7 +51,7 @@ INLINE LineB line_b(Sizes sizes, const __global element *x, uint copy, uint posi
 
 INLINE Unit load_b(Sizes sizes, LineB line, uint unit) {
   const __global element *from = line.start + unit * (UNIT * X_CHANNEL_STEP);
-  return load_unit(from, X_CHANNEL_STEP, B_WHOLE, unit * UNIT, line.inside);
+  return load_unit(from, X_CHANNEL_STEP, line.inside ? channels_from(unit * UNIT) : 0, B_WHOLE);
 }
 
 INLINE uint position_of(Sizes sizes, uint n) {

@@ -44,7 +44,7 @@ INLINE int4 corner_of(Sizes sizes, int side, Tile tile, int round) {
   return (int4)(IS_ACROSS(side) ? corner.yx : corner, COPIES(side) > 1 ? tile.product : 0, 0);
 }
 
-INLINE int shift_of(int side, int round) { return 0; }
+INLINE int shift_of(Sizes sizes, int side, int round) { return 0; }
 
 INLINE void store_c(Sizes sizes, Result result, Tile tile, int row, int column,
                     VECTOR(C_WIDTH) sums) {

@@ -14,7 +14,7 @@
 
 typedef const __global element *LineA;
 typedef const __global element *LineB;
-typedef struct { __global storage *c; float alpha, beta; Epilogue epilogue; } Result;
+typedef struct { __global storage *c; real alpha, beta; Epilogue epilogue; } Result;
 
 #include "matrix_product.h"
 
@@ -26,19 +26,13 @@ INLINE LineB line_b(Sizes sizes, const __global element *b, uint copy, uint n) {
   return b + (START(B, copy) + n * B_LINE_STEP);
 }
 
-INLINE Unit load_unit(Sizes sizes, const __global element *line, uint unit, uint k_step,
-                      bool whole) {
-  const int count = WHOLE_K ? UNIT : SIZE_K - (int)unit * UNIT;
-  line += unit * UNIT * k_step;
-  if (whole) return count > 0 ? *(const __global Unit *)line : (Unit)0;
-  return gather_unit(line, k_step, count);
-}
+#define ELEMENTS_FROM(unit) (WHOLE_K ? UNIT : SIZE_K - (int)(unit) * UNIT)
 
 INLINE Unit load_a(Sizes sizes, LineA line, uint unit) {
-  return load_unit(sizes, line, unit, A_K_STEP, A_WHOLE);
+  return load_unit(line + unit * UNIT * A_K_STEP, A_K_STEP, ELEMENTS_FROM(unit), A_WHOLE);
 }
 INLINE Unit load_b(Sizes sizes, LineB line, uint unit) {
-  return load_unit(sizes, line, unit, B_K_STEP, B_WHOLE);
+  return load_unit(line + unit * UNIT * B_K_STEP, B_K_STEP, ELEMENTS_FROM(unit), B_WHOLE);
 }
 
 INLINE uint position_of(Sizes sizes, uint n) { return n; }

@@ -10,8 +10,8 @@
 
 #define PER_WORD (32 / BITS)
 #define CODE_MASK ((1u << BITS) - 1)
-#define BLOCKS CEIL_DIV(SIZE_K, BLOCK)
-#define COLUMN_WORDS (BLOCKS * (BLOCK / PER_WORD))
+#define COLUMN_BLOCKS CEIL_DIV(SIZE_K, BLOCK)
+#define COLUMN_WORDS (COLUMN_BLOCKS * (BLOCK / PER_WORD))
 
 #define ZERO_POINTS_none 0
 #define ZERO_POINTS_packed 1
@@ -20,10 +20,10 @@
 
 #if ZEROS_ARE(float)
 #define Zero storage
-#define COLUMN_ZEROS BLOCKS
+#define COLUMN_ZEROS COLUMN_BLOCKS
 #else
 #define Zero uchar
-#define COLUMN_ZEROS CEIL_DIV(BLOCKS * BITS, 8)
+#define COLUMN_ZEROS CEIL_DIV(COLUMN_BLOCKS * BITS, 8)
 #endif
 #if ZEROS_ARE(none)
 #define ZERO_ARGUMENTS
@@ -45,12 +45,15 @@ typedef struct {
 #define FIRST_COLUMN {weights + weights_offset / 4, scales + scales_offset, ZEROS}
 #define RESULT_ARGUMENTS __global storage *restrict c, int c_offset EPILOGUE_ARGUMENTS
 
+INLINE Column column_after(Sizes sizes, Column column, int count) {
+  column.words += count * COLUMN_WORDS, column.scales += count * COLUMN_BLOCKS;
+  if (!ZEROS_ARE(none)) column.zeros += count * COLUMN_ZEROS;
+  return column;
+}
+
 // Columns past the matrix repeat its last.
 INLINE Column column_at(Sizes sizes, Column first, int n) {
-  n = min(n, SIZE_N - 1);
-  first.words += n * COLUMN_WORDS, first.scales += n * BLOCKS;
-  if (!ZEROS_ARE(none)) first.zeros += n * COLUMN_ZEROS;
-  return first;
+  return column_after(sizes, first, min(n, SIZE_N - 1));
 }
 
 INLINE real zero_of(Column column, uint block) {

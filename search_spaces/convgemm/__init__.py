@@ -22,30 +22,36 @@ from tuner.definition import (
 from ..shared import epilogue
 from ..shared.common import ALIGNED, pick, trial_offsets
 from ..shared.matrices import sum_tolerance
-from ..shared.windows import END_PAD_FIELDS, WINDOW_FIELDS, awkward_window, axes, check_window
+from ..shared.windows import (
+    END_PAD_FIELDS,
+    LAYOUT,
+    WINDOW_FIELDS,
+    awkward_window,
+    axes,
+    check_window,
+    is_nhwc,
+    laid_out,
+)
 from .depthwise import DEPTHWISE, awkward_groups
 from .hopper import HOPPER
-from .layout import channels, is_nhwc
+from .layout import channels
 from .matrix import MATRIX
 from .nhwc import NHWC
+from .patch import PATCH
 from .reference import convolve
 from .tiled import TILED
 from .vector import VECTOR
 from .winograd import WINOGRAD, awkward_winograd
 
 _MODES = (Field("groups", 1), Field("prepared", 0, choices=(0, 1)), ALIGNED)
-_LAYOUT = Field("layout", "nchw", choices=("nchw", "nhwc"))
 
 
 @lru_cache(maxsize=4)  # a program's first call of a shape asks several times
 def _arrays(shape: Shape) -> dict[str, Array]:
-    def laid_out(count: int, depth: int, *plane: int) -> tuple[int, ...]:
-        return (count, *plane, depth) if is_nhwc(shape) else (count, depth, *plane)
-
-    y = laid_out(shape.n, shape.k, *(axis.out for axis in axes(shape)))
+    y = laid_out(shape, shape.n, shape.k, *(axis.out for axis in axes(shape)))
     return {
-        "x": Array(laid_out(shape.n, shape.c, shape.h, shape.w), shape.dtype),
-        "w": Array(laid_out(shape.k, channels(shape), shape.r, shape.s), shape.dtype),
+        "x": Array(laid_out(shape, shape.n, shape.c, shape.h, shape.w), shape.dtype),
+        "w": Array(laid_out(shape, shape.k, channels(shape), shape.r, shape.s), shape.dtype),
         "y": Array(y, shape.dtype, "output"),
         **epilogue.arrays(shape, shape.k, y),
     }
@@ -106,13 +112,13 @@ def _awkward_shape(rng: np.random.Generator) -> Values:
 KERNEL = Kernel(
     name="convgemm",
     summary="2-D convolution (NCHW or NHWC) with groups, bias, residual and activation",
-    algorithms=(*DEPTHWISE, TILED, VECTOR, *NHWC, MATRIX, HOPPER, *WINOGRAD),
+    algorithms=(*DEPTHWISE, TILED, VECTOR, *NHWC, MATRIX, HOPPER, PATCH, *WINOGRAD),
     fields=(
         *(Field(name) for name in "nchwk"),
         *WINDOW_FIELDS,
         *_MODES,
         *END_PAD_FIELDS,
-        _LAYOUT,
+        LAYOUT,
         *epilogue.FIELDS,
     ),
     arrays=_arrays,

@@ -31,9 +31,9 @@ from ..shared.common import (
     sizes_to_cover,
     with_offset,
 )
-from ..shared.windows import Axis, axes, out_plane
+from ..shared.windows import Axis, axes, is_nhwc, out_plane
 from .depthwise_vector import DEPTHWISE_VECTOR
-from .layout import filters, is_depthwise, is_nhwc, macros, output_args
+from .layout import filters, is_depthwise, macros, output_args
 
 _GROUP_SIZES = (32, 64, 128, 256)
 _WARP = 32

@@ -15,8 +15,8 @@ from tuner.definition import (
 )
 
 from ..shared.common import ceil_div, real_bytes, sizes_to_cover, with_offset
-from ..shared.windows import axes
-from .layout import is_depthwise, is_nhwc, macros, output_args
+from ..shared.windows import axes, is_nhwc
+from .layout import is_depthwise, macros, output_args
 
 _ITEMS_PER_CORE = 8
 

@@ -8,9 +8,9 @@ from tuner.definition import Config, Device, Parameter, Rule, Shape, surely
 
 from ..shared.common import aligned_width, are_aligned, ceil_div, round_up
 from ..shared.hopper import hopper_algorithm
+from ..shared.hopper_space import TILE_COLUMNS
 from ..shared.hopper_tiling import (
     MOST_LINES,
-    TILE_COLUMNS,
     Family,
     Side,
     Start,
@@ -20,8 +20,8 @@ from ..shared.hopper_tiling import (
     tile_rows,
 )
 from ..shared.warps import FORMATS
-from ..shared.windows import axes, out_plane
-from .layout import is_nhwc, macros, output_args
+from ..shared.windows import axes, is_nhwc, out_plane
+from .layout import macros, output_args
 
 _LONGEST_STRIDE = 8
 # Each tap costs a whole round, however few its channels.

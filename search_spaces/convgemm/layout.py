@@ -6,11 +6,7 @@ from tuner.definition import Argument, Shape
 
 from ..shared import epilogue
 from ..shared.common import precision_define, with_offset
-from ..shared.windows import axes, window_defines
-
-
-def is_nhwc(shape: Shape) -> bool:
-    return bool(shape.layout == "nhwc")
+from ..shared.windows import axes, is_nhwc, window_defines
 
 
 def is_depthwise(shape: Shape) -> bool:

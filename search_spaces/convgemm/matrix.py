@@ -5,8 +5,8 @@ from tuner.definition import Config, Shape, load_source
 from ..shared.common import aligned_width
 from ..shared.warp_algorithm import matrix_algorithm
 from ..shared.warps import FORMATS, Family, WarpProduct
-from ..shared.windows import axes, out_plane
-from .layout import is_nhwc, macros, output_args, phase_macros
+from ..shared.windows import axes, is_nhwc, out_plane
+from .layout import macros, output_args, phase_macros
 
 
 def _product(shape: Shape) -> WarpProduct:

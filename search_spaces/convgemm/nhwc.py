@@ -31,8 +31,8 @@ from ..shared.common import (
 )
 from ..shared.tile_starts import adapted_tiles, ranked_tiles
 from ..shared.tiles import Loads, Product
-from ..shared.windows import axes, out_plane
-from .layout import channels, filters, is_depthwise, is_nhwc, macros, output_args
+from ..shared.windows import axes, is_nhwc, out_plane
+from .layout import channels, filters, is_depthwise, macros, output_args
 
 # A packed copy of the weights pays once each is used this often.
 _WORTH_PACKING = 3072

@@ -21,8 +21,8 @@ from ..shared import tiles
 from ..shared.common import aligned_width, round_up, scratch_fits, with_offset
 from ..shared.tile_starts import adapted_tiles, ranked_tiles
 from ..shared.tiles import Loads, Product
-from ..shared.windows import axes, out_plane
-from .layout import channels, is_depthwise, is_nhwc, macros, output_args
+from ..shared.windows import axes, is_nhwc, out_plane
+from .layout import channels, is_depthwise, macros, output_args
 
 # Below this many multiply-adds for each compute unit, a second launch costs more than it saves.
 _WORTH_PACKING = 8_000_000

@@ -17,8 +17,8 @@ from tuner.definition import (
 
 from ..shared import blocks
 from ..shared.common import ceil_div, real_bytes, scratch_fits, with_offset
-from ..shared.windows import axes
-from .layout import filters, is_depthwise, is_nhwc, macros, output_args, phase_macros
+from ..shared.windows import axes, is_nhwc
+from .layout import filters, is_depthwise, macros, output_args, phase_macros
 
 _MAX_UNROLLED_TAPS = 16
 

@@ -20,9 +20,8 @@ from ..shared import tiles
 from ..shared.common import aligned_width, ceil_div, real_bytes, round_up, scratch_fits
 from ..shared.tile_starts import adapted_tiles, ranked_tiles
 from ..shared.tiles import Loads, Product
-from ..shared.windows import axes, out_plane
+from ..shared.windows import axes, is_nhwc, out_plane
 from . import winograd_tiling as winograd
-from .layout import is_nhwc
 from .winograd_tiling import SMALLEST, Tiling, Transformed
 
 _STAGED_FILTERS = 32

@@ -1,6 +1,7 @@
-"""Parameters and launches for kernels built on kernels/common/hopper_product.h."""
+"""The algorithms and launches of kernels built on kernels/hopper/hopper_product.h."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from tuner.definition import (
     Algorithm,
@@ -18,42 +19,38 @@ from tuner.definition import (
     prelude,
 )
 
+from . import warps
 from .common import precision_define, register_option, round_up, with_offset
+from .hopper_space import TILE_RULES, is_hopper, parameters, tiling_rules, workers
 from .hopper_starts import ranked
-from .hopper_tiling import SPLIT, TILE_PARAMETERS, TILE_RULES, Family, Start, packings, tiling_rules
-from .warps import format_parameter, formats, offered
+from .hopper_tiling import Family, Start, Tiling
 
 _PACK_ITEMS = 256
 
 
-def is_hopper(device: Device) -> bool:
-    return device.has("ptx") and device.architecture == "SM9.0"
-
-
 def hopper_algorithm(family: Family) -> Algorithm:
+    def formats(shape: Shape, device: Device) -> list[str]:
+        """Rows that pass through registers cannot be split into two 16-bit parts there."""
+        unfit = ("fp64", "bf16x3") if family.source else ("fp64",)
+        return [name for name in warps.formats(shape) if name not in unfit]
+
     def starts(shape: Shape, device: Device) -> Iterator[Start]:
-        quickest, *others = formats(shape)
+        quickest, *others = formats(shape, device)
         yield from ranked(family, quickest, shape, device)
         for name in others:
             yield from ranked(family, name, shape, device)[:2]
 
     return Algorithm(
-        name="hopper",
+        name=family.name,
         parameters=[
-            format_parameter(),
-            *TILE_PARAMETERS,
-            SPLIT,
-            *(
-                Parameter(f"PACK_{name}", packings, 0, f"1 packs {name} even where it need not")
-                for name in "AB"
-            ),
-            *family.parameters,
+            Parameter("FORMAT", formats, meaning="what the matrix units multiply"),
+            *parameters(family),
         ],
         rules=[*TILE_RULES, *tiling_rules(family)],
         plan=lambda c, shape, device: _plan(family, c, shape, device),
         starts=starts,
         adapt=lambda c, shape, device: ranked(family, c.FORMAT, shape, device),
-        offered=lambda shape, device: family.takes(shape) and offered(shape, device),
+        offered=lambda s, d: family.takes(s) and warps.offered(s, d) and bool(formats(s, d)),
         suits=lambda s, device: is_hopper(device) and device.has("ptx_target") and family.suits(s),
         portable=False,
     )
@@ -64,19 +61,11 @@ def _plan(family: Family, c: Config, shape: Shape, device: Device) -> Plan:
     sides = dict(zip("ab", tiling.sides, strict=True))
     packed = {name: side for name, side in sides.items() if side.is_packed}
     together = len(packed) == 2 and not any(side.is_prepared for side in tiling.sides)
-    values = {**c, **family.macros(c, shape)} | precision_define(shape)
-    values |= {"SLOTS": tiling.slots, "STRIPS": tiling.strips, "CONVERTERS": tiling.converters}
-    values |= {"C_WIDTH": tiling.width, "PACK_TOGETHER": together}
-    for name, side in sides.items():
-        values[f"PACK_{name.upper()}"] = name in packed
-        values[f"{name.upper()}_WHOLE"] = side.is_whole
-        values[f"{name.upper()}_ACROSS"] = side.is_across and name not in packed
-        values |= {f"{name.upper()}_TURNS": side.turns, f"{name.upper()}_HALO": side.halo}
-    values["PTX"] = is_hopper(device)
-    options = defines(values)
+    values = {**c, **family.macros(c, shape), **_macros(tiling, device)} | precision_define(shape)
+    options = defines(values | {"PACK_TOGETHER": together})
     if is_hopper(device):
-        options += defines({"PTX_TARGET": "sm_90a"}) + register_option(tiling.register_limit)
-    source = prelude(_sum_operands(c.TILE_N // 2)) + load_source(family.file)
+        options += defines({"PTX_TARGET": "sm_90a"}) + register_option(tiling.registers.launch)
+    source = prelude(_operands(tiling)) + load_source(family.file)
 
     def step(entry: str, args: Iterable[Argument], items: int, once: bool = False) -> Step:
         return Step(source, f"hopper_{entry}", [*args], [items], [_PACK_ITEMS], options, once)
@@ -89,25 +78,58 @@ def _plan(family: Family, c: Config, shape: Shape, device: Device) -> Plan:
         items = sum(round_up(each, _PACK_ITEMS) for each in runs)
         steps.append(step(f"pack_{names}", args, items, sides[names[0]].is_prepared))
 
-    groups, partial = c.RESIDENT * device.compute_units, tiling.partial_sums
-    operands: list[Argument] = []
-    for name, side in sides.items():
-        operands += (
-            (copies[name], Constant("int32", [0])) if name in packed else with_offset(side.name)
-        )
+    groups = workers(c, device)
+    a, b = (
+        (copies[name], Constant("int32", [0])) if name in packed else with_offset(side.name)
+        for name, side in sides.items()
+    )
+    partial = tiling.partial_sums(groups)
     result = Scratch("partial_sums", 4 * partial), *family.result(shape)
+    operands = *(family.source(shape) if family.source else a), *b
     operands += Scratch("tensor_maps", 384 * groups + 128), *result
     items = tiling.items
     steps.append(Step(source, "hopper_product", operands, [groups * items], [items], options))
-    if c.SPLIT > 1:
-        steps.append(step("reduce", result, partial // (c.SPLIT * tiling.width)))
+    if tiling.split > 1:
+        steps.append(step("reduce", result, partial // (tiling.split * tiling.width)))
     return Plan(steps, ("ptx",) if is_hopper(device) else ())
 
 
-def _sum_operands(count: int) -> dict[str, str]:
-    slots = ", ".join(f"%{at}" for at in range(count))
+def _macros(tiling: Tiling, device: Device) -> dict[str, Any]:
+    (launch, team, helper), feed = tiling.registers, tiling.feed
+    values: dict[str, Any] = {
+        "PTX": is_hopper(device),
+        "SPLIT": tiling.split,
+        "SHARE": tiling.share,
+        "WORKERS": workers(tiling.c, device) if tiling.share > 1 else 0,
+        "SLOTS": tiling.slots,
+        "STRIPS": tiling.strips,
+        "HELPERS": tiling.helpers,
+        "CONVERTERS": tiling.converters,
+        "FEEDERS": tiling.feeders,
+        "TEAM_REGISTERS": team if team > launch else 0,
+        "HELPER_REGISTERS": helper,
+        "SECTION_N": tiling.sides[1].tile_lines,
+        "C_WIDTH": tiling.width,
+        "C_ALONG_M": bool(feed and feed.stores_along_m),
+        "FEED_BYTES": feed.buffer_bytes if feed else 0,
+    }
+    if feed:
+        values |= {"STEPS": feed.steps, "SECTIONS": feed.sections}
+    for name, side in zip("AB", tiling.sides, strict=True):
+        values |= {f"PACK_{name}": side.is_packed, f"{name}_WHOLE": side.is_whole}
+        values[f"{name}_ACROSS"] = side.is_across and not side.is_packed
+        values |= {f"{name}_TURNS": side.turns, f"{name}_HALO": side.halo}
+    return values
+
+
+def _operands(tiling: Tiling) -> dict[str, str]:
+    """The sums come first, then A as four registers or as a descriptor, and then B."""
+    count = tiling.sides[1].tile_lines // 2
+    b = count + (4 if tiling.feed else 1)
+    sums, a = (", ".join(f"%{at}" for at in span) for span in (range(count), range(count, b)))
+    a = f"{{{a}}}" if tiling.feed else a
     return {
         "SUM_OPERANDS(sums)": ", ".join(f'"+f"(sums[{at}])' for at in range(count)),
-        "SUM_SLOTS": f'"{{{slots}}}, %{count}, %{count + 1}"',
-        "KEEP_SLOT": f'"%{count + 2}"',
+        "SUM_SLOTS": f'"{{{sums}}}, {a}, %{b}"',
+        "KEEP_SLOT": f'"%{b + 1}"',
     }

@@ -5,31 +5,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tuner.definition import Argument, Config, Device, Parameter, Rule, Shape
+from tuner.definition import Argument, Config, Parameter, Rule, Shape
 
-from .common import are_aligned, ceil_div, scratch_fits
+from .common import are_aligned, ceil_div
 from .warps import FORMATS, REGISTER_FILE, Format
 
-TILE_COLUMNS = tuple(range(16, 257, 16))
-TILE_PARAMETERS = (
-    Parameter("TEAMS", (1, 2, 3), 1, "teams of 128 items that multiply"),
-    Parameter("BLOCKS", (1, 2), 1, "blocks of 64 rows that a team takes"),
-    Parameter("TILE_N", TILE_COLUMNS, 64, "columns of a tile"),
-    Parameter("RESIDENT", (1, 2), 1, "work-groups on each compute unit"),
-)
-SPLIT = Parameter("SPLIT", (1, 2, 3, 4, 8), 1, "work-groups that share a sum")
 MOST_LINES = 256
-_LEAST_SLOTS = 2
+LEAST_HELPERS = 3
 _MOST_SLOTS = 12
 _MOST_STRIPS = 4
 _CONVERTERS = 3  # warps that convert operands
 # A compute unit's local memory, and what each work-group needs for the driver, maps and barriers.
 _LOCAL_BYTES = 226 << 10
 _RESERVED_BYTES = 2 << 10
-# A team's results leave through strips, or else through padded rows.
+# A team's results leave through strips, or else through padded rows, or straight from registers.
 _STRIP_BYTES = 8 << 10
 _ROWS_BYTES = 10 << 10
-_OTHER_REGISTERS = 40
+_DIRECT_BYTES = 512
+# The registers of an item that copies, of one that converts, and of a team's beside its sums.
+_COPYING_REGISTERS, _CONVERTING_REGISTERS, _OTHER_REGISTERS = 40, 64, 32
+_MOST_REGISTERS = 232
 
 Start = dict[str, int | float | str]
 
@@ -48,6 +43,23 @@ class Side(NamedTuple):
     halo: int = 0
 
 
+class Feed(NamedTuple):
+    """How warps bring A to local memory: see kernels/hopper/hopper_feeding.h."""
+
+    buffer_bytes: int
+    registers: int
+    """Those of a feeding item."""
+    warp_cycles: float
+    """About what one warp would take to fill a buffer."""
+    step_cycles: float
+    """About what a warp takes to read and decode one step of 16 rows."""
+    stores_along_m: bool
+    held_words: int = 0
+    """What an item keeps of each block, besides the rows that are being multiplied."""
+    steps: int = 4
+    sections: int = 1
+
+
 @dataclass(frozen=True)
 class Tiling:
     """A problem cut into `tiles`, whose sums each run through `passes` lines of `depth`."""
@@ -62,10 +74,19 @@ class Tiling:
     result_bytes: int
     has_boxes: bool
     """Whether the copy engine can store the results, 16 rows at a time."""
+    feed: Feed | None = None
 
     @cached_property
     def form(self) -> Format:
         return FORMATS[self.c.FORMAT]
+
+    @property
+    def split(self) -> int:
+        return 1 if self.feed else int(self.c.SPLIT)
+
+    @property
+    def share(self) -> int:
+        return int(vars(self.c).get("SHARE", 1))  # older records lack it
 
     @property
     def line_rounds(self) -> int:
@@ -76,32 +97,60 @@ class Tiling:
         return self.passes * self.line_rounds
 
     @property
-    def partial_sums(self) -> int:
-        c = self.c
-        return int(c.SPLIT * tile_rows(c) * c.TILE_N) * self.tiles if c.SPLIT > 1 else 1
+    def cuts(self) -> int:
+        """The parts into which a sum could be cut."""
+        return self.rounds // max(side.turns for side in self.sides)
+
+    def partial_sums(self, workers: int) -> int:
+        """In floats. Work-groups that share tiles also have a flag for each warp."""
+        tile = int(tile_rows(self.c) * self.c.TILE_N)
+        if self.share > 1:
+            return workers * (tile + 8 * int(self.c.TEAMS))
+        return self.split * tile * self.tiles if self.split > 1 else 1
 
     def packed_words(self, side: Side) -> int:
         return side.lines * self.line_rounds * 32 * self.form.parts
 
     def converts(self, side: Side) -> bool:
-        form = self.form
-        return form.unit == 2 and not side.is_packed and (form.parts > 1 or side.is_across)
+        form, is_copied = self.form, not (self.feed and side is self.sides[0])
+        is_plain = is_copied and form.unit == 2 and not side.is_packed
+        return is_plain and (form.parts > 1 or side.is_across)
+
+    @property
+    def helpers(self) -> int:
+        return int(self.c.HELPERS) if self.feed else LEAST_HELPERS
 
     @cached_property
     def converters(self) -> int:
-        return _CONVERTERS if any(map(self.converts, self.sides)) else 0
+        most = min(_CONVERTERS, self.helpers - bool(self.feed))
+        return most if any(map(self.converts, self.sides)) else 0
+
+    @property
+    def feeders(self) -> int:
+        return self.helpers - self.converters if self.feed else 0
 
     @property
     def items(self) -> int:
-        return _items(self.c) + 32 * self.converters
+        return group_items(self.c, self.helpers)
+
+    @cached_property
+    def registers(self) -> "Registers":
+        converting = _CONVERTING_REGISTERS if self.converters else _COPYING_REGISTERS
+        return registers(
+            self.c, self.helpers, max(converting, self.feed.registers if self.feed else 0)
+        )
 
     @property
-    def register_limit(self) -> int:
-        return _register_limit(self.c, self.items)
+    def needed_registers(self) -> int:
+        feed = self.feed
+        rows = 4 * feed.steps * self.form.parts + feed.held_words if feed else 0
+        return sum_registers(self.c) + int(self.c.BLOCKS) * rows
 
     @cached_property
     def slots(self) -> int:
-        room = self._room - self.c.TEAMS * (_STRIP_BYTES if self._has_strips else _ROWS_BYTES)
+        direct = self.feed and self.feed.stores_along_m
+        outgoing = _STRIP_BYTES if self._has_strips else _DIRECT_BYTES if direct else _ROWS_BYTES
+        room = self._room - self.c.TEAMS * outgoing
         return next((n for n in range(_MOST_SLOTS, 0, -1) if self._ring_bytes(n) <= room), 0)
 
     @property
@@ -114,16 +163,17 @@ class Tiling:
 
     @property
     def _has_strips(self) -> bool:
-        c = self.c
-        return bool(self.has_boxes and c.SPLIT == 1 and c.TILE_N * self.result_bytes % 128 == 0)
+        is_whole = self.c.TILE_N * self.result_bytes % 128 == 0
+        return bool(self.has_boxes and self.split == 1 and is_whole)
 
     @property
     def _room(self) -> int:
         return int(_LOCAL_BYTES // self.c.RESIDENT - _RESERVED_BYTES)
 
     def _ring_bytes(self, slots: int) -> int:
-        lines = ((ceil_div(slots - 1, s.turns) + 1) * (s.tile_lines + s.halo) for s in self.sides)
-        return 128 * self.form.parts * sum(lines)
+        a, b = (128 * self.form.parts * (side.tile_lines + side.halo) for side in self.sides)
+        sizes = zip(self.sides, (self.feed.buffer_bytes if self.feed else a, b), strict=True)
+        return sum((ceil_div(slots - 1, side.turns) + 1) * size for side, size in sizes)
 
 
 @dataclass(frozen=True)
@@ -140,6 +190,32 @@ class Family:
     rules: Sequence[Rule] = ()
     own_values: Callable[[Config, Shape], Sequence[Start]] = lambda c, shape: [{}]
     """The best values of `parameters` for the others in `c`."""
+    source: Callable[[Shape], Sequence[Argument]] | None = None
+    """If it feeds A, the arguments that it does so from."""
+    name: str = "hopper"
+
+
+class Registers(NamedTuple):
+    """Of an item at launch, and then of one in a team and of one in a helping warp."""
+
+    launch: int
+    team: int
+    helper: int
+
+
+def registers(c: Config, helpers: int = LEAST_HELPERS, need: int = _COPYING_REGISTERS) -> Registers:
+    items = group_items(c, helpers)
+    launch = min(_MOST_REGISTERS, REGISTER_FILE // (c.RESIDENT * items) // 8 * 8)
+    team = (launch * items - need * 32 * (helpers + 1)) // (128 * c.TEAMS) // 8 * 8
+    return Registers(launch, min(_MOST_REGISTERS, team), need)
+
+
+def sum_registers(c: Config) -> int:
+    return int(c.BLOCKS * c.TILE_N // 2 * FORMATS[c.FORMAT].parts + _OTHER_REGISTERS)
+
+
+def group_items(c: Config, helpers: int = LEAST_HELPERS) -> int:
+    return int(128 * c.TEAMS + 32 * (1 + helpers))
 
 
 def tile_rows(c: Config) -> int:
@@ -151,75 +227,6 @@ def is_packed(c: Config, side: str, is_readable: object) -> bool:
     return bool(c[f"PACK_{side}"] or c.FORMAT == "bf16x3" or not is_readable)
 
 
-def packings(shape: Shape, device: Device) -> tuple[int, ...]:
-    """Packing only saves converting in the main loop, which 16-bit operands never need."""
-    return (0, 1) if shape.precision in ("fp32", "tf32") else (0,)
-
-
 def are_plain_rows(shape: Shape, columns: int) -> bool:
     """Whether the result's rows are aligned at both ends, and have no residual."""
     return are_aligned(shape, columns) and not shape.residual
-
-
-def _items(c: Config) -> int:
-    return int(128 * c.TEAMS + 32)
-
-
-def _register_limit(c: Config, items: int) -> int:
-    """Warps are shared among four schedulers, each with a quarter of the registers."""
-    return min(255, REGISTER_FILE // (128 * ceil_div(c.RESIDENT * items, 128)) // 8 * 8)
-
-
-def _group_fits(c: Config, items: int, device: Device) -> bool:
-    sums = c.BLOCKS * c.TILE_N // 2 * FORMATS[c.FORMAT].parts
-    return bool(sums + _OTHER_REGISTERS <= _register_limit(c, items)) and device.fits_group(items)
-
-
-TILE_RULES = [
-    Rule("rows", lambda c, s, d: tile_rows(c) <= MOST_LINES, "one copy moves at most 256 lines"),
-    Rule(
-        "work_group",
-        lambda c, s, d: _group_fits(c, _items(c), d),
-        "the teams fit the device, and their sums its registers",
-    ),
-]
-
-
-def tiling_rules(family: Family) -> list[Rule]:
-    """Those that follow `TILE_RULES`, and depend on the problem."""
-
-    def fits(c: Config, shape: Shape, device: Device) -> bool:
-        tiling = family.tiling(c, shape)
-        words = [tiling.packed_words(side) for side in tiling.sides if side.is_packed]
-        return (
-            tiling.slots >= _LEAST_SLOTS
-            and _group_fits(c, tiling.items, device)
-            and all(scratch_fits(device, 2 * each, 2) for each in (*words, tiling.partial_sums))
-        )
-
-    def is_cut_well(c: Config, shape: Shape, device: Device) -> bool:
-        tiling = family.tiling(c, shape)
-        turns = max(side.turns for side in tiling.sides)
-        return bool(c.SPLIT == 1 or tiling.rounds >= c.SPLIT * turns) and _is_short(tiling, c.SPLIT)
-
-    def split_helps(c: Config, shape: Shape, device: Device) -> bool:
-        if c.SPLIT == 1:
-            return True
-        tiling = family.tiling(c, shape)
-        return tiling.tiles < 2 * device.compute_units or not _is_short(tiling, 1)
-
-    return [
-        *family.rules,
-        Rule("split", split_helps, "a sum is split only if the tiles are few", for_speed=True),
-        Rule(
-            "sum_length",
-            is_cut_well,
-            "each part of a sum has work, and is short enough for the units' rounding towards zero",
-        ),
-        Rule("memory", fits, "two rounds, the converting warps and the scratch buffers all fit"),
-    ]
-
-
-def _is_short(tiling: Tiling, split: int) -> bool:
-    form = tiling.form
-    return form.parts > 1 or bool(4 * tiling.rounds <= split * form.longest_sum)

@@ -23,6 +23,6 @@ def matrix_algorithm(
         starts=lambda s, device: warp_starts.starts(product(s), s, device),
         adapt=lambda c, s, device: warp_starts.adapt(c, product(s), device),
         offered=lambda s, device: takes(s) and warps.offered(s, device),
-        suits=lambda s, device: warps.has_units(device),
+        suits=lambda s, device: warps.has_units(device, s.precision),
         portable=False,
     )

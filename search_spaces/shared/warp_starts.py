@@ -116,7 +116,7 @@ def _fitting(product: WarpProduct, form: Format, device: Device) -> Columns:
     fits = (m - 16 < product.m) & (m * (down - 1) < product.m)
     fits &= (n - 8 < product.n) & (n * (across - 1) < product.n)
     fits &= (deep * run <= product.steps(form)) & (32 * count <= device.max_work_group_size)
-    fits &= warps.strip_bytes(product, n * across, down, deep) <= device.local_mem_bytes
+    fits &= warps.strip_bytes(product, form, n * across, down, deep) <= device.local_mem_bytes
     fits &= (pack_b == 1) | (not product.must_pack_b)
     fits &= (pack_a >= pack_b) | (product.prepared == "b")
     return {name: column[fits] for name, column in t.items()}
@@ -131,7 +131,7 @@ def _costs(t: Columns, product: WarpProduct, form: Format, device: Device) -> ND
     held = np.minimum(256, (warps.registers(form, m, n, run) + 11) // 8 * 8)
     resident = np.clip(4 * (warps.REGISTER_FILE // 128 // held) // count, 1, turns)
 
-    instructions = m * n / 128 * form.products * run
+    instructions = m * n / 128 * form.products * form.sum_words * run
     arithmetic = instructions * _INSTRUCTION * np.where(form.carries(rounds * run), _CARRYING, 1)
     loads = m * np.where(pack_a, 1, _UNPACKED_LOADS) + n * np.where(pack_b, 1, _UNPACKED_LOADS)
     near = loads * line * count / _NEAR_CACHE_BYTES

@@ -42,7 +42,7 @@ MAX_REGISTERS = 255  # of one item
 _PACK_ITEMS = 256  # in a work-group that packs an operand
 _PACK_ELEMENTS = 16  # for each of those items
 _EXCHANGE_BYTES = 48
-_FIRST_WITH_UNITS = 8
+_FIRST_WITH_UNITS, _FIRST_WITH_FP64 = 8, 9
 _SLOTS = range(3, 7)
 
 
@@ -54,10 +54,11 @@ class Format:
     parts: int
     longest_sum: int
     """The instructions that may add to one sum. Each rounds towards zero, by about 4e-8 of it."""
+    sum_words: int = 1
 
     @property
     def products(self) -> int:
-        return 2 * self.parts - 1
+        return 2 * self.parts - self.sum_words
 
     def carries(self, steps: Any) -> Any:
         return steps * self.products > self.longest_sum
@@ -69,6 +70,7 @@ FORMATS = {
     "bf16": Format(4, 1, 4096),
     "bf16x3": Format(4, 2, 256),
     "tf32x3": Format(2, 2, 0),
+    "fp64": Format(2, 2, 2**31, sum_words=2),
 }
 _BY_PRECISION = {
     "fp32": ("tf32x3",),
@@ -76,6 +78,7 @@ _BY_PRECISION = {
     "tf32": ("tf32", "bf16x3"),
     "fp16": ("fp16",),
     "bf16": ("bf16",),
+    "fp64": ("fp64",),
 }
 
 
@@ -108,9 +111,11 @@ class WarpProduct:
         return ceil_div(self.blocks(form) * self.lanes(form) * self.taps, 4)
 
 
-def has_units(device: Device) -> bool:
+def has_units(device: Device, name: str = "") -> bool:
+    """For one format, or for any."""
+    first = _FIRST_WITH_FP64 if name == "fp64" else _FIRST_WITH_UNITS
     major = re.search(r"\d+", device.architecture)
-    return device.has("ptx") and major is not None and int(major[0]) >= _FIRST_WITH_UNITS
+    return device.has("ptx") and major is not None and int(major[0]) >= first
 
 
 def offered(shape: Shape, device: Device) -> bool:
@@ -121,13 +126,9 @@ def formats(shape: Shape) -> Sequence[str]:
     return _BY_PRECISION[shape.precision]
 
 
-def format_parameter() -> Parameter:
-    return Parameter("FORMAT", lambda s, d: formats(s), meaning="what the matrix units multiply")
-
-
 def parameters(product: Callable[[Shape], WarpProduct]) -> list[Parameter]:
     return [
-        format_parameter(),
+        Parameter("FORMAT", lambda s, d: formats(s), meaning="what the matrix units multiply"),
         Parameter(
             "WARP_M", lambda s, d: sizes_to_cover(WARP_ROWS, product(s).m), 16, "warp's rows"
         ),
@@ -168,7 +169,9 @@ def rules(product: Callable[[Shape], WarpProduct]) -> list[Rule]:
         return bool(registers(FORMATS[c.FORMAT], c.WARP_M, c.WARP_N, c.RUN) <= most)
 
     def strips_fit(c: Config, s: Shape, d: Device) -> bool:
-        strips = strip_bytes(product(s), c.WARP_N * c.WARPS_N, c.WARPS_M, c.WARPS_K)
+        strips = strip_bytes(
+            product(s), FORMATS[c.FORMAT], c.WARP_N * c.WARPS_N, c.WARPS_M, c.WARPS_K
+        )
         return bool(c.STAGED * strips + 16 * (1 - c.STAGED) <= _local_bytes(c, d))
 
     def ring_fits(c: Config, s: Shape, d: Device) -> bool:
@@ -200,17 +203,19 @@ def rules(product: Callable[[Shape], WarpProduct]) -> list[Rule]:
 # These four take numbers, or arrays of them.
 def registers(form: Format, rows: Any, columns: Any, run: Any) -> Any:
     """About what an item needs: sums, two rounds of operands, and addresses."""
-    return rows * columns // 32 + run * form.parts * (rows + columns) // 2 + columns // 4 + 20
+    sums = rows * columns // 32 * form.sum_words
+    return sums + run * form.parts * (rows + columns) // 2 + columns // 4 + 20
 
 
 def register_limit(warps: Any) -> Any:
     return np.minimum(MAX_REGISTERS, REGISTER_FILE // (128 * -(-warps // 4)) // 8 * 8)
 
 
-def strip_bytes(product: WarpProduct, tile_n: Any, warps_m: Any, warps_k: Any) -> Any:
+def strip_bytes(product: WarpProduct, form: Format, tile_n: Any, warps_m: Any, warps_k: Any) -> Any:
+    size = 4 * form.sum_words * warps_k
     if product.stores_along_m:
-        return 4 * warps_k * tile_n * (16 * warps_m + 4)
-    return 4 * warps_k * 16 * warps_m * (tile_n + 8 * (tile_n % 16 == 0))
+        return size * tile_n * (16 * warps_m + 4)
+    return size * 16 * warps_m * (tile_n + 8 * (tile_n % 16 == 0))
 
 
 def slot_bytes(form: Format, lines: Any) -> Any:
@@ -236,7 +241,7 @@ def plan(c: Config, shape: Shape, device: Device, product: WarpProduct, family: 
         run = min(run, product.blocks(form))
     values = {**c, **family.constants} | precision_define(shape)
     limit = values.pop("MAX_REGISTERS")
-    values |= {"PTX": has_units(device), "SIZE_M": product.m, "SIZE_N": product.n}
+    values |= {"PTX": has_units(device, c.FORMAT), "SIZE_M": product.m, "SIZE_N": product.n}
     values |= {"B_LANES": product.lanes(form), "PACK_ITEMS": _PACK_ITEMS, "PACK_RUN": run}
     values["CARRY"] = not surely(form.carries(ceil_div(product.steps(form), c.WARPS_K)) == 0)
     values["WHOLE_K"] = surely(
@@ -267,7 +272,7 @@ def plan(c: Config, shape: Shape, device: Device, product: WarpProduct, family: 
     items = 32 * _warps(c)
     grid = (tiles * items, product.batch), (items, 1)
     steps += [Step(family.source, family.entry, (*args, *family.result), *grid, options)]
-    return Plan(steps, ("ptx",) if has_units(device) else ())
+    return Plan(steps, ("ptx",) if has_units(device, c.FORMAT) else ())
 
 
 def _warps(c: Config) -> int:
@@ -276,7 +281,8 @@ def _warps(c: Config) -> int:
 
 def _local_bytes(c: Config, device: Device) -> int:
     """The local memory that is left after emulating matrix units, where the device has none."""
-    return device.local_mem_bytes - (0 if has_units(device) else 32 * _EXCHANGE_BYTES * _warps(c))
+    exchange = 32 * _EXCHANGE_BYTES * FORMATS[c.FORMAT].sum_words * _warps(c)
+    return device.local_mem_bytes - (0 if has_units(device, c.FORMAT) else exchange)
 
 
 def _slots(c: Config, device: Device) -> int:

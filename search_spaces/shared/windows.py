@@ -18,6 +18,7 @@ WINDOW_FIELDS = (
 )
 _EVEN = -1
 END_PAD_FIELDS = tuple(Field(f"pad_{end}", _EVEN, minimum=_EVEN) for end in ("bottom", "right"))
+LAYOUT = Field("layout", "nchw", choices=("nchw", "nhwc"))
 _LONG_STRIDE = 64
 
 
@@ -92,6 +93,14 @@ def axes(shape: Shape) -> tuple[Axis, Axis]:
     )
 
 
+def is_nhwc(shape: Shape) -> bool:
+    return bool(shape.layout == "nhwc")
+
+
+def laid_out(shape: Shape, count: int, depth: int, *plane: int) -> tuple[int, ...]:
+    return (count, *plane, depth) if is_nhwc(shape) else (count, depth, *plane)
+
+
 def out_plane(shape: Shape) -> int:
     down, across = axes(shape)
     return down.out * across.out
@@ -114,8 +123,12 @@ def check_window(shape: Shape) -> None:
 
 
 def window_defines(shape: Shape) -> dict[str, int]:
-    values = {"CHANNELS": shape.c, "FLIP": shape.flip}
-    for name, axis in zip("HW", axes(shape), strict=True):
+    return {"CHANNELS": shape.c, "FLIP": shape.flip} | axis_defines(*axes(shape))
+
+
+def axis_defines(down: Axis, across: Axis) -> dict[str, int]:
+    values: dict[str, int] = {}
+    for name, axis in (("H", down), ("W", across)):
         values |= {
             f"IN_{name}": axis.size,
             f"OUT_{name}": axis.out,

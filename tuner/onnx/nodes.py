@@ -135,7 +135,7 @@ def _conv_transpose(inputs: Operands, attributes: Attributes) -> Reading:
     extra = np.array(attributes.get("output_padding", [0] * len(strides)))
     extra = extra + np.maximum(wanted - whole, 0)
     pads = _pads(attributes, (whole - wanted).tolist())
-    options = strides, pads, dilations, extra.tolist(), attributes.get("group", 1), None
+    options = strides, pads, dilations, extra.tolist(), attributes.get("group", 1), "nchw", None
     fields = transposed_arrangement(_like(x), _like(w), None, None, *options).fields
     reading = Reading("conv_transpose", fields, channel_axis=1)
     return _with_own_epilogue(reading, attributes, bias=inputs[2])

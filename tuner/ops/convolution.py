@@ -70,10 +70,8 @@ def convgemm(
 def convgemm_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any) -> Arrangement:
     stride, pad, dilation, flip, groups, layout, activation = options
     _check_groups(groups)
-    layout = str(_LAYOUT.read(layout))
-    is_1d = x.ndim == 3
-    of_x, of_w = layout, "k" + layout[1:].replace("h", "r").replace("w", "s")
-    of_x, of_w = (of_x.replace("h", ""), of_w.replace("r", "")) if is_1d else (of_x, of_w)
+    layout, is_1d = str(_LAYOUT.read(layout)), x.ndim == 3
+    of_x, of_w = _axis_names(layout, is_1d, "kcrs")
     fields = {"h": 1, "r": 1, **dict(zip(of_w, w.shape, strict=False))}
     filter_channels = fields.get("c", 0)
     fields |= zip(of_x, x.shape, strict=False)
@@ -97,6 +95,7 @@ def conv_transpose(
     dilation: PerAxis = 1,
     output_padding: PerAxis = 0,
     groups: int = 1,
+    layout: str = "nchw",
     out: ArrayT | None = None,
     bias: ArrayT | None = None,
     residual: ArrayT | None = None,
@@ -113,29 +112,37 @@ def conv_transpose(
     """ONNX's ConvTranspose of images `x` (n, c, h, w) with filters `w` (c, k / groups, r, s).
 
     `pad` is cut from the output's edges, and `output_padding` is added at its bottom and right.
+    With `layout="nhwc"`, `x` is (n, h, w, c) and `w` is (c, r, s, k / groups).
     The other options are those of `convgemm`, and 3-D arrays again lack the height.
     """
-    options = stride, pad, dilation, output_padding, groups, activation
+    options = stride, pad, dilation, output_padding, groups, layout, activation
     settings = queue, wait_for, db, (precision, portable, max_error, cache, objective)
     result: ArrayT = _CONV_TRANSPOSE((x, w, bias, residual), options, out, settings)
     return result
 
 
 def transposed_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any) -> Arrangement:
-    stride, pad, dilation, output_padding, groups, activation = options
+    stride, pad, dilation, output_padding, groups, layout, activation = options
     _check_groups(groups)
-    if x.ndim not in (3, 4) or w.ndim != x.ndim or x.shape[1] != w.shape[0]:
+    layout, is_1d = str(_LAYOUT.read(layout)), x.ndim == 3
+    of_x, of_w = _axis_names(layout, is_1d, "ckrs")
+    if not x.ndim == w.ndim == len(of_x) or x.shape[of_x.index("c")] != w.shape[0]:
+        wanted = ", ".join(of_w).replace("k", "k / groups")
         raise InputError(
-            f"x has shape {x.shape} and w {w.shape}; conv_transpose needs (n, c, h, w) and "
-            "(c, k / groups, r, s) with the same c"
+            f"x has shape {x.shape} and w {w.shape}; conv_transpose needs ({', '.join(of_x)}) and "
+            f"({wanted}) with the same c"
         )
-    is_1d = x.ndim == 3
-    of_x, window = ("ncw", "s") if is_1d else ("nchw", "rs")
-    fields = {"h": 1, "r": 1, "k": w.shape[1] * groups, "groups": groups}
-    fields |= zip(of_x + window, x.shape + w.shape[2:], strict=True)
+    fields = {"h": 1, "r": 1, **dict(zip(of_x + of_w, x.shape + w.shape, strict=True))}
+    fields |= {"k": fields["k"] * groups, "groups": groups, "layout": layout}
     fields |= _per_axis(is_1d, stride=stride, dilation=dilation, output_padding=output_padding)
     fields |= _pads(pad, is_1d)
     return _arranged("conv_transpose", fields, of_x, bias, residual, activation)
+
+
+def _axis_names(layout: str, is_1d: bool, weights: str) -> tuple[str, str]:
+    """Of the images, and of weights whose axes in NCHW have these names."""
+    of_x = layout.replace("h", "") if is_1d else layout
+    return of_x, of_x.translate(str.maketrans("nchw", weights))
 
 
 def _arranged(

@@ -4,7 +4,7 @@
 // comments, and whoever builds the plan changes the target and removes the marks.
 //
 // The plan defines the text of the matrix instruction's operands, since macros cannot count:
-// SUM_OPERANDS(sums), SUM_SLOTS and the slot that follows the descriptors, KEEP_SLOT.
+// SUM_OPERANDS(sums), SUM_SLOTS for the sums, A and B, and the slot after those, KEEP_SLOT.
 #define EDITED "//edit "
 #define QUOTE(x) #x
 #define TEXT(x) QUOTE(x)
@@ -19,10 +19,41 @@
 #else
 #define OPERAND_TYPES "k16.f32.bf16.bf16"
 #endif
+#if FEEDERS
+#define TRANSPOSES ", 0"
+#else
 #define TRANSPOSES ", " TEXT(A_ACROSS) ", " TEXT(B_ACROSS)
+#endif
+#endif
+
+#if TEAM_REGISTERS
+#define SET_REGISTERS(change, count) \
+  ASM(EDITED "setmaxnreg." #change ".sync.aligned.u32 " TEXT(count) ";" ::: "memory")
+#else
+#define SET_REGISTERS(change, count)
 #endif
 
 INLINE void sync_warp(void) { ASM("bar.warp.sync -1;" ::: "memory"); }
+
+INLINE void sync_teams(void) { ASM("bar.sync 1, %0;" ::"n"(128 * TEAMS) : "memory"); }
+
+INLINE bool any_of_warp(bool holds) {
+  uint found;
+  ASM("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.any.pred p, p, -1; selp.u32 %0, 1, 0, p; }"
+      : "=r"(found) : "r"((uint)holds));
+  return found;
+}
+
+// What the warp wrote before the one call, any other work-group sees after the other.
+INLINE void release_flag(__global ulong *flag, ulong value) {
+  ASM("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag), "l"(value) : "memory");
+}
+
+INLINE ulong acquire_flag(const __global ulong *flag) {
+  ulong value;
+  ASM("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+  return value;
+}
 
 INLINE void open_barrier(uint barrier, uint count) {
   ASM("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(count) : "memory");
@@ -31,21 +62,29 @@ INLINE void open_barrier(uint barrier, uint count) {
 // The copy engine and the matrix units see what an item wrote to local memory only after this.
 INLINE void show_writes(void) { ASM("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-INLINE void arrive(uint barrier) {
-  ASM("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+// These two have no branch that the compiler could move. The assembler overlaps products only
+// where their code stands in the order in which it runs.
+INLINE void arrive_if(bool holds, uint barrier) {
+  ASM("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }"
+      ::"r"(barrier), "r"((uint)holds) : "memory");
+}
+
+// Returns when the barrier has left the phase of this parity.
+INLINE void await(uint barrier, uint parity) {
+  ASM("{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra AGAIN; }"
+      ::"r"(barrier), "r"(parity) : "memory");
+}
+
+#define IS_FIRST_LANE (get_local_id(0) % 32 == 0)
+
+// The barrier's phase also waits for the chunks that this item has started to copy.
+INLINE void expect_chunks(uint barrier) {
+  ASM("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 INLINE void expect_bytes(uint barrier, uint bytes) {
   ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
       : "memory");
-}
-
-// Returns when the barrier has left the phase of this parity.
-INLINE void await(uint barrier, uint parity) {
-  for (uint passed = 0; !passed;)
-    ASM("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
-        " selp.u32 %0, 1, 0, p; }"
-        : "=r"(passed) : "r"(barrier), "r"(parity) : "memory");
 }
 
 #define SET_FIELD(field, bits, operands, ...)                                          \
@@ -101,15 +140,8 @@ INLINE void store_box(uint from, const __global uint *map, int4 corner) {
 #define AWAIT_STORES(pending) ASM("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory")
 
 INLINE void put_pair(__local uchar *to, float2 values) {
-#if FORMAT_IS(fp16)
-  uint bits;
-  __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(values.y), "f"(values.x));
-  *(__local uint *)to = bits;
-#elif FORMAT_IS(bf16)
-  *(__local uint *)to = to_bf16_pair(values);
-#else
-  *(__local float2 *)to = values;
-#endif
+  if (PRECISION == 16) *(__local uint *)to = to_pair(values);
+  else *(__local float2 *)to = values;
 }
 
 // One of a round's four steps of K. Eight rows of 128 bytes lie together, and so do a box's 64.
@@ -118,17 +150,38 @@ INLINE ulong describe(uint lines, int step, bool is_across) {
   return upsample(1u << 30 | 1024 / 16, start | (is_across ? 8192 / 16 : 1) << 16);
 }
 
-// A team starts 64 x TILE_N sums. Unless `keep`, they start from zero.
-INLINE void start_product(float *sums, ulong a, ulong b, uint keep) {
+// One step of 16 rows, as the units take it from registers. Item i points to half i / 16 of row
+// i % 16.
+INLINE uint4 load_rows(uint from) {
+  uint x, y, z, w;
+  ASM("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+      : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(from) : "memory");
+  return (uint4)(x, y, z, w);
+}
+
+#if FEEDERS
+typedef uint4 Rows;
+#define ROWS_OPERANDS(a) "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w)
+#else
+typedef ulong Rows;
+#define ROWS_OPERANDS(a) "l"(a)
+#endif
+
+// A team starts 64 x SECTION_N sums. Unless `keep`, they start from zero.
+INLINE void start_product(float *sums, Rows a, ulong b, uint keep) {
   ASM("{ .reg .pred p; setp.ne.b32 p, " KEEP_SLOT ", 0;\n" EDITED
-      "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_N) OPERAND_TYPES " " SUM_SLOTS
+      "wgmma.mma_async.sync.aligned.m64n" TEXT(SECTION_N) OPERAND_TYPES " " SUM_SLOTS
       ", p, 1, 1" TRANSPOSES ";\n}"
-      : SUM_OPERANDS(sums) : "l"(a), "l"(b), "r"(keep));
+      : SUM_OPERANDS(sums) : ROWS_OPERANDS(a), "l"(b), "r"(keep));
 }
 
 #define BEGIN_PRODUCTS() ASM(EDITED "wgmma.fence.sync.aligned;" ::: "memory")
 #define END_PRODUCTS() ASM(EDITED "wgmma.commit_group.sync.aligned;" ::: "memory")
-#define AWAIT_PRODUCTS(pending) ASM(EDITED "wgmma.wait_group.sync.aligned " #pending ";" ::: "memory")
+#define AWAIT_PRODUCTS(pending) \
+  ASM(EDITED "wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
 
 // Keeps the compiler from reading the sums before the wait for them.
-INLINE void pin(float *sums) { ASM("" : SUM_OPERANDS(sums)::"memory"); }
+INLINE void pin(float *sums) {
+  UNROLL for (int at = 0; at < TILE_N / 2; at += SECTION_N / 2)
+    ASM("" : SUM_OPERANDS((sums + at))::"memory");
+}

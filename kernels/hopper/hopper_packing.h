@@ -12,14 +12,15 @@ INLINE void pack_side(Sizes sizes, int side, const __global element *from, __glo
   const uint line = step == 1 ? item / LINE_RUNS : item / 128 % blocks * 16 + item % 16;
   const uint run = step == 1 ? item % LINE_RUNS : item / 128 / blocks * 8 + item / 16 % 8;
   if (line >= lines || run >= LINE_RUNS) return;
-  from += start_of(sizes, side, line);
   Unit units[2];
   UNROLL for (int i = 0; i < 2; i++) {
-    const int k = (2 * run + i) * UNIT, count = LINE_DEPTH - k;
-    if (OF_SIDE(side, A_WHOLE, B_WHOLE))
-      units[i] = count > 0 ? *(const __global Unit *)(from + k) : (Unit)0;
-    else
-      units[i] = gather_unit(from + k * step, step, count);
+    const int k = (2 * run + i) * UNIT;
+#if FEEDERS
+    units[i] = unit_of_b(sizes, from, line, k);
+#else
+    units[i] = load_unit(from + start_of(sizes, side, line) + k * step, step, LINE_DEPTH - k,
+                         OF_SIDE(side, A_WHOLE, B_WHOLE));
+#endif
   }
   const Words first = encode(units[0]), second = encode(units[1]);
   to += (line * LINE_ROUNDS + run / 8) * (8 * PARTS) + run % 8;

@@ -22,6 +22,21 @@ INLINE void store_block(Sizes sizes, Result result, __global float *partial, uin
   }
 }
 
+#if C_ALONG_M
+// Feeding gave each item neighbouring rows, so it stores them as they are.
+INLINE void store_runs(Sizes sizes, Result result, Tile tile, float sums[BLOCKS][SUMS]) {
+  const uint lane = get_local_id(0) % 32;
+  UNROLL for (int i = 0; i < SUMS / 2; i++)
+    UNROLL for (int first = 0; first < 2 * BLOCKS; first += C_WIDTH) {
+      float run[C_WIDTH];
+      UNROLL for (int e = 0; e < C_WIDTH; e++)
+        run[e] = sums[(first + e) / 2][i / 2 * 4 + (first + e) % 2 * 2 + i % 2];
+      store_c(sizes, result, tile, own_row(lane / 4, first), i / 2 * 8 + lane % 4 * 2 + i % 2,
+              PACK(C_WIDTH, run));
+    }
+}
+#endif
+
 #if STRIPS
 // The warp goes on while the copy engine stores its strips, which it fills in turn.
 INLINE void send_block(Sizes sizes, Result result, const __global uint *map, int4 corner,

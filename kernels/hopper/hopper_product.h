@@ -4,9 +4,6 @@
 #include "hopper_tiling.h"
 #include "hopper_packing.h"
 
-#define EACH_TASK(task) \
-  for (uint task = get_group_id(0); task < TILES * SPLIT; task += get_num_groups(0))
-
 // Either gives the type `Memory`, PRODUCT_MEMORY and `run_tasks`.
 #if PTX_EDITED
 #include "hopper_pipeline.h"
@@ -14,16 +11,22 @@
 #include "hopper_plain.h"
 #endif
 
-// `scratch` has 384 bytes for each work-group, and 128 to spare.
-__kernel GROUP_SIZE(ITEMS, 1, 1)
-void hopper_product(const __global operand *a, int a_offset, const __global operand *b,
-                    int b_offset, __global uint *scratch, __global float *restrict partial,
+// `scratch` has 384 bytes for each work-group, and 128 to spare. If the work-group's size were
+// declared, NVIDIA's assembler would ignore the plan's limit on registers.
+__kernel
+void hopper_product(SOURCE_ARGUMENTS, const __global operand *b, int b_offset,
+                    __global uint *scratch, __global float *partial,
                     RESULT_ARGUMENTS SIZES_ARGUMENT) {
   PRODUCT_MEMORY(memory);
-  if (get_group_id(0) >= TILES * SPLIT) return;
-  const Map maps[2] = {map_of(sizes, 0, a + a_offset), map_of(sizes, 1, b + b_offset)};
+  if (get_group_id(0) >= end_of_tasks(sizes)) return;
+  const Source source = SOURCE;
+#if FEEDERS
+  const Map maps[2] = {{0}, map_of(sizes, 1, b + b_offset)};
+#else
+  const Map maps[2] = {map_of(sizes, 0, source), map_of(sizes, 1, b + b_offset)};
+#endif
   const Result result = RESULT;
-  run_tasks(sizes, maps, scratch, result, partial, &memory);
+  run_tasks(sizes, source, maps, scratch, result, partial, &memory);
 }
 
 #if SPLIT > 1

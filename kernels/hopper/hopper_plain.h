@@ -1,6 +1,6 @@
 // The body of hopper_product.h in plain OpenCL C. It is slow, and lets any device check the tiles,
 // the maps, the packing and the stores.
-typedef int Memory;
+typedef struct { uint4 buffer[FEEDERS ? FEED_BYTES / 16 : 1]; } Memory;
 #define PRODUCT_MEMORY(name) __local Memory name
 
 // Where a line of the box at `corner` starts in the array.
@@ -32,14 +32,12 @@ INLINE Line copied(Map map, int side, int4 corner, int line, int part) {
   return found;
 }
 
-INLINE float value_of(Line line, int k) {
-  if (k >= line.count) return 0;
-  const operand bits = line.start[k * line.step];
+INLINE float value_from(operand bits, int part) {
 #if FORMAT_IS(tf32)
   return as_float(to_tf32(as_float(bits)));
 #elif FORMAT_IS(tf32x3)
   const uint2 parts = split_tf32(as_float(bits));
-  return as_float(line.part < 0 ? bits : line.part ? parts.y : parts.x);
+  return as_float(part < 0 ? bits : part ? parts.y : parts.x);
 #elif FORMAT_IS(fp16)
   return vload_half(0, (const __private half *)&bits);
 #else
@@ -47,22 +45,11 @@ INLINE float value_of(Line line, int k) {
 #endif
 }
 
-float one_sum(Sizes sizes, const Map *maps, Tile tile, int row, int column) {
-  float sum = 0;
-  NO_UNROLL for (int round = tile.first_round; round < tile.end_round; round++) {
-    const int4 down = corner_of(sizes, 0, tile, round), across = corner_of(sizes, 1, tile, round);
-    float fresh = 0;
-    NO_UNROLL for (int product = 0; product < 2 * PARTS - 1; product++) {
-      const Line a = copied(maps[0], 0, down, row + shift_of(0, round), PARTS == 2 && !product);
-      const Line b = copied(maps[1], 1, across, column + shift_of(1, round), product == 1);
-      const int depth = min((int)LINE_DEPTH, max(a.count, b.count));
-      NO_UNROLL for (int k = 0; k < depth; k++) fresh += value_of(a, k) * value_of(b, k);
-    }
-    sum += fresh;
-  }
-  return sum;
+INLINE float value_of(Line line, int k) {
+  return k < line.count ? value_from(line.start[k * line.step], line.part) : 0;
 }
 
+#if STRIPS
 // What the copy engine would store of two neighbouring sums.
 INLINE void send_pair(Sizes sizes, Result result, Tile tile, int row, int column, float2 sums) {
   const Map map = result_map(sizes, result);
@@ -71,19 +58,58 @@ INLINE void send_pair(Sizes sizes, Result result, Tile tile, int row, int column
   if (index >= 0)
     STORE_ALIGNED(2, finish_pair(sizes, result, corner.x, sums), (__global storage *)map.start + index);
 }
+#endif
 
-INLINE void run_tasks(Sizes sizes, const Map *maps, __global uint *scratch, Result result,
-                      __global float *partial, __local Memory *memory) {
+INLINE void store_sums(Sizes sizes, Result result, __global float *partial, uint task, Tile tile,
+                       int row, int column, const float *sums) {
+#if STRIPS
+  for (int i = 0; i < C_WIDTH; i += 2)
+    send_pair(sizes, result, tile, row, column + i, pack2(sums + i));
+#else
+  finish(sizes, result, partial, task, tile, row, column, PACK(C_WIDTH, sums));
+#endif
+}
+
+// No work-group can wait for another here, so the one that ends a sum does its helpers' parts.
+INLINE Tile part_of(Sizes sizes, Tile tile, uint back) {
+#if SHARE > 1
+  if (back) return find_tile(sizes, helping_task(sizes, back));
+#endif
+  return tile;
+}
+#define EACH_PART(back, tile) NO_UNROLL for (uint back = 0; back <= (tile).helpers; back++)
+
+#if FEEDERS
+#include "hopper_plain_fed.h"
+#else
+float one_sum(Sizes sizes, const Map *maps, Tile tile, int row, int column) {
+  float sum = 0;
+  NO_UNROLL for (int round = tile.first_round; round < tile.end_round; round++) {
+    const int4 down = corner_of(sizes, 0, tile, round), across = corner_of(sizes, 1, tile, round);
+    float fresh = 0;
+    NO_UNROLL for (int product = 0; product < 2 * PARTS - 1; product++) {
+      const Line a = copied(maps[0], 0, down, row + shift_of(sizes, 0, round),
+                            PARTS == 2 && !product);
+      const Line b = copied(maps[1], 1, across, column + shift_of(sizes, 1, round), product == 1);
+      const int depth = min((int)LINE_DEPTH, max(a.count, b.count));
+      NO_UNROLL for (int k = 0; k < depth; k++) fresh += value_of(a, k) * value_of(b, k);
+    }
+    sum += fresh;
+  }
+  return sum;
+}
+
+INLINE void run_tasks(Sizes sizes, Source source, const Map *maps, __global uint *scratch,
+                      Result result, __global float *partial, __local Memory *memory) {
   EACH_TASK(task) {
     const Tile tile = find_tile(sizes, task);
+    if (ONLY_HELPS(tile)) continue;
     for (int at = get_local_id(0) * C_WIDTH; at < TILE_M * TILE_N; at += ITEMS * C_WIDTH) {
-      float sums[C_WIDTH];
-      NO_UNROLL for (int i = 0; i < C_WIDTH; i++)
-        sums[i] = one_sum(sizes, maps, tile, at / TILE_N, at % TILE_N + i);
-      for (int i = 0; STRIPS && i < C_WIDTH; i += 2)
-        send_pair(sizes, result, tile, at / TILE_N, at % TILE_N + i, pack2(sums + i));
-      if (!STRIPS)
-        finish(sizes, result, partial, task, tile, at / TILE_N, at % TILE_N, PACK(C_WIDTH, sums));
+      float sums[C_WIDTH] = {0};
+      EACH_PART(back, tile) NO_UNROLL for (int i = 0; i < C_WIDTH; i++)
+        sums[i] += one_sum(sizes, maps, part_of(sizes, tile, back), at / TILE_N, at % TILE_N + i);
+      store_sums(sizes, result, partial, task, tile, at / TILE_N, at % TILE_N, sums);
     }
   }
 }
+#endif
