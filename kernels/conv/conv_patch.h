@@ -47,9 +47,7 @@ typedef Output Result;
 #define ALPHA(result) 1
 
 #include "hopper_product.h"
-
-// Where the weight lies in w, or -1 if there is none. Taps count from the window's corner.
-INLINE int weight_index(int group, int filter, int channel, int tap);
+#include "conv_window_sum.h"
 
 INLINE int bundle_of(Tile tile) { return BUNDLES > 1 ? (uint)tile.across / BUNDLE_TILES : 0; }
 
@@ -170,22 +168,8 @@ INLINE int4 corner_of(Sizes sizes, int side, Tile tile, int round) {
 }
 
 INLINE float direct_sum(Sizes sizes, Source source, Tile tile, int row, int column) {
-  const int filter = filter_of(tile, column), group = filter / FILTERS;
-  const Window window = window_of(sizes, source.x, tile.down * TILE_M + row);
-  float sum = 0;
-  NO_UNROLL for (int tap = 0; tap < TAPS; tap++) {
-    const bool is_inside = in_image(sizes, window, tap / TAPS_W, tap % TAPS_W);
-    if (SKIPS_PADDING && !(is_inside && weight_index(group, filter % FILTERS, 0, tap) >= 0)) continue;
-    float part = 0;
-    NO_UNROLL for (int channel = 0; channel < CHANNELS && !isnan(sum + part); channel++) {
-      const __global storage *pixel =
-          tap_at(sizes, window, group * CHANNELS + channel, tap / TAPS_W, tap % TAPS_W);
-      part += LOAD(source.w + weight_index(group, filter % FILTERS, channel, tap)) *
-              (is_inside ? LOAD(pixel) : 0);
-    }
-    sum += part;
-  }
-  return sum;
+  return window_sum(sizes, source.x, source.w, tile.down * TILE_M + row, filter_of(tile, column),
+                    SKIPS_PADDING);
 }
 
 // Strips are for the channels-last results of a plain convolution, whose tiles end with a bundle.

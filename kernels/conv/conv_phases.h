@@ -23,7 +23,7 @@ INLINE Phase phase_of(uint filter) {
   return found;
 }
 
-// Where the weight lies in w, or -1 if this phase has no such tap.
+// A phase may lack some taps.
 INLINE int weight_index(int group, int filter, int channel, int tap) {
   const Phase phase = phase_of(filter);
   const uint down = (TAPS_H - 1 - (uint)tap / TAPS_W) * DILATION_H * UP_H + phase.down;

@@ -7,6 +7,7 @@
 // GROUP    items of a work-group
 // ALIGNED  1 if vectors of VWND can go through typed pointers
 #include "conv_layout.h"
+#include "half_words.h"
 
 #define VECTORS (Y_PIXEL_STEP / VWND)
 #define STRIPS CEIL_DIV(OUT_W, COLUMNS)

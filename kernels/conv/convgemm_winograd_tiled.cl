@@ -8,13 +8,11 @@
 //
 // tile_product sees the panels side by side, as one matrix of SIZE_N columns.
 //
-// TRANSFORM_ITEMS   items of a work-group in the transforms; each has one patch, window or tile
 // STAGE_OUTPUT      1 passes outputs through local memory, so that narrow stores coalesce
 // POINTS_FIRST      1 gives neighbouring panels the same tiles, 0 the same weights
-// X_WIDTH, Y_WIDTH  inputs loaded, and outputs stored, at once
+// Y_WIDTH           outputs that are stored at once
 #include "conv_layout.h"
 
-typedef real Value;
 typedef struct {
   const __global real *windows, *patches;
   __global real *sums;
@@ -25,10 +23,8 @@ typedef const __global real *LineB;
 #include "tile_product.h"
 
 #define FILTERS_COMPARED (TRANSFORM_ITEMS / 32)
-#define VALUE_OF(type) type
-#define ANY(test) (test)
-#define OWN_UNROLL UNROLL
-#include "winograd_guard.h"
+#define PARTNER(f) (32 * (f) + OWN_ITEM % 32)
+#include "winograd_items.h"
 
 #define BLOCKS CEIL_DIV(TILES, WGD_N)
 #define PANELS (BLOCKS * POINTS)
@@ -44,8 +40,6 @@ typedef const __global real *LineB;
 #define STAGED_MEMORY(name) __local real name[32 * (STAGED_ROW + 1)]
 #define FILTER_GROUPS CEIL_DIV(PADDED_M, 32)
 #define WINDOW_GROUPS (FILTER_GROUPS * CEIL_DIV(PADDED_K, STAGED_CHANNELS))
-#define TRANSFORM_KERNEL __kernel GROUP_SIZE(TRANSFORM_ITEMS, 1, 1)
-#define OWN_ITEM ((uint)get_local_id(0) % TRANSFORM_ITEMS)
 
 INLINE void stage_windows(const __global storage *w, __local real *staged, uint group) {
   UNROLL for (uint i = 0; i < TAPS; i++) {
@@ -69,23 +63,6 @@ INLINE void fill_windows(const __local real *staged, __global real *windows, uin
   UNROLL for (int p = 0; p < POINTS; p++) windows[p * (PADDED_K * PADDED_M)] = values[p];
 }
 
-// A patch's row has aligned vectors from X_FIRST to X_END, each wholly inside or outside the image.
-#define X_FIRST (PAD_W % X_WIDTH)
-#define X_END (PATCH_W - (PATCH_W - X_FIRST) % X_WIDTH)
-
-INLINE void load_row(Sizes sizes, const __global storage *from, int left, bool exists, real *row) {
-  UNROLL for (int j = 0; j < PATCH_W; j++) {
-    const bool inside = exists & ((uint)(left + j * DILATION_W) < IN_W);
-    if (j < X_FIRST || j >= X_END) {
-      row[j] = inside ? LOAD(from + j * DILATION_W) : 0;
-    } else if ((j - X_FIRST) % X_WIDTH == 0) {
-      VECTOR(X_WIDTH) value = 0;
-      if (inside) value = LOAD_ALIGNED(X_WIDTH, from + j * DILATION_W);
-      UNPACK(X_WIDTH, value, row + j);
-    }
-  }
-}
-
 INLINE void fill_patches(Sizes sizes, const __global storage *x, __global real *patches,
                          uint group) {
   const uint item = group * TRANSFORM_ITEMS + OWN_ITEM, lane = item % WGD_N;
@@ -93,15 +70,8 @@ INLINE void fill_patches(Sizes sizes, const __global storage *x, __global real *
   if (block >= BLOCKS) return;
   const uint tile = block * WGD_N + lane;
   const bool exists = (TILES % WGD_N == 0 || tile < TILES) && channel < CHANNELS;
-  const Corner corner = corner_of(sizes, tile);
-  const int top = corner.top - PAD_H, left = corner.left - PAD_W;
-  x += ((uint)corner.image * CHANNELS + channel) * IN_PLANE;
-  x += top * IN_W + left;
   real values[POINTS];
-  UNROLL for (int i = 0; i < PATCH_H; i++)
-    load_row(sizes, x + i * DILATION_H * IN_W, left, exists & ((uint)(top + i * DILATION_H) < IN_H),
-             values + i * PATCH_W);
-  transform_patch(values);
+  transformed_patch(sizes, x, tile, channel, exists, values);
   patches += (FIRST_PANEL(block) * PADDED_K + channel) * WGD_N + lane;
   UNROLL for (int p = 0; p < POINTS; p++)
     patches[p * (PANELS_APART * PADDED_K * WGD_N)] = values[p];
@@ -176,8 +146,6 @@ INLINE Task task_of(uint item) {
   return task;
 }
 
-INLINE real weights_of(Inputs inputs, int at) { return LOAD(inputs.w + at); }
-
 INLINE void load_sums(Sizes sizes, const __global real *sums, Task task, real *values) {
   sums += task.filter * SIZE_N + FIRST_PANEL(task.tile / WGD_N) * WGD_N + task.tile % WGD_N;
   UNROLL for (int p = 0; p < POINTS; p++) values[p] = sums[p * (PANELS_APART * WGD_N)];
@@ -185,19 +153,6 @@ INLINE void load_sums(Sizes sizes, const __global real *sums, Task task, real *v
     sums += FILTERS * SIZE_N;
     UNROLL for (int p = 0; p < POINTS; p++) values[p] += sums[p * (PANELS_APART * WGD_N)];
   }
-}
-
-// The marks that all the work-group's filters set for this item's tile. Every item must call it.
-INLINE ulong common_marks(const real *values, Bits peak, __local Bits *peaks, __local ulong *marks) {
-  const uint lane = OWN_ITEM % 32;
-  peaks[OWN_ITEM] = peak;
-  barrier(CLK_LOCAL_MEM_FENCE);
-  UNROLL for (int f = 0; f < FILTERS_COMPARED; f++) peak = max(peak, peaks[32 * f + lane]);
-  ulong common = marks[OWN_ITEM] = JOIN_MARKS(mark_small(values, PATCH_W, peak),
-                                              mark_small(values + HALF_H * PATCH_W, PATCH_W, peak));
-  barrier(CLK_LOCAL_MEM_FENCE);
-  UNROLL for (int f = 0; f < FILTERS_COMPARED; f++) common &= marks[32 * f + lane];
-  return common;
 }
 
 TRANSFORM_KERNEL
@@ -209,19 +164,8 @@ void winograd_output(const __global real *restrict sums, INPUT_ARGUMENTS,
   real values[POINTS];
   UNROLL for (int p = 0; p < POINTS; p++) values[p] = 0;
   if (EXISTS(own)) load_sums(sizes, sums, own, values);
-  Bits peak = peak_of_sums(values);
-  transform_sums(values);
-  peak = max(peak, peak_of(values, TILE_H, TILE_W, PATCH_W));
-  const ulong marks = common_marks(values, peak, peaks, all_marks);
-  if (EXISTS(own)) {
-    const Inputs inputs = INPUTS(own.filter);
-    const Corner corner = corner_of(sizes, own.tile);
-    if (is_spoilt(sizes, inputs, corner, peak, marks)) {
-      real tile[TILE_H * TILE_W];
-      sum_directly(sizes, inputs, corner, tile);
-      EACH_OUTPUT(i, j) values[i * PATCH_W + j] = tile[i * TILE_W + j];
-    }
-  }
+  const Inputs inputs = INPUTS(own.filter);
+  finish_tile(sizes, inputs, own.tile, EXISTS(own), values, peaks, all_marks);
 #if STAGE_OUTPUT
   __local real staged[TILE_H][TRANSFORM_ITEMS * TILE_W];
   EACH_OUTPUT(i, j) staged[i][OWN_ITEM * TILE_W + j] = values[i * PATCH_W + j];

@@ -2,27 +2,24 @@
 // a tile's rows. Their codes are fed as they lie (hopper_feeding.h), and dequantised in registers.
 // quantized_operands.h gives the layout.
 //
-// A buffer has 128 bytes of each column's codes, as 8 chunks that each lie in one block. After those
-// it has the chunks' terms: what turns a code into a weight.
+// A buffer has 128 bytes of each column's codes, and after those the terms of their 8 chunks
+// (quantized_pairs.h).
 #include "quantized_operands.h"
 
 #define TILES_M CEIL_DIV(SIZE_N, TILE_M)
 #define TILES_N CEIL_DIV(SIZE_M, TILE_N)
 #define PRODUCTS 1
-#define LINE_DEPTH ROUND_UP(SIZE_K, 8 * CHUNK_CODES)
+#define LINE_DEPTH ROUND_UP(SIZE_K, 1024 / BITS)
 #define PASSES 1
 
-#define CHUNK_CODES (128 / BITS)
 #define TASK_LINES 16
 #define FEED_TASKS (TILE_M * 8 / TASK_LINES)
 #define FEED_UNROLL 1
 #define LINE_SPACING 1
 #define DECODES 1
-#define CODE_STEPS (CHUNK_CODES / (4 * UNIT))
+#define CODE_STEPS (32 / BITS / UNIT)
 #define TERMS_START (144 * TILE_M)
 #define TERMS_PITCH (TILE_M + 4)
-// Whether two codes at a time fit under an exponent of the 16-bit type, where they are exact.
-#define IN_PAIRS (PRECISION == 16 && !ZEROS_ARE(float) && !(FORMAT_IS(bf16) && BITS == 8))
 
 // The scale, and unless it is the middle code, the zero point.
 #if ZEROS_ARE(none)
@@ -39,17 +36,8 @@ typedef struct { __global storage *c; Epilogue epilogue; } Result;
 
 #include "hopper_product.h"
 
-// In fp16, the second of a byte's codes stays four bits up, so it counts 16 times.
-#define SECOND (BITS == 4 && !FORMAT_IS(bf16) ? 16 : 1)
-#define PAIR_MASK (CODE_MASK | CODE_MASK * SECOND << 16)
-#define PAIR_POWER (FORMAT_IS(bf16) ? 128.0f : 1024.0f)
-#define PAIR_EXPONENTS (FORMAT_IS(bf16) ? 0x43004300u : 0x64006400u)
-#define PAIR_FACTORS (FORMAT_IS(bf16) ? 0x3f803f80u : SECOND > 1 ? 0x2c003c00u : 0x3c003c00u)
-
-INLINE uint2 terms_of(float scale, float zero) {
-  if (!IN_PAIRS) return as_uint2((float2)(scale, zero));
-  return (uint2)(to_pair((float2)scale), to_pair(-zero - (float2)(PAIR_POWER, PAIR_POWER / SECOND)));
-}
+#define SECOND (IN_PAIRS && BITS == 4 && FORMAT_IS(fp16) ? 16 : 1)
+#include "quantized_pairs.h"
 
 INLINE __local Terms *terms_at(const __local uchar *buffer, uint line, int chunk) {
   return (__local Terms *)(buffer + TERMS_START) + (chunk * TERMS_PITCH + line);
@@ -96,29 +84,15 @@ INLINE Codes load_codes(const __local uchar *buffer, uint line, int first_step) 
   return codes;
 }
 
-INLINE uint word_at(uint4 words, int at) {
-  return at == 0 ? words.x : at == 1 ? words.y : at == 2 ? words.z : words.w;
-}
-
-// From a code in the low bits.
-INLINE float weight_of(uint code, uint2 terms) {
-  return CENTRED(float, code, 0, as_float(terms.y)) * as_float(terms.x);
-}
-
 // Half a step is 2 UNIT codes, of which item q takes one word's worth.
 INLINE uint decode_half(Codes codes, int index, uint q) {
   const int bit = index * 2 * UNIT * BITS;
   const uint word = word_at(codes.words, bit / 32);
   if (UNIT == 2) return as_uint(weight_of(word >> (bit % 32 + q * BITS), codes.terms));
-  const uint pair = BITS == 8 ? permute(word, word_at(codes.words, bit / 32 + 1), 0x0100 + 0x0202 * q)
-                    : IN_PAIRS && SECOND > 1 ? permute(word, 0, 0x0101 * q)
-                                             : permute(word, word >> 4, 0x0400 + 0x0101 * q);
-  if (!IN_PAIRS)
-    return to_pair((float2)(weight_of(pair, codes.terms), weight_of(pair >> 16, codes.terms)));
-  const uint raised = mask_and_set(pair, PAIR_MASK, PAIR_EXPONENTS);
-  // Adding a zero that it cannot see keeps the assembler from loading the constant each time.
-  const uint factors = PAIR_FACTORS + get_local_id(1);
-  return multiply_pairs(fma_pairs(raised, factors, codes.terms.y), codes.terms.x);
+  if (BITS == 8)
+    return pair_of(permute(word, word_at(codes.words, bit / 32 + 1), 0x0100 + 0x0202 * q), codes.terms);
+  // The pair's codes share byte q.
+  return pair_of(permute(word, SECOND > 1 ? word : word >> 4, 0x0400 + 0x0101 * q), codes.terms);
 }
 
 INLINE uint2 decode_step(Codes codes, int step, uint q) {

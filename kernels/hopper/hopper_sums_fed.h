@@ -76,37 +76,37 @@ INLINE uint4 read_rounded(Sizes sizes, Reader *reader, const __local uchar *buff
   return FORMAT_IS(tf32) ? (uint4)(to_tf32(f.x), to_tf32(f.y), to_tf32(f.z), to_tf32(f.w)) : a;
 }
 
-// Each step is read while the units work on the ones before it.
+INLINE uint4 low_parts(uint4 bits) {
+  return (uint4)(low_part(bits.x), low_part(bits.y), low_part(bits.z), low_part(bits.w));
+}
+
+// The units work for another team while this one reads. Overlapping a team's own reading with its
+// products was measured to be slower.
 INLINE void add_round(Sizes sizes, float sums[BLOCKS][SUMS], Reader *readers,
                       const __local uchar *buffer, int turn, uint count, bool is_first,
                       __local Memory *memory) {
   const uint b = ADDRESS(*buffer_of(memory, 1, count));
-  uint4 a[STEPS][BLOCKS];
+  uint4 a[PARTS][STEPS][BLOCKS];
   await_round(count, memory);
 #if PARTS == 1
-  EACH_STEP {
-    AWAIT_PRODUCTS(STEPS - 1);
-    if (step == STEPS - 1) release_if(!is_first, count - 1, memory);
-    EACH_BLOCK a[step][block] = read_rounded(sizes, readers + block, buffer, turn, step);
-    BEGIN_PRODUCTS();
-    EACH_BLOCK start_product(SECTION(sums), a[step][block], COLUMNS(0), 1);
-    END_PRODUCTS();
+  AWAIT_PRODUCTS(0);
+  release_if(!is_first, count - 1, memory);
+#endif
+  EACH_STEP EACH_BLOCK {
+    a[0][step][block] = read_rounded(sizes, readers + block, buffer, turn, step);
+    if (PARTS == 2) a[PARTS - 1][step][block] = low_parts(a[0][step][block]);
   }
+  BEGIN_PRODUCTS();
+#if PARTS == 1
+  EACH_STEP EACH_BLOCK start_product(SECTION(sums), a[0][step][block], COLUMNS(0), 1);
+  END_PRODUCTS();
 #else
   // The units round their sums towards zero, so only a round's stay inside them, and its small
   // products come first.
   float fresh[BLOCKS][SUMS];
-  EACH_STEP {
-    uint4 low[BLOCKS];
-    EACH_BLOCK {
-      const uint4 high = a[step][block] = read_step(sizes, readers + block, buffer, turn, step);
-      low[block] = (uint4)(low_part(high.x), low_part(high.y), low_part(high.z), low_part(high.w));
-    }
-    BEGIN_PRODUCTS();
-    EACH_BLOCK start_product(SECTION(fresh), low[block], COLUMNS(0), step % (4 / SECTIONS));
-    EACH_BLOCK start_product(SECTION(fresh), a[step][block], COLUMNS(1), 1);
-  }
-  EACH_STEP EACH_BLOCK start_product(SECTION(fresh), a[step][block], COLUMNS(0), 1);
+  UNROLL for (int product = 0; product < 3; product++) EACH_STEP EACH_BLOCK
+    start_product(SECTION(fresh), a[product == 0][step][block], COLUMNS(product == 1),
+                  product || step % (4 / SECTIONS));
   END_PRODUCTS();
   AWAIT_PRODUCTS(0);
   EACH_BLOCK pin(fresh[block]);

@@ -24,7 +24,7 @@
 //   ALPHA(result)                the factor of the sums
 // and afterwards the functions declared below.
 #include "matrix_unit.h"
-#include "hopper_words.h"
+#include "matrix_words.h"
 #include "sizes.h"
 
 #define ITEMS (128 * TEAMS + 32 + 32 * HELPERS)

@@ -18,6 +18,7 @@ from ..shared.patches import patch_algorithm
 from ..shared.windows import END_PAD_FIELDS, LAYOUT, WINDOW_FIELDS, is_nhwc, laid_out
 from .gathering import BY_COLUMNS, DIRECT, column_count
 from .layout import axes, phase_layer
+from .tiled import TILED
 
 
 def _arrays(shape: Shape) -> dict[str, Array]:
@@ -94,7 +95,12 @@ def _awkward_shape(rng: np.random.Generator) -> Values:
 KERNEL = Kernel(
     name="conv_transpose",
     summary="2-D transposed convolution (NCHW or NHWC) with groups, bias, residual and activation",
-    algorithms=(DIRECT, *BY_COLUMNS, patch_algorithm("conv_transpose_patch.cl", phase_layer)),
+    algorithms=(
+        DIRECT,
+        *BY_COLUMNS,
+        TILED,
+        patch_algorithm("conv_transpose_patch.cl", phase_layer),
+    ),
     fields=(
         *(Field(name) for name in "nchwk"),
         *(field for field in WINDOW_FIELDS if field.name != "flip"),

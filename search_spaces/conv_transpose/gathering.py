@@ -69,7 +69,7 @@ def _direct_plan(c: Config, shape: Shape, device: Device) -> Plan:
     return Plan([_gather(shape, True, c.RUN, c.GROUP)])
 
 
-def _is_shallow(shape: Shape) -> bool:
+def is_shallow(shape: Shape) -> bool:
     return bool(shape.c // shape.groups <= _FEW_CHANNELS)
 
 
@@ -82,7 +82,7 @@ DIRECT = Algorithm(
     rules=[Rule("work_group", lambda c, s, d: d.fits_group(c.GROUP), "GROUP fits the device")],
     plan=_direct_plan,
     starts=lambda shape, device: [_launch(device)],
-    suits=lambda shape, device: _is_shallow(shape),
+    suits=lambda shape, device: is_shallow(shape),
 )
 
 
@@ -115,7 +115,7 @@ def _by_columns(algorithm: Algorithm) -> Algorithm:
         _gathered_last,
         lambda shape, device: scratch_fits(device, column_count(shape), shape.dtype.itemsize),
     )
-    return replace(lent, suits=lambda s, device: not _is_shallow(s) and lent.suits(s, device))
+    return replace(lent, suits=lambda s, device: not is_shallow(s) and lent.suits(s, device))
 
 
 BY_COLUMNS = tuple(map(_by_columns, (gemm.TILED, gemm.VECTOR, gemm.MATRIX, gemm.HOPPER)))

@@ -2,7 +2,7 @@
 
 from tuner.definition import Shape
 
-from ..shared.patches import Layer
+from ..shared.layers import Layer
 from ..shared.windows import Axis
 
 

@@ -22,6 +22,7 @@ from tuner.definition import (
 from ..shared import epilogue
 from ..shared.common import ALIGNED, pick, trial_offsets
 from ..shared.matrices import sum_tolerance
+from ..shared.patches import patch_algorithm
 from ..shared.windows import (
     END_PAD_FIELDS,
     LAYOUT,
@@ -34,15 +35,15 @@ from ..shared.windows import (
 )
 from .depthwise import DEPTHWISE, awkward_groups
 from .hopper import HOPPER
-from .layout import channels
+from .layout import channels, layer
 from .matrix import MATRIX
 from .nhwc import NHWC
-from .patch import PATCH
 from .reference import convolve
 from .tiled import TILED
 from .vector import VECTOR
 from .winograd import WINOGRAD, awkward_winograd
 
+PATCH = patch_algorithm("convgemm_patch.cl", layer)
 _MODES = (Field("groups", 1), Field("prepared", 0, choices=(0, 1)), ALIGNED)
 
 

@@ -5,8 +5,9 @@ from typing import Any
 from tuner.definition import Argument, Shape
 
 from ..shared import epilogue
-from ..shared.common import precision_define, with_offset
-from ..shared.windows import axes, is_nhwc, window_defines
+from ..shared.common import with_offset
+from ..shared.layers import Layer
+from ..shared.windows import axes
 
 
 def is_depthwise(shape: Shape) -> bool:
@@ -24,20 +25,12 @@ def filters(shape: Shape) -> int:
     return int(shape.k // shape.groups)
 
 
+def layer(shape: Shape) -> Layer:
+    return Layer(*axes(shape), channels(shape), filters(shape), macros={"FLIP": shape.flip})
+
+
 def macros(shape: Shape) -> dict[str, Any]:
-    down, across = axes(shape)
-    return {
-        **precision_define(shape),
-        **window_defines(shape),
-        **epilogue.macros(shape),
-        "BATCH": shape.n,
-        "GROUPS": shape.groups,
-        "CHANNELS": channels(shape),
-        "FILTERS": filters(shape),
-        "CHANNELS_LAST": is_nhwc(shape),
-        "HAS_PAD_H": down.is_padded,
-        "HAS_PAD_W": across.is_padded,
-    }
+    return layer(shape).defines(shape)
 
 
 def phase_macros(shape: Shape) -> dict[str, int]:

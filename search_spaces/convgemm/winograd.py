@@ -1,12 +1,13 @@
-"""Winograd's method for 3 x 3 windows at stride 1: one algorithm for GPUs, and one for CPUs."""
+"""Winograd's method for 3 x 3 windows at stride 1, for GPUs, CPUs and matrix units."""
 
 import numpy as np
 
 from ..shared.common import pick
+from .winograd_gemm import WINOGRAD_GEMM
 from .winograd_tiled import WINOGRAD_TILED
 from .winograd_vector import WINOGRAD_VECTOR
 
-WINOGRAD = (WINOGRAD_TILED, WINOGRAD_VECTOR)
+WINOGRAD = (WINOGRAD_TILED, WINOGRAD_VECTOR, *WINOGRAD_GEMM)
 
 
 def awkward_winograd(rng: np.random.Generator) -> dict[str, int]:

@@ -17,10 +17,10 @@ from tuner.definition import (
 )
 
 from ..shared import tiles
-from ..shared.common import aligned_width, ceil_div, real_bytes, round_up, scratch_fits
+from ..shared.common import ceil_div, real_bytes, round_up, scratch_fits
 from ..shared.tile_starts import adapted_tiles, ranked_tiles
 from ..shared.tiles import Loads, Product
-from ..shared.windows import axes, is_nhwc, out_plane
+from ..shared.windows import is_nhwc, out_plane
 from . import winograd_tiling as winograd
 from .winograd_tiling import SMALLEST, Tiling, Transformed
 
@@ -60,18 +60,12 @@ def _stage_fits(c: Config, shape: Shape, device: Device) -> bool:
     return bool(outputs * real_bytes(shape) + guard < device.local_mem_bytes)
 
 
-def _width(tiling: Tiling, shape: Shape, row: int) -> int:
-    """The widest access to a tile's part of a row this long."""
-    return aligned_width(shape, 4, tiling.width, row) if shape.dilation_w == 1 else 1
-
-
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:
     tiling, elements, items = Tiling.of(c), _elements(c, shape), c.TRANSFORM_ITEMS
     columns = round_up(winograd.tile_count(tiling, shape), c.WGD_N)
     panels = Product(shape.k, tiling.points * columns, shape.c)
     constants = winograd.constants(tiling, shape) | {
-        "X_WIDTH": _width(tiling, shape, shape.w),
-        "Y_WIDTH": _width(tiling, shape, axes(shape)[1].out),
+        **winograd.widths(tiling, shape),
         # The larger operand is the one that should pass through the cache only once.
         "POINTS_FIRST": not surely(elements["patches"] <= 2 * elements["windows"]),
     }
@@ -111,7 +105,7 @@ def _ranked_tilings(shape: Shape) -> list[Tiling]:
 
 
 def _transform_values(tiling: Tiling, shape: Shape) -> dict[str, int]:
-    is_narrow = _width(tiling, shape, axes(shape)[1].out) * 2 < tiling.width
+    is_narrow = winograd.widths(tiling, shape)["Y_WIDTH"] * 2 < tiling.width
     return tiling.values | {"STAGE_OUTPUT": int(is_narrow)}
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tuner.definition import Argument, Config, Parameter, Rule, Scratch, Shape, Step
 
-from ..shared.common import MAX_ELEMENTS, ceil_div, with_offset
-from ..shared.windows import Axis, axes
+from ..shared.common import MAX_ELEMENTS, aligned_width, ceil_div, with_offset
+from ..shared.windows import Axis, axes, is_nhwc
 from .layout import macros, output_args
 
 # Rounding grows with the tile and with the root of the channels. Past these counts, a tile's worst
@@ -98,6 +98,14 @@ def constants(tiling: Tiling, shape: Shape) -> dict[str, int]:
         "TILES_W": across,
         "PREPARED": shape.prepared,
     }
+
+
+def widths(tiling: Tiling, shape: Shape) -> dict[str, int]:
+    """The widest accesses to a tile's part of a row of the image, and of the output."""
+    rows = {"X_WIDTH": shape.w, "Y_WIDTH": axes(shape)[1].out}
+    if is_nhwc(shape) or shape.dilation_w > 1:
+        return dict.fromkeys(rows, 1)
+    return {name: aligned_width(shape, 4, tiling.width, row) for name, row in rows.items()}
 
 
 def last_args(shape: Shape) -> tuple[Argument, ...]:

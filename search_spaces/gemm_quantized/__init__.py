@@ -13,6 +13,7 @@ from ..shared import epilogue
 from ..shared.common import ALIGNED, pick, trial_offsets
 from ..shared.matrices import sum_tolerance
 from .hopper import HOPPER
+from .matrix import MATRIX
 from .operands import weight_arrays
 from .prefill import EXPANDING, TILED
 from .skinny import SKINNY
@@ -95,7 +96,7 @@ def _awkward_shape(rng: np.random.Generator) -> Values:
 KERNEL = Kernel(
     name="gemm_quantized",
     summary="matrix product with 4-bit or 8-bit block-quantised weights",
-    algorithms=(SKINNY, VECTOR, TILED, HOPPER, *EXPANDING),
+    algorithms=(SKINNY, VECTOR, TILED, MATRIX, HOPPER, *EXPANDING),
     fields=(
         *(Field(name) for name in "mnk"),
         Field("bits", 4, choices=(4, 8)),

@@ -6,9 +6,9 @@ from ..shared.common import aligned_width, are_aligned, ceil_div, round_up, with
 from ..shared.hopper import hopper_algorithm
 from ..shared.hopper_tiling import Family, Feed, Side, Tiling, is_packed, tile_rows
 from ..shared.warps import FORMATS
-from .operands import macros, result_args, weight_args
+from .operands import CHUNK_BITS, macros, result_args, weight_args
 
-_LINE_BITS, _CHUNK_BITS = 1024, 128
+_LINE_BITS = 1024
 # What feeding 64 columns, and decoding one step of 16, cost a warp in cycles.
 _FEED_CYCLES, _PAIR_CYCLES, _FLOAT_CYCLES = 1400, 24, 48
 
@@ -41,7 +41,7 @@ HOPPER = hopper_algorithm(
         _tiling,
         lambda c, shape: macros(shape),
         result_args,
-        takes=lambda shape: shape.block * shape.bits >= _CHUNK_BITS,
+        takes=lambda shape: shape.block * shape.bits >= CHUNK_BITS,
         rules=[
             Rule(
                 "waste",

@@ -7,6 +7,9 @@ from tuner.definition import Argument, Array, Shape
 from ..shared import epilogue
 from ..shared.common import ceil_div, precision_define, with_offset
 
+CHUNK_BITS = 128
+"""The matrix units' kernels read codes by such chunks, each of which must lie in one block."""
+
 
 def weight_arrays(shape: Shape) -> dict[str, Array]:
     blocks = ceil_div(shape.k, shape.block)

@@ -26,6 +26,7 @@ SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32)
 SHARES = (1, 2, 3, 4, 6, 8)
 HELPERS = (LEAST_HELPERS, 7)
 _LEAST_SLOTS = 2
+_BESIDE_AN_INSTRUCTION = 32  # registers. The assembler wants these and its sums at launch.
 _MOST_SHARED_CUTS = 1 << 14  # beyond this, a work-group's place among them would overflow
 
 
@@ -130,6 +131,7 @@ def _fits(tiling: Tiling, device: Device) -> bool:
     return (
         tiling.slots >= _LEAST_SLOTS
         and helper <= launch <= team >= tiling.needed_registers
+        and tiling.sides[1].tile_lines // 2 + _BESIDE_AN_INSTRUCTION <= launch
         and buffer <= device.local_mem_bytes
         and device.fits_group(tiling.items)
         and all(scratch_fits(device, 2 * each, 2) for each in words)

@@ -27,7 +27,8 @@ _LAUNCH = 7776  # cycles of each further launch
 _HANDOVER = 1500  # cycles until one work-group has another's sums
 _NARROWEST = 31  # the least cost of an instruction, in columns
 _CONVERTED_LINE = 8  # cycles to convert one line
-_DRAIN = 150  # cycles for which a team that splits its rows leaves the units idle in a round
+_DRAIN = 150  # cycles for which a team that is fed leaves the units idle in each round
+_LONE_READING = 1.5  # the time of a team's reading, over the time in which it issues instructions
 # The bytes that one compute unit moves in a cycle.
 _CACHE_BYTES = 83
 _STORED_BYTES = 12  # of results that the items store
@@ -127,7 +128,7 @@ def _round_cycles(tiling: Tiling, resident: int) -> float:
         turns, steps = tiling.sides[0].turns, feed.steps * c.BLOCKS
         own = form.products * steps * max(tiling.sides[1].tile_lines / 2, _NARROWEST / 2)
         reading = steps * feed.step_cycles + _ROUND / 3
-        alone = own + _DRAIN + reading if form.parts > 1 else max(own, 2.5 * reading)
+        alone = own + _DRAIN + _LONE_READING * reading
         feeding = feed.warp_cycles / (turns * tiling.feeders * resident)
         copying += feed.buffer_bytes / (turns * _CACHE_BYTES)
         limits += [c.TEAMS * own, c.TEAMS * reading, alone / resident, feeding]

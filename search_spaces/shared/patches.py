@@ -1,10 +1,10 @@
 """Convolutions that are fed from patches of the image: see kernels/conv/conv_patch.h."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from tuner.definition import Algorithm, Config, Device, Parameter, Rule, Shape, surely
 
@@ -12,26 +12,15 @@ from . import epilogue
 from .common import MAX_ELEMENTS, aligned_width, are_aligned, ceil_div, round_up, with_offset
 from .hopper import hopper_algorithm
 from .hopper_tiling import Family, Feed, Side, Start, Tiling, are_plain_rows, is_packed, tile_rows
+from .layers import Layer
 from .warps import FORMATS
-from .windows import Axis, axis_defines, is_nhwc
+from .windows import Axis, is_nhwc
 
 _PATCH_LINES = range(0, 1024, 8)
 # Each tap costs a whole step, however few its channels.
 _LEAST_CHANNELS = 8
 # What feeding and reading cost a warp, in cycles: for a copied line, and for a load's round trip.
 _COPY_CYCLES, _LOAD_CYCLES, _READ_CYCLES, _SPLIT_CYCLES = 12, 1400, 12, 20
-
-
-class Layer(NamedTuple):
-    """A plain convolution. `channels` and `filters` are those of one group."""
-
-    down: Axis
-    across: Axis
-    channels: int
-    filters: int
-    filter_run: int = 0
-    """For a transposed one, its true filters, which lie together in a channels-last result."""
-    macros: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -79,7 +68,8 @@ class _Patches:
         """The most that any tile reads. Sizes are only compared, so they can come at launch."""
         down, across, pitch = self.layer.down, self.layer.across, self.padded["PITCH"]
         step, later = down.stride if self.has_window else 1, self.rows - 1
-        lines = later * across.stride + across.reach + max(1, self.x_width)
+        is_even = across.pad % 2 == 0 and surely(across.out * across.stride % 2 == 0)
+        lines = later * across.stride + across.reach + 1 + (self.x_width == 2 and not is_even)
         lines += ceil_div(later, across.out) * max(0, step * pitch - across.out * across.stride)
         if self.has_window:
             lines += down.reach * pitch
@@ -185,20 +175,5 @@ def _tiling(c: Config, own: _Patches) -> Tiling:
 
 
 def _macros(own: _Patches) -> dict[str, Any]:
-    shape, layer = own.shape, own.layer
-    return {
-        **axis_defines(layer.down, layer.across),
-        **epilogue.macros(shape),
-        **own.padded,
-        **layer.macros,
-        "BATCH": shape.n,
-        "GROUPS": shape.groups,
-        "CHANNELS": layer.channels,
-        "FILTERS": layer.filters,
-        "CHANNELS_LAST": own.is_nhwc,
-        "HAS_PAD_H": layer.down.is_padded,
-        "HAS_PAD_W": layer.across.is_padded,
-        "BUNDLE": own.bundle,
-        "PATCH_LINES": own.lines,
-        "X_WIDTH": own.x_width,
-    }
+    values = {"BUNDLE": own.bundle, "PATCH_LINES": own.lines, "X_WIDTH": own.x_width}
+    return own.layer.defines(own.shape) | own.padded | values

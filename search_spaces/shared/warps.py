@@ -148,12 +148,16 @@ def parameters(product: Callable[[Shape], WarpProduct]) -> list[Parameter]:
             "1 repacks B (the image) first",
         ),
         Parameter("STAGED", (0, 1), 1, "1 stores the sums through local memory"),
-        Parameter(
-            "MAX_REGISTERS",
-            lambda s, d: (0, 128, 168) if has_units(d) else (0,),
-            meaning="NVIDIA's limit on registers; 0 leaves it to the compiler",
-        ),
+        register_parameter(128, 168),
     ]
+
+
+def register_parameter(*limits: int) -> Parameter:
+    return Parameter(
+        "MAX_REGISTERS",
+        lambda s, d: (0, *limits) if has_units(d) else (0,),
+        meaning="NVIDIA's limit on registers; 0 leaves it to the compiler",
+    )
 
 
 def rules(product: Callable[[Shape], WarpProduct]) -> list[Rule]:
@@ -279,10 +283,14 @@ def _warps(c: Config) -> int:
     return int(c.WARPS_M * c.WARPS_N * c.WARPS_K)
 
 
-def _local_bytes(c: Config, device: Device) -> int:
+def spare_local_bytes(name: str, warps: int, device: Device) -> int:
     """The local memory that is left after emulating matrix units, where the device has none."""
-    exchange = 32 * _EXCHANGE_BYTES * FORMATS[c.FORMAT].sum_words * _warps(c)
-    return device.local_mem_bytes - (0 if has_units(device, c.FORMAT) else exchange)
+    exchange = 32 * _EXCHANGE_BYTES * FORMATS[name].sum_words * warps
+    return device.local_mem_bytes - (0 if has_units(device, name) else exchange)
+
+
+def _local_bytes(c: Config, device: Device) -> int:
+    return spare_local_bytes(c.FORMAT, _warps(c), device)
 
 
 def _slots(c: Config, device: Device) -> int:

@@ -1,4 +1,4 @@
-// Arithmetic on the bytes and the 16-bit pairs of a word, for feeding and decoding.
+// Arithmetic on the bytes and the 16-bit pairs of a word, for operands that are reordered or decoded.
 
 // Each of the selector's four digits picks one of the eight bytes.
 INLINE uint permute(uint low, uint high, uint selector) {
