@@ -10,6 +10,7 @@ import os
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ import pyopencl as cl
 import pyopencl.array
 
 from benchmarks import harness
-from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete, opencl_contender
+from benchmarks.cases import OURS, Case
+from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete
 from benchmarks.output import device_json, exit_code, result_path, write_result
 from tuner.clblast.calls import arguments_of
 from tuner.clblast.families import FAMILIES, PREFIX, STOCK, Overrides, overrides_of
@@ -28,7 +30,6 @@ from tuner.definition.parameters import ALGORITHM
 from tuner.definition.problem import make_problem
 from tuner.definition.registry import find_kernel
 from tuner.devices.discovery import select_device
-from tuner.files import write_atomically
 from tuner.formats.tables.shapes import read_shapes
 
 _THEIRS = "its own tuner"
@@ -46,14 +47,13 @@ def main() -> int:
     parser.add_argument("--library", type=Path)
     parser.add_argument("--output", type=Path, help="default: results/clblast-FAMILY-DEVICE.json")
     parser.add_argument("--keep-db", type=Path, help="copy the tuned database to this file")
-    parser.set_defaults(portable=False, max_error=None)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="tuner-benchmark-") as folder:
         harness.start_from_nothing(Path(folder))
         choose_library(library_path(arguments.library))
         report = _benchmark(arguments)
         if arguments.keep_db:
-            write_atomically(arguments.keep_db, Path(os.environ["TUNER_DB"]).read_bytes())
+            harness.keep_database(arguments.keep_db)
     subject = f"clblast-{arguments.family}"
     output = arguments.output or result_path(subject, report["device"]["name"])
     write_result(output, report)
@@ -70,8 +70,11 @@ def _benchmark(arguments: argparse.Namespace) -> dict[str, Any]:
     if any(0 in map(entry.shape.values.get, ("aligned", "beta_zero")) for entry in entries):
         raise SystemExit("this benchmark needs aligned=1 and beta_zero=1; change the shapes")
     theirs = _their_winners(arguments.theirs)
-    [tuned], seconds = harness.tune_shapes(kernel.name, arguments)
-    settings = {STOCK: {}, harness.OURS: overrides_of(FAMILIES[arguments.family], tuned["params"])}
+    [tuned], seconds = harness.tune(
+        kernel.name,
+        **{name: getattr(arguments, name) for name in ("shapes", "device", "precision", "budget")},
+    )
+    settings = {STOCK: {}, OURS: overrides_of(FAMILIES[arguments.family], tuned["params"])}
     settings |= {_THEIRS: theirs} if theirs else {}
     local = select_device(arguments.device)
     context = cl.Context([local.handle])  # named, since Intel's queues do not keep theirs alive
@@ -80,7 +83,7 @@ def _benchmark(arguments: argparse.Namespace) -> dict[str, Any]:
     rows = []
     for entry in entries:
         problem = make_problem(kernel, entry.shape, seed=1)  # not the data it was tuned on
-        case = harness.Case(entry.shape, problem, kernel.work(entry.shape), device, queue)
+        case = Case(kernel, entry.shape, problem, device, queue)
         field = [_contender(n, libraries[n], settings[n], kernel, case) for n in settings]
         timings = compete(field, problem.error_limit, CPU_PACE if device.is_cpu else GPU_PACE)
         name = entry.name or str(entry.shape)
@@ -115,7 +118,7 @@ def _their_winners(files: list[Path]) -> Overrides:
 
 
 def _contender(
-    name: str, library: Library, overrides: Overrides, kernel: Kernel, case: harness.Case
+    name: str, library: Library, overrides: Overrides, kernel: Kernel, case: Case
 ) -> Contender:
     problem, queue = case.problem, case.queue
     [step] = kernel.plan({ALGORITHM: STOCK}, case.shape, case.device).steps
@@ -137,14 +140,15 @@ def _contender(
 
     assert problem.expected is not None
     expected = problem.expected[output]
-    return opencl_contender(name, queue, run, expected, case.shape.dtype, case.work)
+    out = case.on_device(case.start())
+    return replace(case.contender(name, out, [partial(run, out)]), expected=expected)
 
 
 def _table(kernel: str, rows: list[dict[str, Any]]) -> list[list[str]]:
-    peers = [name for name in rows[0]["timings"] if name != harness.OURS]
-    names = [harness.OURS, *peers]
+    peers = [name for name in rows[0]["timings"] if name != OURS]
+    names = [OURS, *peers]
     unit = "GFLOPS" if rows[0]["timings"][STOCK]["gflops"] else "GB/s"
-    rates = [[harness.rate_of(row["timings"][name]) for name in names] for row in rows]
+    rates = [[_rate_of(row["timings"][name]) for name in names] for row in rows]
     means = [statistics.geometric_mean(column) for column in zip(*rates, strict=True)]
 
     def cells(label: str, own: list[float]) -> list[str]:
@@ -156,6 +160,10 @@ def _table(kernel: str, rows: list[dict[str, Any]]) -> list[list[str]]:
         *(cells(row["name"], own) for row, own in zip(rows, rates, strict=True)),
         [f"**{cell}**" for cell in cells("geometric mean", means)],
     ]
+
+
+def _rate_of(timing: dict[str, Any]) -> float:
+    return float(timing["gflops"] or timing["gb_per_s"])
 
 
 if __name__ == "__main__":

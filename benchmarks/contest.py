@@ -7,15 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
-import pyopencl.array
 from numpy.typing import NDArray
 
-from tuner import ops
 from tuner.definition import Work
 
 ROUNDS = 7
@@ -45,31 +41,6 @@ class Contender:
     calls_per_run: int = 1
     search_seconds: float = 0.0
     """What a peer that tunes itself spent on it."""
-
-
-def opencl_contender(
-    name: str,
-    queue: cl.CommandQueue,
-    call: Callable[[Any], object],
-    expected: NDArray[Any],
-    dtype: np.dtype[Any],
-    work: Work,
-    *,
-    bound: bool = False,
-) -> Contender:
-    """`call` queues one run into the array that it is given, which starts as NaN."""
-    out = pyopencl.array.empty(queue, expected.shape, dtype)
-    nan = np.full(1, 0xFF, np.uint8)
-    cl.enqueue_fill_buffer(queue, out.base_data, nan, 0, out.nbytes)  # type: ignore[arg-type]
-    queue.finish()
-    once = ops.bind(call, out).enqueue if bound else partial(call, out)
-
-    def run(count: int) -> None:
-        for _ in range(count):
-            once()
-        queue.finish()
-
-    return Contender(name, run, out.get, expected, work)
 
 
 def compete(

@@ -1,35 +1,33 @@
 """python -m benchmarks.model NET.onnx: `tune model` from nothing, then its layers beside cuDNN."""
 
 import argparse
+import itertools
 import json
 import os
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from benchmarks import convgemm, vendor
+from benchmarks import vendor
+from benchmarks.cases import OURS, Case, ours, plain_problem
 from benchmarks.contest import Schedule, compete, noting
-from benchmarks.harness import OURS, Case, entrants, library_versions, start_from_nothing
+from benchmarks.harness import entrants, keep_database, library_versions, start_from_nothing
 from benchmarks.output import device_json, exit_code, write_result
-from tuner.definition.problem import Problem, make_problem
+from benchmarks.peers import peers
+from tuner.definition.problem import Problem
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError
-from tuner.files import write_atomically
 from tuner.onnx.network import Layer
 from tuner.onnx.reader import Options, read_network
 
 PEER = "cudnn"
-_UNWANTED = ["clblast", "copy", "onnxruntime"]
 _PACE = Schedule(0.015, 0.0)
 Report = dict[str, Any]
 
@@ -58,8 +56,7 @@ def _benchmark(arguments: argparse.Namespace) -> Report:
     layers = [layer for layer in network.layers if layer.kernel.name == "convgemm"]
     local = select_device(arguments.device)
     device = local.description
-    # Not the data that it is tuned on.
-    problems: Iterable[Problem] = (make_problem(x.kernel, x.shape, seed=1) for x in layers)
+    problems: Iterable[Problem] = (plain_problem(x.kernel, x.shape) for x in layers)
     with ThreadPoolExecutor(1) as pool:
         tuning = pool.submit(_tune, arguments)
         if not device.is_cpu:  # there, this work would disturb the timings
@@ -90,12 +87,12 @@ def _benchmark(arguments: argparse.Namespace) -> Report:
 
     save()
     if arguments.keep_db:
-        _keep_database(arguments.keep_db)
+        keep_database(arguments.keep_db)
     context = cl.Context([local.handle])  # named, since Intel's queues do not keep theirs alive
     queue = cl.CommandQueue(context)
     for layer, row, problem in zip(layers, rows, problems, strict=True):
         with noting(OURS, row["failures"]):
-            _contest(row, Case(layer.shape, problem, layer.kernel.work(layer.shape), device, queue))
+            _contest(row, Case(layer.kernel, layer.shape, problem, device, queue))
         if row["failures"]:
             print(f"{layer.shape}: {row['failures']}", file=sys.stderr)
         save()
@@ -115,13 +112,6 @@ def _tune(arguments: argparse.Namespace) -> tuple[Report, float]:
     return json.loads(done.stdout or "{}") | {"exit_code": done.returncode}, seconds
 
 
-def _keep_database(path: Path) -> None:
-    """Through SQLite, since a tuner that died leaves its last commits in the log."""
-    with closing(sqlite3.connect(os.environ["TUNER_DB"])) as database:
-        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    write_atomically(path, Path(os.environ["TUNER_DB"]).read_bytes())
-
-
 def _row(layer: Layer, results: list[Report]) -> Report:
     key = {"shape": layer.shape.canonical, "precision": layer.shape.precision}
     found = (each for each in results if all(each[name] == key[name] for name in key))
@@ -132,9 +122,8 @@ def _row(layer: Layer, results: list[Report]) -> Report:
 
 
 def _contest(row: Report, case: Case) -> None:
-    entered = entrants(convgemm.contenders(case), _UNWANTED, row["failures"])
-    # For grouped layers, PyTorch may choose kernels of its own over cuDNN's.
-    entered = [replace(each, name=PEER) if each.name == "pytorch" else each for each in entered]
+    wanted = itertools.islice(peers(case), 0 if case.device.is_cpu else 1)
+    entered = entrants(ours(case), wanted, row["failures"])
     row["timings"] = compete(entered, case.problem.error_limit, _PACE, row["failures"])
 
 

@@ -82,15 +82,23 @@ def onnx_runtime(
     expected: NDArray[Any],
     work: Work,
     copies: int = 1,
+    then: str | None = None,
     **node: Any,
 ) -> Contender:
-    """Nodes whose weights are constants, so that they are repacked outside their time."""
+    """Nodes whose weights are constants, so that they are repacked outside their time.
+
+    `then` is an activation, which ONNX Runtime fuses.
+    """
     import onnxruntime
     from onnx import TensorProto, helper, numpy_helper
 
     names = {f"y{copy}": [f"w{copy}.{at}" for at in range(len(weights))] for copy in range(copies)}
+    nodes = []
+    for y, own in names.items():
+        nodes.append(helper.make_node(operator, ["x", *own], [f"{y}.sums" if then else y], **node))
+        nodes += [helper.make_node(then, [f"{y}.sums"], [y])] if then else []
     graph = helper.make_graph(
-        [helper.make_node(operator, ["x", *own], [y], **node) for y, own in names.items()],
+        nodes,
         "layer",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
         [helper.make_tensor_value_info(y, TensorProto.FLOAT, expected.shape) for y in names],

@@ -65,6 +65,11 @@ INLINE void block_spill(Lanes sums[ROWS][VECTORS], real block[ROWS][COLUMNS]) {
     UNROLL for (int j = 0; j < VECTORS; j++) JOIN(vstore, VWND)(sums[i][j], j, block[i]);
 }
 
+INLINE Epilogue moved(Epilogue epilogue, int bias_by, int residual_by) {
+  epilogue.bias += BIAS ? bias_by : 0, epilogue.residual += RESIDUAL ? residual_by : 0;
+  return epilogue;
+}
+
 // By vectors; the last one overlaps the one before it.
 #define STORE_BY(width)                                                                     \
   NO_UNROLL for (int done = 0; done < count; done += width) {                               \

@@ -118,4 +118,6 @@ def _by_columns(algorithm: Algorithm) -> Algorithm:
     return replace(lent, suits=lambda s, device: not is_shallow(s) and lent.suits(s, device))
 
 
-BY_COLUMNS = tuple(map(_by_columns, (gemm.TILED, gemm.VECTOR, gemm.MATRIX, gemm.HOPPER)))
+BY_COLUMNS = tuple(
+    map(_by_columns, (gemm.TILED, gemm.VECTOR, gemm.PANEL, gemm.MATRIX, gemm.HOPPER))
+)

@@ -40,7 +40,7 @@ from .matrix import MATRIX
 from .nhwc import NHWC
 from .reference import convolve
 from .tiled import TILED
-from .vector import VECTOR
+from .vector import PANEL, VECTOR
 from .winograd import WINOGRAD, awkward_winograd
 
 PATCH = patch_algorithm("convgemm_patch.cl", layer)
@@ -113,7 +113,7 @@ def _awkward_shape(rng: np.random.Generator) -> Values:
 KERNEL = Kernel(
     name="convgemm",
     summary="2-D convolution (NCHW or NHWC) with groups, bias, residual and activation",
-    algorithms=(*DEPTHWISE, TILED, VECTOR, *NHWC, MATRIX, HOPPER, PATCH, *WINOGRAD),
+    algorithms=(*DEPTHWISE, TILED, PANEL, VECTOR, *NHWC, MATRIX, HOPPER, PATCH, *WINOGRAD),
     fields=(
         *(Field(name) for name in "nchwk"),
         *WINDOW_FIELDS,

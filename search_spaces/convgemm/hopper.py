@@ -20,7 +20,7 @@ from ..shared.hopper_tiling import (
     tile_rows,
 )
 from ..shared.warps import FORMATS
-from ..shared.windows import axes, is_nhwc, out_plane
+from ..shared.windows import axes, is_nhwc, is_pointwise, out_plane
 from .layout import macros, output_args
 
 _LONGEST_STRIDE = 8
@@ -29,14 +29,10 @@ _LEAST_CHANNELS = 16
 _MOST_WASTE = 1.2
 
 
-def _is_pointwise(shape: Shape) -> bool:
-    return all(each.taps == each.stride == 1 and not each.is_padded for each in axes(shape))
-
-
 def _grid(shape: Shape) -> tuple[int, int, int]:
     """The output's width, height and images."""
     down, across = axes(shape)
-    is_flat = _is_pointwise(shape)
+    is_flat = is_pointwise(shape)
     return (shape.n * out_plane(shape), 1, 1) if is_flat else (across.out, down.out, shape.n)
 
 
@@ -46,7 +42,7 @@ def _tile_pixels(c: Config, shape: Shape) -> int:
 
 def _box_lengths(shape: Shape, axis: int) -> list[int]:
     """Those that cut the axis evenly, or nearly so."""
-    if _is_pointwise(shape):
+    if is_pointwise(shape):
         return [1] if axis else list(TILE_COLUMNS)
     extent, stride = _grid(shape)[axis], axes(shape)[1 - axis].stride
     lengths = {ceil_div(extent, count) for count in (1, 2, 3, 4, 7, 8)}
@@ -80,7 +76,7 @@ def _box(shape: Shape, pixels: int, width: int, height: int) -> _Box:
         nests = all(16 % n == 0 or n % 16 == 0 for n in (width, row)) and row * height % 16 == 0
         has_boxes = nests and are_plain_rows(shape, shape.k)
         return _Box(images, tiles, turns, halo, 32, aligned_width(shape, 4, shape.k), has_boxes)
-    if images == 1 and not _is_pointwise(shape) and surely(across == width):
+    if images == 1 and not is_pointwise(shape) and surely(across == width):
         run, store_width = width * height, aligned_width(shape, 4, out_plane(shape), width * height)
     else:
         run, store_width = width, aligned_width(shape, 4, out_plane(shape), across, width)
@@ -120,7 +116,7 @@ def _wastes_little(c: Config, shape: Shape, device: Device) -> bool:
 
 def _box_fits(c: Config, shape: Shape, device: Device) -> bool:
     pixels = _tile_pixels(c, shape)
-    return bool(pixels == c.BOX_W if _is_pointwise(shape) else pixels >= c.BOX_W * c.BOX_H)
+    return bool(pixels == c.BOX_W if is_pointwise(shape) else pixels >= c.BOX_W * c.BOX_H)
 
 
 def _tiling(c: Config, shape: Shape) -> Tiling:
@@ -143,7 +139,7 @@ def _tiling(c: Config, shape: Shape) -> Tiling:
 
 def _macros(c: Config, shape: Shape) -> dict[str, Any]:
     box = _box(shape, _tile_pixels(c, shape), c.BOX_W, c.BOX_H)
-    return macros(shape) | {"POINTWISE": _is_pointwise(shape), "BOX_N": box.images}
+    return macros(shape) | {"POINTWISE": is_pointwise(shape), "BOX_N": box.images}
 
 
 HOPPER = hopper_algorithm(

@@ -21,7 +21,7 @@ from ..shared import tiles
 from ..shared.common import aligned_width, round_up, scratch_fits, with_offset
 from ..shared.tile_starts import adapted_tiles, ranked_tiles
 from ..shared.tiles import Loads, Product
-from ..shared.windows import axes, is_nhwc, out_plane
+from ..shared.windows import is_nhwc, is_pointwise, out_plane
 from .layout import channels, is_depthwise, macros, output_args
 
 # Below this many multiply-adds for each compute unit, a second launch costs more than it saves.
@@ -80,10 +80,9 @@ def _loads(c: Config, shape: Shape) -> tuple[Loads, Loads]:
         weights = Loads(aligned_width(shape, 4, _product(shape).k, c.WGD_K), along_k=True)
     if c.METHOD == "im2col":
         return weights, Loads(c.VWND)
-    pointwise = all(
-        (axis.taps, axis.stride, axis.is_padded) == (1, 1, False) for axis in axes(shape)
+    return weights, Loads(
+        aligned_width(shape, c.VWND, out_plane(shape)) if is_pointwise(shape) else 1
     )
-    return weights, Loads(aligned_width(shape, c.VWND, out_plane(shape)) if pointwise else 1)
 
 
 def _plan(c: Config, shape: Shape, device: Device) -> Plan:

@@ -11,11 +11,12 @@ from ..shared import epilogue, matrices
 from ..shared.common import pick, trial_offsets
 from .hopper import HOPPER
 from .matrix import MATRIX
+from .panel import PANEL
 from .skinny import SKINNY
 from .tiled import TILED
 from .vector import VECTOR
 
-__all__ = ["HOPPER", "KERNEL", "MATRIX", "TILED", "VECTOR"]  # other families borrow them
+__all__ = ["HOPPER", "KERNEL", "MATRIX", "PANEL", "TILED", "VECTOR"]  # other families borrow them
 
 _SIZES = (*"mnk", "lda", "ldb", "ldc", *(field.name for field in matrices.BATCH_FIELDS))
 
@@ -53,7 +54,7 @@ def _awkward_shape(rng: np.random.Generator) -> Values:
 KERNEL = Kernel(
     name="gemm",
     summary="matrix product with transposes, strided batches, bias, residual and activation",
-    algorithms=(TILED, VECTOR, SKINNY, MATRIX, HOPPER),
+    algorithms=(TILED, PANEL, VECTOR, SKINNY, MATRIX, HOPPER),
     fields=(
         *matrices.FIELDS,
         *matrices.BATCH_FIELDS,

@@ -15,6 +15,7 @@ from ..shared.matrices import sum_tolerance
 from .hopper import HOPPER
 from .matrix import MATRIX
 from .operands import weight_arrays
+from .panel import PANEL
 from .prefill import EXPANDING, TILED
 from .skinny import SKINNY
 from .vector import VECTOR
@@ -96,7 +97,7 @@ def _awkward_shape(rng: np.random.Generator) -> Values:
 KERNEL = Kernel(
     name="gemm_quantized",
     summary="matrix product with 4-bit or 8-bit block-quantised weights",
-    algorithms=(SKINNY, VECTOR, TILED, MATRIX, HOPPER, *EXPANDING),
+    algorithms=(SKINNY, PANEL, VECTOR, TILED, MATRIX, HOPPER, *EXPANDING),
     fields=(
         *(Field(name) for name in "mnk"),
         Field("bits", 4, choices=(4, 8)),

@@ -21,12 +21,11 @@ from ..shared.common import aligned_width, ceil_div, scratch_fits, with_offset
 from ..shared.through_gemm import product_shape, through_gemm
 from ..shared.tile_starts import adapted_tiles, ranked_tiles
 from ..shared.tiles import Loads, Product
+from .hopper import HOPPER
 from .operands import macros, result_args, weight_args
 from .skinny import MOST_ROWS
 
 _TRANSPOSING = {"PADA": 1, "PADB": 1}
-# On a CPU, fewer rows than this do not pay for writing the weights out and packing them.
-_WORTH_EXPANDING = 128
 
 
 def _product(shape: Shape) -> Product:
@@ -91,8 +90,11 @@ def _expanding(algorithm: Algorithm) -> Algorithm:
     )
 
     def suits(shape: Shape, device: Device) -> bool:
-        rows = _WORTH_EXPANDING if device.is_cpu else MOST_ROWS
-        return shape.m > rows and lent.suits(shape, device)
+        """Only where no kernel dequantises on its way."""
+        has_better = device.is_cpu or (
+            HOPPER.offered(shape, device) and HOPPER.suits(shape, device)
+        )
+        return shape.m > MOST_ROWS and not has_better and lent.suits(shape, device)
 
     return replace(lent, suits=suits)
 

@@ -12,19 +12,27 @@ MAX_COLUMNS = 16 * _VECTORS[-1]
 PACK_DEPTH = 64
 
 
-def parameters(rows: Callable[[Shape], int]) -> list[Parameter]:
+def block_parameters(rows: Callable[[Shape], int]) -> list[Parameter]:
     return [
         Parameter("ROWS", lambda s, d: sizes_to_cover(_ROWS, rows(s)), 4, "rows of a block"),
         Parameter("VECTORS", _VECTORS, 2, "vectors along a block's row"),
         Parameter("VWND", _widths, meaning="elements of a vector"),
-        Parameter("GROUP", (1, 4, 16), 1, "items of a work-group"),
-        RELAX_WORKGROUP_SIZE,
     ]
 
 
+def parameters(rows: Callable[[Shape], int]) -> list[Parameter]:
+    """For kernels in which an item has one block."""
+    group = Parameter("GROUP", (1, 4, 16), 1, "items of a work-group")
+    return [*block_parameters(rows), group, RELAX_WORKGROUP_SIZE]
+
+
 def rules(rows: Callable[[Shape], int]) -> list[Rule]:
+    group = Rule("work_group", lambda c, s, d: d.fits_group(c.GROUP), "GROUP fits the device")
+    return [group, *block_rules(rows)]
+
+
+def block_rules(rows: Callable[[Shape], int]) -> list[Rule]:
     return [
-        Rule("work_group", lambda c, s, d: d.fits_group(c.GROUP), "GROUP fits the device"),
         Rule(
             "registers",
             lambda c, s, d: _registers(c.ROWS, c.VECTORS) <= 32,

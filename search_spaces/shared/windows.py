@@ -97,6 +97,10 @@ def is_nhwc(shape: Shape) -> bool:
     return bool(shape.layout == "nhwc")
 
 
+def is_pointwise(shape: Shape) -> bool:
+    return all(each.taps == each.stride == 1 and not each.is_padded for each in axes(shape))
+
+
 def laid_out(shape: Shape, count: int, depth: int, *plane: int) -> tuple[int, ...]:
     return (count, *plane, depth) if is_nhwc(shape) else (count, depth, *plane)
 

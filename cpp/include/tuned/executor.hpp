@@ -114,6 +114,14 @@ class Executor {
     return run(queue, wait_for, has_run_);
   }
 
+  // As `enqueue_prepared`, but with no events, which slow a GPU's launches down. The queue must be
+  // in order, and be finished before the executor runs on another.
+  Status launch(cl_command_queue queue) {
+    if (const Result<Events> done = run(queue, {}, has_run_, false); !done) return done.error();
+    last_use_.reset(nullptr);
+    return Done{};
+  }
+
  private:
   struct Launch {
     Owned<cl_kernel> kernel;
@@ -232,7 +240,8 @@ class Executor {
     return bytes;
   }
 
-  Result<Events> run(cl_command_queue queue, Span<cl_event> wait_for, bool again) {
+  Result<Events> run(cl_command_queue queue, Span<cl_event> wait_for, bool again,
+                     bool has_events = true) {
     if (!is_sized_) return input_error("the plan has run-time sizes; call resize with the shape");
     for (const Slot& slot : slots_) {
       if (!slot.is_set) return input_error("the plan needs " + slot.name + "; bind it first");
@@ -251,10 +260,13 @@ class Executor {
       const cl_int code = TUNED_CL(clEnqueueNDRangeKernel)(
           queue, launch.kernel.get(), static_cast<cl_uint>(launch.size.size()), nullptr,
           launch.size.data(), launch.group.empty() ? nullptr : launch.group.data(),
-          static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(), &event);
+          static_cast<cl_uint>(waits.size()), waits.empty() ? nullptr : waits.data(),
+          has_events ? &event : nullptr);
       if (code != CL_SUCCESS) return detail::launch_error("cannot launch " + launch.entry, code);
+      waits.clear();
+      if (!has_events) continue;
       events.emplace_back(event);
-      waits.assign(1, event);
+      waits.push_back(event);
       if (!owned_.empty() && TUNED_CL(clRetainEvent)(event) == CL_SUCCESS) last_use_.reset(event);
     }
     has_run_ = true;
