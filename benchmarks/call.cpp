@@ -2,6 +2,7 @@
 //   call DATABASE KERNEL PRECISION OUTPUT_FILE FIELD=VALUE... ARRAY@FILE...
 // The last array is the output. For each count on its input, it makes that many calls and prints a
 // line. After a count of 0, it has written the output.
+#include <cctype>
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -45,8 +46,10 @@ int main(int count, char** words) {
   for (int at = 5; at < count; ++at) {
     const std::string_view word = words[at];
     const std::size_t sign = word.find_first_of("=@");
+    const char* value = words[at] + sign + 1;
     if (word[sign] == '@') arrays.push_back(word);
-    else shape.emplace_back(word.substr(0, sign), word.substr(sign + 1));
+    else if (std::isdigit(*value)) shape.emplace_back(word.substr(0, sign), std::atoi(value));
+    else shape.emplace_back(word.substr(0, sign), value);
   }
   auto database = tuned::Database::open(words[1]);
   if (!database) return fail(database.error().message);

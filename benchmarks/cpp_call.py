@@ -31,11 +31,11 @@ def cpp_contender(case: Case, folder: Path) -> Iterator[Contender]:
         (folder / name).write_bytes(array.tobytes())
         words.append(f"{name}@{folder / name}")
     pipe = subprocess.PIPE
-    with subprocess.Popen([folder / "call", *words], stdin=pipe, stdout=pipe, text=True) as process:
+    with subprocess.Popen([folder / "call", *words], stdin=pipe, stdout=pipe, bufsize=0) as process:
 
         def run(count: int) -> None:
             assert process.stdin is not None and process.stdout is not None
-            print(count, file=process.stdin, flush=True)
+            process.stdin.write(b"%d\n" % count)
             if not process.stdout.readline():
                 raise RuntimeError("the C++ program has ended")
 

@@ -79,15 +79,15 @@ def _benchmark(arguments: argparse.Namespace, folder: Path) -> list[Report]:
     if not rows:
         raise InputError(f"no row of {arguments.shapes} fits; change --only or --half")
     problems: Iterable[Problem] = (plain_problem(row.kernel, row.shape) for row in rows)
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1 if device.is_cpu else 2) as pool:
         tuning = pool.submit(_tuned, rows, arguments, folder)
+        if any(row.has_ways for row in rows):
+            pool.submit(compile_program, folder)  # a failure is noted where the program is needed
         if not device.is_cpu:  # there, this work would disturb the timings
             with noting("torch", {}):  # it fails again, and is noted, where it is needed
                 vendor.import_torch(device)
             problems = list(problems)
         tuned = tuning.result()
-    if any(row.has_ways for row in rows):
-        compile_program(folder)
     if arguments.keep_db:
         keep_database(arguments.keep_db)
     context = cl.Context([local.handle])  # named, since Intel's queues do not keep theirs alive
@@ -152,7 +152,8 @@ def _measured(row: Row, case: Case, folder: Path) -> Report:
             field += [
                 ours(case, way, f"{OURS}, {way}", **row.settings) for way in ("ordinary", "numpy")
             ]
-            field.append(processes.enter_context(cpp_contender(case, folder)))
+            with noting("cpp", failures):
+                field.append(processes.enter_context(cpp_contender(case, folder)))
         pace = CPU_PACE if case.device.is_cpu else GPU_PACE
         timings = compete(field, case.problem.error_limit, pace, failures)
     if failures:

@@ -130,7 +130,8 @@ def _fits(tiling: Tiling, device: Device) -> bool:
     buffer = tiling.feed.buffer_bytes if tiling.feed and not is_hopper(device) else 0
     return (
         tiling.slots >= _LEAST_SLOTS
-        and helper <= launch <= team >= tiling.needed_registers
+        and helper <= launch
+        and tiling.needed_registers <= team
         and tiling.sides[1].tile_lines // 2 + _BESIDE_AN_INSTRUCTION <= launch
         and buffer <= device.local_mem_bytes
         and device.fits_group(tiling.items)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tuner.definition import Argument, Config, Parameter, Rule, Shape
 
 from .common import are_aligned, ceil_div
-from .warps import FORMATS, REGISTER_FILE, Format
+from .warps import FORMATS, MAX_REGISTERS, REGISTER_FILE, Format
 
 MOST_LINES = 256
 LEAST_HELPERS = 3
@@ -24,7 +24,7 @@ _ROWS_BYTES = 10 << 10
 _DIRECT_BYTES = 512
 # The registers of an item that copies, of one that converts, and of a team's beside its sums.
 _COPYING_REGISTERS, _CONVERTING_REGISTERS, _OTHER_REGISTERS = 40, 64, 32
-_MOST_REGISTERS = 232
+_MOST_REGISTERS = 232  # that a team asks for
 
 Start = dict[str, int | float | str]
 
@@ -86,7 +86,7 @@ class Tiling:
 
     @property
     def share(self) -> int:
-        return int(vars(self.c).get("SHARE", 1))  # older records lack it
+        return int(self.c.SHARE)
 
     @property
     def line_rounds(self) -> int:
@@ -205,9 +205,9 @@ class Registers(NamedTuple):
 
 def registers(c: Config, helpers: int = LEAST_HELPERS, need: int = _COPYING_REGISTERS) -> Registers:
     items = group_items(c, helpers)
-    launch = min(_MOST_REGISTERS, REGISTER_FILE // (c.RESIDENT * items) // 8 * 8)
+    launch = min(MAX_REGISTERS, REGISTER_FILE // (c.RESIDENT * items) // 8 * 8)
     team = (launch * items - need * 32 * (helpers + 1)) // (128 * c.TEAMS) // 8 * 8
-    return Registers(launch, min(_MOST_REGISTERS, team), need)
+    return Registers(launch, max(launch, min(_MOST_REGISTERS, team)), need)
 
 
 def sum_registers(c: Config) -> int:

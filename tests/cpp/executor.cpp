@@ -34,6 +34,15 @@ static std::string outcome(cl_device_id device, const tuned::Plan& plan) {
   if (!again) return again.error().message;
   clFinish(queue.get());
   text << again->size() << " step";
+  const tuned::Owned<cl_command_queue> in_order(
+      clCreateCommandQueue(context.get(), device, 0, nullptr));
+  float first[10] = {}, zero = 0;
+  clEnqueueWriteBuffer(in_order.get(), buffer.get(), CL_TRUE, 0, sizeof zero, &zero, 0, nullptr,
+                       nullptr);
+  if (const auto done = executor->launch(in_order.get()); !done) return done.error().message;
+  clEnqueueReadBuffer(in_order.get(), buffer.get(), CL_TRUE, 0, sizeof first, first, 0, nullptr,
+                      nullptr);
+  if (first[0] == 0) return "launch wrote nothing";
   return text.str();
 }
 

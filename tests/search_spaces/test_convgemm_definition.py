@@ -59,7 +59,7 @@ def test_every_shape_has_a_default_that_launches(device):
 def test_each_class_of_device_gets_its_algorithm():
     shape = CONVGEMM.shape(LAYER)
     chosen = [Space(CONVGEMM, shape, device).default["ALGORITHM"] for device in DEVICES]
-    assert chosen == ["tiled", "tiled", "vector", "vector", "vector"]
+    assert chosen == ["tiled", "tiled", "vector", "panel", "panel"]
 
 
 def test_the_sum_is_split_only_where_tiles_are_few():

@@ -112,3 +112,22 @@ def test_the_ptx_bodies_compile(precision, pipeline, instruction):
     step = space.plan(space.default).steps[-1]
     ptx = compiled_to_ptx(step.source, *step.options)
     assert "mma.sync" in ptx and instruction in ptx
+
+
+def test_doubles_use_the_units_only_from_hopper_on():
+    shape = GEMM.shape(dict.fromkeys("mnk", 1024), "fp64")
+    assert names(Space(GEMM, shape, nvidia("SM9.0"))) == {"tiled", "matrix"}
+    assert names(Space(GEMM, shape, AMPERE)) == {"tiled"}
+
+
+@pytest.mark.slow
+@pytest.mark.device
+def test_doubles_keep_their_digits():
+    for kernel in (GEMM, CONVGEMM):
+        rng = np.random.default_rng(0)
+        sizes = (
+            kernel.awkward_shape(rng) | ({"groups": 1} if kernel is CONVGEMM else {})
+            for _ in range(3)
+        )
+        shapes = [kernel.shape(each, "fp64") for each in sizes]
+        check(kernel, 3, 0, shapes, ALGORITHM=["matrix"])

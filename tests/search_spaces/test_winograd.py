@@ -134,3 +134,16 @@ def test_oclgrind_finds_no_stray_access_or_race(algorithm):
         words += ["--shape", shape_of(given)]
     report = under_oclgrind("convgemm", *words)
     assert (report["checked"], report["failures"]) == (3, [])
+
+
+@pytest.mark.slow
+@pytest.mark.device
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_around_gemm_a_marker_reaches_only_the_outputs_that_read_it(layout):
+    sizes = {"n": 2, "c": 11, "h": 13, "w": 12, "k": 37, "r": 3, "s": 3, "pad": 1, "layout": layout}
+    shape = CONVGEMM.shape(sizes)
+    run, values = running.runner(CONVGEMM, shape, {"ALGORITHM": ["winograd_gemm_tiled"]})
+    for at, marker in enumerate((0, np.inf, np.nan, -1e30, 65535)):
+        x = values["x"].copy()
+        x.flat[701 * at] = marker
+        np.testing.assert_allclose(*run(x=x), 2e-4, 1e-2 if marker == 65535 else 2e-4)

@@ -68,7 +68,9 @@ def test_sizes_where_the_plan_changes_are_checked():
     ],
 )
 def test_a_large_range_takes_little_more_than_its_two_first_checks(name, shape):
-    check = check_of(find_kernel(name), **shape)
+    kernel, device = find_kernel(name), select_device().description
+    small_tiles = Space(kernel, kernel.shape(shape), device, {"ALGORITHM": ["vector"]}).default
+    check = check_of(kernel, small_tiles, **shape)
     first, rest = check.own.sizes[:2], check.own.sizes[2:]
     work = sum(map(check.own.cost, rest)) + sum(map(check.miniature.cost, check.miniature.sizes))
     assert work < sum(map(check.own.cost, first)) and len(check.miniature.sizes) >= 16

@@ -350,6 +350,9 @@ class Kernel:
         if algorithm is None:
             raise unknown("algorithm", params.get(ALGORITHM), [a.name for a in self.algorithms])
         values = {n: value for n, value in params.items() if n != ALGORITHM or not algorithm.name}
+        if any(p.is_optional and p.name not in values for p in algorithm.parameters):
+            # In the parameters' order, which the plan's options follow.
+            values = {p.name: values.get(p.name, p.default) for p in algorithm.parameters}
         return algorithm, Config(values)
 
     @staticmethod

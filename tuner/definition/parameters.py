@@ -59,7 +59,7 @@ class Parameter:
 
     `values` may be a function of the shape and the device. With no `default`, or one that is
     not among the values, the first value is the default. A stored configuration may lack one that
-    `is_optional`, and the plan must then take its default.
+    `is_optional`, and then gets its default.
     """
 
     name: str
