@@ -30,5 +30,6 @@ INLINE uint pair_of(uint codes, uint2 terms) {
 }
 
 INLINE uint word_at(uint4 words, int at) {
-  return at == 0 ? words.x : at == 1 ? words.y : at == 2 ? words.z : words.w;
+  const uint2 two = at & 2 ? words.zw : words.xy;
+  return at & 1 ? two.y : two.x;
 }
