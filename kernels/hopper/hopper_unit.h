@@ -114,14 +114,18 @@ INLINE void write_map(uint draft, Map map, uint element_bytes, bool rounds_to_tf
   SET_PITCH(2, map.pitches.w);
 }
 
-// The copy engine reads maps from global memory only. A whole warp calls these.
+// The copy engine reads maps from global memory only. A whole warp calls this. The assembler does
+// not wait for the copy, so without the fence another warp could use the map before it arrives.
 INLINE void publish_map(const __global uint *map, uint draft) {
   ASM(EDITED "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu"
              ".sync.aligned [%0], [%1], 128;" ::"l"(map), "r"(draft) : "memory");
+  ASM("fence.acq_rel.gpu;" ::: "memory");
 }
 
+// Nor does it wait until the engine has forgotten an older map at this address.
 INLINE void acquire_map(const __global uint *map) {
   ASM(EDITED "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
+  ASM("cp.async.bulk.commit_group;\ncp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 INLINE void copy_box(uint to, const __global uint *map, int4 corner, uint barrier) {

@@ -208,7 +208,7 @@ def rules(product: Callable[[Shape], WarpProduct]) -> list[Rule]:
 def registers(form: Format, rows: Any, columns: Any, run: Any) -> Any:
     """About what an item needs: sums, two rounds of operands, and addresses."""
     sums = rows * columns // 32 * form.sum_words
-    return sums + run * form.parts * (rows + columns) // 2 + columns // 4 + 20
+    return sums + run * form.parts * (rows + columns) // 2 + columns // 4 + 12 + 8 * form.sum_words
 
 
 def register_limit(warps: Any) -> Any:
