@@ -29,17 +29,20 @@ INLINE Run run_of(int s) {
 #if FOLD
 // Sums stay in `real` until a piece of the row is complete, so half is rounded only once.
 #define PIECE SMALLER(ROUND_UP(IN_W, COPY_VW), 1024)
+// A tap reaches every STRIDE_W-th pixel, so those lie together among the sums.
+#define PHASES (STRIDE_W <= 4 ? STRIDE_W : 1)
+#define PLACE(pixel) ((uint)(pixel) % PHASES * CEIL_DIV(PIECE, PHASES) + (uint)(pixel) / PHASES)
 
 INLINE void add_tap(real *sums, int start, int count, const __global storage *row, Run run) {
   const int shift = run.left - start;
   const int end = shift < count ? min(run.end, (count - shift - 1) / STRIDE_W + 1) : 0;
   int ow = shift < 0 ? max(run.begin, (-shift - 1) / STRIDE_W + 1) : run.begin;
-  if (STRIDE_W == 1)
-    for (; ow <= end - COPY_VW; ow += COPY_VW) {
-      real *to = sums + (ow + shift);
+  if (ow >= end) return;
+  real *to = sums + PLACE(ow * STRIDE_W + shift);
+  if (STRIDE_W == PHASES)
+    for (; ow <= end - COPY_VW; ow += COPY_VW, to += COPY_VW)
       JOIN(vstore, COPY_VW)(JOIN(vload, COPY_VW)(0, to) + LOAD_UNALIGNED(COPY_VW, row + ow), 0, to);
-    }
-  for (; ow < end; ow++) sums[ow * STRIDE_W + shift] += LOAD(row + ow);
+  for (int i = 0; i < end - ow; i++) to[i * (STRIDE_W / PHASES)] += LOAD(row + ow + i);
 }
 
 ROW_KERNEL void col2im(const __global storage *restrict col, int col_offset,
@@ -47,12 +50,12 @@ ROW_KERNEL void col2im(const __global storage *restrict col, int col_offset,
   if (get_global_id(1) >= CHANNELS || get_global_id(0) >= CEIL_DIV(IN_H, COPY_WPT)) return;
   const int channel = get_global_id(1), first = get_global_id(0) * COPY_WPT;
   const __global storage *planes = col + col_offset + channel * (TAPS * OUT_PLANE);
-  real sums[PIECE];
+  real sums[ROUND_UP(PIECE, PHASES)];
   for (int h = first; h < min(first + COPY_WPT, IN_H); h++)
     for (int start = 0; start < IN_W; start += PIECE) {
       __global storage *pixels = x + x_offset + (channel * IN_PLANE + h * IN_W + start);
       const int count = min(PIECE, IN_W - start);
-      for (int i = 0; i < count; i++) sums[i] = LOAD(pixels + i);
+      for (int i = 0; i < count; i++) sums[PLACE(i)] = LOAD(pixels + i);
       for (int r = 0; r < TAPS_H; r++) {
         const int top = h + PAD_H - TAP_DOWN(r);
         if (top < 0 || top % STRIDE_H || top / STRIDE_H >= OUT_H) continue;
@@ -60,7 +63,7 @@ ROW_KERNEL void col2im(const __global storage *restrict col, int col_offset,
         for (int s = 0; s < TAPS_W; s++)
           add_tap(sums, start, count, row + s * OUT_PLANE, run_of(s));
       }
-      for (int i = 0; i < count; i++) STORE(sums[i], pixels + i);
+      for (int i = 0; i < count; i++) STORE(sums[PLACE(i)], pixels + i);
     }
 }
 #else
