@@ -32,11 +32,13 @@ def test_every_result_has_its_full_table():
 
 
 def test_a_summary_gives_the_mean_and_the_worst_shape():
-    report = json.loads((ROOT / "results/gemm-fp16-nvidia-h100-80gb-hbm3.json").read_text())
-    timings = [shape["timings"] for shape in report["shapes"]]
-    ratios = [each["tuner"]["gflops"] / each["cublas"]["gflops"] for each in timings]
-    row = f"| H100, fp16 | cuBLAS | {statistics.geometric_mean(ratios):.2f} | {min(ratios):.2f} |"
-    assert row in tables.refreshed("<!-- products -->\n<!-- end -->")
+    report = json.loads((ROOT / "results/wide-nvidia-h100-80gb-hbm3.json").read_text())
+    kind = "fp16 products with a long k"
+    timings = [r["timings"] for r in report["rows"] if (r["kind"], r["half"]) == (kind, "kept")]
+    ratios = [each["cublas"]["time_ms"] / each["tuner"]["time_ms"] for each in timings]
+    figures = f"{len(ratios)} | {statistics.geometric_mean(ratios):.2f} | {min(ratios):.2f}"
+    table = tables.refreshed("<!-- wide H100 -->\n<!-- end -->")
+    assert f"| {kind} | cuBLAS | {figures} |" in table
 
 
 def anchors(page):

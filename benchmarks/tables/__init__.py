@@ -7,19 +7,13 @@ for that file's full table, or a key of `_BLOCKS`.
 import re
 
 from benchmarks.output import ROOT
-from benchmarks.tables.bounds import lower_bounds
 from benchmarks.tables.details import full_table
 from benchmarks.tables.headlines import first_run, headlines
 from benchmarks.tables.results import RESULTS
 from benchmarks.tables.summaries import SUMMARIES
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "benchmarks.md", *sorted(RESULTS.glob("*.md")))
-_BLOCKS = {
-    "first run": first_run,
-    "headlines": headlines,
-    "lower bounds": lower_bounds,
-    **SUMMARIES,
-}
+_BLOCKS = {"first run": first_run, "headlines": headlines, **SUMMARIES}
 _BLOCK = re.compile(r"<!-- ([^\n]+) -->\n.*?<!-- end -->", re.DOTALL)
 
 

@@ -2,6 +2,7 @@
 
 import statistics
 
+from benchmarks.tables import wide
 from benchmarks.tables.markdown import Table, markdown
 from benchmarks.tables.recordings import kernel_time, loop_speedups
 from benchmarks.tables.results import (
@@ -12,10 +13,19 @@ from benchmarks.tables.results import (
     peer_name,
     read,
     speedups,
-    stored_speedups,
 )
 
 _TRIALS = "50"
+_KINDS = (
+    "fp32 convolutions in NCHW",
+    "fp32 convolutions in portable code",
+    "fp16 convolutions in NCHW",
+    "Grouped convolutions in fp16",
+    "conv_transpose in fp32",
+    "fp32 products",
+    "fp16 products over 20 µs",
+    "4-bit products at m = 16",
+)
 
 
 def first_run() -> str:
@@ -25,21 +35,10 @@ def first_run() -> str:
 
 
 def headlines() -> str:
-    model = read("model-resnet50", H100)
     clblast = read("clblast-xconvgemm", H100)
     table: Table = [
         ["Case", "Compared with", "Mean", "Worst"],
-        _row(
-            f"ResNet-50's convolutions in fp32, summed, tuned in {model['tuning_seconds']:.0f} s",
-            "cuDNN",
-            (model["speedup"], min(speedups(model["layers"], "cudnn"))),
-        ),
-        _contest("Ten convolution layers in fp32", "convgemm", "cudnn"),
-        _contest("The same in portable OpenCL C", "convgemm-portable", "cudnn"),
-        _contest("The same in fp16", "convgemm-fp16", "cudnn"),
-        _contest("Five matrix products in fp32", "gemm", "cublas"),
-        _contest("Thirteen products in fp16", "gemm-fp16", "cublas"),
-        _contest("Decoding with 4-bit weights, against fp16 ones", "gemm_quantized-fp16", "cublas"),
+        *map(_wide, _KINDS),
         _row(
             "Five unchanged programs with plain loops, at unrecorded sizes",
             "their own kernels",
@@ -59,8 +58,10 @@ def headlines() -> str:
     return f"{markdown(table, text_columns=2)}\n\n{_search()}"
 
 
-def _contest(case: str, subject: str, peer: str) -> list[str]:
-    return _row(case, peer_name(peer), stored_speedups(read(subject, H100), peer))
+def _wide(kind: str) -> list[str]:
+    rows = wide.of_kind(H100, kind)
+    ratios = mean_and_worst([wide.ratio(row) for row in rows])
+    return _row(kind, peer_name(wide.fastest_peer(rows[0])), ratios)
 
 
 def _row(case: str, peer: str, ratios: tuple[float, float]) -> list[str]:

@@ -18,7 +18,3 @@ def bold(cells: Iterable[str]) -> list[str]:
 
 def ratio_cells(ratios: Iterable[float]) -> list[str]:
     return [f"{ratio:.2f}" for ratio in ratios]
-
-
-def rate_cell(rate: float) -> str:
-    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.1f}"

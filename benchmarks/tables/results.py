@@ -14,7 +14,6 @@ MACHINES = {H100: "H100", CPU: "CPU"}
 OURS = "tuner"
 LONG_US = 20
 """Below this, the cost of an OpenCL launch decides a comparison with a CUDA graph."""
-DATA_MOVERS = ("transpose_pad", "im2col", "col2im", "binary", "prelu")
 _PEER_NAMES = {
     "clblast": "CLBlast",
     "cudnn": "cuDNN",
@@ -43,18 +42,10 @@ def rows_of(report: Report) -> list[dict[str, Any]]:
     return [dict(zip(header, row, strict=True)) for row in rows if "**" not in str(row[0])]
 
 
-def speedups(shapes: Sequence[Report], peer: str, *, only_long: bool = False) -> list[float]:
+def speedups(shapes: Sequence[Report], peer: str) -> list[float]:
     """The peer's time divided by ours, for each shape that the peer ran."""
     timings = [shape["timings"] for shape in shapes if peer in shape["timings"]]
-    if only_long:
-        timings = [each for each in timings if 1e3 * each[peer]["time_ms"] > LONG_US]
     return [each[peer]["time_ms"] / each[OURS]["time_ms"] for each in timings]
-
-
-def stored_speedups(report: Report, peer: str) -> tuple[float, float]:
-    """The geometric mean and the least, which the benchmark took from its unrounded times."""
-    means = report["geometric_mean"][peer]
-    return means["speedup"], means["least_speedup"]
 
 
 def mean_and_worst(ratios: Sequence[float]) -> tuple[float, float]:

@@ -2,86 +2,18 @@
 
 from collections.abc import Callable
 
-from benchmarks.tables import recordings
-from benchmarks.tables.markdown import Table, markdown, rate_cell, ratio_cells
+from benchmarks.tables import recordings, wide
+from benchmarks.tables.markdown import Table, markdown, ratio_cells
 from benchmarks.tables.results import (
     CPU,
-    DATA_MOVERS,
     H100,
-    LONG_US,
     MACHINES,
     OURS,
     mean_and_worst,
-    peer_name,
     read,
     rows_of,
     speedups,
-    stored_speedups,
 )
-
-_CONTEST_HEADER = ("Case", "Compared with", "Mean", "Worst", "Our rate", "Our error")
-
-
-def _contest(case: str, subject: str, machine: str, *peers: str) -> Table:
-    """A row for each peer. Only the first names the case and gives our own figures."""
-    report = read(subject, machine)
-    means = report["geometric_mean"]
-    unit = "GB/s" if "copy" in means else "GFLOPS"
-    error = max(shape["timings"][OURS]["error"] for shape in report["shapes"])
-    first, *others = ([peer_name(p), *ratio_cells(stored_speedups(report, p))] for p in peers)
-    ours = f"{rate_cell(means[OURS]['rate'])} {unit}", f"{error:.1g}"
-    rows: Table = [[f"{MACHINES[machine]}, {case}", *first, *ours]]
-    return [*rows, *(["", *cells, "", ""] for cells in others)]
-
-
-def _with_long_shapes(case: str, subject: str, peer: str) -> Table:
-    """Adds a row for the shapes that the cost of a launch does not decide."""
-    ratios = speedups(read(subject, H100)["shapes"], peer, only_long=True)
-    label = f"{peer_name(peer)} above {LONG_US} µs"
-    long_shapes = ["", label, *ratio_cells(mean_and_worst(ratios)), "", ""]
-    return [*_contest(case, subject, H100, peer), long_shapes]
-
-
-def _convolution() -> str:
-    table: Table = [
-        _CONTEST_HEADER,
-        *_contest("fp32", "convgemm", H100, "cudnn"),
-        *_with_long_shapes("tf32", "convgemm-tf32", "cudnn"),
-        *_with_long_shapes("fp16", "convgemm-fp16", "cudnn"),
-        *_contest("bf16x3", "convgemm-bf16x3", H100, "cudnn"),
-        *_contest("`--portable`", "convgemm-portable", H100, "cudnn", "clblast"),
-        *_contest("batch 1", "convgemm-batch1", H100, "cudnn", "clblast"),
-        *_contest("depthwise", "convgemm-depthwise", H100, "pytorch", "copy"),
-        *_contest("batch 1", "convgemm", CPU, "onnxruntime"),
-    ]
-    return markdown(table, text_columns=2)
-
-
-def _products() -> str:
-    table: Table = [
-        _CONTEST_HEADER,
-        *_contest("fp32", "gemm", H100, "cublas", "clblast"),
-        *_with_long_shapes("tf32", "gemm-tf32", "cublas"),
-        *_with_long_shapes("fp16", "gemm-fp16", "cublas"),
-        *_with_long_shapes("bf16", "gemm-bf16", "cublas"),
-        *_contest("fp32", "gemm", CPU, "numpy"),
-        *_contest("three shapes", "beam", CPU, "tinygrad"),
-        *_contest("4-bit weights", "gemm_quantized-fp16", H100, "cublas", "copy"),
-        *_contest("4-bit weights", "gemm_quantized", CPU, "onnxruntime", "copy"),
-        *_contest("`gemm_image`", "gemm_image", H100, "opencv-choice"),
-        *_contest("`gemm_image`", "gemm_image", CPU, "opencv-choice"),
-    ]
-    return markdown(table, text_columns=2)
-
-
-def _data_movement() -> str:
-    table: Table = [_CONTEST_HEADER]
-    for family in DATA_MOVERS:
-        means = read(family, H100)["geometric_mean"]
-        peers = [peer for peer in ("copy", "clblast") if peer in means]
-        table += _contest(f"`{family}`", family, H100, *peers)
-    table += _contest("`binary`", "binary", CPU, "copy")
-    return markdown(table, text_columns=2)
 
 
 def _model() -> str:
@@ -115,8 +47,6 @@ def _other_shapes() -> str:
     for kind, case in (("nearest", "nearest match"), ("default", "default configuration")):
         shares = [untuned[kind]["geometric_mean"], untuned[kind]["least"]]
         table.append([f"An untuned layer, {case}", *ratio_cells(shares)])
-    shares = [1 / float(row["Ratio"]) for row in rows_of(read("fused", H100))]
-    table.append(["A layer with a fused bias and ReLU", *ratio_cells(mean_and_worst(shares))])
     return markdown(table)
 
 
@@ -175,9 +105,9 @@ def _native_worker() -> str:
 
 
 SUMMARIES: dict[str, Callable[[], str]] = {
-    "convolution": _convolution,
-    "products": _products,
-    "data movement": _data_movement,
+    "wide H100": lambda: wide.summary(H100),
+    "wide CPU": lambda: wide.summary(CPU),
+    "ways": wide.ways,
     "model": _model,
     "transformer": _transformer,
     "other shapes": _other_shapes,
