@@ -12,7 +12,8 @@ from benchmarks.tables.headlines import first_run, headlines
 from benchmarks.tables.results import RESULTS
 from benchmarks.tables.summaries import SUMMARIES
 
-PAGES = (ROOT / "README.md", ROOT / "docs" / "benchmarks.md", *sorted(RESULTS.glob("*.md")))
+_FULL_TABLES = sorted(page for page in RESULTS.glob("*.md") if page.stem != "README")
+PAGES = (ROOT / "README.md", ROOT / "docs" / "benchmarks.md", *_FULL_TABLES)
 _BLOCKS = {"first run": first_run, "headlines": headlines, **SUMMARIES}
 _BLOCK = re.compile(r"<!-- ([^\n]+) -->\n.*?<!-- end -->", re.DOTALL)
 

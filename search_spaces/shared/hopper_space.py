@@ -128,8 +128,10 @@ def _fits(tiling: Tiling, device: Device) -> bool:
     launch, team, helper = tiling.registers
     # The plain body keeps one fed buffer in the local memory that the device reports.
     buffer = tiling.feed.buffer_bytes if tiling.feed and not is_hopper(device) else 0
+    # Two resident work-groups that convert in a ring of two have made an H100 and an H200 fault.
+    is_crowded = tiling.converters > 0 and tiling.c.RESIDENT > 1
     return (
-        tiling.slots >= _LEAST_SLOTS
+        tiling.slots >= _LEAST_SLOTS + is_crowded
         and helper <= launch
         and tiling.needed_registers <= team
         and tiling.sides[1].tile_lines // 2 + _BESIDE_AN_INSTRUCTION <= launch

@@ -13,7 +13,7 @@ from tuner.definition import Config, Plan
 from tuner.definition.constraints import Constraints
 from tuner.definition.plan import ptx_target
 from tuner.definition.registry import find_kernel
-from tuner.definition.space import Space
+from tuner.definition.space import Space, is_valid
 from tuner.devices.discovery import select_device
 from tuner.execution.programs import edit_ptx
 from tuner.runtime.fitting import borrow
@@ -38,6 +38,15 @@ def test_it_is_searched_only_on_hopper_and_where_vendor_code_is_welcome():
     assert "hopper" not in names(space.under(Constraints(portable=True)))
     for device in (AMPERE, nvidia("SM10.0")):
         assert "hopper" not in names(Space(CONVGEMM, space.shape, device))
+
+
+def test_resident_work_groups_never_convert_in_a_ring_of_two():
+    shape = GEMM.shape("m=1024,n=768,k=3072")
+    faulting = {"ALGORITHM": "hopper", "FORMAT": "tf32x3", "TEAMS": 1, "BLOCKS": 1, "TILE_N": 128}
+    faulting |= {"RESIDENT": 2, "SPLIT": 3, "SHARE": 1, "PACK_A": 0, "PACK_B": 0}
+    assert not is_valid(GEMM, faulting, shape, H100)
+    for change in ({"RESIDENT": 1}, {"TILE_N": 64}, {"PACK_A": 1, "PACK_B": 1}):
+        assert is_valid(GEMM, faulting | change, shape, H100)
 
 
 @each_kernel
