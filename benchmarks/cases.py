@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from pyopencl.array import to_device
 
 from benchmarks.contest import Contender
+from benchmarks.tables.results import OURS
 from tuner import ops
 from tuner.definition import Device, Kernel, Shape, Work
 from tuner.definition.problem import Problem, make_problem
 
-OURS = "tuner"
 # Weights that are tuned with cold caches take turns with copies that together exceed any cache.
 _ALL_COPIES_BYTES, _MOST_COPIES = 256 << 20, 32
 

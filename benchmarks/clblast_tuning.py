@@ -19,9 +19,10 @@ import pyopencl as cl
 import pyopencl.array
 
 from benchmarks import harness
-from benchmarks.cases import OURS, Case
+from benchmarks.cases import Case
 from benchmarks.contest import CPU_PACE, GPU_PACE, Contender, compete
 from benchmarks.output import device_json, exit_code, result_path, write_result
+from benchmarks.tables.results import OURS
 from tuner.clblast.calls import arguments_of
 from tuner.clblast.families import FAMILIES, PREFIX, STOCK, Overrides, overrides_of
 from tuner.clblast.library import Library, choose_library, library_hash, library_path

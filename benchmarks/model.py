@@ -16,11 +16,12 @@ from typing import Any
 import pyopencl as cl
 
 from benchmarks import vendor
-from benchmarks.cases import OURS, Case, ours, plain_problem
+from benchmarks.cases import Case, ours, plain_problem
 from benchmarks.contest import Schedule, compete, noting
 from benchmarks.harness import entrants, keep_database, library_versions, start_from_nothing
 from benchmarks.output import device_json, exit_code, write_result
 from benchmarks.peers import peers
+from benchmarks.tables.results import OURS
 from tuner.definition.problem import Problem
 from tuner.devices.discovery import select_device
 from tuner.errors import InputError

@@ -21,12 +21,13 @@ from typing import Any
 import pyopencl as cl
 
 from benchmarks import vendor
-from benchmarks.cases import OURS, Case, ours, plain_problem
+from benchmarks.cases import Case, ours, plain_problem
 from benchmarks.contest import CPU_PACE, GPU_PACE, compete, noting
 from benchmarks.cpp_call import compile_program, cpp_contender
 from benchmarks.harness import entrants, keep_database, library_versions, start_from_nothing, tune
 from benchmarks.output import device_json, exit_code, result_path, write_result
 from benchmarks.peers import peers
+from benchmarks.tables.results import OURS, Report
 from benchmarks.tables.wide import worst_first
 from tuner.definition import Kernel, Shape
 from tuner.definition.constraints import Constraints
@@ -36,7 +37,6 @@ from tuner.devices.discovery import select_device
 from tuner.errors import InputError
 from tuner.store.records import Variant
 
-Report = dict[str, Any]
 _SHAPES = Path(__file__).with_name("shapes") / "wide.csv"
 
 

@@ -18,7 +18,6 @@ _PEER_NAMES = {
     "clblast": "CLBlast",
     "cudnn": "cuDNN",
     "cublas": "cuBLAS",
-    "pytorch": "PyTorch",
     "numpy": "OpenBLAS",
     "onnxruntime": "ONNX Runtime",
 }

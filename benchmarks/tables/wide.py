@@ -38,8 +38,8 @@ def microseconds(row: Report, name: str) -> float:
     return float(1e3 * row["timings"][name]["time_ms"])
 
 
-def ratio(row: Report, peer: str = "") -> float:
-    return microseconds(row, peer or fastest_peer(row)) / microseconds(row, OURS)
+def ratio(row: Report) -> float:
+    return microseconds(row, fastest_peer(row)) / microseconds(row, OURS)
 
 
 def of_kind(machine: str, kind: str) -> list[Report]:
