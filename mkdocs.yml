@@ -39,6 +39,7 @@ nav:
       - how-to/layers.md
       - how-to/own-kernel.md
       - how-to/own-kernel-in-cpp.md
+      - how-to/other-devices.md
       - how-to/objectives.md
       - how-to/record.md
       - how-to/models.md
@@ -75,6 +76,7 @@ nav:
       - reference/glossary.md
   - Explanation:
       - explanation/search.md
+      - explanation/selectors.md
       - explanation/correctness.md
       - explanation/timing.md
       - explanation/gate.md

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tuner import ops
     from tuner.api import SearchOptions, refresh, tune_kernel, tune_model, tune_source
     from tuner.report.frames import study, trials
-    from tuner.runtime.lookup import lookup
+    from tuner.runtime.lookup import candidates, lookup
     from tuner.runtime.matching import Choice
     from tuner.runtime.misses import on_miss
     from tuner.store.records import Record, Trial
@@ -27,6 +27,7 @@ __all__ = [
     "ShapeLoss",
     "Trial",
     "TunerError",
+    "candidates",
     "lookup",
     "on_miss",
     "ops",
@@ -46,6 +47,7 @@ _HOMES = {
     "SearchOptions": "tuner.api",
     "ShapeLoss": "tuner.tuning.budget",
     "Trial": "tuner.store.records",
+    "candidates": "tuner.runtime.lookup",
     "lookup": "tuner.runtime.lookup",
     "on_miss": "tuner.runtime.misses",
     "refresh": "tuner.api",

@@ -1,7 +1,7 @@
 """The full table of one result file, with a row for each shape."""
 
 from benchmarks.tables import wide
-from benchmarks.tables.markdown import Table, bold, markdown, ratio_cells
+from benchmarks.tables.markdown import Table, markdown
 from benchmarks.tables.results import Report, read
 
 
@@ -23,15 +23,6 @@ def _routines(report: Report) -> str:
         figures = f"{1e3 * each['stock_time_ms']:,.1f}", f"{each['speed_up']:.2f}"
         table.append([each["family"], each["routine"], sizes, *figures])
     return markdown(table)
-
-
-def _nearest(report: Report) -> str:
-    kinds = ("nearest", "default")
-    table: Table = [["Share of the tuned speed", *kinds]]
-    for shape in report["shapes"]:
-        table.append([shape["name"], *(f"{shape['timings'][k]['share']:.2f}" for k in kinds)])
-    means = (report["share_of_tuned"][kind]["geometric_mean"] for kind in kinds)
-    return markdown([*table, bold(["geometric mean", *ratio_cells(means)])])
 
 
 def _runtime(report: Report) -> str:
@@ -63,7 +54,6 @@ def _calls(report: Report) -> str:
 
 
 _WRITERS = {
-    "share_of_tuned": _nearest,
     "start_s": _runtime,
     "host_us": _calls,
     "routines": _routines,

@@ -43,10 +43,11 @@ def _other_shapes() -> str:
         ranges = read(f"ranges-{family}", H100)["ranges"]
         shares = [size["share"] for each in ranges for size in each["sizes"]]
         table.append([f"A size in a `{family}` range", *ratio_cells(mean_and_worst(shares))])
-    untuned = read("nearest", H100)["share_of_tuned"]
-    for kind, case in (("nearest", "nearest match"), ("default", "default configuration")):
-        shares = [untuned[kind]["geometric_mean"], untuned[kind]["least"]]
-        table.append([f"An untuned layer, {case}", *ratio_cells(shares)])
+    own = [row[1] for row in read("own-range", CPU)["table"][1:-1]]
+    table.append(["A size in a user's range of two fields, CPU", *ratio_cells(mean_and_worst(own))])
+    for machine, name in MACHINES.items():
+        shares = [each["share"] for each in read("untuned", machine)["shapes"]]
+        table.append([f"An untuned shape, {name}", *ratio_cells(mean_and_worst(shares))])
     return markdown(table)
 
 

@@ -45,6 +45,8 @@ def _plan(c: Config, shape: Shape, device: Device) -> Plan:
 def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
     """The device's own width, and the tallest bands that keep every core busy, come first."""
     native = device.vector_bytes // real_bytes(shape)
+    if native < axes(shape)[1].out <= 2 * native:  # one vector then takes a whole row
+        native *= 2
     widths = sorted(_widths(shape, device), key=lambda width: abs(width - native))
     enough = _ITEMS_PER_CORE * device.compute_units
     bands = sorted(

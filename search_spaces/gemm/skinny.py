@@ -1,5 +1,6 @@
 """The product of a few rows and a matrix: see kernels/gemm/gemm_skinny.cl."""
 
+import math
 from collections.abc import Iterator
 
 from tuner.definition import (
@@ -82,10 +83,10 @@ def _starts(shape: Shape, device: Device) -> Iterator[dict[str, int]]:
         sets = (
             [(32, 4), (32, 8), (64, 2), (128, 1)] if shape.trans_b else [(32, 8), (16, 16), (16, 8)]
         )
+    counts = (4, 3, 2, 6, 8, 1) if device.is_cpu else (2, 4, 1) if shape.trans_b else (1,)
+    most = 16 if device.is_cpu and device.vector_bytes < 64 else math.inf  # vector registers
     for rows in tallest[:2]:
-        for vectors in (
-            (4, 3, 2, 6, 8, 1) if device.is_cpu else (2, 4, 1) if shape.trans_b else (1,)
-        ):
+        for vectors in sorted(counts, key=lambda vectors: rows * vectors > most):
             for lanes, lines in sets:
                 yield {"ROWS": rows, "VECTORS": vectors, "LANES": lanes, "LINES": lines}
 

@@ -1,4 +1,4 @@
-"""Borrowing from other shapes and devices, and from the shipped records."""
+"""Borrowing from other shapes and devices, and from the shipped selectors."""
 
 from dataclasses import replace
 
@@ -11,9 +11,7 @@ from tuner import lookup
 from tuner.definition import Parameter
 from tuner.definition.registry import builtin_kernel, builtin_kernels
 from tuner.definition.space import is_valid
-from tuner.formats.records.writing import export_json
-from tuner.runtime import record_sources
-from tuner.runtime.definitions import is_stale
+from tuner.runtime import shipped
 from tuner.runtime.lookup import choices
 from tuner.store.records import SHARED
 
@@ -66,7 +64,7 @@ def test_the_order_is_this_device_then_architecture_vendor_and_class(db_path):
         assert choice.match == ("nearest" if device is DEVICE else "similar_device")
     store(db_path, make_record(n=8))
     matches = [choice.match for choice in choices(ANY, ANY.shape({"n": 8}), DEVICE, db_path)]
-    assert matches == ["exact", "nearest", *["similar_device"] * 3, "default"]
+    assert matches == ["exact", "similar_device", "default"]  # all share one configuration
 
 
 def test_no_shape_gives_the_shared_setting_before_the_largest_winner(db_path):
@@ -104,34 +102,30 @@ def test_whatever_is_borrowed_passes_the_rules(kernel, db_path):
     assert match == ("default" if kernel.name.startswith("clblast:") else "similar_device")
 
 
-def test_the_users_records_lie_over_the_shipped_ones(db_path, tmp_path, monkeypatch):
-    theirs = builtin_record("convgemm", LAYER, PADB=1)
-    fields = {"convgemm": builtin_kernel("convgemm").fields}
-    (tmp_path / "convgemm.json").write_text("".join(export_json([theirs], fields)))
-    monkeypatch.setattr(record_sources, "shipped_folder", lambda: tmp_path)
-
-    def found(shape=LAYER, device=GPU):
-        choice = lookup("convgemm", shape, device=device)
-        return choice.match, choice.params["PADB"]
-
-    assert found() == ("default", 0)
+def test_the_users_selector_comes_before_the_shipped_one_unless_it_is_far(db_path, monkeypatch):
     monkeypatch.delenv("TUNER_SHIPPED")
-    assert found() == ("exact", 1)
-    assert lookup("convgemm", LAYER, device=GPU).record.plan.hash == theirs.plan_hash
-    assert found(LAYER | {"n": 31}) == found(None) == ("nearest", 1)
-    assert found(device=replace(GPU, name="Kin")) == ("similar_device", 1)
-    assert not db_path.exists()
-    store_builtin(db_path, builtin_record("convgemm", LAYER, PADB=0))
-    assert found() == ("exact", 0)
-    assert found(LAYER | {"n": 31}) == found(None) == ("nearest", 0)
+    gemm = builtin_kernel("gemm")
+    selectors = shipped.read_selectors(gemm, shipped.shipped_folder() / "gemm.json")["fp32"]
+    known = next(each.device for each in selectors if each.device.is_cpu)
+    device = replace(known, vector_bytes=32, local_mem_bytes=1 << 18)
+
+    def origin(size, on=device):
+        choice = lookup(gemm, {"m": size, "n": size, "k": size}, device=on)
+        return choice.match, choice.record is not None
+
+    assert origin(40) == ("nearest", False) and not db_path.exists()
+    assert origin(40, replace(device, name="Kin")) == ("similar_device", False)
+    store_builtin(db_path, builtin_record("gemm", {"m": 32, "n": 32, "k": 32}, device))
+    assert (origin(40), origin(900)) == (("nearest", True), ("nearest", False))
 
 
 @pytest.mark.parametrize(
-    "file", sorted(record_sources.shipped_folder().glob("*.json")), ids=lambda file: file.stem
+    "file", sorted(shipped.shipped_folder().glob("*.json")), ids=lambda file: file.stem
 )
-def test_every_shipped_record_still_fits_its_definition(file):
-    records = record_sources.shipped_records(file)
-    assert {record.key.kernel for record in records} == {file.stem}
-    for record in records:
-        assert not is_stale(record, builtin_kernel(file.stem), record.key.device), record.key
-        assert record.plan_hash == record.plan.hash, record.key
+def test_every_shipped_candidate_has_todays_parameters(file):
+    kernel = builtin_kernel(file.stem)
+    for precision, selectors in shipped.read_selectors(kernel, file).items():
+        for candidate in (each for selector in selectors for each in selector.candidates):
+            kernel.shape(candidate.shape, precision)
+            names = {each.name for each in kernel.algorithm_of(candidate.params).parameters}
+            assert candidate.params.keys() - {"ALGORITHM"} <= names

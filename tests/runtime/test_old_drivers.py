@@ -3,26 +3,34 @@
 from dataclasses import replace
 
 import pytest
+from support.builtin_records import builtin_record, store_builtin
+from support.matrix_units import nvidia
 from support.stored_samples import make_record, store
 
 from tuner import InputError, lookup
 from tuner.definition.plan import Plan, Sizing
+from tuner.definition.registry import builtin_kernel
+from tuner.definition.space import Space
 from tuner.execution import launcher
 from tuner.runtime.queues import default_queue
-from tuner.runtime.record_sources import shipped_folder, shipped_records
 from tuner.store.records import Variant
 
 
 @pytest.fixture(scope="module")
 def hopper():
-    return next(r for r in shipped_records(shipped_folder() / "gemm.json") if r.plan.has_ptx_target)
+    sizes, device = {"m": 2048, "n": 2048, "k": 2048}, replace(nvidia("SM9.0"), driver="580.1")
+    gemm = builtin_kernel("gemm")
+    params = Space(gemm, gemm.shape(sizes), device, {"ALGORITHM": ["hopper"]}).default
+    record = builtin_record("gemm", sizes, device, **params)
+    assert record.plan.has_ptx_target
+    return record
 
 
 @pytest.mark.parametrize(
     ("driver", "is_new"), [("99.1", False), ("552.22", False), ("555.42", True), ("1000.1", True)]
 )
-def test_an_old_driver_gets_another_algorithm(hopper, driver, is_new, monkeypatch):
-    monkeypatch.delenv("TUNER_SHIPPED")
+def test_an_old_driver_gets_another_algorithm(hopper, driver, is_new, db_path):
+    store_builtin(db_path, hopper)
     key, device = hopper.key, replace(hopper.key.device, driver=driver)
     choice = lookup("gemm", key.shape, precision=key.precision, device=device)
     assert choice.plan.has_ptx_target == (choice.params["ALGORITHM"] == "hopper") == is_new

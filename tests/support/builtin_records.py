@@ -15,7 +15,7 @@ LAYER = {"n": 32, "c": 512, "h": 7, "w": 7, "k": 512, "r": 3, "s": 3, "pad": 1}
 def builtin_record(name, given, device=GPU, **changes):
     kernel = builtin_kernel(name)
     shape = kernel.shape(given)
-    params = Space(kernel, shape, device).default | changes
+    params = changes if "ALGORITHM" in changes else Space(kernel, shape, device).default | changes
     plan, key = kernel.plan(params, shape, device), Key(name, "fp32", shape.canonical, device)
     return replace(make_record(), key=key, params=params, plan=plan, plan_hash=plan.hash)
 

@@ -12,6 +12,7 @@ LAYERS = [
     "files locations",
     "devices source",
     "definition",
+    "selection",
     "execution search store",
     "measure runtime",
     "formats ops tuning",

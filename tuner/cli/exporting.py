@@ -43,7 +43,7 @@ def export(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="cpp: the precision of --shapes; by default each tuned one.",
+            help="c: the one to export. cpp: that of --shapes; by default each tuned one.",
             autocompletion=completion.precisions,
         ),
     ] = None,
@@ -53,7 +53,7 @@ def export(
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write results as JSON, CSV, T4 or C++, or for CLBlast."""
+    """Write results as JSON, CSV, T4, C or C++, or for CLBlast."""
     if include_dir:
         folder = bundled("cpp") / "include"
         print_answer(as_json, {"include_dir": str(folder)}, folder)
@@ -66,7 +66,7 @@ def export(
         raise InputError(f"--json and the {chosen.name} export cannot share stdout; add -o FILE")
     if (plans or shapes) and chosen.name != "cpp":
         raise InputError("--plans and --shapes are for a C++ header; add --format cpp")
-    if precision and not shapes:
+    if precision and not shapes and chosen.name != "c":
         raise InputError("--precision is that of --shapes; add --shapes FILE, or leave it out")
     written = chosen.export(
         ExportRequest(database_path(db), kernel, device, output, note, plans, shapes, precision)

@@ -33,6 +33,23 @@ def print_results(results: Iterable[Mapping[str, Any]]) -> bool:
     return bool(groups)
 
 
+def print_comparisons(comparisons: Iterable[Mapping[str, Any]]) -> None:
+    from tuner.report.comparisons import loss_text
+
+    for each in comparisons:
+        problem = " ".join(filter(None, (each["kernel"], format_pairs(each["shape"]))))
+        print(printable(f"\n{problem} in {each['precision']}: time over each device's winner"))
+        numbers = range(1, len(each["choices"]) + 1)
+        columns = zip(*(map(loss_text, c["losses"]) for c in each["choices"]), strict=True)
+        rows = [
+            (device["device"], milliseconds(device["time_ms"]), *losses)
+            for device, losses in zip(each["devices"], columns, strict=True)
+        ]
+        print_table(("device", "ms", *(f"choice {number}" for number in numbers)), rows)
+        for number, choice in zip(numbers, each["choices"], strict=True):
+            print(printable(f"choice {number}: {format_pairs(choice['params'], ' ')}"))
+
+
 def count_trials(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "-"
 

@@ -32,7 +32,7 @@ def campaign_display() -> Iterator[Display]:
 def print_report(report: Report, as_json: bool) -> None:
     """Raises the campaign's failures, after the results that it did give."""
     results = report.results
-    if any(state.task.is_closing for state in report.states):
+    if any(state.task.is_closing and state.task.kernel.one_setting for state in report.states):
         _print_library(results, as_json)
     else:
         _print_winners(results, as_json)

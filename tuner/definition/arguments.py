@@ -204,12 +204,9 @@ class Call:
     def data(self, shape: Shape) -> Values:
         return {f"arg{index}": array for index, array in self._contents(shape).items()}
 
-    def slots(self, values: ConfigDict, shape: Shape) -> list[Argument]:
-        slots = list(self._layout(shape).args)
-        for index, slot in enumerate(slots):
-            if callable(slot):
-                slots[index] = _configured(index, slot(values, shape))
-        return slots
+    def arguments(self, shape: Shape) -> list[Any]:
+        """Those that depend on the configuration are still functions."""
+        return list(self._layout(shape).args)
 
     def reference(self, shape: Shape, inputs: Values) -> Values:
         given, arrays, wanted = self._given(shape), self.arrays(shape), {}
@@ -297,7 +294,7 @@ class Call:
         return self._wanted
 
 
-def _configured(index: int, arg: Any) -> Argument:
+def configured(index: int, arg: Any) -> Argument:
     array = array_of(arg)
     if array is None:
         return by_value(index, arg)
@@ -309,7 +306,7 @@ def _configured(index: int, arg: Any) -> Argument:
     return Scratch(f"arg{index}", array.nbytes) if array.size else NULL
 
 
-def _arity(function: Function) -> int:
+def arity(function: Function) -> int:
     """Arguments with a default are left to it, as in `lambda p, n=n: ...`."""
     found = inspect.signature(function).parameters.values()
     positional = (each for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD)
@@ -318,5 +315,5 @@ def _arity(function: Function) -> int:
 
 def lenient(function: Function) -> Function:
     """Passes a function only as many arguments as it asks for."""
-    count = _arity(function)
+    count = arity(function)
     return lambda *values: function(*values[:count])

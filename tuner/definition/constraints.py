@@ -58,7 +58,7 @@ class Constraints:
     def allows_code(self, algorithm: Algorithm | None, plan: Plan) -> bool:
         if not self.portable:
             return True
-        return (algorithm is None or algorithm.portable) and not any(map(_is_vendors, plan.needs))
+        return (algorithm is None or algorithm.portable) and not any(map(is_vendors, plan.needs))
 
 
 UNCONSTRAINED = Constraints()
@@ -69,5 +69,5 @@ def error_limit(kernel: Kernel, shape: Shape) -> float:
     return PRECISIONS[shape.precision].error_limit if own is None else own
 
 
-def _is_vendors(need: str) -> bool:
+def is_vendors(need: str) -> bool:
     return need == "ptx" or (need.startswith("cl_") and not need.startswith(("cl_khr_", "cl_ext_")))

@@ -1,5 +1,6 @@
 """Turns a kernel in hand, with its arguments and their expected values, into a definition."""
 
+import itertools
 import os
 import shlex
 import warnings
@@ -9,15 +10,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from tuner.definition.arguments import Call, ConfigDict, Expected, Function, lenient
+from tuner.definition.arguments import Call, ConfigDict, Expected, Function, arity, lenient
 from tuner.definition.build_options import prelude, split_macros
-from tuner.definition.kernel import Algorithm, Kernel, Tolerance
+from tuner.definition.kernel import Algorithm, Kernel, Tolerance, Work
 from tuner.definition.label import Label
 from tuner.definition.metrics import Formula, Metric, as_metrics
 from tuner.definition.parameters import Config, Parameter, Rule, value_key
 from tuner.definition.plan import Plan, Step
 from tuner.definition.shape import PRECISIONS, Field, Shape, Value, precision_of
+from tuner.definition.sizes import Size
 from tuner.definition.space import Space
+from tuner.definition.traced_call import TracedCall
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
 from tuner.source.hashes import code_hash
@@ -25,6 +28,8 @@ from tuner.source.includes import Source, include_folders, read_source
 from tuner.source.macros import NAME
 from tuner.source.rewriting import offset_macros, without_defines
 from tuner.source.signature import declarations, three_vectors
+
+_PRIMES = (131, 67, 37, 19, 11, 7)
 
 
 @dataclass(frozen=True)
@@ -40,17 +45,48 @@ class Launch:
 class _InlineKernel(Kernel):
     code: str = ""
     is_one_launch: bool = True
+    has_plain_rules: bool = True
+    overridden: Sequence[str] = ()
 
     def as_stored(self, plan: Plan, shape: Shape, device: Device) -> Plan:
         """With the declared names of the arguments, which `bind` takes in C++."""
         label = Label(Space(self, shape, device).default, self.code, self.any_device)
-        meta: dict[str, Any] = {"label": vars(label)}
+        meta: dict[str, Any] = {"label": vars(label), **self._claims()}
         if self.is_one_launch:
             [step] = plan.steps
             declared = declarations(step.source, step.entry)
             names = [(NAME.findall(each) or ["?"])[-1] for each in declared]
             meta["arguments"] = names if len(names) == len(step.args) else []
         return plan.with_meta(meta)
+
+    def has_outdated_meta(self, stored: Plan) -> bool:
+        return self.any_shape != ("any_shape" in stored.meta)
+
+    def lends_to_other_shapes(self, stored: Plan) -> bool:
+        return self.any_shape and "any_shape" in stored.meta
+
+    def awkward_shapes(self, shape: Shape) -> list[Shape]:
+        """Sizes that no tile divides: small ones, larger ones, and those just below the tuned."""
+        if not self.any_shape or not self.fields:
+            return []
+        primes = itertools.cycle(_PRIMES)
+        sizes = [(name, int(size), next(primes)) for name, size in shape.values.items()]
+        return [
+            self.shape(each, shape.precision)
+            for each in (
+                {name: min(size, prime % 6) for name, size, prime in sizes},
+                {name: prime if size > prime // 8 else size for name, size, prime in sizes},
+                {name: size - (size > 1) for name, size, _ in sizes},
+            )
+        ]
+
+    def _claims(self) -> dict[str, Any]:
+        claims = {
+            "any_shape": self.any_shape,
+            "has_plain_rules": self.has_plain_rules and (self.any_shape or self.any_device),
+            "overridden": list(self.overridden),
+        }
+        return {name: value for name, value in claims.items() if value}
 
 
 def from_source(
@@ -73,6 +109,9 @@ def from_source(
     name: str | None = None,
     metrics: Mapping[str, Metric | Formula] | None = None,
     any_device: bool = False,
+    any_shape: bool = False,
+    run_time_sizes: Sequence[str] = (),
+    work: Work | Callable[[Shape], Work] | None = None,
 ) -> Kernel:
     """The definition of a launch of `entry`; docs/reference/tune-source.md has the arguments."""
     # pyopencl adds these to the user's own builds, so they belong in the plan, for all to see.
@@ -86,6 +125,9 @@ def from_source(
         raise InputError(f"{min(both)} is in both params and defines; remove one")
     fields, launches = _fields(shapes), _launches(entry, grid)
     first = Shape(fields, shapes[0] if shapes else {}, "fp32")
+    run_time_sizes = [run_time_sizes] if isinstance(run_time_sizes, str) else list(run_time_sizes)
+    if strangers := [each for each in run_time_sizes if each not in first.values]:
+        raise unknown("shape field in run_time_sizes", strangers[0], first.values)
     usual = ConfigDict(
         {key: next(iter(values)) for key, values in params.items()} | {**(default or {})}
     )
@@ -94,13 +136,14 @@ def from_source(
     call = Call(args, expected, compare, first, usual, declared)
     if reference:
         call.keep_outputs(reference.args)
+    traced = TracedCall(call, fields)
 
     def plan(config: Config, shape: Shape, device: Device) -> Plan:
         return Plan([step(each, ConfigDict({**config}), shape, device) for each in launches])
 
     def step(launch: Launch, values: ConfigDict, shape: Shape, device: Device | None) -> Step:
         sizes = grid_sizes(lenient(launch.grid)(values, shape, device))
-        slots = call.slots(values, shape)
+        slots = traced.slots(values, shape)
         if absent := [at for at in launch.args or () if at not in range(len(slots))]:
             raise InputError(f"{launch.entry} takes args[{absent[0]!r}]; use an index in args")
         slots = slots if launch.args is None else [slots[at] for at in launch.args]
@@ -124,6 +167,11 @@ def from_source(
         compare=None if compare is None else call.compare,
         fields=fields,
         any_device=any_device,
+        any_shape=any_shape,
+        run_time_sizes=run_time_sizes,
+        work=lambda shape: _as_work(lenient(work)(shape) if callable(work) else work),
+        has_plain_rules=all(callable(each) and arity(each) < 2 for each in _listed(rules)),
+        overridden=sorted(override),
         default_shapes=lambda device: shapes or [{}],
         precisions=[_loosest_precision(list(call.outputs.values()))],
         tolerance=lambda s: tolerance if isinstance(tolerance, Tolerance) else Tolerance(tolerance),
@@ -132,6 +180,12 @@ def from_source(
             for title, each in as_metrics(metrics or {}).items()
         },
     )
+
+
+def _as_work(given: object) -> Work:
+    if given is not None and not isinstance(given, Work):
+        raise InputError(f"work gives {given!r:.40}; give Work(flops=..., bytes=...)")
+    return Work(int(given.flops), int(given.bytes)) if given else Work()
 
 
 def _with_settings(function: Formula) -> Formula:
@@ -164,7 +218,9 @@ def grid_sizes(launch: Any) -> tuple[Sequence[int], Sequence[int] | None]:
         raise InputError(f"grid gives {launch!r}; give (global size, local size or None)")
     size: Any
     group: Any
-    size, group = ((each,) if np.isscalar(each) else each for each in launch)
+    size, group = (
+        (each,) if np.isscalar(each) or isinstance(each, Size) else each for each in launch
+    )
     return size, group
 
 
@@ -206,8 +262,12 @@ def _plain(name: str, value: Any) -> Any:
     return value
 
 
+def _listed(rules: Sequence[Function | Rule]) -> Sequence[Function | Rule]:
+    return [rules] if callable(rules) else rules
+
+
 def own_rules(rules: Sequence[Function | Rule]) -> list[Rule]:
-    listed = [rules] if callable(rules) else rules
+    listed = _listed(rules)
     for rule in listed:
         if not callable(rule) and not isinstance(rule, Rule):
             raise InputError(f'the rule {rule!r} is no function; write lambda p: p["WG"] <= 64')

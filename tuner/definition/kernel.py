@@ -246,6 +246,8 @@ class Kernel:
             "element_bytes": {name: size for name, size in sizes.items() if size != usual_bytes},
             "always_aligned": [name for name, array in arrays.items() if array.always_aligned],
             "minor_fields": minor if self.any_shape else [],
+            "any_shape": self.any_shape,
+            "any_device": self.any_device,
             "cache": "cold" if self.cache == "cold" else None,
         }
         return plan.with_meta({name: value for name, value in meta.items() if value})
@@ -266,6 +268,14 @@ class Kernel:
 
     def further_checks(self, shape: Shape) -> list[tuple["Kernel", Shape]]:
         """Beside `second_inputs`: problems that a finalist must pass wherever the default does."""
+        return []
+
+    def lends_to_other_shapes(self, stored: Plan) -> bool:
+        """Whether `any_shape` holds for this winner."""
+        return self.any_shape
+
+    def awkward_shapes(self, shape: Shape) -> list[Shape]:
+        """Where a winner must be right too, before it may serve other shapes."""
         return []
 
     def why_fixed(self) -> str:

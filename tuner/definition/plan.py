@@ -17,7 +17,7 @@ from tuner.source.includes import include_headers
 PLAN_VERSION = 2
 """Version 2 adds `sizing`. A plan that has none is written as version 1, and so keeps its hash."""
 IMAGE_TYPES = ("float16", "float32", "int32", "uint32")
-_PTX_TARGET = "-DPTX_TARGET="
+PTX_TARGET = "-DPTX_TARGET="
 
 
 @dataclass(frozen=True)
@@ -322,7 +322,7 @@ class Plan:
 
 
 def ptx_target(options: Sequence[str]) -> str | None:
-    given = (each.removeprefix(_PTX_TARGET) for each in options if each.startswith(_PTX_TARGET))
+    given = (each.removeprefix(PTX_TARGET) for each in options if each.startswith(PTX_TARGET))
     return next(given, None)
 
 

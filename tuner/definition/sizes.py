@@ -127,7 +127,26 @@ class Size:
     def _refuse(self, *_: object) -> NoReturn:
         raise FixedSizeError("it needs a size when it is compiled")
 
-    __index__ = __str__ = __truediv__ = __rtruediv__ = __pow__ = _refuse
+    def __truediv__(self, other: Any) -> "_Quotient":
+        return _Quotient(self, other)
+
+    __index__ = __str__ = __rtruediv__ = __pow__ = _refuse
+
+
+class _Quotient(Size):
+    """Only `math.ceil` and `math.floor` can take it back to whole numbers."""
+
+    def __init__(self, dividend: Size, divisor: Any) -> None:
+        self._dividend, self._divisor = dividend, divisor
+
+    def __ceil__(self) -> Any:
+        return (self._dividend + self._divisor - 1) // self._divisor
+
+    def __floor__(self) -> Any:
+        return self._dividend // self._divisor
+
+    def __getattr__(self, name: str) -> NoReturn:
+        self._refuse()
 
 
 def surely(condition: Any) -> bool:

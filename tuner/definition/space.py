@@ -53,7 +53,7 @@ class Space:
     ) -> None:
         self.kernel, self.shape, self.device = kernel, shape, device
         self.constraints = UNCONSTRAINED.for_kernel(kernel)
-        self._narrowing, self._everything = narrowing, everything
+        self._narrowing, self._everything, self._why_fixed = narrowing, everything, ""
         offered = [each for each in kernel.algorithms if each.offered(shape, device)]
         if not offered:
             raise InputError(f"no algorithm of {kernel.name} runs {shape} on {device.label}")
@@ -112,7 +112,8 @@ class Space:
             return True
         try:
             return self.constraints.allows_code(self.kernel.algorithm_of(params), self.plan(params))
-        except FixedSizeError:
+        except FixedSizeError as error:
+            self._why_fixed = str(error)
             return False
 
     def narrows_out(self, params: Values) -> bool:
@@ -159,7 +160,8 @@ class Space:
         if has_valid and self.shape.ranges and not self.constraints.portable:
             raise InputError(
                 f"no allowed configuration of {self.kernel.name} takes "
-                f"{', '.join(self.shape.ranges)} at launch; allow others, or tune single sizes"
+                f"{', '.join(self.shape.ranges)} at launch ({self._why_fixed}); allow others, or "
+                "tune single sizes"
             )
         if has_valid:
             raise self._only_vendor_code()

@@ -79,6 +79,15 @@ def identify(reported: Reported) -> dict[str, Any]:
     }
 
 
+def spellings(device: Device) -> tuple[str, str]:
+    """Parts of what a driver may report as its vendor and its platform, joined by `|`."""
+
+    def parts(short: str, names: dict[str, str]) -> str:
+        return "|".join(part for part, name in names.items() if name == short) or short
+
+    return parts(device.vendor, _VENDORS), parts(device.implementation, _IMPLEMENTATIONS)
+
+
 def tidy(text: str) -> str:
     return " ".join(text.partition("\0")[0].split())
 

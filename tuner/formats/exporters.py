@@ -1,4 +1,4 @@
-"""Selects what goes into a JSON, CSV, T4 or C++ export."""
+"""Selects what goes into a JSON, CSV, T4, C or C++ export."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,11 +6,13 @@ from dataclasses import replace
 from tuner.definition.kernel import Kernel
 from tuner.definition.registry import is_library_kernel
 from tuner.errors import InputError
+from tuner.formats.c_header import export_c
 from tuner.formats.cpp.header import export_cpp, resolve_shapes
 from tuner.formats.exporting import ExportRequest, Written
 from tuner.formats.records.reading import MAX_EXPORT_BYTES
 from tuner.formats.records.writing import export_json, note_recorded_values
 from tuner.formats.results import result_json
+from tuner.formats.selected import macro_notes, select
 from tuner.formats.t4 import export_t4
 from tuner.formats.table import LIBRARY_FORMATS
 from tuner.formats.tables.csv_files import export_csv
@@ -58,8 +60,11 @@ def as_cpp(request: ExportRequest) -> Written:
     count = len(listing.records)
     if request.plans or request.shapes:
         note_recorded_values(listing.records, listing.fields, request.note)
+    selected = select(listing)
+    for note in macro_notes(each.newest for each in selected):
+        request.note(note)
     if request.shapes is None:
-        text = export_cpp(listing.judged(), listing.fields, plans=request.plans)
+        text = export_cpp(listing.judged(), listing.fields, plans=request.plans, selected=selected)
         return request.write([text], counted(count, "record"), records=count)
     kernel = _only_kernel(request.kernel, listing)
     resolved = resolve_shapes(
@@ -71,9 +76,29 @@ def as_cpp(request: ExportRequest) -> Written:
         precision=request.precision,
     )
     fields = listing.fields | {kernel.name: tuple(kernel.fields)}
-    text = export_cpp(listing.judged(), fields, plans=True, resolved=resolved)
+    text = export_cpp(listing.judged(), fields, plans=True, resolved=resolved, selected=selected)
     what = f"{counted(count, 'record')} and {len(resolved)} resolved from {request.shapes}"
     return request.write([text], what, records=count, resolved=len(resolved))
+
+
+def as_c(request: ExportRequest) -> Written:
+    listing = _with_sources(request)
+    found, wanted = select(listing), (request.precision or "").lower()
+    if len({each.newest.key.kernel for each in found}) > 1:
+        raise InputError("a C header holds one kernel; name it, as in: tune export gemm --format c")
+    by_precision = {each.newest.key.precision: each for each in found}
+    selected = by_precision.get(
+        wanted or "fp32", found[0] if len(found) == 1 and not wanted else None
+    )
+    if selected is None:
+        raise InputError(
+            f"a C header holds one precision; give --precision {' or '.join(by_precision)}"
+        )
+    for note in macro_notes([selected.newest]):
+        request.note(note)
+    judged = list(replace(listing, records=selected.records).judged())
+    text = export_c(selected, judged, listing.fields[selected.newest.key.kernel])
+    return request.write([text], counted(len(judged), "record"), records=len(judged))
 
 
 def _with_sources(request: ExportRequest) -> Listing:

@@ -37,6 +37,7 @@ class Format:
 FORMATS = (
     Format("json", "tuner.formats.exporters:as_json", (".json",), mark="plan_hash"),
     Format("cpp", "tuner.formats.exporters:as_cpp", (".hpp", ".h", ".hh", ".hxx")),
+    Format("c", "tuner.formats.exporters:as_c"),
     Format("csv", "tuner.formats.exporters:as_csv", (".csv",)),
     Format(
         "clblast-json",
@@ -59,6 +60,12 @@ FORMATS = (
         importer="tuner.formats.t4:read_t4",
         tool="T4",
         mark="invalidity",
+    ),
+    Format(
+        "picks",
+        importer="tuner.formats.picks:read_picks",
+        tool="picking",
+        mark="opencl_tuner_picks",
     ),
 )
 EXPORTED = {each.name: each for each in FORMATS if each.exporter}

@@ -1,7 +1,7 @@
 """What `tune show` lists, as JSON: the stored results, and the answers of lookups."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -15,8 +15,9 @@ from tuner.definition.shape import PRECISIONS, parse_pairs
 from tuner.devices.device import Device
 from tuner.errors import InputError, unknown
 from tuner.formats.results import imported_json, result_json
+from tuner.report.comparisons import comparisons
 from tuner.runtime.definitions import find_definition
-from tuner.runtime.listing import read_listing, stored_trials
+from tuner.runtime.listing import chosen_kernel, read_listing, stored_trials
 from tuner.runtime.lookup import lookup
 from tuner.store.reader import Reader
 from tuner.store.records import IMPORTED, Key, Variant
@@ -46,6 +47,12 @@ class Query:
             if self.cache is None or Variant.parse(each["variant"]).cache == wanted.cache
             if not self.objective or Variant.parse(each["variant"]).objective == wanted.objective
         )
+
+    def comparisons(self, shapes: Sequence[object] | None = None) -> list[dict[str, Any]]:
+        with Reader(self.path) as reader:
+            name = chosen_kernel(self.kernel, reader.kernels())
+        found = comparisons(self.path, name, self.precision)
+        return [each for each in found if shapes is None or each["shape"] in shapes]
 
     def lookups(self, shape: str | None, device: Device) -> Iterator[dict[str, Any]]:
         for kernel in self._kernels(shape):

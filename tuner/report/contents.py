@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tuner.definition.shape import canonical_json
+from tuner.report.comparisons import comparisons
 from tuner.report.peaks import Peaks, Share, measure_missing
 from tuner.report.searches import FailureKind, SearchView, read_failures, read_search
 from tuner.runtime.listing import named_device, read_listing
@@ -24,6 +25,7 @@ MOST_SEARCHES = 40
 MOST_HISTORIES = 100
 MOST_CHECKS = 30  # in one history
 MOST_MODELS = 20
+MOST_COMPARISONS = 40
 _URGENCY = {"wrong": 0, "slower": 1, "inconclusive": 2}
 
 
@@ -67,8 +69,9 @@ class Contents:
     failures: list[FailureKind]
     histories: list[list[Check]]
     """For each record and device, the latest checks, oldest first."""
+    comparisons: list[dict[str, Any]]
     left_out: dict[str, int]
-    """How many `winners`, `models`, `searches`, `failures` and `checks` are not on the page."""
+    """How many `winners`, `models`, `searches` and so on are not on the page."""
 
 
 def read_contents(
@@ -126,6 +129,7 @@ def read_contents(
     stored += measure_missing(path, shown, [] if remeasure else stored, say)
     peaks, histories = Peaks(stored), _histories(checks)
     speed_ups = [r.default_time_ms / r.time_ms for r in records.values() if r.default_time_ms]
+    compared = [] if chosen else comparisons(path, name)
     return Contents(
         path,
         " on ".join(filter(None, [name, chosen.label if chosen else None])),
@@ -140,7 +144,9 @@ def read_contents(
         sorted(searches, key=lambda search: _family(search.key)),
         failures,
         histories,
+        _in_turns(compared, lambda each: each["kernel"], MOST_COMPARISONS),
         {
+            "comparisons": max(0, len(compared) - MOST_COMPARISONS),
             "winners": len(records) - len(shown),
             "models": len(models) - len(views),
             "searches": len(tried) - len(searches),

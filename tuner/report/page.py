@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from tuner.definition.paths import without_paths
 from tuner.formats.results import result_json
 from tuner.report.charts import check_strip
+from tuner.report.comparisons import loss_text
 from tuner.report.contents import Contents
 from tuner.report.influence import FEWEST_TRIALS
 from tuner.store.measurements import COPY
@@ -36,6 +37,7 @@ def render(contents: Contents) -> str:
         "duration": _duration,
         "heat": lambda ratio: max(0.0, 1 - math.log(ratio, _COLDEST)) ** 2,
         "identity": identity,
+        "loss": loss_text,
         "moment": lambda text: text[:16].replace("T", " "),
         "pairs": _pairs,
         "percent": lambda part: "<1%" if 0 < part < 0.005 else f"{part:.0%}",
@@ -66,6 +68,7 @@ def summary(contents: Contents) -> dict[str, Any]:
     return {
         "results": results,
         "peaks": [asdict(peak) for peak in peaks],
+        "comparisons": contents.comparisons,
         "trials": dict(contents.trials),
         "left_out": contents.left_out,
     }

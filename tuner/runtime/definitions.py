@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tuner.definition.kernel import Algorithm, Kernel
+from tuner.definition.label import claims_of
 from tuner.definition.metrics import ENERGY, OBJECTIVES, Metric, Ranking, Score, as_metrics
 from tuner.definition.parameters import Config, value_key
 from tuner.definition.paths import differs_only_in_paths
@@ -43,6 +44,9 @@ class StoredOnlyKernel(Kernel):
 
         algorithm, precisions = Algorithm((), refuse, offered=refuse), tuple(PRECISIONS)
         return cls(name, [algorithm], lambda _: {}, fields=stored.fields, precisions=precisions)
+
+    def lends_to_other_shapes(self, stored: Plan) -> bool:
+        return claims_of(stored)[0]
 
 
 def not_named(name: str, location: str) -> InputError:

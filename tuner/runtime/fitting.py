@@ -84,12 +84,16 @@ def _cached_part_plan(
 
 
 def check_constraints(
-    constraints: Constraints, record: Record, algorithm: Algorithm | None, plan: Plan
+    constraints: Constraints,
+    error: float,
+    record: Record | None,
+    algorithm: Algorithm | None,
+    plan: Plan,
 ) -> None:
-    """`plan` is what the record's parameters give here."""
+    """`plan` is what the parameters give here, and `error` what they had where they were tuned."""
     if not constraints.allows_code(algorithm, plan):
         raise UnfitError("it uses vendor code")
-    if not constraints.allows_error(record.error):
-        raise UnfitError(f"its error, {record.error:.2g}, is over {constraints.max_error:g}")
-    if constraints.max_error is not None and set(plan.needs) != set(record.plan.needs):
+    if not constraints.allows_error(error):
+        raise UnfitError(f"its error, {error:.2g}, is over {constraints.max_error:g}")
+    if constraints.max_error is not None and record and set(plan.needs) != set(record.plan.needs):
         raise UnfitError("its error was measured with other instructions")

@@ -1,16 +1,17 @@
-"""`tuner.lookup`: the best known parameters for a kernel, a shape and a device."""
+"""`tuner.lookup` and `tuner.candidates`: the best known parameters for a shape and a device."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import pyopencl as cl
 
 from tuner.definition.constraints import UNCONSTRAINED, Constraints
 from tuner.definition.kernel import Kernel, Values
-from tuner.definition.label import label_of
+from tuner.definition.label import claims_of, label_of
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape, as_pairs
 from tuner.devices.device import Device
@@ -45,18 +46,45 @@ def lookup(
     `cache` asks for records that were timed with `warm` or `cold` caches, not the kernel's usual.
     `objective` asks for the winner by `energy`, `edp` or a metric; the fastest stands in for it.
     """
-    path, constraints = database_path(db), Constraints(portable, max_error, cache, objective)
-    given = {} if shape is None else as_pairs(shape)
-    definition, target = find_definition(kernel, path), _described(device)
-    if isinstance(definition, StoredOnlyKernel):
-        return _without_definition(definition, given, precision, target, path, source, constraints)
-    if source is not None:
-        raise InputError(f"{definition.name} has a definition with its own source; drop source=")
-    if shape is None and definition.fields:
-        usual = definition.shape(definition.default_shapes(target)[0], precision)
-        matcher = Matcher(definition, usual, target, path, constraints)
-        return matcher.for_any_shape() or matcher.default()
-    return Matcher(definition, definition.shape(given, precision), target, path, constraints).best()
+    wanted = Constraints(portable, max_error, cache, objective)
+    return next(_answers(kernel, shape, precision, device, db, source, wanted, will_check=False))
+
+
+def candidates(
+    kernel: str | Kernel,
+    shape: Values | str | None = None,
+    *,
+    count: int = 4,
+    precision: str | None = None,
+    device: int | str | cl.Device | Device | None = None,
+    db: str | os.PathLike[str] | None = None,
+    source: Source | None = None,
+    portable: bool = False,
+    max_error: float | None = None,
+    cache: str | None = None,
+    objective: str | None = None,
+) -> list[Choice]:
+    """Up to `count` configurations that are worth timing on a device, the most promising first.
+
+    They come from other shapes and devices even where a lookup may not borrow, so check their
+    results. The other arguments are those of `lookup`.
+    """
+    if not isinstance(count, int) or count < 1:
+        raise InputError(f"count={count!r} allows no candidate; give a whole number from 1 up")
+    wanted = Constraints(portable, max_error, cache, objective)
+    found = _answers(kernel, shape, precision, device, db, source, wanted, will_check=True)
+    return distinct(found, count)
+
+
+def distinct(found: Iterable[Choice], count: int) -> list[Choice]:
+    """The first with each configuration."""
+    kept: list[Choice] = []
+    for choice in found:
+        if all(choice.params != each.params for each in kept):
+            kept.append(choice)
+        if len(kept) == count:
+            break
+    return kept
 
 
 def choices(
@@ -70,26 +98,65 @@ def choices(
 ) -> Iterator[Choice]:
     """Usable answers, best first. A later kind of match is only sought when asked for.
 
-    A caller that `will_check` them gets other devices' winners of any kernel.
+    A caller that `will_check` them gets other shapes' and devices' winners of any kernel.
     """
     matcher = Matcher(kernel, shape, device, path, constraints, will_check=will_check)
     yield from matcher.tuned()
     yield from matcher.untuned()
 
 
+def _answers(
+    kernel: str | Kernel,
+    shape: Values | str | None,
+    precision: str | None,
+    device: int | str | cl.Device | Device | None,
+    db: str | os.PathLike[str] | None,
+    source: Source | None,
+    wanted: Constraints,
+    will_check: bool,
+) -> Iterator[Choice]:
+    path, given = database_path(db), {} if shape is None else as_pairs(shape)
+    definition, target = find_definition(kernel, path), _described(device)
+    matcher_of = partial(
+        Matcher, device=target, path=path, constraints=wanted, will_check=will_check
+    )
+    if isinstance(definition, StoredOnlyKernel):
+        with Reader(path) as reader:
+            records = reader.records(definition.name, precision and precision.lower())
+        found = _without_definition(definition, given, records, target, source, matcher_of)
+        if (first := next(found, None)) is None:
+            raise InputError(
+                f"{path} has no record of {definition.name} for this shape and device, and no "
+                "default; tune it, or pass its definition instead of its name"
+            )
+        yield from chain([first], found)
+    elif source is not None:
+        raise InputError(f"{definition.name} has a definition with its own source; drop source=")
+    elif shape is None and definition.fields:
+        usual = definition.shape(definition.default_shapes(target)[0], precision)
+        matcher = matcher_of(definition, usual)
+        yield from matcher.for_any_shape()
+        yield matcher.default()
+    else:
+        exact = definition.shape(given, precision)
+        yield from choices(definition, exact, target, path, wanted, will_check=will_check)
+
+
 def _without_definition(
     kernel: Kernel,
     given: Values,
-    precision: str | None,
+    records: list[Record],
     device: Device,
-    path: Path,
     source: Source | None,
-    constraints: Constraints,
-) -> Choice:
+    matcher_of: Callable[..., Matcher],
+) -> Iterator[Choice]:
     """No rule can be asked and no plan made. `source` is today's, if it is known."""
-    with Reader(path) as reader:
-        records = reader.records(kernel.name, precision and precision.lower())
-    kernel = replace(kernel, any_device=_was_for_any_device(records))
+    # What the definition said when it was last tuned.
+    newest = max((each.created_at for each in records), default="")
+    claims = [claims_of(each.plan) for each in records if each.created_at == newest]
+    kernel = replace(
+        kernel, any_shape=all(c[0] for c in claims), any_device=all(c[1] for c in claims)
+    )
     # Its precision follows from its outputs, which may have changed since it was first tuned.
     records.sort(
         key=lambda each: (each.key.device.key == device.key, each.created_at), reverse=True
@@ -99,29 +166,17 @@ def _without_definition(
         options = [flag for each in records[:1] for s in each.plan.steps[:1] for flag in s.options]
         code = code_hash(read_source(source, list(include_folders(options).values())))
     for_any_shape = bool(kernel.fields) and not given
-    examples = {each.key.precision: each.key.shape for each in records if not each.key.ranges}
-    for stored in dict.fromkeys(each.key.precision for each in records):
-        if for_any_shape and stored not in examples:
-            continue
-        shape = kernel.shape(examples[stored] if for_any_shape else given, stored)
-        matcher = Matcher(kernel, shape, device, path, constraints, code)
-        found = chain(matcher.tuned(), matcher.lent())
-        if choice := matcher.for_any_shape() if for_any_shape else next(found, None):
-            return choice
-    for label in filter(None, (label_of(record.plan) for record in records)):
+    ranged = (name for each in records for name in each.key.ranges)
+    kernel = replace(kernel, run_time_sizes=list(dict.fromkeys(ranged)))
+    for stored, example in {each.key.precision: each.key.shape for each in records}.items():
+        shape = kernel.shape(example if for_any_shape else given, stored)
+        matcher = matcher_of(kernel, shape, code=code)
+        yield from (
+            matcher.for_any_shape() if for_any_shape else chain(matcher.tuned(), matcher.lent())
+        )
+    for label in islice(filter(None, (label_of(record.plan) for record in records)), 1):
         reason = f"{kernel.name} has no record for this case: its default, with no rule checked"
-        return Choice(label.default, "default", Plan([]), None, (reason,))
-    raise InputError(
-        f"{path} has no record of {kernel.name} for this shape and device, and no default; tune "
-        "it, or pass its definition instead of its name"
-    )
-
-
-def _was_for_any_device(records: Sequence[Record]) -> bool:
-    """What the definition said when it was last tuned."""
-    newest = max((each.created_at for each in records), default="")
-    labels = [label_of(each.plan) for each in records if each.created_at == newest]
-    return all(label is not None and label.any_device for label in labels)
+        yield Choice(label.default, "default", Plan([]), None, (reason,))
 
 
 def _described(device: int | str | cl.Device | Device | None) -> Device:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import pyopencl as cl
@@ -15,20 +16,30 @@ from tuner.definition.kernel import Kernel
 from tuner.definition.registry import location_of
 from tuner.definition.shape import Shape
 from tuner.devices.discovery import describe, local_devices
-from tuner.errors import InputError
+from tuner.errors import InputError, TunerError
 from tuner.locations import PACKAGE
+from tuner.runtime.lookup import distinct
+from tuner.runtime.matching import Choice, Matcher
+from tuner.runtime.picking import pick
 from tuner.store.file import count_change
 
 SETTING_COLUMNS = ("precision", *vars(UNCONSTRAINED))
 """What a row of the log, or of any shapes file, can ask for besides its shape."""
-_SETTING = re.compile(r"ignore|tune(=(?=[0.]*[1-9])[0-9]*\.?[0-9]+[sm]?)?|log=.+", re.IGNORECASE)
+_SETTING = re.compile(
+    r"ignore|(tune|pick)(=(?=[0.]*[1-9])[0-9]*\.?[0-9]+[sm]?)?|log=.+", re.IGNORECASE
+)
+_PICK_SECONDS = 5
+_PICK_AMONG = 4
 _lock = threading.Lock()
 _chosen: str | None = None
 _tuned: set[tuple[str, ...]] = set()
 
 
 def on_miss(setting: str | None) -> None:
-    """`ignore`, `tune`, `tune=5s` or `log=FOLDER`. None leaves it to `TUNER_ON_MISS`."""
+    """`ignore`, `pick`, `pick=2s`, `tune`, `tune=5s` or `log=FOLDER`.
+
+    None leaves it to `TUNER_ON_MISS`.
+    """
     global _chosen
     if setting is not None:
         _parsed(setting)
@@ -44,8 +55,8 @@ def handle_miss(
     constraints: Constraints = UNCONSTRAINED,
 ) -> bool:
     """Whether the database may have changed. A failure is a warning: the call can still run."""
-    action, value = _parsed(_chosen or os.environ.get("TUNER_ON_MISS") or "ignore")
-    if action == "ignore":
+    action, value = _setting()
+    if action in ("ignore", "pick"):
         return False
     with _lock:
         if action == "log":
@@ -58,11 +69,35 @@ def handle_miss(
     return action == "tune"
 
 
+def picked_on_miss(
+    kernel: Kernel, shape: Shape, device: cl.Device, path: Path, constraints: Constraints
+) -> Choice | None:
+    """If picking is asked for. It compares times, and so serves no other objective."""
+    action, limit = _setting()
+    if action != "pick" or constraints.objective:
+        return None
+    seconds = float(limit.lower().rstrip("sm") or _PICK_SECONDS) * (
+        60 if "m" in limit.lower() else 1
+    )
+    matcher = Matcher(kernel, shape, describe(device), path, constraints, will_check=True)
+    found = distinct(chain(matcher.tuned(), matcher.lent()), _PICK_AMONG)
+    try:
+        with _lock:
+            return pick(kernel, shape, device, matcher.default(), found, seconds) if found else None
+    except (TunerError, cl.Error) as error:
+        warnings.warn(f"could not pick {kernel.name} {shape}: {error}", stacklevel=2)
+        return None
+
+
+def _setting() -> tuple[str, str]:
+    return _parsed(_chosen or os.environ.get("TUNER_ON_MISS") or "ignore")
+
+
 def _parsed(setting: str) -> tuple[str, str]:
     if not isinstance(setting, str) or not _SETTING.fullmatch(setting.strip()):
         raise InputError(
             f"cannot read {setting!r} as what to do on a miss (on_miss, TUNER_ON_MISS); "
-            "write ignore, tune, tune=5s or log=FOLDER"
+            "write ignore, pick, pick=2s, tune, tune=5s or log=FOLDER"
         )
     action, _, value = setting.strip().partition("=")
     return action.lower(), value

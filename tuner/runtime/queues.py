@@ -6,6 +6,7 @@ from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from tuner.execution.launcher import GroupLimitError, KernelCalls, Launcher, Lau
 from tuner.execution.programs import BuildError
 from tuner.runtime.binaries import cached_program
 from tuner.runtime.matching import Choice, Matcher
-from tuner.runtime.misses import handle_miss
+from tuner.runtime.misses import handle_miss, picked_on_miss
 from tuner.store.file import changes
 
 _MAX_CALLS = 1024
@@ -230,8 +231,11 @@ def _first_that_builds(
     look_up = partial(_choices, kernel, shape, queue, path, constraints)
     found = look_up(device)
     choice = next(found)
-    if choice.match != "exact" and handle_miss(kernel, shape, queue.device, path, constraints):
+    missed = kernel, shape, queue.device, path, constraints
+    if choice.match != "exact" and handle_miss(*missed):
         choice = next(found := look_up(device))
+    elif choice.match != "exact" and (picked := picked_on_miss(*missed)):
+        choice, found = picked, chain([choice], found)
     while True:
         try:
             launcher = launch(choice.plan)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -83,7 +84,10 @@ class ModelSampler(SpaceSampler):
     def _opening(self, index: int, history: History) -> Point | None:
         """What the priors suggest; with none, random rows, mostly of even sizes."""
         surrogate = self._surrogates[index]
-        suggested = surrogate.warm_opening(self._settings.spread)
+        own = {row: time_ms for (grid, row), time_ms in history.items() if grid == index}
+        tried = np.array([*own], np.int32).reshape(len(own), len(surrogate.grid.sizes))
+        covering = surrogate.covering(tried, np.array([*own.values()], float))
+        suggested = chain(covering, surrogate.warm_opening(self._settings.spread))
         if point := first_untried(index, suggested, history):
             return point
         rows = surrogate.drawn()

@@ -11,7 +11,7 @@ from tuner.search.gaussian import Features, GaussianProcess, Matrix
 
 Prior = Sequence[tuple[Params, float | None]]
 """One earlier search: configurations and their times, None for a failure."""
-MOST_PRIORS = 4
+MOST_PRIORS = 16
 _FAVOURITES = 64
 # A prior's model is fitted to its fastest trials, and to a sample of the others.
 _MODELLED_BEST = 60

@@ -7,7 +7,8 @@ import numpy as np
 from tuner.definition.grid import MAX_LISTED, Grid, Row, Rows
 from tuner.search.gaussian import Features, GaussianProcess, Matrix
 from tuner.search.moves import mutants, neighbours
-from tuner.search.priors import Prior, prior_models
+from tuner.search.priors import Prior, prior_models, row_keys
+from tuner.selection.covering import cover
 
 _POOL = 20_000  # valid rows that are sampled once
 _THIN_POOL = 100  # the same, in a grid too large to list
@@ -18,6 +19,9 @@ _PRIOR_TREND = 4.0
 _MOST_MODELLED = 200
 _FIT_STEPS = 3
 _MOST_FLIPS = 3
+_MOST_INFORMING = 4  # priors that are inputs of the model; all of them choose the opening
+_WORTH_COVERING = 0.01  # as a mean share of the priors' best speeds
+_USUAL_MISFIT = 0.1  # the variance of a related search's logarithmic times around this one's
 
 
 class Surrogate:
@@ -25,7 +29,8 @@ class Surrogate:
         self.grid, self._rng = grid, rng
         self.features = features = Features(grid)
         self.prior_models = prior_models(grid, features, priors)
-        count = len(self.prior_models)
+        self._informing = self.prior_models[:_MOST_INFORMING]
+        count = len(self._informing)
         groups = np.r_[features.groups, len(features.weights) + np.arange(count)]
         weights = np.r_[features.weights, [_PRIOR_WEIGHT] * count]
         trends = np.r_[[0.0] * len(features.groups), [_PRIOR_TREND] * count]
@@ -49,13 +54,34 @@ class Surrogate:
     def predict(self, rows: Rows, pending: Rows) -> tuple[Matrix, Matrix]:
         return self._process.predict(self._inputs(rows), self._inputs(pending))
 
+    def covering(self, tried: Rows, times: Matrix) -> Rows:
+        """The row that adds most to the tried ones in the earlier searches, if any adds enough.
+
+        A search counts less, the worse it has foretold `times`, which are NaN while pending.
+        """
+        models = self.prior_models
+        rows = np.vstack([tried[:0], *(each.favourites for each in models), self._pool[:_DRAWN]])
+        if len(models) < 2 or not len(rows):
+            return rows[:0]
+        speeds, known = (np.clip([m.of(each) for m in models], 1e-3, 1) for each in (rows, tried))
+        weights, timed = np.ones(len(models)), np.isfinite(times)
+        if timed.sum() > 1:
+            misfits = np.log(known[:, timed] * times[timed]).var(axis=1)
+            weights = (_USUAL_MISFIT + misfits) ** (-(timed.sum() - 1) / 2)
+        # What has failed here covers nothing.
+        reached = known[:, ~np.isinf(times)].max(axis=1, initial=0, keepdims=True)
+        gains = (weights / weights.sum())[:, None] * np.maximum(speeds - reached, 0)
+        gains[:, np.isin(row_keys(rows), row_keys(tried))] = 0
+        [best] = cover(-gains, 1)
+        return rows[[best] if gains[:, best].sum() >= _WORTH_COVERING else []]
+
     def warm_opening(self, spread: float) -> Iterator[Rows]:
         """Each prior's best, the first of those with one switch flipped, then other good regions.
 
         Sizes carry over between devices better than switches do. Runners-up are skipped: they are
         too like the best to reveal a misleading prior.
         """
-        firsts = [each.favourites[0] for each in self.prior_models if len(each.favourites)]
+        firsts = [each.favourites[0] for each in self._informing if len(each.favourites)]
         if not firsts:
             return
         near = neighbours(self.grid, tuple(firsts[0].tolist()))
@@ -85,4 +111,4 @@ class Surrogate:
         return self._around[row]
 
     def _inputs(self, rows: Rows) -> Matrix:
-        return np.column_stack([self.features.of(rows), *(o.of(rows) for o in self.prior_models)])
+        return np.column_stack([self.features.of(rows), *(o.of(rows) for o in self._informing)])

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +26,7 @@ from tuner.store.models import RecordRow
 from tuner.store.networks import Model, put_models
 from tuner.store.reader import Reader, identity
 from tuner.store.records import Key, Record
+from tuner.store.selectors import outdated_selectors, put_selectors, selector_rows
 from tuner.store.trials import SqliteTrialStore
 from tuner.store.upgrading import upgraded
 from tuner.store.writer import (
@@ -52,7 +53,7 @@ class Database:
                     _migrate(connection)
                     _upgrade_records(connection, Reader(self.path, raw))
         except BaseException:
-            self.close()
+            self.writer.close()
             raise
 
     def trial_store(
@@ -94,14 +95,26 @@ class Database:
         with self.writer.transaction() as connection:
             put_models(connection, [model])
 
+    def refit_selectors(self) -> None:
+        """Those whose records or trials have changed. It fits outside the write lock."""
+        with Reader(self.path) as reader:
+            outdated = outdated_selectors(reader)
+        for key, state in outdated.items():
+            with Reader(self.path) as reader:
+                rows = selector_rows(reader, *key) if state else []
+            with self.writer.transaction() as connection:
+                put_selectors(connection, key, state, rows)
+
     def close(self) -> None:
         self.writer.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with closing(self):
+            if kind in (None, KeyboardInterrupt):
+                self.refit_selectors()
 
 
 def _require_writable(path: Path) -> None:

@@ -1,5 +1,6 @@
 """The database as a file: how it is opened and recognised, and what its failures mean."""
 
+import math
 import os
 import re
 import sqlite3
@@ -12,7 +13,7 @@ from tuner.errors import InputError, TunerError
 APPLICATION_ID = 0x4F434C54  # "OCLT"
 SCHEMA_VERSION = 2
 """Kept in `PRAGMA user_version`. It rises only with a migration that shuts older programs out."""
-REVISION = "0005"
+REVISION = "0006"
 """The newest migration."""
 LOCK_WAIT_SECONDS = 30.0
 _OLDEST_SQLITE = (3, 25)  # for window functions; upserts need 3.24
@@ -38,6 +39,10 @@ def _by_sizes(shape: object) -> str:
     return " ".join((ranges.sub("", str(shape)), *lows, str(shape)))
 
 
+def _volume(shape: object) -> float:
+    return math.prod(max(1.0, float(each)) for each in re.findall(r":([0-9]+)[,}]", str(shape)))
+
+
 def connect(path: Path, *, create: bool) -> sqlite3.Connection:
     """Transactions are the caller's to begin.
 
@@ -51,6 +56,7 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
     connection.create_function("by_sizes", 1, _by_sizes)
+    connection.create_function("volume", 1, _volume)
     connection.execute("PRAGMA foreign_keys = ON")
     return connection
 

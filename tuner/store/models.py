@@ -166,3 +166,17 @@ class ModelRow(Base):
     coverage: Mapped[str]
     layers: Mapped[str]
     tuned_at: Mapped[str]
+
+
+class SelectorRow(Base):
+    """Derived from the records and trials, for the C++ reader, which cannot fit one."""
+
+    __tablename__ = "selectors"
+
+    kernel: Mapped[str] = mapped_column(primary_key=True)
+    precision: Mapped[str] = mapped_column(primary_key=True)
+    level: Mapped[int] = mapped_column(primary_key=True)
+    is_shared: Mapped[bool] = mapped_column(primary_key=True)
+    device_key: Mapped[str] = mapped_column(primary_key=True)
+    selector: Mapped[str]
+    state: Mapped[str]

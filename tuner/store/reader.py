@@ -171,11 +171,12 @@ class Reader:
         return [Variant.parse(variant) for (variant,) in rows]
 
     def largest(self, wanted: Sequence[str], count: int) -> list[Record]:
-        """The records with the most work, of the problems whose `identity` starts so."""
+        """The records with the most work, or else sizes, whose `identity` starts so."""
         where, values = _where(wanted)
         rows = self.query(
             f"SELECT p.shape FROM {_PROBLEMS} JOIN records r ON r.problem_id = p.id "
-            f"WHERE {where} ORDER BY r.flops DESC, r.bytes DESC, p.shape LIMIT ?",
+            f"WHERE {where} ORDER BY r.flops DESC, r.bytes DESC, "
+            "CASE WHEN r.flops + r.bytes = 0 THEN volume(p.shape) END DESC, p.shape LIMIT ?",
             [*values, count],
         )
         return [record for (shape,) in rows for record in self._records((*wanted, shape))]

@@ -17,7 +17,11 @@ from tuner.runtime.definitions import metrics_of
 from tuner.store.records import Record, timestamp
 from tuner.tuning.budget import key_of
 from tuner.tuning.history import TrialHistory
-from tuner.tuning.other_data import failures_on_other_data, is_recorded_launch
+from tuner.tuning.other_data import (
+    failures_on_awkward_shapes,
+    failures_on_other_data,
+    is_recorded_launch,
+)
 
 FINALISTS = 8
 _FINALIST_MARGIN = 1.3 * MOST_DRIFT  # the best trial may have been lucky
@@ -183,9 +187,9 @@ def _verified_entrants(
                 entrant.error = evaluator.check(entrant.plan)
             except CandidateError as failure:
                 history.failed(entrants.pop(key).params, entrant.plan, failure)
-        if space.kernel.second_inputs:
+        for failures in (failures_on_other_data, failures_on_awkward_shapes):
             field = {key: entrant.params for key, entrant in entrants.items()}
-            for key, why in failures_on_other_data(space, backend, field):
+            for key, why in failures(space, backend, field):
                 history.failed(field[key], entrants.pop(key).plan, why)
         if leader := entrants.get(leaders[0].plan_hash):
             if _meets_constraints(history, leader):

@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tuner.definition.shape import Range
+from tuner.selection.covering import cover
+from tuner.selection.tree import grow, leaves
 
 Box = Mapping[str, Range]
 Sizes = dict[str, int]
@@ -51,50 +53,25 @@ class Part:
 def partition(
     box: Box, sizes: Sequence[Sizes], ratios: NDArray[np.float64], most: int
 ) -> list[Part]:
-    """`ratios` has a row for each of `sizes`: each candidate's time over the best there.
+    """The leaves of a selector's tree. Each ends at a size that was measured.
 
-    It makes the cut that gains most, again and again. A part ends at a size that was measured.
+    `ratios` has a row for each of `sizes`: each candidate's time over the best there.
     """
     losses = ratios**2 - 1  # one size that loses much is worse than several that lose little
-    winners = _winners(losses)
-
-    def loss(part: Part) -> float:
-        return float(part.losses[winners].min())
-
-    def part(bounds: Box, rows: Sequence[int]) -> Part:
-        return Part(bounds, rows, losses[list(rows)].sum(axis=0))
-
-    def cuts(whole: Part) -> Iterator[tuple[float, Part, Part, Part]]:
-        for name, (low, high) in whole.box.items():
-            for at in sorted({sizes[row][name] for row in whole.probes})[:-1]:
-                below = [row for row in whole.probes if sizes[row][name] <= at]
-                above = [row for row in whole.probes if sizes[row][name] > at]
-                first = part({**whole.box, name: Range(low, at)}, below)
-                second = part({**whole.box, name: Range(at + 1, high)}, above)
-                yield loss(whole) - loss(first) - loss(second), whole, first, second
-
-    parts = [part(box, range(len(sizes)))]
-    while len(parts) < most:
-        best = max((cut for each in parts for cut in cuts(each)), key=lambda c: c[0], default=None)
-        if best is None or best[0] < _WORTH_A_CUT:
-            break
-        parts = [*(each for each in parts if each is not best[1]), *best[2:]]
+    winners = cover(losses, _MOST_WINNERS, _WORTH_A_WINNER_AT_EACH_SIZE * len(sizes))
+    points = np.array([[each[name] for name in box] for each in sizes])
+    tree = grow(points, losses[:, winners], _WORTH_A_CUT, most, lambda field, low, high: low)
     # The other candidates stay in reserve, in case a winner's rules refuse a size of its part.
     reserve = np.where(np.isin(range(losses.shape[1]), winners), 0, losses.sum())
-    parts = [replace(each, losses=each.losses + reserve) for each in parts]
+    parts = (
+        Part(
+            dict(zip(box, map(Range._make, ends), strict=True)),
+            rows,
+            losses[rows].sum(axis=0) + reserve,
+        )
+        for ends, rows in leaves(tree, list(box.values()))
+    )
     return _joined(sorted(parts, key=lambda each: list(each.box.values())))
-
-
-def _winners(losses: NDArray[np.float64]) -> list[int]:
-    """A few candidates that together are good at every size, the most useful first."""
-    chosen = [int(losses.sum(axis=0).argmin())]
-    while len(chosen) < _MOST_WINNERS:
-        so_far = losses[:, chosen].min(axis=1, keepdims=True)
-        gains = (so_far - np.minimum(so_far, losses)).mean(axis=0)
-        if gains.max() < _WORTH_A_WINNER_AT_EACH_SIZE:
-            break
-        chosen.append(int(gains.argmax()))
-    return chosen
 
 
 def _joined(parts: Sequence[Part]) -> list[Part]:

@@ -183,7 +183,7 @@ class RangeTuner:
     def _search_at(self, sizes: Sizes, effort: Effort, hints: list[Params]) -> Search:
         space, store = self._judge.at(point(sizes)), self._store
         nearest = sorted(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
-        near = [each for _, each in nearest[: MOST_PRIORS // 2]] if effort.warm else []
+        near = [each for _, each in nearest[:2]] if effort.warm else []
         stored = store.start(effort, space.shape)
         priors = [*([(t.params, t.time_ms) for t in each.trials] for each in near), *stored.priors]
         best = [trial.params for each in near for trial in each.fastest(2)]

@@ -17,6 +17,7 @@ from tuner.runtime.definitions import stored_definition
 from tuner.runtime.listing import read_listing
 from tuner.store.records import Key
 from tuner.tuning.campaign import Campaign, Refuse
+from tuner.tuning.crossing import CrossTask
 from tuner.tuning.objective import Objective
 from tuner.tuning.request import Request
 from tuner.tuning.task import Task
@@ -39,6 +40,7 @@ def kernel_campaign(
     def tasks_on(device: Device, refuse: Refuse) -> Iterator[Task]:
         usual = [] if groups else kernel.usual_shapes(device, request.precision)
         for shapes, constraints in groups or [(dict.fromkeys(usual, 1.0), request.constraints)]:
+            tasks = []
             for some in [shapes] if shared else ({shape: 1.0} for shape in shapes):
                 task = Task(
                     kernel,
@@ -49,12 +51,18 @@ def kernel_campaign(
                     shared=shared,
                 )
                 try:
-                    yield task.checked()
+                    tasks.append(task.checked())
                 except InputError as error:
                     if not request.is_fleet:
                         raise
                     refuse(error)
+            yield from tasks
+            single = [task for task in tasks if not task.space.shape.ranges]
+            if is_crossed and len(single) > 1 and not constraints.objective:
+                yield CrossTask.of(single)
 
+    # A count of trials is kept to, and a fleet's tasks have no one device that saw all winners.
+    is_crossed = kernel.any_shape and request.trials is None and not request.is_fleet
     return Campaign(tasks_on, usual_seconds, total_seconds=False, total_trials=False)
 
 

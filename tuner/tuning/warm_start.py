@@ -9,16 +9,17 @@ from tuner.definition.constraints import Constraints
 from tuner.definition.parameters import ALGORITHM, Params
 from tuner.definition.shape import PRECISIONS
 from tuner.definition.space import Space
-from tuner.runtime.lookup import choices
+from tuner.runtime.lookup import choices, distinct
 from tuner.runtime.matching import Choice
-from tuner.runtime.similarity import ShapeIndex
 from tuner.search.priors import MOST_PRIORS, Prior
+from tuner.selection.shapes import ShapeIndex
 from tuner.store.reader import Reader
 from tuner.store.records import IMPORTED, Key, Variant
 from tuner.tuning.budget import COLD_START, Effort, Start
 from tuner.tuning.combined import CombinedSpace
 
 _HINTS = 4
+_OWN_SHAPES = 4
 _LEAST_TRIALS = 3
 
 
@@ -39,7 +40,7 @@ def shared_start(space: CombinedSpace, effort: Effort, database: Path | None) ->
 
 
 def borrowed_winners(space: Space, database: Path) -> list[Params]:
-    return [choice.params for choice in islice(_answers(space, database), _HINTS)]
+    return [choice.params for choice in distinct(_answers(space, database), _HINTS)]
 
 
 def _answers(space: Space, database: Path) -> Iterator[Choice]:
@@ -59,11 +60,11 @@ def related_trials(space: Space, database: Path) -> list[Prior]:
     with Reader(database) as reader:
         for device in reader.devices().values():
             stored = reader.shapes((kernel.name, shape.precision, variant.text, device.key))
-            nearest = ShapeIndex(kernel.fields, stored).nearest(shape, MOST_PRIORS + 1)
+            nearest = ShapeIndex(kernel.fields, stored).nearest(shape, _OWN_SHAPES + 1)
             is_here = device.key == here.key
             others = (each for _, each in nearest if not is_here or each != shape.canonical)
             unlike = device.type != here.type, device.vendor != here.vendor, not is_here
-            for rank, each in enumerate(islice(others, MOST_PRIORS if is_here else 1)):
+            for rank, each in enumerate(islice(others, _OWN_SHAPES if is_here else 1)):
                 key = Key(kernel.name, shape.precision, each, device, variant)
                 ranked.append(((unlike[0], rank, *unlike[1:]), key))
         searches = (reader.trials(key) for _, key in sorted(ranked, key=lambda pair: pair[0]))

@@ -23,10 +23,10 @@ inline constexpr std::uintmax_t cache_bytes = 256 << 20;
 inline constexpr std::size_t checksum_bytes = 64;
 
 // Empty where the environment names no place for it.
-inline fs::path cache_folder() {
-  const auto under = [](const char* variable, const char* rest) {
+inline fs::path cache_folder(const char* part) {
+  const auto under = [&](const char* variable, const char* rest) {
     const char* root = std::getenv(variable);
-    return root && *root ? fs::path(root) / rest / "binaries" : fs::path();
+    return root && *root ? fs::path(root) / rest / part : fs::path();
   };
   for (const fs::path& folder : {
            under("TUNER_CACHE", ""),
@@ -41,6 +41,25 @@ inline fs::path cache_folder() {
        })
     if (!folder.empty()) return folder;
   return {};
+}
+
+inline fs::path utf8_path(const std::string& text) {
+#ifdef __cpp_char8_t
+  return std::u8string(text.begin(), text.end());
+#else
+  return fs::u8path(text);
+#endif
+}
+
+// Renamed into place, so that no reader meets half a file.
+inline bool write_atomically(const fs::path& path, const std::string& content) {
+  std::error_code failed, ignored;
+  const fs::path partial = fs::path(path) += '.' + std::to_string(std::random_device()());
+  fs::create_directories(path.parent_path(), ignored);
+  const bool is_written = !!(std::ofstream(partial, std::ios::binary) << content).flush();
+  if (is_written) fs::rename(partial, path, failed);
+  fs::remove(partial, ignored);
+  return is_written && !failed;
 }
 
 inline std::string cache_name(cl_device_id device, const std::string& source,
@@ -74,7 +93,7 @@ inline void trim_cache(const fs::path& folder) {
 inline Result<Owned<cl_program>> cached_program(cl_context context, cl_device_id device,
                                                 const std::string& source,
                                                 const std::string& options) {
-  const fs::path folder = cache_folder();
+  const fs::path folder = cache_folder("binaries");
   // With -I, there are headers that the name cannot see.
   if (folder.empty() || (' ' + options).find(" -I") != npos)
     return build_program(context, device, source, options);
@@ -93,12 +112,7 @@ inline Result<Owned<cl_program>> cached_program(cl_context context, cl_device_id
   auto program = build_program(context, device, source, options);
   const std::string binary = program ? program_binary(program->get(), device) : "";
   if (binary.empty()) return program;
-  // Renamed into place, so that no reader meets half a file.
-  const fs::path partial = folder / (name + '.' + std::to_string(std::random_device()()));
-  fs::create_directories(folder, failed);
-  std::ofstream(partial, std::ios::binary) << sha256(name + binary) << binary;
-  fs::rename(partial, folder / name, failed);
-  if (failed) fs::remove(partial, failed);
+  write_atomically(folder / name, sha256(name + binary) + binary);
   trim_cache(folder);
   return program;
 }

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "identity.hpp"
+#include "candidates.hpp"
 #include "ranking.hpp"
 #include "sha256.hpp"
 #include "sqlite_file.hpp"
@@ -32,30 +32,37 @@ class Database {
     return Database(std::move(*file));
   }
 
-  // The record and plan of this shape, or of a range that holds it; else the parameters of a shape
-  // that differs only in minor fields; else the device's setting, marked unchecked; else none.
+  // As the exported header's `lookup`.
   Result<StoredChoice> lookup(std::string_view kernel, const Identity& device, Values shape,
                               std::string_view precision = {}) {
-    return file_.reading([&] { return answer(kernel, device, precision, &shape); });
+    return first(kernel, device, shape, precision);
   }
 
   // The device's one setting: the shared record, else the winner of the largest tuned shape.
   Result<StoredChoice> setting(std::string_view kernel, const Identity& device,
                                std::string_view precision = {}) {
-    return file_.reading([&] { return answer(kernel, device, precision, nullptr); });
+    return first(kernel, device, std::nullopt, precision);
+  }
+
+  // As the exported header's. Only winners have plans here, and the default has none.
+  Result<Candidates> candidates(std::string_view kernel, const Identity& device, Values shape = {},
+                                std::string_view precision = {}, std::size_t count = 4) {
+    const auto asked = shape.size ? std::optional(shape) : std::nullopt;
+    return file_.reading([&] { return answers(kernel, device, asked, precision, count, true); });
   }
 
  private:
   using Json = detail::Json;
   using Ranking = detail::Ranking;
 
-  // One kernel's records on one device, with only what the ranking reads.
+  // One kernel's records on one device and its selectors, with only what the ranking reads.
   struct Listing {
     detail::Arena arena;
     detail::Kernel kernel;
     const Device* device = nullptr;
     std::vector<Record> records;
-    std::vector<long long> ids;
+    std::map<const Record*, long long> ids;
+    const Record* default_ = nullptr;
   };
 
   detail::SqliteFile file_;
@@ -65,25 +72,51 @@ class Database {
 
   explicit Database(detail::SqliteFile file) : file_(std::move(file)) {}
 
-  Result<StoredChoice> answer(std::string_view kernel, const Identity& device,
-                              std::string_view precision, const Values* shape) {
-    const Result<const Listing*> found = listing_of(kernel, device);
+  Result<StoredChoice> first(std::string_view kernel, const Identity& device,
+                             const std::optional<Values>& shape, std::string_view precision) {
+    const auto found =
+        file_.reading([&] { return answers(kernel, device, shape, precision, 1, false); });
     if (!found) return found.error();
-    const Listing& listing = **found;
-    if (listing.kernel.name.empty()) return StoredChoice();
-    if (const auto fault = detail::check_shape(listing.kernel.fields, shape ? *shape : Values());
+    if (found->empty()) return StoredChoice();
+    detail::Arena arena;
+    arena.keep(found->storage);
+    return StoredChoice((*found)[0], std::move(arena));
+  }
+
+  Result<Candidates> answers(std::string_view kernel, const Identity& device,
+                             const std::optional<Values>& shape, std::string_view precision,
+                             std::size_t count, bool will_check) {
+    const Result<const Listing*> listed = listing_of(kernel, device);
+    if (!listed) return listed.error();
+    const Listing& listing = **listed;
+    if (listing.kernel.name.empty()) return Candidates();
+    if (const auto fault = detail::check_shape(listing.kernel.fields, shape.value_or(Values()));
         shape && !fault.what.empty())
       return Error{Error::Kind::input, std::string(fault.what) + ": " + std::string(fault.field)};
     const Ranking ranking(listing.records,
-                          {listing.kernel, listing.device, precision, device.driver});
-    const Ranking::Answer chosen = shape ? ranking.lookup(*shape) : ranking.setting();
-    if (chosen.match == Match::none) return StoredChoice();
-    detail::Arena arena = listing.arena;
-    const Result<Record> record =
-        whole_record(listing, chosen.index, chosen.has_plan ? shape : nullptr, arena);
-    if (!record) return record.error();
-    const Choice choice = detail::choice_of(arena.keep(*record), chosen);
-    return StoredChoice(choice, std::move(arena));
+                          {listing.kernel, *listing.device, precision, device.driver});
+    Candidates found =
+        detail::no_candidates(kernel, device, shape.value_or(Values()), ranking.precision());
+    const auto arena = std::make_shared<detail::Arena>(listing.arena);
+    found.storage.push_back(arena);
+    std::optional<Error> fault;
+    ranking.offer(shape, will_check, [&](Ranking::Answer answer) {
+      if (!answer.record->resolved) {
+        const Values* sizes = shape && answer.has_plan ? &*shape : nullptr;
+        const auto whole =
+            whole_record(listing, *answer.record, listing.ids.at(answer.record), sizes, *arena);
+        if (!whole) return fault = whole.error(), true;
+        if (!*whole) return false;
+        answer.record = *whole;
+      }
+      return detail::add_candidate(found, detail::choice_of(answer), count);
+    });
+    if (fault) return *fault;
+    if (will_check && listing.default_) {
+      found.reference = {Match::default_, listing.default_};
+      detail::add_candidate(found, found.reference, count);
+    }
+    return found;
   }
 
   // A listing is kept until another program changes the file.
@@ -112,9 +145,7 @@ class Database {
     const Json* fields = parse((*kernel)["fields"], arena);
     if (!fields) return file_.damaged();
     listing.kernel = {arena.keep(std::string(name)), detail::read_fields(*fields, arena)};
-    const Identity& kept = arena.keep(device);
-    listing.device = &arena.keep(
-        Device{kept.vendor, kept.name, kept.architecture, kept.implementation, kept.compute_units});
+    listing.device = &arena.keep(detail::view_of(arena.keep(device)));
 
     const std::string key = device.key();
     Result<std::vector<Json>> rows = file_.rows(
@@ -127,14 +158,55 @@ class Database {
         {name, key, detail::ptx_target_option});
     if (!rows) return rows.error();
     detail::Arena cells;  // nested, so that each answer's copy of the listing's arena is small
+    listing.records.reserve(rows->size());
     for (const Json& row : cells.keep(std::move(*rows))) {
       const std::optional<Record> record = listed_record(row, listing, cells);
       if (!record) return file_.damaged();
-      listing.records.push_back(*record);
-      listing.ids.push_back(row["id"].number.integer());
+      listing.ids[&listing.records.emplace_back(*record)] = row["id"].number.integer();
     }
+    if (Status read = read_selectors(listing, cells); !read) return read;
     arena.keep(std::move(cells));
     read_traits(listing);
+    return Done{};
+  }
+
+  // Those that serve the listing's device. A file that no newer tuner has written to has none.
+  Status read_selectors(Listing& listing, detail::Arena& arena) {
+    const auto tables = file_.rows("SELECT 1 FROM sqlite_master WHERE name = 'selectors'", {});
+    if (!tables || tables->empty()) return tables ? Status(Done{}) : tables.error();
+    Result<std::vector<Json>> rows = file_.rows(
+        "SELECT s.rowid AS id, s.precision, s.level, s.is_shared, d.vendor, d.name, "
+        "d.architecture, d.implementation, d.compute_units, d.type FROM selectors s "
+        "JOIN devices d ON d.key = s.device_key WHERE s.kernel = ? ORDER BY s.level, s.precision",
+        {listing.kernel.name});
+    if (!rows) return rows.error();
+    std::vector<detail::Selector> selectors;
+    for (const Json& row : arena.keep(std::move(*rows))) {
+      const Device device = detail::read_device(row);
+      const auto kinship = static_cast<detail::Kinship>(row["level"].number.integer());
+      if (!detail::are_kin(*listing.device, device, kinship)) continue;
+      const std::string id = std::to_string(row["id"].number.integer());
+      const Result<Json> text = file_.row("SELECT selector FROM selectors WHERE rowid = ?", {id});
+      if (!text) return text.error();
+      const Json* json = parse((*text)["selector"], arena);
+      Record like;
+      like.kernel = listing.kernel.name, like.precision = row["precision"].text;
+      const auto tree =
+          json ? detail::read_tree(*json, like, listing.kernel.fields, listing.ids, arena)
+               : std::nullopt;
+      if (!tree) return file_.damaged();
+      const auto flag = [&](const char* name) { return (*json)[name].number.integer() != 0; };
+      selectors.push_back({like.precision,
+                           kinship,
+                           row["is_shared"].number.integer() != 0,
+                           &arena.keep(device),
+                           {flag("any_shape"), flag("any_device"), flag("has_plain_rules")},
+                           *tree});
+      if ((*json)["default"].type == Json::Type::null) continue;
+      like.params = detail::read_values((*json)["default"], arena);
+      listing.default_ = &arena.keep(like), listing.kernel.has_label = true;
+    }
+    listing.kernel.selectors = arena.keep(std::move(selectors));
     return Done{};
   }
 
@@ -166,22 +238,28 @@ class Database {
       return a.created_at < b.created_at;
     });
     if (newest == records.end()) return;
-    const auto index = static_cast<std::size_t>(newest - records.begin());
-    if (const Result<Record> record = whole_record(listing, index, nullptr, listing.arena)) {
-      listing.kernel.minor_fields = record->plan.meta.minor_fields;
-      listing.kernel.is_usually_cold = record->plan.meta.is_usually_cold;
-      listing.kernel.has_label = record->plan.meta.has_label;
+    if (const auto record =
+            whole_record(listing, *newest, listing.ids.at(&*newest), nullptr, listing.arena);
+        record && *record) {
+      const Meta& meta = (*record)->plan.meta;
+      listing.kernel.minor_fields = meta.minor_fields;
+      listing.kernel.is_usually_cold = meta.is_usually_cold;
+      listing.kernel.has_label = meta.has_label;
     }
   }
 
   // With its parameters and plan. The plan of a range is sized for `shape`, if that is given.
-  Result<Record> whole_record(const Listing& listing, std::size_t index, const Values* shape,
-                              detail::Arena& arena) {
-    const std::string id = std::to_string(listing.ids[index]);
-    const Result<Json> row = file_.row(
-        "SELECT p.shape, r.* FROM problems p JOIN records r ON r.problem_id = p.id WHERE p.id = ?",
+  // It is null for a selector's candidate that has since been withdrawn.
+  Result<const Record*> whole_record(const Listing& listing, Record record, long long number,
+                                     const Values* shape, detail::Arena& arena) {
+    const std::string id = std::to_string(number);
+    Result<std::vector<Json>> rows = file_.rows(
+        "SELECT p.shape, r.*, d.* FROM problems p JOIN records r ON r.problem_id = p.id "
+        "JOIN devices d ON d.id = p.device_id WHERE p.id = ?",
         {id});
-    if (!row) return row.error();
+    if (!rows) return rows.error();
+    if (rows->empty()) return nullptr;
+    const Json* row = &arena.keep(std::move(rows->front()));
     // Files that were last written before there were checksums have none.
     const std::string& checksum = (*row)["checksum"].text;
     const std::string checked =
@@ -193,18 +271,20 @@ class Database {
     const auto plan = detail::read_plan(*stored, arena, [&](auto& hash) { return source(hash); });
     if (!plan) return plan.error();
 
-    Record record = listing.records[index];
+    record.device = &arena.keep(detail::read_device(*row));
+    record.driver = (*row)["driver"].text, record.time_ms = (*row)["time_ms"].number.number;
     record.params = detail::read_values(*params, arena);
     record.plan = {plan->steps,  plan->needs,      nullptr,       listing.kernel.fields,
                    record.shape, record.precision, record.kernel, plan->meta};
     if (is_schema_1_) record.plan.meta = detail::upgraded_meta(record.plan, arena);
     if (shape && detail::variant_of(record).is_range) {
       const Sizing sizing = detail::read_sizing((*stored)["sizing"], arena);
+      if (!detail::admits(sizing, listing.kernel.fields, *shape)) return nullptr;
       const std::optional<Plan> sized = detail::sized_plan(record.plan, sizing, *shape, arena);
       if (!sized) return file_.damaged();
       record.plan = *sized;
     }
-    return record;
+    return &arena.keep(record);
   }
 
   Result<std::string> source(std::string_view hash) {

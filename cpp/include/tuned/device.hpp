@@ -45,13 +45,16 @@ inline Reported report(cl_device_id device) {
                     text(CL_DEVICE_OPENCL_C_VERSION) + ";" + text(CL_DEVICE_VERSION),
                     number(CL_DEVICE_MAX_COMPUTE_UNITS),
                     text(CL_DRIVER_VERSION)};
+  const auto type = detail::device_value<std::uint64_t>(device, CL_DEVICE_TYPE);
+  reported.type = type & CL_DEVICE_TYPE_CPU   ? "cpu"
+                  : type & CL_DEVICE_TYPE_GPU ? "gpu"
+                                              : "accelerator";
   if (detail::has_extension(device, "cl_amd_device_attribute_query"))
     reported.board_name = text(board_name_amd);
   if (detail::has_extension(device, "cl_nv_device_attribute_query"))
     reported.compute_capability =
         std::to_string(number(major_nv)) + "." + std::to_string(number(minor_nv));
-  if (detail::has_extension(device, "cl_intel_device_attribute_query") &&
-      (detail::device_value<std::uint64_t>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU))
+  if (detail::has_extension(device, "cl_intel_device_attribute_query") && reported.type == "cpu")
     reported.cpuid = number(id_intel);
   return reported;
 }

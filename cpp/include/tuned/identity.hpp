@@ -12,7 +12,7 @@
 
 namespace tuned {
 
-// A driver's own words. The last three come from vendor extensions.
+// A driver's own words. The board, the capability and the CPUID come from vendor extensions.
 struct Reported {
   std::string vendor{}, name{}, platform{};
   std::string versions{};  // CL_DEVICE_OPENCL_C_VERSION, ";" and CL_DEVICE_VERSION
@@ -20,12 +20,14 @@ struct Reported {
   std::string driver{};
   std::string board_name{}, compute_capability{};
   unsigned cpuid = 0;
+  std::string type = "gpu";  // or cpu, or accelerator
 };
 
 struct Identity {
   std::string vendor{}, name{}, architecture{}, implementation{};
   unsigned compute_units = 0;
   std::string driver{};  // no part of the key: an update makes records stale, and loses none
+  std::string type = "gpu";
 
   std::string key() const {
     std::string joined;
@@ -174,7 +176,8 @@ inline Identity identify(const Reported& reported) {
           architecture,
           detail::short_name(reported.platform, detail::implementations),
           reported.compute_units,
-          detail::tidy(reported.driver)};
+          detail::tidy(reported.driver),
+          reported.type};
 }
 
 }  // namespace tuned

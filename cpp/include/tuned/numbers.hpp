@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
 #include <string>
 
@@ -63,6 +64,43 @@ inline std::string encode(const Value& value, std::string_view dtype) {
   if (dtype == "uint16") return integer_bytes<std::uint16_t>(value);
   if (dtype == "uint32") return integer_bytes<std::uint32_t>(value);
   if (dtype == "uint64") return integer_bytes<std::uint64_t>(value);
+  return {};
+}
+
+template <class T, class Convert>
+std::vector<double> numbers_in(const std::string& bytes, Convert convert) {
+  std::vector<T> elements(bytes.size() / sizeof(T));
+  std::memcpy(elements.data(), bytes.data(), elements.size() * sizeof(T));
+  std::vector<double> numbers;
+  for (T each : elements) numbers.push_back(static_cast<double>(convert(each)));
+  return numbers;
+}
+
+// Of a 16-bit format with this many bits after the point.
+inline double short_float(int bits, int digits) {
+  const int most = (1 << (15 - digits)) - 1, exponent = bits >> digits & most;
+  const int mantissa = bits & ((1 << digits) - 1), sign = bits >> 15 ? -1 : 1;
+  if (exponent == most) return mantissa ? NAN : sign * HUGE_VAL;
+  if (!exponent) return sign * std::ldexp(mantissa, 1 - most / 2 - digits);
+  return sign * std::ldexp(mantissa + (1 << digits), exponent - most / 2 - digits);
+}
+
+// The elements of a buffer. Empty if the type is unknown.
+inline std::vector<double> decode(const std::string& bytes, std::string_view dtype) {
+  const auto same = [](auto each) { return each; };
+  const auto of_16_bits = [&](int bits) { return short_float(bits, dtype == "float16" ? 10 : 7); };
+  if (dtype == "float16" || dtype == "bfloat16")
+    return numbers_in<std::uint16_t>(bytes, of_16_bits);
+  if (dtype == "float32" || dtype == "complex64") return numbers_in<float>(bytes, same);
+  if (dtype == "float64" || dtype == "complex128") return numbers_in<double>(bytes, same);
+  if (dtype == "int8") return numbers_in<std::int8_t>(bytes, same);
+  if (dtype == "int16") return numbers_in<std::int16_t>(bytes, same);
+  if (dtype == "int32") return numbers_in<std::int32_t>(bytes, same);
+  if (dtype == "uint8") return numbers_in<std::uint8_t>(bytes, same);
+  if (dtype == "uint16") return numbers_in<std::uint16_t>(bytes, same);
+  // Halves of 64 bits, which a double would round.
+  if (dtype == "uint32" || dtype == "int64" || dtype == "uint64")
+    return numbers_in<std::uint32_t>(bytes, same);
   return {};
 }
 

@@ -1,11 +1,11 @@
-// Which record answers a lookup: the counterpart of tuner/runtime/matching.py, for one device.
+// Which record answers a lookup: the counterpart of tuner/runtime/matching.py.
 // The exported header and the database reader both choose with it.
 #ifndef TUNED_RANKING_HPP
 #define TUNED_RANKING_HPP
 
 #include <tuple>
 
-#include "record.hpp"
+#include "selector.hpp"
 
 namespace tuned::detail {
 
@@ -16,11 +16,12 @@ struct Kernel {
   Span<std::string_view> minor_fields{};  // they hardly change the winner
   bool is_usually_cold = false;
   bool has_label = false;  // from a source or a recording, so its outputs set its precision
+  Span<Selector> selectors{};
 };
 
 struct Wanted {
   Kernel kernel;
-  const Device* device;
+  Device device;
   std::string_view precision;  // empty for the usual one
   std::string_view driver;     // empty for any
 };
@@ -58,23 +59,8 @@ constexpr bool is_stale(const Record& record, std::string_view driver) {
   return !driver.empty() && driver != record.driver;
 }
 
-// In how many minor fields the record differs from a shape. None if it is for another problem.
-constexpr std::optional<int> minor_differences(const Record& record, const Kernel& kernel,
-                                               Values shape) {
-  int count = 0;
-  for (const Field& field : kernel.fields) {
-    if (holds(field, value_of(field, record.shape), value_of(field, shape))) continue;
-    if (!contains(kernel.minor_fields, field.name)) return {};
-    ++count;
-  }
-  for (const Value& stored : record.shape)
-    if (!names_field(kernel.fields, stored.name)) return {};  // the kernel has since lost it
-  if (!admits({{}, record.conditions}, kernel.fields, shape)) return {};
-  return count;
-}
-
-// Records are named by their index, and none by `records.size`, because sanitizers keep pointer
-// tests from being constexpr.
+// `records` are those of the wanted kernel and device. They are named by their index, and none by
+// `records.size`, because sanitizers keep pointer tests from being constexpr.
 class Ranking {
   // The first record of the lowest rank. One with no rank cannot answer.
   // Clang needs it defined before its constexpr callers.
@@ -82,9 +68,9 @@ class Ranking {
   constexpr std::size_t best(RankOf rank_of) const {
     std::size_t found = records_.size;
     for (std::size_t at = 0; at < records_.size; ++at) {
-      if (!is_wanted(records_[at]) || !variant_of(records_[at]).competes) continue;
       const auto rank = rank_of(records_[at]);
-      if (rank && (found == records_.size || *rank < *rank_of(records_[found]))) found = at;
+      if (!rank || !is_wanted(records_[at]) || !variant_of(records_[at]).competes) continue;
+      if (found == records_.size || *rank < *rank_of(records_[found])) found = at;
     }
     return found;
   }
@@ -96,31 +82,41 @@ class Ranking {
   }
 
   struct Answer {
-    std::size_t index;
-    Match match;
-    bool has_plan;  // whether the record's plan can run the shape that was asked for
+    const Record* record = nullptr;
+    Match match = Match::none;
+    bool has_plan = false;  // whether the record's plan can run the shape that was asked for
   };
 
-  constexpr Answer lookup(Values shape) const {
-    const std::size_t at = best([&](const Record& each) { return rank_for_shape(each, shape); });
-    if (at == records_.size) {
-      const std::size_t other = best_for_device();
-      return {other, other == records_.size ? Match::none : Match::unchecked, false};
-    }
-    const Record& record = records_[at];
-    if (*minor_differences(record, wanted_.kernel, shape)) return {at, Match::nearest, false};
-    if (!record.resolved && has_other_cache(record, wanted_.kernel))
-      return {at, Match::nearest, true};
-    return {at, is_stale(record, wanted_.driver) ? Match::stale : record.match, true};
+  constexpr std::string_view precision() const { return wanted_.precision; }
+
+  // Passes each answer to `take`, the best first, until that returns true. With no `shape`, they
+  // are settings for the whole device. A caller that `will_check` them needs no claim to borrow.
+  template <class Take>
+  constexpr void offer(const std::optional<Values>& shape, bool will_check, Take take) const {
+    const Filled filled(wanted_.kernel.fields, shape.value_or(Values()));
+    const bool has_shape = shape || !wanted_.kernel.fields.size;
+    if (const Answer own = has_shape ? tuned(filled) : Answer(); own.match != Match::none)
+      if (take(own)) return;
+    const auto own_setting = [&](Match match) {
+      const std::size_t at = best_for_device();
+      if (at == records_.size) return false;
+      if (match != Match::unchecked && variant_of(records_[at]).is_shared) match = Match::exact;
+      if (match != Match::unchecked && is_stale(records_[at], wanted_.driver)) match = Match::stale;
+      return static_cast<bool>(take(Answer{&records_[at], match, false}));
+    };
+    if (!shape && own_setting(Match::nearest)) return;
+    const Selection selection{wanted_.kernel.selectors, wanted_.kernel.fields, wanted_.device,
+                              wanted_.precision,        wanted_.driver,        will_check};
+    const auto lend = [&](const Record& record, Match match, bool has_plan) {
+      return take(Answer{&record, match, has_plan});
+    };
+    if (!selection.offer(filled, has_shape, lend) && shape) own_setting(Match::unchecked);
   }
 
-  constexpr Answer setting() const {
-    if (!wanted_.kernel.fields.size)
-      if (const Answer own = lookup({}); own.has_plan) return own;
-    const std::size_t at = best_for_device();
-    if (at == records_.size) return {at, Match::none, false};
-    if (is_stale(records_[at], wanted_.driver)) return {at, Match::stale, false};
-    return {at, variant_of(records_[at]).is_shared ? Match::exact : Match::nearest, false};
+  constexpr Answer lookup(const std::optional<Values>& shape) const {
+    Answer first;
+    offer(shape, false, [&](const Answer& answer) { return first = answer, true; });
+    return first;
   }
 
   constexpr std::size_t find(Values shape, std::string_view variant) const {
@@ -138,27 +134,24 @@ class Ranking {
     constexpr bool operator<(const Recency& other) const { return created_at > other.created_at; }
   };
   using ShapeRank = std::tuple<bool, bool, int, bool, bool, double, std::size_t, Recency>;
-  using DeviceRank = std::tuple<bool, bool, double, double, std::string_view>;
+  using DeviceRank = std::tuple<bool, bool, double, double, double, std::string_view>;
 
   Span<Record> records_;
   Wanted wanted_;
 
-  constexpr bool is_of_kernel(const Record& record) const {
-    return record.device == wanted_.device && record.kernel == wanted_.kernel.name;
-  }
-
   constexpr bool is_wanted(const Record& record) const {
-    if (!is_of_kernel(record) || record.precision != wanted_.precision) return false;
+    if (record.precision != wanted_.precision) return false;
     return !record.has_ptx_target ||
-           !is_too_old_for_ptx_target(record.device->implementation, wanted_.driver);
+           !is_too_old_for_ptx_target(wanted_.device.implementation, wanted_.driver);
   }
 
   // fp32, unless a labelled kernel has no such record: then that of its newest.
   constexpr std::string_view usual_precision() const {
     std::string_view precision = "fp32", newest;
     if (!wanted_.kernel.has_label) return precision;
+    for (const Selector& selector : records_.size ? Span<Selector>() : wanted_.kernel.selectors)
+      if ((precision = selector.precision) == "fp32") break;
     for (const Record& record : records_) {
-      if (!is_of_kernel(record)) continue;
       if (record.precision == "fp32") return record.precision;
       if (record.created_at <= newest) continue;
       precision = record.precision;
@@ -167,11 +160,26 @@ class Ranking {
     return precision;
   }
 
-  constexpr std::optional<ShapeRank> rank_for_shape(const Record& record, Values shape) const {
+  constexpr Answer tuned(const Filled& shape) const {
+    const std::size_t at = best([&](const Record& each) { return rank_for_shape(each, shape); });
+    if (at == records_.size) return {};
+    const Record& record = records_[at];
+    if (wanted_.kernel.minor_fields.size && !shape.differences(record.shape))
+      return {&record, Match::nearest, false};
+    if (!record.resolved && has_other_cache(record, wanted_.kernel))
+      return {&record, Match::nearest, true};
+    return {&record, is_stale(record, wanted_.driver) ? Match::stale : record.match, true};
+  }
+
+  constexpr std::optional<ShapeRank> rank_for_shape(const Record& record,
+                                                    const Filled& shape) const {
+    const Kernel& kernel = wanted_.kernel;
+    const std::optional<int> differences = shape.differences(record.shape, kernel.minor_fields);
+    if (!differences || (record.resolved && *differences)) return {};
     const Variant variant = variant_of(record);
-    const std::optional<int> differences = minor_differences(record, wanted_.kernel, shape);
-    if (variant.is_shared || !differences || (record.resolved && *differences)) return {};
-    const bool is_other_cache = has_other_cache(record, wanted_.kernel);
+    if (variant.is_shared || !admits({{}, record.conditions}, kernel.fields, shape.given()))
+      return {};
+    const bool is_other_cache = has_other_cache(record, kernel);
     const bool has_same_fields = *differences == 0;
     // Only the times of this very shape compare. The rest go by fewest constraints, then by age.
     const bool is_timed_here = has_same_fields && !variant.is_range;
@@ -185,20 +193,25 @@ class Ranking {
                      Recency{is_timed_here ? std::string_view() : record.created_at}};
   }
 
-  // A shared record, else the one with the most work.
+  // A shared record, else the one with the most work, or else the largest sizes.
   constexpr std::size_t best_for_device() const {
     return best([&](const Record& record) -> std::optional<DeviceRank> {
       const Variant variant = variant_of(record);
       if (variant.is_range || record.resolved) return {};
       const double flops = variant.is_shared ? 0 : static_cast<double>(record.flops);
       const double bytes = variant.is_shared ? 0 : static_cast<double>(record.bytes);
-      return DeviceRank{!variant.is_shared, has_other_cache(record, wanted_.kernel), -flops, -bytes,
+      double volume = record.flops || record.bytes || variant.is_shared ? 0 : 1;
+      for (const Value& size : record.shape) volume *= size.number > 1 ? size.number : 1;
+      const bool is_other_cache = has_other_cache(record, wanted_.kernel);
+      return DeviceRank{!variant.is_shared, is_other_cache, -flops, -bytes, -volume,
                         record.variant};
     });
   }
 };
 
-constexpr Choice choice_of(const Record& record, const Ranking::Answer& answer) {
+constexpr Choice choice_of(const Ranking::Answer& answer) {
+  if (answer.match == Match::none) return {};
+  const Record& record = *answer.record;
   const bool has_plan = answer.has_plan && record.plan.steps.size;
   return {answer.match, &record, has_plan ? &record.plan : nullptr};
 }

@@ -18,6 +18,7 @@ constexpr std::string_view to_string(Match match) {
 struct Device {
   std::string_view vendor, name, architecture, implementation;
   unsigned compute_units = 0;
+  std::string_view type = "gpu";
 };
 
 struct Record {

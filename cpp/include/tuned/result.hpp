@@ -11,7 +11,7 @@
 namespace tuned {
 
 // No export carries this file, and all of the library includes it.
-static_assert(types_version == 4, "the exported header is of another version; export again");
+static_assert(types_version == 5, "the exported header is of another version; export again");
 
 struct Error {
   enum class Kind { input, database, build, launch };

@@ -37,9 +37,13 @@ constexpr Value value_of(const Field& field, Values given) {
   return at < given.size ? given[at] : field.fallback;
 }
 
+constexpr bool gives(const Field& field, std::string_view name) {
+  return !name.empty() && (same_word(field.name, name) || same_word(field.group, name));
+}
+
 constexpr bool names_field(Span<Field> fields, std::string_view name) {
   for (const Field& field : fields)
-    if (!name.empty() && (same_word(field.name, name) || same_word(field.group, name))) return true;
+    if (gives(field, name)) return true;
   return false;
 }
 

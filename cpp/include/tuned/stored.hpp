@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <memory>
 
 #include "json.hpp"
-#include "plan.hpp"
 #include "result.hpp"
-#include "sizing.hpp"
+#include "selector.hpp"
 
 namespace tuned::detail {
 
@@ -126,6 +126,51 @@ inline Sizing read_sizing(const Json& json, Arena& arena) {
   };
   return {arena.each<Formula>(json["formulas"], formula), read_texts(json["conditions"], arena),
           true};
+}
+
+inline Device read_device(const Json& row) {
+  return {row["vendor"].text,
+          row["name"].text,
+          row["architecture"].text,
+          row["implementation"].text,
+          static_cast<unsigned>(row["compute_units"].number.integer()),
+          row["type"].text};
+}
+
+// A selector's tree, or none if it is damaged. Its candidates are `like` that record, and
+// `problems` gets the id of the problem that each comes from.
+inline std::optional<Span<Node>> read_tree(const Json& json, Record like, Span<Field> fields,
+                                           std::map<const Record*, long long>& problems,
+                                           Arena& arena) {
+  const Span<Record> candidates = arena.each<Record>(json["candidates"], [&](const Json& each) {
+    like.params = read_values(each["params"], arena), like.variant = each["variant"].text;
+    like.shape = read_values(each["shape"], arena);
+    like.resolved = !each["is_winner"].number.integer();
+    like.has_ptx_target = each["has_ptx_target"].number.integer() != 0;
+    return like;
+  });
+  const std::vector<Json>&ids = json["problems"].items, &nodes = json["tree"].items;
+  bool is_sound = ids.size() == candidates.size && !nodes.empty();
+  for (std::size_t at = 0; is_sound && at < ids.size(); ++at)
+    problems[&candidates[at]] = ids[at].number.integer();
+  const auto index = [&](const Json& item, std::size_t least, std::size_t end) {
+    const auto number = static_cast<std::size_t>(item.number.integer());
+    is_sound &= number >= least && number < end;
+    return is_sound ? number : 0;
+  };
+  const Span<Node> tree = arena.each<Node>(json["tree"], [&](const Json& node) {
+    const auto candidate = [&](const Json& at) {
+      return candidates.first + index(at, 0, ids.size());
+    };
+    if (node.type == Json::Type::array && !node.items.empty())
+      return Node{0, 0, 0, 0, arena.each<const Record*>(node, candidate)};
+    const std::size_t field = fields.index(node["field"].text);
+    const auto next = static_cast<std::size_t>(&node - nodes.data()) + 1;
+    is_sound &= field < fields.size || node["field"].text == "*";
+    return Node{field, node["at"].number.integer(), index(node["below"], next, nodes.size()),
+                index(node["above"], next, nodes.size())};
+  });
+  return is_sound ? std::optional(tree) : std::nullopt;
 }
 
 // The plan with the numbers of `shape`, or none if its formulas are damaged.

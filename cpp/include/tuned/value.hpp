@@ -11,7 +11,7 @@
 namespace tuned {
 
 // An exported header carries a copy of these types; raise this when one of them changes.
-inline constexpr int types_version = 4;
+inline constexpr int types_version = 5;
 
 // Owns nothing: one made from a braced list lasts only for the call that it is passed to.
 template <class Item>
@@ -72,7 +72,7 @@ constexpr char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c
 constexpr bool same_word(std::string_view a, std::string_view b) {
   if (a.size() != b.size()) return false;
   for (std::size_t at = 0; at < a.size(); ++at)
-    if (lower(a[at]) != lower(b[at])) return false;
+    if (a[at] != b[at] && lower(a[at]) != lower(b[at])) return false;
   return true;
 }
 

@@ -33,7 +33,7 @@ class Tables:
         listed = list(items)
         if not listed:
             return "{}"
-        return braces(self._array(item_type, separator.join(listed)), len(listed))
+        return braces(self.array(item_type, separator.join(listed)), len(listed))
 
     def rows(self, item_type: str, items: Iterable[str]) -> str:
         return self.span(item_type, (f"\n    {item}" for item in items), ",")
@@ -44,13 +44,16 @@ class Tables:
     def texts(self, texts: Iterable[str]) -> str:
         return self.span("std::string_view", map(literal, texts))
 
-    def kernel(self, name: str, fields: Iterable[Field], meta: Mapping[str, Any]) -> str:
+    def kernel(
+        self, name: str, fields: Iterable[Field], meta: Mapping[str, Any], selectors: str
+    ) -> str:
         return braces(
             literal(name),
             self.fields(fields),
             self.texts(meta.get("minor_fields", ())),
             literal(meta.get("cache") == "cold"),
             literal("label" in meta),
+            selectors,
         )
 
     def fields(self, fields: Iterable[Field]) -> str:
@@ -61,7 +64,7 @@ class Tables:
         if plan.sizing is not None:
             formulas = plan.sizing.formulas
             rows = self.rows("Formula", (literals(*formula) for formula in formulas))
-            sizing = self._array("Sizing", braces(rows, self.texts(plan.sizing.conditions)))
+            sizing = self.array("Sizing", braces(rows, self.texts(plan.sizing.conditions)))
             # Zeros, so that a program that launches the steps by itself cannot run another size's.
             blank = Sizing([formula._replace(expression="0") for formula in formulas], ())
             steps = Plan(plan.steps, sizing=blank).sized({}).steps
@@ -87,7 +90,7 @@ class Tables:
             self.texts(meta.get("always_aligned", ())),
         )
 
-    def _array(self, item_type: str, items: str) -> str:
+    def array(self, item_type: str, items: str) -> str:
         return "detail::" + self._names.setdefault((item_type, items), f"t{len(self._names)}")
 
     def _field(self, field: Field) -> str:
