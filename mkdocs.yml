@@ -38,6 +38,8 @@ nav:
       - how-to/built-in-kernels.md
       - how-to/layers.md
       - how-to/own-kernel.md
+      - how-to/edit.md
+      - how-to/kernel-tuner.md
       - how-to/own-kernel-in-cpp.md
       - how-to/other-devices.md
       - how-to/objectives.md

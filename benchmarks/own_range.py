@@ -53,7 +53,7 @@ def main() -> int:
             for shape, winner, (in_c, in_cpp, *options) in zip(shapes, winners, lines, strict=True):
                 space = Space(kernel, kernel.shape(shape), local.description)
                 from_c = {name: int(v) for name, v in (each[2:].split("=") for each in options)}
-                chosen = winner.params, tuner.lookup(kernel, shape).params, from_c
+                chosen: list[Any] = [winner.params, tuner.lookup(kernel, shape).params, from_c]
                 plans = {plan.hash: plan for plan in map(space.plan, chosen)}
                 own, *others = (plans[space.plan(each).hash] for each in chosen)
                 with Evaluator.open(backend, space.problem(), own) as evaluator:

@@ -11,18 +11,36 @@ from typing import Any, TypedDict, Unpack, overload
 import pyopencl as cl
 
 from tuner import campaigns
-from tuner.definition.inline import Launch, from_source
+from tuner.definition.inline import Generated, Launch, from_source
 from tuner.definition.kernel import Kernel, Values
 from tuner.definition.registry import builtin_kernel, find_kernel
 from tuner.errors import InputError, unknown
 from tuner.search.samplers import Sampler
-from tuner.source.includes import Source
 from tuner.tuning.budget import Result
 from tuner.tuning.campaign import Report
 from tuner.tuning.request import Request
 
 _NAME = re.compile(r"[\w.+-]{1,100}(?<!\.py)")
 _USUAL_SECONDS = 60.0
+_FROM_KERNEL_TUNER = {
+    **dict.fromkeys(("problem_size", "grid_div_x", "grid_div_y", "grid_div_z"), "grid"),
+    **dict.fromkeys(("smem_args", "cmem_args", "texmem_args", "arguments"), "args"),
+    "block_size_names": "grid",
+    "kernel_name": "entry",
+    "kernel_source": "source",
+    "tune_params": "params",
+    "restrictions": "rules",
+    "answer": "expected",
+    "atol": "tolerance, which is relative",
+    "verify": "compare",
+    "compiler_options": "options",
+    "strategy": "sampler",
+    "strategy_options": "trials or budget",
+    "platform": "device",
+    "simulation_mode": "the command tune simulate",
+    "observers": "objective or metrics",
+    "objective_higher_is_better": "Metric(..., maximize=True)",
+}
 Shapes = Iterable[Values | str] | Values | str
 """One shape or several. Each is a mapping, or text such as `m=8,n=8,k=8`."""
 
@@ -54,8 +72,8 @@ class SearchOptions(TypedDict, total=False):
     cluster: str | None
     via: str | None
     library: str | os.PathLike[str] | None
-    timeout: float
-    """Seconds for one run of a candidate: 30."""
+    timeout: float | None
+    """Seconds for one run of a candidate. By default 30, or less for one that cannot win."""
     build_timeout: float | None
     cooldown: float | None
     max_launch_ms: float | None
@@ -85,14 +103,14 @@ def tune_kernel(
 
 @overload
 def tune_source(
-    source: Source, entry: str | Sequence[Launch], *, shapes: None = None, **others: Any
+    source: Generated, entry: str | Sequence[Launch], *, shapes: None = None, **others: Any
 ) -> Result: ...
 @overload
 def tune_source(
-    source: Source, entry: str | Sequence[Launch], *, shapes: Sequence[Values], **others: Any
+    source: Generated, entry: str | Sequence[Launch], *, shapes: Sequence[Values], **others: Any
 ) -> list[Result]: ...
 def tune_source(
-    source: Source,
+    source: Generated,
     entry: str | Sequence[Launch],
     *,
     shapes: Sequence[Values] | None = None,
@@ -153,6 +171,8 @@ def _request(
     """`others` are the caller's own keywords, for the message about an unknown one."""
     known = SearchOptions.__annotations__
     if misspelt := [keyword for keyword in options if keyword not in known]:
+        if ours := _FROM_KERNEL_TUNER.get(misspelt[0]):
+            raise TypeError(f"{misspelt[0]} is Kernel Tuner's keyword; here, use {ours}")
         raise TypeError(str(unknown("keyword", misspelt[0], [*others, *known])))
     return Request(**options, is_stored=is_stored)
 

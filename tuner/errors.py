@@ -38,7 +38,11 @@ def first_error(log: str) -> str:
     return next((line for line in lines if "error" in line.lower()), lines[0])
 
 
-def all_errors(log: str) -> str:
-    """A compiler's errors on one line, each once."""
+def error_lines(log: str) -> list[str]:
+    """A compiler's errors, each once."""
     lines = (line.strip() for line in log.splitlines() if "error:" in line.lower())
-    return " | ".join(dict.fromkeys(lines)) or first_error(log)
+    return list(dict.fromkeys(lines)) or [first_error(log)]
+
+
+def all_errors(log: str) -> str:
+    return " | ".join(error_lines(log))

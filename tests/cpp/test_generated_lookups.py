@@ -14,6 +14,8 @@ from tuner.definition import Algorithm, Array, Constant, Field, Kernel, Paramete
 from tuner.definition.constraints import UNCONSTRAINED
 from tuner.devices.identity import Reported, identify
 from tuner.formats.cpp.header import export_cpp
+from tuner.formats.selected import select
+from tuner.runtime.listing import read_listing
 from tuner.runtime.matching import Matcher
 from tuner.store.database import Database
 from tuner.store.reader import Reader
@@ -77,9 +79,9 @@ def fill(path, rng, devices):
 
 
 def pythons_answer(kernel, given, device, path):
-    """None where it would borrow from another size or device, which C++ never does."""
+    """None where it would borrow from another size, which C++ calls unchecked."""
     matcher = Matcher(kernel, kernel.shape(given or {"n": 1}), device, path, UNCONSTRAINED)
-    choice = next(matcher.tuned(), None) if given else matcher.for_any_shape()
+    choice = next(matcher.tuned() if given else matcher.for_any_shape(), None)
     return choice and f"{choice.match} {choice.params['MARK']}"
 
 
@@ -92,7 +94,9 @@ def test_all_three_choose_the_same_record(tmp_path, db_path):
     with Reader(db_path) as reader:
         records = [(each, False) for each in reader.records()]
     fields = {kernel.name: kernel.fields for kernel in KERNELS}
-    (tmp_path / "tuned.hpp").write_text(export_cpp(records, fields, plans=True))
+    (tmp_path / "tuned.hpp").write_text(
+        export_cpp(records, fields, plans=True, selected=select(read_listing(db_path)))
+    )
     program = build(Path(__file__).with_name("lookups.cpp"), tmp_path, "-lsqlite3")
 
     shapes = [None, *({"n": n} | mode for n in (*SIZES, 5, 99) for mode in MODES)]

@@ -55,7 +55,9 @@ def test_surely_never_holds_a_size_to_the_opposite():
         assert surely(12 * m % 4 == 0) and len(trace.conditions) == answer
 
 
-@pytest.mark.parametrize("use", [int, str, range, np.sqrt, lambda m: m / 2, lambda m: m * 0.5])
+@pytest.mark.parametrize(
+    "use", [int, str, range, np.sqrt, lambda m: m / 2 + 1, lambda m: int(m / 2), lambda m: m * 0.5]
+)
 def test_what_needs_a_constant_is_refused(use):
     with pytest.raises((FixedSizeError, TypeError)):
         use(Size("m", 8, Trace(True)))

@@ -52,11 +52,11 @@ def test_parameters_that_the_rules_now_reject_are_not_offered(db):
     assert answer(db, shape="n=1") == ("default", 0)
 
 
-def test_no_shape_gives_the_largest_winner_only_of_a_kernel_for_any_shape(db):
+def test_no_shape_gives_the_largest_winner(db):
     assert answer(db, mirror_kernel(any_shape=True), None) == ("nearest", 2)
     store(db, make_record(3, n=128, mode="fancy"))  # a shape that the next kernel cannot read
     assert answer(db, mirror_kernel(any_shape=True, fields=KERNEL.fields[:3]), None)[1] == 2
-    assert answer(db, KERNEL, None) == ("default", 0)
+    assert answer(db, KERNEL, None) == ("nearest", 3)
 
 
 def test_a_missing_database_gives_the_default_and_is_not_created(tmp_path):

@@ -26,6 +26,7 @@ KERNEL = from_source(
 AS_RELEASED = [
     *(f"ALTER TABLE records DROP COLUMN {name}" for name in ("busy", "checksum", "ranking")),
     "ALTER TABLE trials DROP COLUMN busy",
+    "DROP TABLE selectors",
     "UPDATE alembic_version SET version_num = '0003'",
     "PRAGMA user_version = 1",
 ]

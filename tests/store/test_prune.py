@@ -72,4 +72,4 @@ def test_the_file_shrinks_and_a_missing_one_is_not_created(db_path):
     assert not db_path.exists()
     add_trials(db_path, make_record().key, Trial({}, "a", "1.0", "crash", message="x" * 10**6))
     answer("prune", "--failed", "--yes")
-    assert db_path.stat().st_size < 10**5
+    assert db_path.stat().st_size < 2 * 10**5

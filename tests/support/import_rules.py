@@ -17,7 +17,7 @@ LAYERS = [
     "measure runtime",
     "formats ops tuning",
     "check clblast fleet maintenance onnx recording report",
-    "campaigns",
+    "campaigns explain",
     "api",
     "__init__",
     "cli",

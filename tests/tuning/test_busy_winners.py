@@ -75,3 +75,11 @@ def test_the_mark_is_shown_exported_and_merged(tmp_path, db_path):
     with Reader(db_path) as reader:
         assert reader.record(record.key).params == {"MARK": 2}
         assert reader.trials(record.key) == [slower]
+
+
+def test_a_disturbance_that_has_passed_leaves_no_doubt():
+    backend = machine(TRUE_MS, 0.9)
+    backend.forget_stalls = lambda: setattr(backend, "stalled_share", 0.0)
+    result = tune(SPACE, backend, Effort(trials=20))
+    assert result.params == {"P": 15} and not result.busy
+    assert not any(trial.busy for trial in result.trials)

@@ -156,7 +156,7 @@ def test_each_objective_has_its_own_winner_and_shows_everywhere(db_path, tmp_pat
 
 
 def test_a_file_that_was_never_migrated_has_no_metrics(db_path, tmp_path):
-    command("import", planted.ROOT / "db" / "records" / "prelu.json")
+    command("import", planted.ROOT / "tests/store/released/records-1.json")
     with sqlite3.connect(db_path) as connection:
         connection.executescript(
             "ALTER TABLE trials DROP metrics; ALTER TABLE records DROP metrics;"

@@ -13,7 +13,7 @@ from tuner.definition.paths import differs_only_in_paths
 from tuner.definition.plan import Plan
 from tuner.definition.registry import installed_kernel, kernel_in
 from tuner.definition.shape import Field, Shape
-from tuner.definition.space import is_valid
+from tuner.definition.space import completed, is_valid
 from tuner.devices.device import Device
 from tuner.errors import InputError
 from tuner.files import decode_text, read_bytes, write_atomically
@@ -172,10 +172,11 @@ def today_of(record: Record, baseline: Baseline, device: Device, database: Path 
     # The plan is for the device that the parameters were tuned on. Otherwise an unchanged kernel
     # would give another plan on another runner.
     source = record if database is None else _stored(record, device, database)
-    params, tuned_on = source.params, source.key.device
+    tuned_on = source.key.device
+    params = completed(kernel, source.params, shape, tuned_on)
     if is_valid(kernel, params, shape, tuned_on):
         return Today(record, kernel, shape, params, kernel.plan(params, shape, tuned_on), tuned_on)
-    if is_valid(kernel, record.params, shape, key.device):
+    if is_valid(kernel, completed(kernel, record.params, shape, key.device), shape, key.device):
         raise InputError(f"its parameters in {database} are no valid configuration")
     raise VanishedError("its parameters are no longer a valid configuration")
 

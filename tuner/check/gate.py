@@ -9,6 +9,7 @@ from pathlib import Path
 from tuner.check.baseline import Baseline, Today, VanishedError, records_for, today_of
 from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, SideTimes, Timer, decide
 from tuner.check.results import GateResult
+from tuner.definition.matching_arguments import with_arrays_of
 from tuner.definition.paths import located_like, without_paths
 from tuner.definition.plan import Plan
 from tuner.definition.problem import make_problem
@@ -16,7 +17,7 @@ from tuner.definition.registry import installed_kernel, is_library_kernel
 from tuner.definition.shape import Shape
 from tuner.definition.space import Space
 from tuner.devices.device import Device
-from tuner.errors import InputError, all_errors
+from tuner.errors import InputError, NoDeviceError, TunerError, all_errors
 from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
@@ -29,6 +30,7 @@ from tuner.tuning.range_check import RangeCheck, run_checks
 from tuner.tuning.shared import validate
 
 _KEPT_SAMPLES = 48
+_ACCEPT = "accept today's kernel with tune check --update"
 _NOT_STARTED = ("build_error", "launch_error")
 _OLD_LIBRARY = (
     "its setting is right in this build of the library, but the old build cannot be timed"
@@ -60,8 +62,8 @@ def check(
         try:
             today = today_of(record, baseline, device, database)
         except VanishedError as error:
-            reason = f"it has vanished: {error}"
-            result = GateResult(record, device, "wrong", reason, can_accept=True)
+            reason = f"it has vanished: {error}; tune it, and then run tune baseline again"
+            result = GateResult(record, device, "changed", reason, can_accept=True)
         except InputError as error:
             result = GateResult(record, device, "wrong", f"it cannot be checked: {error}")
         else:
@@ -76,14 +78,29 @@ def _compare(today: Today, backend: Backend, terms: Terms, records: int) -> Gate
     record, device = today.record, backend.device
     if obstacle := _obstacle(today, device):
         return GateResult(record, device, "inconclusive", f"it cannot run here: {obstacle}")
-    snapshot = located_like(record.plan, today.plan)
+    snapshot, why_changed = located_like(record.plan, today.plan), ""
+    try:
+        snapshot = with_arrays_of(snapshot, today.plan)
+    except InputError as error:
+        snapshot, why_changed = today.plan, str(error)
     plans = [snapshot, _own_build(today.plan, TODAY), _own_build(snapshot, CONTROL)]
     build_all(backend, plans)
     is_cold = record.key.variant.cache == "cold"
     problem = replace(make_problem(today.kernel, today.shape), cold=is_cold)
     # With no reference of its own, a kernel must still give what its snapshot gave.
-    with Evaluator.open(backend, problem, snapshot) as evaluator:
+    try:
+        evaluator = Evaluator.open(backend, problem, snapshot)
+    except (InputError, NoDeviceError):
+        raise
+    except TunerError:
+        if today.is_unchanged:
+            raise
+        plans, why_changed = [plans[TODAY]] * 3, "the snapshot cannot run on today's arguments"
+        evaluator = Evaluator.open(backend, problem, today.plan)
+    with evaluator:
         result = _verified(today, plans, evaluator, backend)
+        if result.verdict == "ok" and why_changed:
+            return replace(result, verdict="changed", reason=f"{why_changed}; {_ACCEPT}")
         if result.verdict != "ok":
             return result
         try:
@@ -132,7 +149,7 @@ def _verified(
         return result("wrong", f"today's setting ended as {_describe(failure)}")
     if today.shape.ranges and (fault := _fault_in_range(plans[SNAPSHOT], today, backend)):
         return result("wrong", fault)
-    plan = today.kernel.as_winner(record.params, today.plan, today.shape, record.key.device, None)
+    plan = today.kernel.as_winner(today.params, today.plan, today.shape, record.key.device, None)
     accepted = replace(
         record, params=today.params, plan=plan, plan_hash=plan.hash, error=significant(new)
     )
@@ -141,7 +158,8 @@ def _verified(
         return result("ok")
     if today.kernel.one_setting and old.status == "launch_error":
         return result("inconclusive", _OLD_LIBRARY)
-    return result("wrong", f"the snapshot, unlike today's kernel, ended as {_describe(old)}")
+    reason = f"the snapshot, unlike today's kernel, ended as {_describe(old)}"
+    return result("changed", f"{reason}; {_ACCEPT}")
 
 
 def _timers(plans: list[Plan], evaluator: Evaluator, backend: Backend) -> Iterator[Timer]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from tuner.measure.statistics import Estimate, paired_ratio
 
-Verdict = Literal["ok", "faster", "slower", "wrong", "inconclusive"]
+Verdict = Literal["ok", "faster", "slower", "wrong", "changed", "inconclusive"]
 Timer = Callable[[list[int]], list[float]]
 """Times the given sides, in that order."""
 SNAPSHOT, TODAY, CONTROL = SIDES = range(3)

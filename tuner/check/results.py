@@ -15,6 +15,7 @@ from tuner.store.records import Record
 from tuner.text import format_pairs
 
 HEADERS = ("record", "verdict", "change", "interval", "control", "ms today", "ms stored")
+_UNDECIDED = ("inconclusive", "changed")
 _UNCHECKED = "the definition lists this shape, and the baseline has no record for it"
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -136,7 +137,7 @@ def junit(results: Sequence[GateResult], unchecked: Sequence[Unchecked] = ()) ->
         message = f"{each.verdict}: {each.reason}" if each.reason else details
         if each.failed:
             ElementTree.SubElement(case, "failure", type=each.verdict, message=message)
-        elif each.verdict == "inconclusive":
+        elif each.verdict in _UNDECIDED:
             ElementTree.SubElement(case, "skipped", message=message)
         ElementTree.SubElement(case, "system-out").text = "\n".join([details, *remarks([each])])
     for shape in unchecked:
@@ -148,7 +149,7 @@ def junit(results: Sequence[GateResult], unchecked: Sequence[Unchecked] = ()) ->
 
 
 def _count_inconclusive(results: Sequence[GateResult]) -> int:
-    return sum(result.verdict == "inconclusive" for result in results)
+    return sum(result.verdict in _UNDECIDED for result in results)
 
 
 def _change(ratio: float | None) -> str:

@@ -104,7 +104,8 @@ def verify(
     from tuner.formats.tables.shapes import with_weights
     from tuner.tuning import verify as verification
 
-    definition, request = read_kernel(kernel), read_request(options)
+    request = read_request(options)
+    definition = read_kernel(kernel, request.database)
     if request.library is not None:
         definition.use_library(request.library)
     checks = verification.verify(

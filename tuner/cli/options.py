@@ -161,8 +161,9 @@ class _RequestOptions:
         float | None, typer.Option(metavar="MS", help="Reject a candidate with a longer launch.")
     ] = None
     timeout: Annotated[
-        str, typer.Option(metavar="TIME", help="The limit for one run; builds get twice that.")
-    ] = "30s"
+        str | None,
+        typer.Option(metavar="TIME", help="The limit for one run (30s); builds get twice that."),
+    ] = None
     printf: Annotated[
         bool, typer.Option("--printf", help="Show what each candidate prints in its checked run.")
     ] = False
@@ -231,8 +232,8 @@ def read_narrowing(texts: list[str] | None) -> dict[str, list[str]]:
     return narrowing
 
 
-def read_kernel(name: str) -> "Kernel":
-    """Also recognises the files that are given for a kernel by mistake."""
+def read_kernel(name: str, database: Path | None = None) -> "Kernel":
+    """Also a kernel that the database knows, and it recognises files that are given by mistake."""
     from tuner.definition.registry import find_kernel
 
     try:
@@ -247,7 +248,13 @@ def read_kernel(name: str) -> "Kernel":
             ) from error
         if os.path.isfile(f"{name}.py"):  # noqa: PTH113 - Path's raises on a very long name
             raise InputError(f"unknown kernel {name!r}; give its file, {name}.py") from error
-        raise
+        from tuner.runtime.definitions import StoredOnlyKernel, stored_definition
+
+        if database is None or name.endswith(".py"):
+            raise
+        if isinstance(kernel := stored_definition(name, database), StoredOnlyKernel):
+            raise kernel.refusal from error
+        return kernel
 
 
 def read_shape_entries(

@@ -49,7 +49,7 @@ def run(
         with campaign_display() as display:
             report = campaigns.tune_many(kernel, request, display)
     else:
-        definition = read_kernel(kernel)
+        definition = read_kernel(kernel, request.database)
         entries = read_shape_entries(definition, shape, shapes, request.precision)
         grouped = by_settings(entries, request.constraints)
         groups = [(group, constraints) for (_, constraints), group in grouped.items()]

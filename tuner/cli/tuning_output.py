@@ -51,6 +51,8 @@ def _print_winners(results: Sequence[Result], as_json: bool) -> None:
     if as_json:
         print_json({"results": documents})
     else:
+        for result in (each for each in results if each.edit):
+            print(printable(_edit_line(result)))
         print_results(documents)
     for result, document in zip(results, documents, strict=True):
         key = result.record.key
@@ -62,6 +64,21 @@ def _print_winners(results: Sequence[Result], as_json: bool) -> None:
             _print_losses(document["shapes"])
     if any(result.record.key.ranges and not result.stored for result in results):
         note("the stored winners lie outside --set and were not beaten, so they stay")
+
+
+def _edit_line(result: Result) -> str:
+    edit, key = result.edit, result.record.key
+    assert edit is not None
+    problem = " ".join(filter(None, (key.kernel, format_pairs(key.shape))))
+    times = f"{milliseconds(edit.old_time_ms)} ms before, {milliseconds(result.time_ms)} ms now"
+    change = f"{edit.ratio - 1:+.1%} in time"
+    if edit.ratio_ci is None:
+        why = f"against its stored time, as the old winner cannot run again: {edit.why_unpaired}"
+        return f"the edit changed {problem} by about {change} ({times}; {why})"
+    low, high = edit.ratio_ci
+    verdict = "slower" if low > 1 else "faster" if high < 1 else "neither slower nor faster"
+    interval = f"95% interval {low - 1:+.1%} to {high - 1:+.1%}"
+    return f"the edit made {problem} {verdict}: {change} ({interval}; {times})"
 
 
 def _where(result: Result, results: Sequence[Result]) -> str:
@@ -152,6 +169,8 @@ def _result_json(result: Result) -> dict[str, Any]:
         "stored": result.stored,
         "ending": result.ending,
     }
+    if result.edit:
+        document["edit"] = vars(result.edit)
     if fastest := result.fastest:
         document["fastest"] = {n: getattr(fastest, n) for n in ("params", "time_ms", "metrics")}
     if losses := result.losses:

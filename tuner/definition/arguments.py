@@ -198,6 +198,11 @@ class Call:
             return self._owners
         return [self._owners[at] for at in indices if at in range(len(self._owners))]
 
+    def taken(self, shape: Shape, indices: Sequence[int] | None) -> list[tuple[int, Any]]:
+        """The arguments of a launch, each after its index."""
+        given = self._given(shape)
+        return [(at, given[at]) for at in self._owners_of(indices)]
+
     def arrays(self, shape: Shape) -> dict[str, Array]:
         return self._layout(shape).arrays
 

@@ -80,6 +80,12 @@ class Grid:
             for parameter, values in zip(self.algorithm.parameters, self.values, strict=True)
         )
 
+    def order(self, column: int) -> list[int]:
+        """The indices of a parameter's values, by size if they are numbers."""
+        values: Any = self.values[column]
+        are_numbers = all(isinstance(each, int | float) for each in values)
+        return sorted(range(len(values)), key=values.__getitem__ if are_numbers else None)
+
     def broken_rule(self, row: Row) -> Rule | None:
         config = Config(self.params(row))
         rules = self.algorithm.rules

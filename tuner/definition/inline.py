@@ -14,6 +14,7 @@ from tuner.definition.arguments import Call, ConfigDict, Expected, Function, ari
 from tuner.definition.build_options import prelude, split_macros
 from tuner.definition.kernel import Algorithm, Kernel, Tolerance, Work
 from tuner.definition.label import Label
+from tuner.definition.matching_arguments import check_types
 from tuner.definition.metrics import Formula, Metric, as_metrics
 from tuner.definition.parameters import Config, Parameter, Rule, value_key
 from tuner.definition.plan import Plan, Step
@@ -29,6 +30,8 @@ from tuner.source.macros import NAME
 from tuner.source.rewriting import offset_macros, without_defines
 from tuner.source.signature import declarations, three_vectors
 
+Generated = Source | Callable[..., Source]
+"""A function takes a configuration and a shape."""
 _PRIMES = (131, 67, 37, 19, 11, 7)
 
 
@@ -90,7 +93,7 @@ class _InlineKernel(Kernel):
 
 
 def from_source(
-    source: Source,
+    source: Generated,
     entry: str | Sequence[Launch],
     *,
     params: Mapping[str, Sequence[Value]],
@@ -118,9 +121,8 @@ def from_source(
     forced = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
     flags = [*split_options(() if callable(options) else options), *forced]
     fixed = {} if callable(defines) else defines or {}
-    text = read_source(source, list(include_folders(flags).values()))
-    code = prelude(fixed) + without_defines(text, override)
-    parameters = own_parameters(params, default or {}, code)
+    folders = list(include_folders(flags).values())
+    own_parameters(params, default or {}, "")  # refuses bad lists before any is read
     if both := params.keys() & fixed.keys():
         raise InputError(f"{min(both)} is in both params and defines; remove one")
     fields, launches = _fields(shapes), _launches(entry, grid)
@@ -131,11 +133,26 @@ def from_source(
     usual = ConfigDict(
         {key: next(iter(values)) for key, values in params.items()} | {**(default or {})}
     )
+
+    def read(values: ConfigDict, shape: Shape) -> tuple[str, str]:
+        """The user's text, and that text as it is built."""
+        given = lenient(source)(values, shape) if callable(source) else source
+        if not isinstance(given, str | os.PathLike | Sequence):
+            raise InputError(
+                f"the source is {type(given).__name__}; give text, a path or a list of them"
+            )
+        text = read_source(given, folders)
+        return text, prelude(fixed) + without_defines(text, override)
+
+    text, usual_code = read(usual, first)
+    parameters = own_parameters(params, default or {}, usual_code)
     reference, expected = (expected, None) if isinstance(expected, Launch) else (None, expected)
-    declared = [(each.args, three_vectors(code, each.entry)) for each in launches]
+    declared = [(each.args, three_vectors(usual_code, each.entry)) for each in launches]
     call = Call(args, expected, compare, first, usual, declared)
     if reference:
         call.keep_outputs(reference.args)
+    for each in (*launches, *filter(None, [reference])):
+        check_types(usual_code, each.entry, call.taken(first, each.args))
     traced = TracedCall(call, fields)
 
     def plan(config: Config, shape: Shape, device: Device) -> Plan:
@@ -148,6 +165,7 @@ def from_source(
             raise InputError(f"{launch.entry} takes args[{absent[0]!r}]; use an index in args")
         slots = slots if launch.args is None else [slots[at] for at in launch.args]
         given = values, shape, device
+        code = read(values, shape)[1] if callable(source) else usual_code
         added = split_options(lenient(options)(*given)) if callable(options) else []
         own = prelude(lenient(defines)(*given)) if callable(defines) else ""
         lines, macros = split_macros(values, own + code, [*flags, *added])

@@ -31,6 +31,8 @@ class Problem:
     cold: bool = False
     """Whether each timed run finds its data outside the caches."""
     must_be_silent: bool = False
+    only_verdict: bool = False
+    """Whether a passing error may be left too large, where sums cancel. That saves many runs."""
 
     @property
     def outputs(self) -> list[str]:

@@ -248,3 +248,17 @@ def is_valid(kernel: Kernel, params: Values, shape: Shape, device: Device) -> bo
     grid = Grid(algorithm, shape, device)
     row = grid.row(params)
     return row is not None and grid.broken_rule(row) is None
+
+
+def completed(kernel: Kernel, params: Values, shape: Shape, device: Device) -> Params:
+    """Stored parameters, with the defaults of those added since, and without those removed."""
+    algorithm = kernel.algorithm_of(params)
+    if algorithm is None or not algorithm.offered(shape, device):
+        return {**params}
+    found = {ALGORITHM: params[ALGORITHM]} if algorithm.name else {}
+    for each in algorithm.parameters:
+        if each.name in params:
+            found[each.name] = params[each.name]
+        elif not each.is_optional and (values := list(each.values_for(shape, device))):
+            found[each.name] = each.default if each.default in values else values[0]
+    return found

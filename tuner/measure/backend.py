@@ -46,8 +46,13 @@ class Bench(Protocol):
     def stalled_share(self) -> float:
         """The share of its samples during which another program clearly had the device."""
 
-    def check(self, plan: Plan) -> float:
-        """Runs the plan on fresh data, and returns the error of a result that passes."""
+    def forget_stalls(self) -> None: ...
+
+    def check(self, plan: Plan, patience: float | None = None) -> float:
+        """Runs the plan on fresh data, and returns the error of a result that passes.
+
+        It may give up once the plan has run for `patience` seconds.
+        """
 
     def time(self, schedule: Schedule) -> list[float]:
         """Milliseconds a run, for each entry. Every plan must have passed `check`."""

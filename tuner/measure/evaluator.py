@@ -33,6 +33,8 @@ _WINNER_RUNS = 160
 # A slow kernel gets fewer, but enough to meet a fault with a period of 16 twice.
 _LEAST_WINNER_RUNS = 32
 _WINNER_SECONDS = 10.0
+_PATIENCE = 20  # times the first plan that passed, which is the default
+_LEAST_PATIENCE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Evaluator:
         self._has_met_rare_fault = False
         self._is_worker_new = False
         self._retries = 0
+        self._first_ms: float | None = None
 
     @classmethod
     def open(cls, backend: Backend, problem: Problem, default: Plan) -> Self:
@@ -166,9 +169,16 @@ class Evaluator:
             raise
         self._reliable.add(plan.hash)
 
-    def evaluate(self, plan: Plan) -> tuple[float, float]:
-        """The time and error of a correct plan, with the time corrected for drift."""
-        error, time_ms = self.fairly(lambda: (self.bench.check(plan), self._time(plan)))
+    def evaluate(self, plan: Plan, *, may_give_up: bool = False) -> tuple[float, float]:
+        """The time and error of a correct plan, with the time corrected for drift.
+
+        With `may_give_up`, a run that is far too long to win ends as a timeout.
+        """
+        patience = None
+        if may_give_up and self._first_ms is not None:
+            patience = max(_LEAST_PATIENCE_SECONDS, _PATIENCE * self._first_ms / 1e3)
+        error, time_ms = self.fairly(lambda: (self.bench.check(plan, patience), self._time(plan)))
+        self._first_ms = self._first_ms or time_ms
         # All later times are relative to the anchor's, so a lucky reading there would distort them.
         # The anchor therefore changes only for a large gain, which a fresh reading must confirm.
         if self.anchor is not None and time_ms * _CONTENDER < self.anchor.time_ms:
@@ -184,6 +194,12 @@ class Evaluator:
 
     def forget_times(self) -> None:
         self.anchor, self._best_ms = None, math.inf
+
+    def forget_disturbances(self) -> None:
+        """With the anchor, whose own time may have been the disturbed one."""
+        self.forget_times()
+        self._drifts.clear()
+        self.bench.forget_stalls()
 
     def confirm(self, plan: Plan, stored_ms: float) -> float:
         """The stored time if a new reading agrees, so that later times match it; else the new."""

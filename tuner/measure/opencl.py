@@ -1,6 +1,7 @@
 """The back end for a real device, and one problem loaded in its timing worker."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from tuner.measure.protocol import Frame, Header
 from tuner.measure.scales import Evidence
 from tuner.measure.sensitivity import sensitivities
 from tuner.measure.sensors import sensor_of
-from tuner.measure.verdict import Expectation, poisoned
+from tuner.measure.verdict import Expectation, Misses, poisoned
 from tuner.measure.workers import Workers
 
 # A sample has stalled if its wall time is over this factor times its events, plus this margin.
@@ -71,8 +72,20 @@ class WorkerBench:
     def stalled_share(self) -> float:
         return sum(self._stalls) / max(1, len(self._stalls))
 
-    def check(self, plan: Plan) -> float:
-        reply, outputs = self._run(plan, read_all=self._expectation.problem.compare is not None)
+    def forget_stalls(self) -> None:
+        self._stalls.clear()
+
+    def misses(self, plan: Plan) -> dict[str, Misses]:
+        """Runs the plan, and gives the error of each element of its outputs."""
+        expectation = self._expectation
+        with suppress(CandidateError):
+            if self._witness is None and expectation.inexact:
+                expectation = Expectation(expectation.problem, self._evidence(plan))
+        return expectation.misses(self._run(plan, read_all=True)[1])
+
+    def check(self, plan: Plan, patience: float | None = None) -> float:
+        read_all = self._expectation.problem.compare is not None
+        reply, outputs = self._run(plan, read_all=read_all, patience=patience)
         if self._expectation.needs_evidence(reply, outputs):
             return self._check_with_evidence(plan)
         error = self._expectation.judge(reply, outputs)
@@ -159,11 +172,15 @@ class WorkerBench:
                 f"{device.label} allows {device.max_alloc_bytes:,}; use a smaller shape"
             ) from error
 
-    def _request_check(self, plan: Plan, read: list[str], *, is_first: bool = True) -> Frame:
+    def _request_check(
+        self, plan: Plan, read: list[str], *, is_first: bool = True, patience: float | None = None
+    ) -> Frame:
         """Only a plan's first runs show what they print and which arrays they change."""
         self._load()
         request: Header = {"op": "check", "problem": self._number, "plan": plan.hash, "read": read}
         request["watch"] = self._watched if is_first else []
+        if patience and self._backend.limits.gives_up:
+            request["patience"] = patience
         return self._backend.run(request, [plan], shows_output=is_first)
 
     def _check_launch_limit(self, plan: Plan, reply: Header, most_ms: float) -> None:
@@ -176,13 +193,15 @@ class WorkerBench:
             message = f"a launch took {longest:.4g} ms, over the limit of {most_ms:g} ms"
             raise CandidateError("timeout", f"{message} (--max-launch-ms)")
 
-    def _run(self, plan: Plan, *, read_all: bool) -> tuple[Header, dict[str, NDArray[Any]]]:
+    def _run(
+        self, plan: Plan, *, read_all: bool, patience: float | None = None
+    ) -> tuple[Header, dict[str, NDArray[Any]]]:
         """With `read_all`, fetches every output, and the plan's scratch buffers as bytes."""
         problem = self._expectation.problem
         scratch = [name for name, owned in plan.owned.items() if isinstance(owned, Scratch)]
         names = [*problem.outputs, *scratch] if read_all else self._expectation.structures
         is_first = plan.hash not in self._passed
-        reply, blobs = self._request_check(plan, names, is_first=is_first)
+        reply, blobs = self._request_check(plan, names, is_first=is_first, patience=patience)
         # A driver may print when it first compiles a launch, so a second run decides.
         if (
             problem.must_be_silent

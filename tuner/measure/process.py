@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, cast
 
+import psutil
+
 from tuner.locations import PACKAGE
 from tuner.measure.backend import CandidateError
 from tuner.measure.protocol import Blob, Frame, Header, ProtocolError, read_frame, write_frame
@@ -30,12 +32,39 @@ BUILD_OPTION_VARIABLES = (
 """With these, drivers and libraries compile something other than what a plan says."""
 
 _LOG_BYTES = 2000
+_OTHERS_SHARE = 0.2
 _GRACE_SECONDS = 5.0
 _SLOWEST_BYTES_PER_SECOND = 1e6
 
 
 class SilenceError(CandidateError):
     """No reply came."""
+
+
+class Load:
+    """Watches how much of the processor goes to other programs, from when it is made."""
+
+    def __init__(self) -> None:
+        self._start = self._seconds()
+
+    def was_shared(self) -> bool:
+        total, used, ours = (
+            now - then for now, then in zip(self._seconds(), self._start, strict=True)
+        )
+        return used - ours > _OTHERS_SHARE * total
+
+    @staticmethod
+    def _seconds() -> tuple[float, float, float]:
+        """Over the cores that we may use: all, those not idle, and those of our processes."""
+        own, cores = psutil.Process(), psutil.cpu_times(percpu=True)
+        allowed = own.cpu_affinity() if hasattr(own, "cpu_affinity") else range(len(cores))
+        times = [each for at, each in enumerate(cores) if at in allowed] or cores
+        ours = 0.0
+        for process in (own, *own.children(recursive=True)):
+            with suppress(psutil.Error):
+                ours += sum(process.cpu_times()[:4])
+        total = sum(map(sum, times))
+        return total, total - sum(each.idle + getattr(each, "iowait", 0) for each in times), ours
 
 
 class ChildProcess:
@@ -144,7 +173,7 @@ class WorkerProcess(ChildProcess):
             status, message = reply["failure"], str(reply.get("message"))
             if status == "crash":
                 message = self._death_report(doing, message)
-            elif status == "timeout":
+            elif status == "timeout" and "patience" not in reply:
                 message = overdue
             raise CandidateError(status, message, group_limit=reply.get("group_limit"))
         return reply, attached

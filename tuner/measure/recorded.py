@@ -99,11 +99,14 @@ class RecordedBackend:
     def restart(self) -> None:
         """No candidate can harm a recorded space."""
 
-    def check(self, plan: Plan) -> float:
+    def check(self, plan: Plan, patience: float | None = None) -> float:
         return 0.0
 
     def time(self, schedule: Schedule) -> list[float]:
         return [self._times[plan.hash] * self._disturbance() for plan, _ in schedule]
+
+    def forget_stalls(self) -> None:
+        """A recording has none."""
 
     def check_guards(self) -> None:
         """A recorded space has no memory to overrun."""

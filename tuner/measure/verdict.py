@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,17 @@ _SMALL_VALUES_NOTE = (
 )
 
 Data = NDArray[Any]
+
+
+class Misses(NamedTuple):
+    """One output beside its reference. A complex one has its two parts on a last axis."""
+
+    got: Data
+    expected: Data
+    errors: Data
+    untouched: Data
+    limit: float
+    """For one element."""
 
 
 class _Floats:
@@ -109,12 +120,12 @@ class _Floats:
         # A zero that has no terms adds nothing to a relative L2 error, so it is not counted.
         self.count = max(1, np.count_nonzero(is_finite if typical else is_finite & has_terms))
 
-    def may_cancel(self, error: float, bad: float, typical: float) -> bool:
+    def may_cancel(self, error: float, bad: float, problem: Problem) -> bool:
         """Whether sums that cancel could be the cause of a failure, or of an inflated error."""
         has_failed = bool(bad) or error > self.limit
-        if typical:  # it already allows for cancellation in the ordinary elements
+        if problem.tolerance.typical:  # it already allows for cancellation in the ordinary elements
             return has_failed and bool(np.any(np.abs(self._values) > self._high))
-        return has_failed or error > rounding_step(self.part)
+        return has_failed or (error > rounding_step(self.part) and not problem.only_verdict)
 
     def errors(self, got: Data) -> Data:
         """0 where either value is not finite."""
@@ -123,6 +134,20 @@ class _Floats:
         return np.where(np.isfinite(errors), errors, 0)
 
     def compare(self, got: Data) -> Header:
+        bad, _, distance, scale, size = self._against(got)
+        with np.errstate(over="ignore"):
+            far = distance > ELEMENT_SLACK * self.limit * np.maximum(size, scale)
+            return {"squares": np.square(distance / scale).sum(), "bad": bad.sum() + far.sum()}
+
+    def misses(self, got: Data) -> tuple[Data, Data, Data]:
+        """Its numbers, the expected ones, and the relative error of each."""
+        bad, finite, distance, scale, size = self._against(got)
+        errors = np.where(bad, np.inf, 0.0)
+        errors[finite] = distance / np.maximum(size, scale)
+        return got.view(self.part), self._values, errors
+
+    def _against(self, got: Data) -> tuple[Data, ...]:
+        """Which are bad and which finite; and of the finite, their distances, scales and sizes."""
         got, want = got.view(self.part), self._values
         kept = poisoned(want)
         finite = np.isfinite(got) & np.isfinite(want)
@@ -137,9 +162,7 @@ class _Floats:
         else:
             scale = np.where(size > self._high, size, self._low)
         with np.errstate(over="ignore"):
-            distance = np.abs(got[finite].astype(np.float64) - want[finite])
-            far = distance > ELEMENT_SLACK * self.limit * np.maximum(size, scale)
-            return {"squares": np.square(distance / scale).sum(), "bad": bad.sum() + far.sum()}
+            return bad, finite, np.abs(got[finite].astype(np.float64) - want[finite]), scale, size
 
 
 class _Integers:
@@ -161,6 +184,9 @@ class _Integers:
 
     def compare(self, got: Data) -> Header:
         return {"squares": 0.0, "bad": np.count_nonzero(got != self.stored)}
+
+    def misses(self, got: Data) -> tuple[Data, Data, Data]:
+        return got, self.stored, np.where(got != self.stored, np.inf, 0.0)
 
     def _whole(self, name: str, values: Data, dtype: np.dtype[Any]) -> Data:
         """3.9999999999999996 stands for 4. A true fraction is cut, as a cast in C cuts it."""
@@ -227,16 +253,42 @@ class Expectation:
             reference = self._references[name]
             if bad:
                 message = f"{bad:.0f} values of {name} are wrong, NaN or unwritten"
+                if reference.limit:
+                    message += (
+                        f" (the limit for one is {ELEMENT_SLACK * reference.limit:.2g}; the finite "
+                        f"ones have an error of {error:.2g}, and the tolerance is "
+                        f"{reference.limit:.2g})"
+                    )
                 raise CandidateError("wrong", message + reference.note, _finite(error))
             errors.append(_within(error, reference.limit, reference.note))
         return max(errors)
 
+    def misses(self, outputs: Mapping[str, Data]) -> dict[str, Misses]:
+        """None where the definition compares for itself."""
+        found = {}
+        for name in self.problem.outputs if self._references else ():
+            before = self.problem.values.get(name)
+            for field, got in fields_of(outputs[name], name).items():
+                if (reference := self._references.get(field)) is None:
+                    continue
+                shape = (*got.shape, 2) if got.dtype.kind == "c" else got.shape
+                numbers = (each.reshape(shape) for each in reference.misses(np.ravel(got)))
+                old = poisoned(got) if before is None else got == fields_of(before, name)[field]
+                untouched = np.broadcast_to(
+                    old.reshape(*got.shape, *[1] * (len(shape) - got.ndim)), shape
+                )
+                own, expected, errors = numbers
+                found[field] = Misses(
+                    own, expected, errors, untouched, ELEMENT_SLACK * reference.limit
+                )
+        return found
+
     def needs_evidence(self, reply: Header, outputs: Mapping[str, Data]) -> bool:
-        inexact, typical = self.inexact, self.problem.tolerance.typical
+        inexact, problem = self.inexact, self.problem
         if self._evidence is not None or not inexact:
             return False
         findings = self._findings(reply, outputs)
-        return any(each.may_cancel(*findings[name], typical) for name, each in inexact.items())
+        return any(each.may_cancel(*findings[name], problem) for name, each in inexact.items())
 
     def errors(self, outputs: Mapping[str, Data]) -> dict[str, Data]:
         """Of each inexact output's elements, with their signs."""

@@ -44,6 +44,8 @@ class Limits:
     """Seconds to pause when the device throttles."""
     printf: bool = False
     """Whether to show what each candidate prints when it is first checked."""
+    gives_up: bool = False
+    """Whether a search may end a run sooner than `run`, if it is far too long to win."""
 
     def __post_init__(self) -> None:
         if self.launch_ms is not None and not self.launch_ms > 0:
@@ -170,6 +172,17 @@ class Workers:
     def binaries(self, plan: Plan) -> list[bytes]:
         """One for each of its programs."""
         return self._binaries(plan, self._start_builds(plan))
+
+    def inspect(self, plan: Plan) -> list[Frame]:
+        """What the driver tells of each step's kernel. Only the Python worker can."""
+        worker, _ = self._connect(), self.binaries(plan)
+        requests = (
+            {"op": "inspect", "source": s.source, "options": s.options, "entry": s.entry}
+            for s in plan.steps
+        )
+        return [
+            worker.request(each, limit=self._build_limit, doing="the build") for each in requests
+        ]
 
     def read(
         self,

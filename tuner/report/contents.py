@@ -26,7 +26,7 @@ MOST_HISTORIES = 100
 MOST_CHECKS = 30  # in one history
 MOST_MODELS = 20
 MOST_COMPARISONS = 40
-_URGENCY = {"wrong": 0, "slower": 1, "inconclusive": 2}
+_URGENCY = {"wrong": 0, "slower": 1, "changed": 2, "inconclusive": 3}
 
 
 @dataclass(frozen=True)

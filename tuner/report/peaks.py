@@ -19,10 +19,12 @@ from tuner.errors import TunerError
 from tuner.measure.backend import CandidateError, build_all
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
+from tuner.measure.process import Load
 from tuner.measure.statistics import significant
 from tuner.source.includes import load_source
 from tuner.store.database import Database
-from tuner.store.measurements import COPY, Peak
+from tuner.store.measurements import COPY, Peak, read_peaks
+from tuner.store.reader import Reader
 from tuner.store.records import Record, timestamp
 
 _CHAINS = 12  # independent multiply-adds in each work-item
@@ -37,6 +39,7 @@ _ARITHMETIC = {
 }
 _BYTES = {"half": 2, "float": 4, "uint": 4, "double": 8}
 _NEEDS = {"half": ("cl_khr_fp16",), "double": ("cl_khr_fp64",)}
+_ATTEMPTS = 2
 _MOST_SAMPLES = 15
 _SAMPLING_MS = 250.0
 
@@ -63,7 +66,16 @@ def measure_peaks(local: LocalDevice, measures: Iterable[str]) -> list[Peak]:
     with OpenCLBackend(device, local.twin) as backend:
         for measure in measures:
             probe = copy_probe(device) if measure == COPY else multiply_add_probe(device, measure)
-            if (time_ms := fastest_ms(backend, probe)) is not None:
+            for _ in range(_ATTEMPTS):
+                load = Load()
+                time_ms = fastest_ms(backend, probe)
+                if not (device.is_cpu and load.was_shared()):
+                    break
+            else:
+                raise TunerError(
+                    "other programs keep the processor busy; try again when it is idle"
+                )
+            if time_ms is not None:
                 rate = significant(probe.work / time_ms / 1e6)
                 peaks.append(Peak(device.key, device.driver, measure, rate, timestamp()))
     return peaks
@@ -182,8 +194,24 @@ def measure_missing(
     say: Callable[[str], None],
 ) -> list[Peak]:
     """Measures what this machine's devices lack, and stores it if it can."""
-    known = {(peak.device_key, peak.driver, peak.measure) for peak in stored}
     needed = {(record.key.device.key, measure) for record in records for measure in _work(record)}
+    return _measured(path, needed, stored, say)
+
+
+def peaks_for(
+    path: Path, device: Device, measures: Iterable[str], say: Callable[[str], None]
+) -> Peaks:
+    with Reader(path) as reader:
+        stored = read_peaks(reader)
+    return Peaks(
+        [*stored, *_measured(path, {(device.key, each) for each in measures}, stored, say)]
+    )
+
+
+def _measured(
+    path: Path, needed: set[tuple[str, str]], stored: Sequence[Peak], say: Callable[[str], None]
+) -> list[Peak]:
+    known = {(peak.device_key, peak.driver, peak.measure) for peak in stored}
     found: list[Peak] = []
     for local in local_devices() if needed else ():
         device = local.description
@@ -203,11 +231,15 @@ def measure_missing(
             with Database(path) as database:
                 database.add_measurements(peaks=found)
         except TunerError as error:
-            say(f"the peaks are on the page, but were not stored: {error}")
+            say(f"the peaks were not stored: {error}")
     return found
 
 
 def _work(record: Record) -> dict[str, int]:
-    precision = record.key.precision
-    work = {_COUNTED_AS.get(precision, precision): record.flops, COPY: record.bytes}
+    return measures_of(record.key.precision, record.flops, record.bytes)
+
+
+def measures_of(precision: str, flops: int, moved: int) -> dict[str, int]:
+    """The amount of work that each peak is compared with."""
+    work = {_COUNTED_AS.get(precision, precision): flops, COPY: moved}
     return {measure: amount for measure, amount in work.items() if amount > 0}

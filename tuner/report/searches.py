@@ -3,23 +3,32 @@
 import json
 import math
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 from tuner.definition.metrics import ENERGY
-from tuner.definition.parameters import ALGORITHM, Params, as_scalars, value_key
+from tuner.definition.parameters import ALGORITHM, Params, as_scalars
 from tuner.definition.paths import without_paths
 from tuner.errors import first_error
 from tuner.report.charts import Curve, TradeOff, best_so_far, trade_off
 from tuner.report.influence import HeatMap, heat_map, influences, varied
 from tuner.store.reader import Reader
-from tuner.store.records import Key, Record, Trial
+from tuner.store.records import Key, Record, Trial, versions
 
 _MOST_ANALYSED = 2000
 _MOST_FAILURES_READ = 2000
 _MOST_CAUSES = 12
 _LOG_LENGTH = 4000
 _HEADLINE_LENGTH = 200
+
+
+class Version(NamedTuple):
+    """The trials between two edits."""
+
+    trials: int
+    best: Trial | None
 
 
 @dataclass
@@ -30,6 +39,7 @@ class SearchView:
     passed: int
     of_other_drivers: int
     before_edit: int
+    versions: list[Version] = field(default_factory=list)
     curve: Curve | None = None
     algorithms: dict[str, float] = field(default_factory=dict)
     """Each algorithm's best time over the best of all, fastest first."""
@@ -43,10 +53,19 @@ def read_search(reader: Reader, key: Key, record: Record | None) -> SearchView:
     """Uses only the trials of the latest driver and source, as other times do not compare."""
     stored = reader.trials(key)
     same_driver = [trial for trial in stored if trial.driver == stored[-1].driver]
-    rows = _since_last_edit(same_driver)
+    starts = versions([trial.params for trial in same_driver])
+    edits = [same_driver[start:end] for start, end in pairwise([*starts, len(same_driver)])]
+    rows = edits[-1]
     passed = sorted(((t.time_ms, t.params) for t in rows if t.time_ms), key=lambda row: row[0])
     left_out = len(stored) - len(same_driver), len(same_driver) - len(rows)
     search = SearchView(key, record, len(rows), len(passed), *left_out)
+    search.versions = [
+        Version(
+            len(each),
+            min((t for t in each if t.time_ms), key=lambda t: t.time_ms or 0, default=None),
+        )
+        for each in edits
+    ]
     if not passed:
         return search
     search.curve = best_so_far([trial.time_ms for trial in rows], _default_ms(rows, record))
@@ -71,17 +90,6 @@ def read_search(reader: Reader, key: Key, record: Record | None) -> SearchView:
     if search.influences and len(names) > 1:
         search.heat_map = heat_map(timed, names[0], names[1])
     return search
-
-
-def _since_last_edit(trials: list[Trial]) -> list[Trial]:
-    """A repeated configuration marks an edit: it is stored again only if its plan has changed,
-    and a search after an edit starts with the best of the earlier ones."""
-    start, seen = 0, set[Hashable]()
-    for index, trial in enumerate(trials):
-        if (params := value_key(trial.params)) in seen:
-            start, seen = index, set()
-        seen.add(params)
-    return trials[start:]
 
 
 def _default_ms(trials: Sequence[Trial], record: Record | None) -> float | None:

@@ -1,7 +1,7 @@
 """Today's definition of a stored kernel, and whether a record still fits it."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,21 +29,32 @@ from tuner.store.reader import Reader, StoredKernel
 from tuner.store.records import Record, Trial
 
 
+@dataclass(frozen=True, eq=False)
 class StoredOnlyKernel(Kernel):
     """Stands for a kernel that has records but no definition: it can read a shape, and no more."""
 
+    refusal: InputError = field(kw_only=True)
+
     @classmethod
     def of(cls, name: str, stored: StoredKernel) -> "StoredOnlyKernel":
+        no_file = InputError(
+            f"{name} has records but no definition file, which this needs; put its "
+            "tune_source arguments in a file as KERNEL = from_source(...), and tune that file"
+        )
+        refusal = not_named(name, stored.location) if stored.location else no_file
+
         def refuse(*_: object) -> NoReturn:
-            if stored.location:
-                raise not_named(name, stored.location)
-            raise InputError(
-                f"{name} has records but no definition file, which this needs; put its "
-                "tune_source arguments in a file as KERNEL = from_source(...), and tune that file"
-            )
+            raise refusal
 
         algorithm, precisions = Algorithm((), refuse, offered=refuse), tuple(PRECISIONS)
-        return cls(name, [algorithm], lambda _: {}, fields=stored.fields, precisions=precisions)
+        return cls(
+            name,
+            [algorithm],
+            lambda _: {},
+            fields=stored.fields,
+            precisions=precisions,
+            refusal=refusal,
+        )
 
     def lends_to_other_shapes(self, stored: Plan) -> bool:
         return claims_of(stored)[0]
@@ -101,7 +112,7 @@ def as_tuned(record: Record, plan: Plan, kernel: Kernel, shape: Shape, device: D
     if plan.hash == record.plan_hash or plan.largest_group <= record.plan.largest_group:
         return plan
     smaller = kernel.plan(record.params, shape, device.limited_to(record.plan.largest_group))
-    return smaller if _has_plan(record, smaller) else plan
+    return smaller if has_plan(record, smaller) else plan
 
 
 def why_stale(
@@ -114,7 +125,7 @@ def why_stale(
     driver = stored.driver if isinstance(stored, Trial) else stored.key.device.driver
     if driver != device.driver:
         return f"under driver {driver}, not {device.driver}"
-    if plan is None or not _has_plan(stored, plan):
+    if plan is None or not has_plan(stored, plan):
         return "its parameters now give another plan"
     if kernel is not None and isinstance(stored, Record) and _is_metric_edited(stored, kernel):
         return f"its metric {stored.key.variant.objective} has changed"
@@ -123,7 +134,7 @@ def why_stale(
     return None
 
 
-def _has_plan(stored: Record | Trial, plan: Plan) -> bool:
+def has_plan(stored: Record | Trial, plan: Plan) -> bool:
     if plan.hash == stored.plan_hash:
         return True
     return isinstance(stored, Record) and differs_only_in_paths(stored.plan, plan)

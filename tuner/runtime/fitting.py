@@ -10,6 +10,7 @@ from tuner.definition.parameters import Config, Params
 from tuner.definition.plan import Plan
 from tuner.definition.shape import Shape
 from tuner.definition.sizes import FixedSizeError
+from tuner.definition.space import completed
 from tuner.devices.device import Device
 from tuner.store.records import Record
 
@@ -34,7 +35,7 @@ def borrow(
     algorithm = kernel.algorithm_of(params)
     if algorithm is None or not algorithm.offered(shape, device):
         raise UnfitError("its algorithm is not offered here")
-    grid = Grid(algorithm, shape, device)
+    grid, params = Grid(algorithm, shape, device), completed(kernel, params, shape, device)
     if not grid.size or (not repair and grid.row(params) is None):
         raise UnfitError("its parameters are not on offer here")
     rows = [grid.closest_row(params)]

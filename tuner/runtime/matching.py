@@ -247,7 +247,9 @@ class Matcher:
         device = offer.shipped_from or self._stored.devices()[candidate.device]
         key = replace(self._key(candidate.shape, Variant.parse(candidate.variant)), device=device)
         record = None if offer.shipped_from else self._stored.record(key)
-        named = self._named(key, "the shipped selectors" if offer.shipped_from else "")
+        named = self._named(
+            record.key if record else key, "the shipped selectors" if offer.shipped_from else ""
+        )
         shape = self._shape_of(key.shape, named) if no_shape else self._shape
         if shape is None:
             return None

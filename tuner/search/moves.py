@@ -35,6 +35,16 @@ def neighbours(grid: Grid, row: Row) -> Rows:
     return grid.valid(rows)
 
 
+def steps_from(grid: Grid, row: Row) -> list[Row]:
+    """The valid rows in which one parameter has the next larger or smaller value."""
+    found = []
+    for column, order in enumerate(map(grid.order, range(len(row)))):
+        place = order.index(row[column])
+        for index in (*order[place + 1 : place + 2], *order[max(0, place - 1) : place]):
+            found.append((*row[:column], index, *row[column + 1 :]))
+    return [each for each in found if grid.broken_rule(each) is None]
+
+
 def first_untried(grid: int, rows: Iterable[Rows], tried: Container[Point]) -> Point | None:
     points = ((grid, tuple(row.tolist())) for row in rows)
     return next((point for point in points if point not in tried), None)

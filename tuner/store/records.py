@@ -1,6 +1,6 @@
 """What is stored: plain values, and the JSON that rows, exports and shipped files share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from tuner.definition.constraints import Constraints
 from tuner.definition.metrics import Metrics, Ranking
-from tuner.definition.parameters import Params
+from tuner.definition.parameters import ALGORITHM, Params, value_key
 from tuner.definition.paths import shareable
 from tuner.definition.plan import Plan, Sizing, Step
 from tuner.definition.shape import Range
@@ -185,6 +185,22 @@ def shareable_record(record: Record) -> Record:
 def largest_part(records: Sequence[Record]) -> Record:
     """Of the parts of one range, that which holds its largest sizes."""
     return max(records, key=lambda record: [span.high for span in record.key.ranges.values()])
+
+
+def versions(tried: Sequence[Params]) -> list[int]:
+    """Where each version of the source starts among one driver's trials.
+
+    A configuration is stored again only if its plan has changed, and a search after an edit starts
+    with the earlier ones. So a repeat marks an edit, and so does a new list of parameters.
+    """
+    starts, seen, names = [0], set[Hashable](), dict[object, frozenset[str]]()
+    for index, params in enumerate(tried):
+        key, own = value_key(params), frozenset(params)
+        if key in seen or names.setdefault(value_key(params.get(ALGORITHM)), own) != own:
+            starts.append(index)
+            seen, names = set(), {value_key(params.get(ALGORITHM)): own}
+        seen.add(key)
+    return starts
 
 
 def timestamp(moment: datetime | None = None) -> str:

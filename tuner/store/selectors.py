@@ -30,7 +30,7 @@ from tuner.selection.selector import (
 )
 from tuner.store.file import decoding
 from tuner.store.reader import Reader
-from tuner.store.records import IMPORTED, Record, Variant
+from tuner.store.records import IMPORTED, Record, Variant, versions
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -175,8 +175,7 @@ class Evidence:
         if pooled in self._numbers and not variant.objective:
             rows = self._reader.query(_TRIALS, [self._numbers[pooled]])
         rows = [row for row in rows if problem.driver in (None, row["driver"])]
-        # After an edit the default runs again, and what came before it is of the old source.
-        start = max((at for at, row in enumerate(rows) if row[0] == rows[0][0]), default=0)
+        start = versions([json.loads(row["params"]) for row in rows])[-1]
         times = {text: time_ms for text, time_ms, _ in rows[start:]}
         if problem.params:
             times[problem.params] = times.get(problem.params) or problem.time_ms

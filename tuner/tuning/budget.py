@@ -15,6 +15,7 @@ from tuner.errors import InputError, unknown
 from tuner.search.priors import Prior
 from tuner.search.samplers import Sampler, sampler_factory
 from tuner.store.records import STATUSES, Key, Record, Trial, Variant
+from tuner.tuning.edits import Edit
 
 # The inputs, the float64 reference and the copy that is sent to the worker.
 _HOST_BYTES_PER_ELEMENT = 16
@@ -156,6 +157,8 @@ class Result:
     """Why the winner was deleted again, if it did harm beside the library's other winners."""
     search_seconds: float = 0.0
     """Of `seconds`, those between the first new trial and the last."""
+    edit: Edit | None = None
+    """After an edit of the kernel, how the winner compares with the one that it replaces."""
     fallbacks: Sequence["Result"] = ()
     """For a recorded launch, the winners that serve other sizes and integers."""
 

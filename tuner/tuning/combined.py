@@ -90,7 +90,7 @@ class CombinedBench:
         self.fastest: list[tuple[float, Params]] = [(math.inf, {}) for _ in members]
         """For each member, the quickest reading so far and the configuration that gave it."""
 
-    def check(self, plan: Plan) -> float:
+    def check(self, plan: Plan, patience: float | None = None) -> float:
         errors = []
         for member, bench, part in zip(self._members, self.benches, _parts(plan), strict=True):
             try:
@@ -113,6 +113,10 @@ class CombinedBench:
     @property
     def stalled_share(self) -> float:
         return max(bench.stalled_share for bench in self.benches)
+
+    def forget_stalls(self) -> None:
+        for bench in self.benches:
+            bench.forget_stalls()
 
     def check_guards(self) -> None:
         for bench in self.benches:

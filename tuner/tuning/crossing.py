@@ -71,6 +71,7 @@ class CrossTask(Task):
                     new_trials=result.new_trials + search.history.new_trials,
                     seconds=result.seconds,
                     ending=result.ending,
+                    edit=result.edit,
                 )
         return results
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from tuner.definition.metrics import ENERGY, Measured, evaluate
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
-from tuner.definition.space import Space, is_valid
+from tuner.definition.space import Space, completed, is_valid
 from tuner.errors import TunerError
 from tuner.measure.backend import Backend, CandidateError, build_all
 from tuner.measure.evaluator import MOST_DRIFT, Evaluator, agree
 from tuner.measure.race import Finalist, relative_time
 from tuner.measure.statistics import estimate, significant
 from tuner.runtime.definitions import metrics_of
-from tuner.store.records import Record, timestamp
+from tuner.store.records import Record, Trial, timestamp
 from tuner.tuning.budget import key_of
 from tuner.tuning.history import TrialHistory
 from tuner.tuning.other_data import (
@@ -87,7 +87,7 @@ def decide(
             continue
         record = replace(
             record,
-            busy=evaluator.is_busy or bool(history.busy_trials()),
+            busy=_is_in_doubt(history, evaluator),
             ranking=history.objective.ranking(record, history.trials),
         )
         if is_held and holding not in eligible:
@@ -95,6 +95,14 @@ def decide(
         if history.save(record, replacing=holder):
             return record, True
     raise TunerError("the finalists' race kept being disturbed; run the command again")
+
+
+def _is_in_doubt(history: TrialHistory, evaluator: Evaluator) -> bool:
+    """Whether the machine was busy, and no lead is too large for that to explain."""
+    if not (evaluator.is_busy or history.busy_trials()):
+        return False
+    best, *others = (trial.time_ms or 0 for trial in history.fastest(2))
+    return any(each < best * MOST_DRIFT**2 for each in others)
 
 
 def _measured(
@@ -141,11 +149,28 @@ def confirm_leaders(history: TrialHistory, backend: Backend, evaluator: Evaluato
     return count > 1
 
 
+def settle_doubt(history: TrialHistory, backend: Backend, evaluator: Evaluator) -> None:
+    """After a disturbed search, times the leaders anew. If that goes well, their order holds."""
+    leaders = history.busy_trials()[: 2 * FINALISTS]
+    evaluator.forget_disturbances()
+    _retime(history, backend, evaluator, leaders, None)
+    history.mark_busy(evaluator.is_busy)
+
+
 def retime_busy_trials(
     history: TrialHistory, backend: Backend, evaluator: Evaluator, deadline: float | None
 ) -> None:
     """The fastest first. It stops at the deadline, or if the machine is busy again."""
-    trials = history.busy_trials()
+    _retime(history, backend, evaluator, history.busy_trials(), deadline)
+
+
+def _retime(
+    history: TrialHistory,
+    backend: Backend,
+    evaluator: Evaluator,
+    trials: list[Trial],
+    deadline: float | None,
+) -> None:
     for start in range(0, len(trials), FINALISTS):
         batch = trials[start : start + FINALISTS]
         plans = [history.space.plan(trial.params) for trial in batch]
@@ -173,8 +198,9 @@ def _verified_entrants(
         affordable = max(2, int(seconds * 1e3 / (_RUNS_PER_FINALIST * best_ms)))
         chosen = [t.params for t in leaders if (t.time_ms or 0) <= _FINALIST_MARGIN * best_ms]
         chosen = [space.default, *chosen[:affordable]]
-        if holder and is_valid(space.kernel, holder.params, space.shape, space.device):
-            chosen.insert(0, holder.params)
+        if holder:
+            held = completed(space.kernel, holder.params, space.shape, space.device)
+            chosen[:0] = [held] if is_valid(space.kernel, held, space.shape, space.device) else []
         entrants: dict[str, _Entrant] = {}
         for params in chosen:
             plan = space.plan(params)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 from typing import Protocol
 
 from tuner.definition.label import label_of
@@ -81,11 +80,11 @@ class TrialHistory:
         """Those whose times come from a busy machine, the fastest first."""
         return _by_time(trial for trial in self.trials if trial.busy)
 
-    def mark_busy(self) -> None:
+    def mark_busy(self, is_busy: bool = True) -> None:
         """Marks the times that this run took, so that the next one takes them again."""
         for trial in _by_time(self.trials):
-            if trial.plan_hash in self.timed and not trial.busy:
-                self._add(replace(trial, busy=True))
+            if trial.plan_hash in self.timed and trial.busy != is_busy:
+                self._add(replace(trial, busy=is_busy))
 
     def cost(self, trial: Trial) -> float | None:
         return self.objective.cost(self.as_judged(trial))
@@ -94,12 +93,6 @@ class TrialHistory:
         """Hides the time of a trial that is less accurate than demanded. The store keeps it."""
         is_allowed = self.space.constraints.allows_error(trial.error)
         return trial if is_allowed else replace(trial, time_ms=None)
-
-    def old_favourites(self, count: int) -> list[Params]:
-        """The stored winner, then the fastest of the trials that no longer count."""
-        winner = self.winner()
-        valid = (t.params for t in _by_time(self.earlier) if self.space.point(t.params))
-        return [*([winner.params] if winner else []), *islice(valid, count)]
 
     def winner(self) -> Record | None:
         return self._trial_store.record() if self._trial_store else None

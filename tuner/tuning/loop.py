@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
+from tuner.definition.kernel import Work
 from tuner.definition.metrics import Measured
 from tuner.definition.parameters import Params
 from tuner.definition.plan import Plan
 from tuner.definition.space import Space
 from tuner.measure.backend import Backend, CandidateError
 from tuner.measure.evaluator import Evaluator
+from tuner.runtime.definitions import has_plan, usable_plan
 from tuner.search.searcher import Searcher
 from tuner.store.records import Record, Trial
 from tuner.tuning.budget import (
@@ -24,7 +26,15 @@ from tuner.tuning.budget import (
     Start,
     unobserved,
 )
-from tuner.tuning.final import FINALISTS, confirm_leaders, decide, is_on_scale, retime_busy_trials
+from tuner.tuning.edits import compare_with, note_own, opening
+from tuner.tuning.final import (
+    FINALISTS,
+    confirm_leaders,
+    decide,
+    is_on_scale,
+    retime_busy_trials,
+    settle_doubt,
+)
 from tuner.tuning.history import TrialHistory, TrialStore
 from tuner.tuning.other_data import is_recorded_launch, unsteady
 from tuner.tuning.recheck import DoubtedStore, rechecked
@@ -52,6 +62,7 @@ class Search:
         self._space, self._backend, self._effort = space, backend, effort
         self._observe, self._budget = observe, Budget(effort)
         trial_store = rechecked(trial_store, space, backend, effort.seed)
+        self._is_stored = trial_store is not None
         self.is_doubted = isinstance(trial_store, DoubtedStore)
         """Whether the stored winner has turned out wrong, as after an edit of the reference."""
         self.history = make_history(space, trial_store)
@@ -119,13 +130,20 @@ class Search:
     def decide(self, most_seconds: float = math.inf) -> Result:
         """`most_seconds` limits the finalists' race further."""
         history, budget = self.history, self._budget
-        record, stored = self._settled_winner(), True
+        record, stored, edit = self._settled_winner(), True, None
         if record is None:
             self._report("racing")
             seconds = min(most_seconds, budget.race_seconds)
+            old = history.winner()
+            if history.timed and self._evaluator.is_busy:
+                settle_doubt(history, self._backend, self._evaluator)
             record, stored = decide(history, self._backend, self._evaluator, seconds)
-            if self._evaluator.is_busy:
+            if record.busy:
                 history.mark_busy()
+            if old and self._was_edited(old):
+                edit = compare_with(old, record, self._evaluator)
+        if stored and self._is_stored:
+            note_own(record)
         return Result(
             record,
             history.trials,
@@ -136,6 +154,7 @@ class Search:
             ending=self.ending,
             busy=record.busy,
             search_seconds=self.search_seconds,
+            edit=edit,
         )
 
     @property
@@ -148,12 +167,21 @@ class Search:
 
     def _searcher(self, start: Start) -> Searcher:
         history, effort, priors = self.history, self._effort, start.priors
-        hints = [*history.old_favourites(FINALISTS), *start.hints]
+        hints = [*opening(history.space, history.winner(), history.earlier), *start.hints]
         if not history.objective.is_timed:
             priors = ()  # they know only times
         elif effort.warm and (earlier := [(t.params, t.time_ms) for t in history.earlier]):
             priors = [earlier, *priors]
         return Searcher(history.space, effort.sampler, effort.seed, hints, priors)
+
+    def _was_edited(self, old: Record) -> bool:
+        space, kernel = self._space, self._space.kernel
+        if type(space) is not Space or kernel.one_setting or kernel.replaces_launches:
+            return False
+        if self.history.objective.name:  # its winner need not be the fastest
+            return False
+        plan = usable_plan(old, kernel, space.shape, space.device)
+        return plan is None or not has_plan(old, plan)
 
     def _must_repeat(self, plan: Plan) -> bool:
         """A recorded launch that fails its own check can have no winner, so the search ends."""
@@ -191,7 +219,8 @@ class Search:
             if failure is not None:
                 raise failure
             with history.attempting(plan):
-                time_ms, error = evaluator.evaluate(plan)
+                is_optional = plan.hash != self._default.hash and not history.objective.name
+                time_ms, error = evaluator.evaluate(plan, may_give_up=is_optional)
             trial = history.passed(params, plan, time_ms, error)
         except CandidateError as why:
             limit = why.group_limit
@@ -216,6 +245,8 @@ class Search:
             return None
         record = history.current_winner()
         if not (record and record.trials_seen == history.stored_count()):
+            return None
+        if Work(record.flops, record.bytes) != self._space.kernel.work(self._space.shape):
             return None
         metrics = history.objective.metrics(record.params, Measured(record.time_ms, record.error))
         return record if metrics == record.metrics and is_on_scale(history, record) else None

@@ -71,6 +71,8 @@ class PartJudge:
             return there.plan(there.default)
 
         check = RangeCheck(space.kernel, params, space.shape, space.device, reference)
+        if space.constraints.max_error is not None:
+            check.own.measured = None
         check.own.add(self.failures.get(params_key(params), ()))
         return check
 

@@ -65,7 +65,7 @@ def partition(
     reserve = np.where(np.isin(range(losses.shape[1]), winners), 0, losses.sum())
     parts = (
         Part(
-            dict(zip(box, map(Range._make, ends), strict=True)),
+            dict(zip(box, itertools.starmap(Range, ends), strict=True)),
             rows,
             losses[rows].sum(axis=0) + reserve,
         )

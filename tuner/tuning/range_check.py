@@ -28,6 +28,7 @@ _FLOPS_AN_ELEMENT = 400
 _ALLOWANCE = 20_000_000  # about a second
 _ALLOWANCE_BESIDE_MINIATURE = 6_000_000
 _SMALL_ENOUGH = 5 * _COST_OF_A_CHECK
+_MEASURED = 16
 _WORTH_THREADS = 4_000_000
 _UNITS = (256, 128, 64, 32, 16, 8, 4)
 
@@ -41,6 +42,8 @@ class _Series:
     plan: Plan
     reference: Callable[[Shape], Plan]
     sizes: list[Sizes] = field(default_factory=list)
+    measured: int | None = 0
+    """At how many of the first sizes the error counts, or None for all. The rest need only pass."""
     error: float = 0.0
     failure: CandidateError | None = None
     failed_at: Sizes = field(default_factory=dict)
@@ -93,7 +96,7 @@ class RangeCheck:
         self._params, self._device, self._reference = params, device, reference
         plan, box = kernel.plan(params, shape, device), shape.ranges
         self._tiling = Tiling(plan, params, box)
-        self.own = _Series(kernel, shape, plan, reference)
+        self.own = _Series(kernel, shape, plan, reference, measured=_MEASURED)
         self._remainders = self._tiling.remainders(box, self.own.takes)
         extras = [*large_sizes(box), *self._tiling.long_run(box)]
         first = [*lowest_and_odd(box), *self._tiling.changes(box)]
@@ -108,7 +111,7 @@ class RangeCheck:
 
     @property
     def error(self) -> float:
-        """The largest at the range's own sizes."""
+        """The largest at those of the range's own sizes where it is measured."""
         return self.own.error
 
     @property
@@ -206,7 +209,8 @@ def _run(backend: Backend, all_series: Sequence[_Series]) -> None:
 def _check_one_shape(backend: Backend, group: Sequence[tuple[_Series, Sizes]]) -> None:
     first, sizes = group[0]
     shape = first.at(sizes)
-    problem = make_problem(first.kernel, shape)
+    is_measured = any(at in series.sizes[: series.measured] for series, at in group)
+    problem = replace(make_problem(first.kernel, shape), only_verdict=not is_measured)
     reference = first.reference(shape) if problem.expected is None else first.plan
     errors: dict[str, float] = {}
     with Evaluator.open(backend, problem, reference) as evaluator:
@@ -215,7 +219,7 @@ def _check_one_shape(backend: Backend, group: Sequence[tuple[_Series, Sizes]]) -
             try:
                 if plan.hash not in errors:
                     errors[plan.hash] = evaluator.check(plan)
-                series.error = max(series.error, errors[plan.hash])
+                series.error = max(series.error, errors[plan.hash] if is_measured else 0)
             except CandidateError as failure:
                 series.failure, series.failed_at = failure, sizes
 

@@ -145,7 +145,7 @@ class RangeTuner:
         self._candidates = inside
         winners = self._winners()
         trials, new = self._trials(), sum(history.new_trials for _, history in self._searches)
-        busy = self._judge.is_busy or any(history.busy_trials() for _, history in self._searches)
+        busy = self._judge.is_busy  # the searches only nominate, and their leaders were timed again
         seconds = self._seconds()
         return [
             Result(

@@ -37,7 +37,7 @@ class Request:
     sampler: Sampler = None
     seed: int = 0
     cold: bool = False
-    timeout: float = 30.0
+    timeout: float | None = None
     build_timeout: float | None = None
     cooldown: float | None = None
     max_launch_ms: float | None = None
@@ -68,9 +68,9 @@ class Request:
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits(
-            self.timeout, self.build_timeout, self.max_launch_ms, self.cooldown, self.printf
-        )
+        run = Limits.run if self.timeout is None else self.timeout
+        others = self.build_timeout, self.max_launch_ms, self.cooldown, self.printf
+        return Limits(run, *others, gives_up=self.timeout is None)
 
     @property
     def narrowing(self) -> Narrowing:

@@ -40,6 +40,8 @@ class _Finder:
             execute(module)
             bases = Controlled, StartedLate, module.WorkerProcess
             module.WorkerProcess = type("WorkerProcess", bases, {})
+            module.Load.really_was_shared = module.Load.was_shared
+            module.Load.was_shared = lambda load: False  # tests run side by side
 
         spec.loader.exec_module = execute_and_control
         return spec
@@ -61,6 +63,7 @@ class Controlled:
         if self._is_limited(header):
             return self._answer(header, blobs, **options)
         ample = {"limit": _AMPLE_SECONDS}
+        header = {name: value for name, value in header.items() if name != "patience"}
         header = header | ample if "limit" in header else header
         reply, blobs = self._answer(header, blobs, **options | ample)
         if header["op"] == "check":

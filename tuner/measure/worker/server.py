@@ -1,13 +1,14 @@
 """Answers the tuner's requests: each public method of Worker is one of the protocol's ops."""
 
 import ctypes
+import math
 import os
 import statistics
 import sys
 import threading
 import time
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from tuner.measure.worker.arrays import NAN_BYTE, ODD_BYTE, DeviceArray, Guarded
 
 _LOG_CHARACTERS = 32_000
 _KEPT_PROGRAMS = 96
+_TICK_SECONDS = 0.05
 
 
 class Worker:
@@ -32,6 +34,7 @@ class Worker:
         # Shared by name between plans, so that rivals are timed on the same memory.
         self._scratch: dict[str, GuardedBuffer] = {}
         self._images: dict[Image, Any] = {}
+        self.running: list[cl.Event] = []
         self._comparers: dict[str, cl.Kernel] = {}
         # With run-time sizes, many plans have the same program.
         self._loaded = lru_cache(maxsize=_KEPT_PROGRAMS)(load_or_build)
@@ -60,6 +63,20 @@ class Worker:
                 self._context, self._device, binary, request["source"], request["options"]
             )
         return {}, [binary]
+
+    def inspect(self, request: Header, blobs: list[bytes]) -> Frame:
+        source, options, device = request["source"], request["options"], self._device
+        if self._description.has("ptx"):  # the driver's cache keeps no log, so it must miss
+            source += f"\nkernel void unique_{time.time_ns()}(void) {{}}"
+            options = [*options, "-cl-nv-verbose"]
+        program = build_program(self._context, device, source, options)
+        ask = partial(cl.Kernel(program, request["entry"]).get_work_group_info, device=device)
+        info: Any = cl.kernel_work_group_info
+        return {
+            "local": ask(info.LOCAL_MEM_SIZE),
+            "private": ask(info.PRIVATE_MEM_SIZE),
+            "log": program.get_build_info(device, cl.program_build_info.LOG),  # type: ignore[no-untyped-call]
+        }, []
 
     def load_comparers(self, request: Header, blobs: list[bytes]) -> Frame:
         program = load_or_build(self._context, self._device, blobs[0], request["source"], ())
@@ -106,7 +123,7 @@ class Worker:
                 self._poison_image(owned)
         self._queue.finish()
         marks = [time.perf_counter()]
-        events = launcher.enqueue(self._queue)
+        events = self.running = launcher.enqueue(self._queue)
         for event in events:
             event.wait()
             marks.append(time.perf_counter())
@@ -218,22 +235,41 @@ def serve(worker: Worker) -> None:
 
 
 def _answer_in_time(worker: Worker, request: Header, blobs: list[bytes], channel: Channel) -> Frame:
-    if "limit" not in request:
+    limit, patience = (request.get(name, math.inf) for name in ("limit", "patience"))
+    if limit == patience == math.inf:
         return _answer(worker, request, blobs)
+    started, answered, worker.running = time.monotonic(), threading.Event(), []
 
-    def expire() -> None:
-        try:
-            channel.send({"failure": "timeout", "message": "the time limit has passed"})
-        finally:
-            os._exit(1)
+    def watch() -> None:
+        ran = 0.0  # counted in ticks, so that a suspended machine adds nothing
+        while not answered.wait(min(_TICK_SECONDS, limit)):
+            ran += _TICK_SECONDS if any(map(_is_running, worker.running)) else 0
+            reply: Header = {"failure": "timeout", "message": "the time limit has passed"}
+            if ran > patience:
+                said = (
+                    f"it was given up after {patience:.3g} s, as too slow to win; --timeout waits"
+                )
+                reply |= {"message": said, "patience": patience}
+            if ran > patience or time.monotonic() - started >= limit:
+                try:
+                    channel.send(reply)
+                finally:
+                    os._exit(1)
 
-    watchdog = threading.Timer(min(request["limit"], threading.TIMEOUT_MAX), expire)
+    watchdog = threading.Thread(target=watch)
     watchdog.start()
     try:
         return _answer(worker, request, blobs)
     finally:
-        watchdog.cancel()
+        answered.set()
         watchdog.join()
+
+
+def _is_running(event: cl.Event) -> bool:
+    """Drivers may compile at a first launch, before they say that it runs. NVIDIA does neither."""
+    states, status = cl.command_execution_status, event.command_execution_status
+    is_nvidia = "NVIDIA" in event.command_queue.device.platform.name
+    return bool(status == states.RUNNING or (is_nvidia and status > states.COMPLETE))
 
 
 def _answer(worker: Worker, request: Header, blobs: list[bytes]) -> Frame:

@@ -1,0 +1,1 @@
+"""Says how one configuration runs, and why it is no faster or not right."""
