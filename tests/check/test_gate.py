@@ -68,7 +68,7 @@ def on_device(**changes):
         ({"fault": "value += 1;"}, "wrong", "values of y are wrong"),
         ({"fault": "nonsense;"}, "wrong", "build_error"),
         ({"fault": SPIN}, "wrong", "timeout"),
-        ({"values": (5,)}, "wrong", "vanished"),
+        ({"values": (5,)}, "changed", "vanished"),
     ],
 )
 def test_verdicts(project, backend, edit, verdict, reason):
@@ -76,8 +76,8 @@ def test_verdicts(project, backend, edit, verdict, reason):
     result = result_of(project, backend)
     assert (result.verdict, result.name) == (verdict, "twice fp32")
     assert reason in result.reason
-    assert exit_code([result]) == (verdict in ("slower", "wrong"))
-    assert verdict == "wrong" or result.times.rounds >= 24
+    assert exit_code([result]) == {"slower": 1, "wrong": 1, "changed": 3}.get(verdict, 0)
+    assert verdict in ("wrong", "changed") or result.times.rounds >= 24
 
 
 def test_a_definition_that_is_gone_fails(project, backend):

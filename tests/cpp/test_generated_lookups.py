@@ -78,11 +78,13 @@ def fill(path, rng, devices):
                     store.save(record, store.record())
 
 
-def pythons_answer(kernel, given, device, path):
-    """None where it would borrow from another size, which C++ calls unchecked."""
+def pythons_answers(kernel, given, device, path):
+    """The answer from the shape's own records, and else those that it could borrow."""
     matcher = Matcher(kernel, kernel.shape(given or {"n": 1}), device, path, UNCONSTRAINED)
-    choice = next(matcher.tuned() if given else matcher.for_any_shape(), None)
-    return choice and f"{choice.match} {choice.params['MARK']}"
+    own = next(matcher.tuned() if given else matcher.for_any_shape(), None)
+    named = [f"{each.match} {each.params['MARK']}" for each in ([own] if own else matcher.lent())]
+    # With no stored claim, C++ borrows only from a shared record of the very shape.
+    return named if own else [None, *named] if given else [None]
 
 
 def test_all_three_choose_the_same_record(tmp_path, db_path):
@@ -108,9 +110,9 @@ def test_all_three_choose_the_same_record(tmp_path, db_path):
     lines = run(program, db_path, input="\n".join(map(json.dumps, questions))).splitlines()
     assert lines[1::3] == lines[2::3]
     for (kernel, reported, shape), line in zip(cases, lines[1::3], strict=True):
-        expected = pythons_answer(kernel, shape, device_of(reported, "1.0"), db_path)
+        expected = pythons_answers(kernel, shape, device_of(reported, "1.0"), db_path)
         match, mark, *_ = line.split()
         answer = None if match in ("unchecked", "none") else f"{match} {mark}"
-        assert answer == expected, (kernel.name, reported.name, shape)
+        assert answer in expected, (kernel.name, reported.name, shape)
     matches = Counter(line.split()[0] for line in lines[1::3])
     assert min(matches[each] for each in ("exact", "stale", "nearest", "unchecked", "none")) > 20

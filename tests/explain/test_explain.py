@@ -32,7 +32,7 @@ ptxas info    : Used 125 registers, used 0 barriers"""
 @pytest.mark.parametrize(
     ("cause", "code", "words"),
     [
-        ("spills", 0, ["likely cause: planted"]),
+        ("spills", 0, ["likely cause: planted spills"]),
         ("strided", 0, ["bandwidth:", "the limit that binds"]),
         ("few_groups", 0, ["1 work-group of 64 items"]),
         ("edge", 1, ["the last 5 of 1029 rows", "unwritten", "guard"]),
@@ -42,8 +42,8 @@ ptxas info    : Used 125 registers, used 0 barriers"""
 )
 def test_the_planted_cause_is_shown(tune, cause, code, words):
     shown = tune("explain", PLANTED, "--set", f"CAUSE={cause}", code=code).stdout
-    if cause == "spills" and "0 of private" in shown:
-        pytest.skip("this driver does not tell private memory")
+    if cause == "spills" and "spills not told" in shown:
+        pytest.skip("neither this driver nor its assembly tells of spills")
     assert all(each in shown for each in words), shown
     assert len(shown.splitlines()) < 25
 
@@ -68,7 +68,7 @@ def test_the_winner_is_explained_from_its_trials_and_by_its_stored_name(tune, tm
 
 def test_nvidias_log_gives_registers_spills_and_occupancy():
     step, device = Step("", "mine", [], [1024], [256]), nvidia("SM9.0")
-    used = resources_of(step, {"log": LOG, "local": 100, "private": 0}, device)
+    used = resources_of(step, {"log": LOG, "local": 100, "private": 0}, b"", device)
     assert (used.registers, used.spill_bytes, used.groups_on_a_unit) == (125, 412, 2)
     assert used.limited_by == "registers"
     assert [each.split()[1] for each in causes(used, device)] == ["spills", "has"]

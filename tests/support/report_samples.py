@@ -22,7 +22,8 @@ def grid_trials(name="TILE", driver="1.0"):
 
 
 def failure(number, status="build_error", message="error: no"):
-    return Trial({"TILE": 100 + number}, f"failed {number}", "1.0", status, message=message)
+    params = {"TILE": 100 + number, "WIDTH": 1, "IDLE": "a"}
+    return Trial(params, f"failed {number}", "1.0", status, message=message)
 
 
 def add_peaks(path, device=DEVICE, **rates):

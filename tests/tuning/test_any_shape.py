@@ -73,7 +73,7 @@ def test_the_winners_of_several_shapes_are_timed_on_each_other():
         (lambda s: lambda p, s: Constant("int32", [(s.n + 3) // 4]), 20),
         (lambda s: np.int32((s.n + 3) // 4), None),
         (lambda s: np.int32(max(s.n, 64)), None),
-        (lambda s: np.float32(1 / s.n), None),
+        (lambda s: np.int32(1000 // s.n), None),
     ],
 )
 def test_an_argument_follows_the_sizes_or_is_named(count, value):

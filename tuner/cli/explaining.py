@@ -38,7 +38,7 @@ def explain(
     as_json: JsonOption = False,
     **options: Any,
 ) -> None:
-    """Run one configuration, and say what limits it or why it fails."""
+    """Say what limits one configuration, or why it fails."""
     from tuner.definition.space import Space
     from tuner.devices.discovery import select_device
     from tuner.explain import explanation

@@ -113,9 +113,11 @@ def explain(
     found = Explanation(params, error_limit=problem.error_limit)
     found.parameters = _sensitivities(space, params, path)
     try:
-        told = backend.inspect(plan)
-        pairs = zip(plan.steps, told, strict=True)
-        found.launches = [resources_of(step, own, space.device) for step, (own, _) in pairs]
+        built = dict(zip(plan.programs, backend.binaries(plan), strict=True))
+        found.launches = [
+            resources_of(step, told, built[step.source, tuple(step.options)], space.device)
+            for step, (told, _) in zip(plan.steps, backend.inspect(plan), strict=True)
+        ]
         bench = backend.open(problem, space.plan(space.default))
         with Evaluator(backend, bench) as evaluator:
             _run(found, plan, evaluator, bench)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ _NVIDIA_UNITS = {
 }
 _NVIDIA_REGISTERS = 65536
 _WARP = 32
+_STACK_STORE = re.compile(r"(ss|sd|[xyz]mm)[^,\n]*,(-?0x\w+)?\(%rsp\)")
+_WIDTHS = {"ss": 4, "sd": 8, "xmm": 16, "ymm": 32, "zmm": 64}
 _LARGE_FRAME = 512  # bytes; a smaller one is a call's ordinary stack on a CPU
 
 
@@ -43,14 +46,16 @@ class Resources:
     limited_by: str
 
 
-def resources_of(step: Step, told: Mapping[str, Any], device: Device) -> Resources:
-    """`told` is the worker's answer for this step."""
+def resources_of(step: Step, told: Mapping[str, Any], binary: bytes, device: Device) -> Resources:
+    """`told` is the worker's answer for this step, and `binary` its program."""
     # ptxas reports each kernel of a program after its name.
     log = told["log"].partition(f"function '{step.entry}'")[2].partition("Compiling entry")[0]
     registers, spills, frame = (
         int(found[1]) if (found := re.search(pattern, log)) else None
         for pattern in (r"Used (\d+) registers", r"(\d+) bytes spill stores", r"(\d+) bytes stack")
     )
+    if device.is_cpu:
+        spills = _stack_stores(binary, step.entry)
     local = told["local"] + sum(arg.bytes for arg in step.args if isinstance(arg, Local))
     items = math.prod(step.local_size) if step.local_size else None
     limits: dict[str, int] = {"the core, which runs one at a time": 1} if device.is_cpu else {}
@@ -77,11 +82,21 @@ def resources_of(step: Step, told: Mapping[str, Any], device: Device) -> Resourc
     )
 
 
+def _stack_stores(binary: bytes, entry: str) -> int | None:
+    """No CPU driver tells of spills, but they show as x86 vector stores to fixed stack slots."""
+    with suppress(InputError):
+        functions = (each for each in assembly(binary).split("\n\n") if "%r" in each)
+        own = [each for each in functions if entry in each.partition("\n")[0]]
+        slots = (set(_STACK_STORE.findall(each)) for each in own)
+        return max((sum(_WIDTHS[kind] for kind, _ in each) for each in slots), default=None)
+    return None
+
+
 def causes(used: Resources, device: Device) -> list[str]:
-    found = []
-    if used.spill_bytes:
+    found, least = [], _LARGE_FRAME if device.is_cpu else 1
+    if (used.spill_bytes or 0) >= least:
         found.append(f"{used.entry} spills {used.spill_bytes:,} bytes of registers to memory")
-    elif used.private_bytes >= (_LARGE_FRAME if device.is_cpu else 1):
+    elif used.private_bytes >= least:
         found.append(
             f"{used.entry} keeps {used.private_bytes:,} bytes in private memory, so its arrays or "
             "spills are not in registers"

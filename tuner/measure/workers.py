@@ -175,7 +175,7 @@ class Workers:
 
     def inspect(self, plan: Plan) -> list[Frame]:
         """What the driver tells of each step's kernel. Only the Python worker can."""
-        worker, _ = self._connect(), self.binaries(plan)
+        worker = self._connect()
         requests = (
             {"op": "inspect", "source": s.source, "options": s.options, "entry": s.entry}
             for s in plan.steps

@@ -42,7 +42,9 @@ class Edit:
     why_unpaired: str = ""
 
 
-def opening(space: Space, winner: Record | None, earlier: list[Trial]) -> list[Params]:
+def opening(
+    space: Space, winner: Record | None, earlier: list[Trial], *, with_neighbours: bool
+) -> list[Params]:
     """The stored winner, its other values of any new parameter, then its neighbours and the other
     leaders by their earlier times."""
     kernel, shape, device = space.kernel, space.shape, space.device
@@ -54,7 +56,7 @@ def opening(space: Space, winner: Record | None, earlier: list[Trial]) -> list[P
     best = completed(kernel, first.params, shape, device)
     point = space.point(best)
     near = []
-    if point and timed:
+    if point and timed and with_neighbours:
         near = [
             space.params((point[0], row)) for row in steps_from(space.grids[point[0]], point[1])
         ]

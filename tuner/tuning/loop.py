@@ -167,7 +167,8 @@ class Search:
 
     def _searcher(self, start: Start) -> Searcher:
         history, effort, priors = self.history, self._effort, start.priors
-        hints = [*opening(history.space, history.winner(), history.earlier), *start.hints]
+        old = history.winner(), history.earlier
+        hints = [*opening(history.space, *old, with_neighbours=effort.search), *start.hints]
         if not history.objective.is_timed:
             priors = ()  # they know only times
         elif effort.warm and (earlier := [(t.params, t.time_ms) for t in history.earlier]):
