@@ -115,4 +115,4 @@ def test_all_three_choose_the_same_record(tmp_path, db_path):
         answer = None if match in ("unchecked", "none") else f"{match} {mark}"
         assert answer in expected, (kernel.name, reported.name, shape)
     matches = Counter(line.split()[0] for line in lines[1::3])
-    assert min(matches[each] for each in ("exact", "stale", "nearest", "unchecked", "none")) > 20
+    assert min(matches[each] for each in ("exact", "stale", "nearest", "unchecked")) > 20

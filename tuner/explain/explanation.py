@@ -27,6 +27,7 @@ from tuner.store.reader import Reader
 from tuner.tuning.budget import check_feasible, key_of
 
 _SAMPLING_MS = 300.0
+_NEAR_A_LIMIT = 0.75  # then nothing else is worth blaming
 _FAR_FROM_A_LIMIT = 0.35
 _LAUNCH_BOUND_MS = 0.01
 
@@ -115,7 +116,7 @@ def explain(
     try:
         built = dict(zip(plan.programs, backend.binaries(plan), strict=True))
         found.launches = [
-            resources_of(step, told, built[step.source, tuple(step.options)], space.device)
+            resources_of(step, told, built[step.program], space.device)
             for step, (told, _) in zip(plan.steps, backend.inspect(plan), strict=True)
         ]
         bench = backend.open(problem, space.plan(space.default))
@@ -129,8 +130,9 @@ def explain(
         amounts = measures_of(space.shape.precision, work.flops, moved)
         peaks = peaks_for(path, local.description, amounts, say)
         found.limits = _limits(amounts, peaks, space, found.time_ms)
-        found.causes = [c for each in found.launches for c in causes(each, space.device)]
-        found.causes += _distance_from_limits(found, bool(work.flops))
+        if all(each.rate < _NEAR_A_LIMIT * each.peak for each in found.limits):
+            found.causes = [c for each in found.launches for c in causes(each, space.device)]
+            found.causes += _distance_from_limits(found, bool(work.flops))
     return found
 
 

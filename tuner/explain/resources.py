@@ -96,7 +96,7 @@ def causes(used: Resources, device: Device) -> list[str]:
     found, least = [], _LARGE_FRAME if device.is_cpu else 1
     if (used.spill_bytes or 0) >= least:
         found.append(f"{used.entry} spills {used.spill_bytes:,} bytes of registers to memory")
-    elif used.private_bytes >= least:
+    elif used.private_bytes and not device.is_cpu:  # a CPU's private arrays lie in its caches
         found.append(
             f"{used.entry} keeps {used.private_bytes:,} bytes in private memory, so its arrays or "
             "spills are not in registers"
