@@ -17,6 +17,8 @@ def campaign_display() -> Iterator[Display]:
     """One bar for the whole campaign, with the stage, trials and best time of what is running."""
 
     def observe(progress: Progress) -> None:
+        if progress.notice:
+            note(progress.notice)
         status = progress.stage
         if progress.trials:
             status += f": {count_trials(count_by_status(progress.trials))}"

@@ -1,5 +1,6 @@
 """What the tuning loop needs from whatever measures: a device, a recording, a library."""
 
+import math
 from collections.abc import Generator, Iterable, Sequence
 from itertools import islice
 from typing import Protocol
@@ -72,8 +73,11 @@ class Backend(Protocol):
     def capacity(self) -> int:
         """How many more plans it is worth submitting now."""
 
-    def submit(self, plan: Plan) -> None:
-        """Starts building."""
+    def submit(self, plan: Plan, patience: float = math.inf) -> None:
+        """Starts building. A build may end as a timeout after `patience` seconds."""
+
+    def build_seconds(self, plan: Plan) -> float:
+        """Of those of its builds that nobody has asked about yet."""
 
     def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
         """A submitted plan whose build has ended; None if there is none by `deadline`."""

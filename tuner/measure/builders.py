@@ -1,5 +1,7 @@
 """A pool of build processes. Threads would not do: drivers compile under one lock."""
 
+import math
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -42,16 +44,21 @@ class BuildPool:
         self._threads = ThreadPoolExecutor(size, "build")
         # Plans often share a program: a helper step, or parameters that only change the launch.
         self._builds: dict[Program, Build] = {}
+        self._seconds: dict[Program, float] = {}
         self._aborting = False
 
-    def submit(self, plan: Plan) -> list[Build]:
+    def submit(self, plan: Plan, patience: float = math.inf) -> list[Build]:
         """One build for each of its programs. A program is built again only after a failure."""
         for program in plan.programs:
             build = self._builds.pop(program, None)  # so that the latest used come last
             if build is None or build.cancelled() or (build.done() and build.exception()):
-                build = self._threads.submit(self._build, program)
+                build = self._threads.submit(self._build, program, min(patience, self._limit))
             self._builds[program] = build
         return [self._builds[program] for program in plan.programs]
+
+    def take_seconds(self, plan: Plan) -> float:
+        """A program that plans share counts for the first to ask."""
+        return sum(self._seconds.pop(program, 0.0) for program in plan.programs)
 
     def keep_only(self, plans: Iterable[Plan]) -> None:
         """Frees the binaries of other plans, except for the latest used."""
@@ -59,6 +66,7 @@ class BuildPool:
         spare = [each for each, build in self._builds.items() if build.done() and each not in kept]
         for program in spare[:-_SPARE_BINARIES]:
             del self._builds[program]
+            self._seconds.pop(program, None)
 
     def wait_until_idle(self) -> None:
         wait(unfinished(self._builds.values()))
@@ -78,10 +86,10 @@ class BuildPool:
         self._threads.map(_Builder.stop, self._builders)
         self._threads.shutdown()
 
-    def _build(self, program: Program) -> bytes:
+    def _build(self, program: Program, limit: float) -> bytes:
         builder = self._idle.pop()  # there is one for each thread
         try:
-            return self._request(builder, program)
+            return self._request(builder, program, limit)
         except CandidateError as failure:
             is_diagnosed = failure.status == "build_error" and "error:" in failure.message
             if is_diagnosed or failure.status == "timeout" or self._aborting:
@@ -89,11 +97,11 @@ class BuildPool:
             # The compiler's log names no error in the source. The cause may be an earlier build,
             # or a clash in the driver's cache.
             builder.stop()
-            return self._request(builder, program)
+            return self._request(builder, program, limit)
         finally:
             self._idle.append(builder)
 
-    def _request(self, builder: _Builder, program: Program) -> bytes:
+    def _request(self, builder: _Builder, program: Program, limit: float) -> bytes:
         if builder.process and (not builder.process.alive or builder.builds >= _BUILDS_PER_PROCESS):
             builder.stop()
         if builder.process is None:
@@ -101,7 +109,11 @@ class BuildPool:
             self._greet(builder.process)
         builder.builds += 1
         request = {"op": "build", "source": program[0], "options": program[1]}
-        _, [binary] = builder.process.request(request, limit=self._limit, doing="the build")
+        started = time.monotonic()
+        try:
+            _, [binary] = builder.process.request(request, limit=limit, doing="the build")
+        finally:
+            self._seconds[program] = time.monotonic() - started
         return binary
 
 

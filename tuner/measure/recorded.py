@@ -74,8 +74,11 @@ class RecordedBackend:
     def capacity(self) -> int:
         return self._builds - len(self._submitted)
 
-    def submit(self, plan: Plan) -> None:
+    def submit(self, plan: Plan, patience: float = math.inf) -> None:
         self._submitted.append(plan)
+
+    def build_seconds(self, plan: Plan) -> float:
+        return 0.0
 
     def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
         if not self._submitted:

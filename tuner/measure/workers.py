@@ -1,5 +1,6 @@
 """One device's processes: a pool of builders that feeds one timing worker."""
 
+import math
 import os
 import sys
 import time
@@ -88,9 +89,12 @@ class Workers:
             return 0 if self._submitted else 2 * self._pool.size
         return self._pool.size + 2 - len(self._submitted)
 
-    def submit(self, plan: Plan) -> None:
+    def submit(self, plan: Plan, patience: float = math.inf) -> None:
         self.begin()
-        self._submitted.append((plan, self._start_builds(plan)))
+        self._submitted.append((plan, self._start_builds(plan, patience)))
+
+    def build_seconds(self, plan: Plan) -> float:
+        return self._pool.take_seconds(plan)
 
     def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
         self._wait_for_builds(deadline)
@@ -216,8 +220,8 @@ class Workers:
                 self._pool.submit(probe(0))
         return self._worker
 
-    def _start_builds(self, plan: Plan) -> list[Build]:
-        return [] if plan.obstacle(self.device) else self._pool.submit(plan)
+    def _start_builds(self, plan: Plan, patience: float = math.inf) -> list[Build]:
+        return [] if plan.obstacle(self.device) else self._pool.submit(plan, patience)
 
     def _wait_for_builds(self, deadline: float | None) -> None:
         """Until one plan is built. On a CPU it waits for all, since builds disturb timings."""

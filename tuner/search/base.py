@@ -19,6 +19,8 @@ from tuner.search.priors import Prior
 
 History = dict[Point, float | None]
 """Every configuration asked for, in order: its time, infinity if it failed, None if pending."""
+SECONDS = "seconds"
+"""A trial's attribute: how long it held the search up."""
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -59,6 +61,7 @@ class SpaceSampler(BaseSampler):
     ) -> None:
         self.space, self.rng, self.priors = space, rng, priors
         self._encoding = Encoding(space)
+        self.seconds: dict[Point, float] = {}
         self._points: dict[int, Point] = {}
         self._proposal: tuple[int, dict[str, Any]] = (-1, {})
 
@@ -100,6 +103,8 @@ class SpaceSampler(BaseSampler):
                 if trial.number not in self._points:
                     self._points[trial.number] = self._encoding.decode(trial.params)
                 history[self._points[trial.number]] = trial.value
+                if seconds := trial.user_attrs.get(SECONDS):
+                    self.seconds[self._points[trial.number]] = seconds
         return history
 
 

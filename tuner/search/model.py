@@ -17,6 +17,7 @@ from tuner.search.surrogate import Surrogate
 
 _LEAST_PER_ALGORITHM = 3
 _LEADERS = 3
+_SECONDS_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class ModelSettings:
     """Multiplies the model's uncertainty, except in a vast space, where that is large anyway."""
     spread: float = 1.0
     """How much a warm opening prefers variety to the speed that the priors predict."""
+    thrift: float = 1.0
+    """The expected improvement is divided by this power of the trial's expected seconds."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,23 @@ class ModelSampler(SpaceSampler):
             return None
         mean, deviation = self._surrogates[index].predict(rows, tried.pending)
         gain = log_expected_improvement(mean, exploration * deviation, best)
+        if self.seconds:
+            gain -= self._settings.thrift * self._log_seconds(index, rows)
         return float(gain.max()), (index, tuple(rows[gain.argmax()].tolist()))
+
+    def _log_seconds(self, index: int, rows: Rows) -> Matrix:
+        """A ridge regression: builds and runs grow about as powers of the sizes."""
+        own = {row: seconds for (grid, row), seconds in self.seconds.items() if grid == index}
+        if not own:
+            return np.full(len(rows), np.log([*self.seconds.values()]).mean())
+        features = self._surrogates[index].features
+        known, logs = features.of(np.array([*own], np.int32)), np.log([*own.values()])
+        centre = known.mean(axis=0)
+        known -= centre
+        damping = np.diag(_SECONDS_NOISE / features.weights[features.groups])
+        slopes = np.linalg.solve(known.T @ known + damping, known.T @ (logs - logs.mean()))
+        expected = logs.mean() + (features.of(rows) - centre) @ slopes
+        return np.asarray(np.maximum(expected, logs.min()))
 
     def _by_grid(self, history: History, scores: Matrix) -> dict[int, _Tried]:
         """Only the grids that have a finished trial."""

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 from tuner.definition.parameters import Params
 from tuner.definition.space import Point, Space
-from tuner.search.base import Encoding, ExhaustedError
+from tuner.search.base import SECONDS, Encoding, ExhaustedError
 from tuner.search.moves import nearest_untried
 from tuner.search.priors import Prior
 from tuner.search.samplers import Sampler, sampler_factory
@@ -62,6 +62,11 @@ class Searcher:
                 )
             )
 
+    @property
+    def has_favourites(self) -> bool:
+        """Whether the default, a hint or a start may come next."""
+        return bool(self._hints or self._starts)
+
     def ask(self) -> Params | None:
         """None when nothing is left. Several may be pending at once."""
         with _quietly():
@@ -72,6 +77,12 @@ class Searcher:
         """As `ask`, but ends after the default and the hints."""
         with _quietly():
             return self._asked(self._next_of(self._hints))
+
+    def charge(self, params: Params, seconds: float) -> None:
+        """Says how long a pending trial has held the search up."""
+        point = self._space.point(params)
+        assert point is not None
+        self._pending[point].set_user_attr(SECONDS, seconds)
 
     def tell(self, params: Params, time_ms: float | None) -> None:
         point = self._space.point(params)

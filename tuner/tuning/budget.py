@@ -1,6 +1,7 @@
 """How much a search may spend, how far it has come, and what it reports."""
 
 import math
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +13,7 @@ import psutil
 from tuner.definition.parameters import Params
 from tuner.definition.space import Space
 from tuner.errors import InputError, unknown
+from tuner.measure.evaluator import seconds_to_repeat
 from tuner.search.priors import Prior
 from tuner.search.samplers import Sampler, sampler_factory
 from tuner.store.records import STATUSES, Key, Record, Trial, Variant
@@ -32,6 +34,13 @@ _LEAST_SEARCH_SHARE = 0.25
 _MOST_SHARE_FOR_CHECK = 0.2
 _MOST_SHARE_FOR_BUILDS = 0.4
 _GAIN = 1.01
+# A build straggles once it has taken both this share of the budget and this many usual builds.
+_STRAGGLER_SHARE = 0.15
+_STRAGGLER_BUILDS = 5
+_GUESSED_BUILD_SECONDS = 2.0
+_LONG_RUN_SECONDS = 0.5
+_RUNS_IN_A_TRIAL = 4
+_USEFUL_TRIALS = 40
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,8 @@ class Progress:
     trials: Sequence[Trial]
     are_comparable: bool = True
     """False for trials of several problems, among which there is no best."""
+    notice: str = ""
+    """For the user to read now."""
 
 
 Observer = Callable[[Progress], None]
@@ -183,6 +194,21 @@ class Result:
         return fastest
 
 
+def forecast(effort: Effort, default_ms: float) -> str:
+    """How long a slow kernel's tuning needs; empty for a quick one."""
+    run = default_ms / 1e3
+    if run < _LONG_RUN_SECONDS:
+        return ""
+    trials = min(effort.trials or _USEFUL_TRIALS, 10 * _USEFUL_TRIALS)
+    seconds = trials * _RUNS_IN_A_TRIAL * run + seconds_to_repeat(run)
+    said = (
+        f"the default runs for {run:.2g} s, so {trials} trials and the winner's check need up to "
+        f"{math.ceil(seconds / 60)} min"
+    )
+    is_short = effort.seconds is not None and effort.seconds < seconds
+    return said + ("; give a larger --budget, or a smaller shape" if is_short else "")
+
+
 def count_by_status(trials: Sequence[Trial]) -> dict[str, int]:
     counts = Counter(trial.status for trial in trials)
     return {status: counts[status] for status in STATUSES}
@@ -216,6 +242,8 @@ class Budget:
         self._trials = self._idle = 0
         self._lowest = math.inf
         self._moments: list[float] = []  # when each new trial ended
+        self.builds: list[float] = []
+        """The seconds of each."""
         self._check_seconds = 0.0
         self._final_builds = 0
 
@@ -257,6 +285,14 @@ class Budget:
         """A new trial."""
         self.remember([cost])
         self._moments.append(time.monotonic())
+
+    @property
+    def build_patience(self) -> float:
+        """The seconds after which a build is better put off."""
+        if self._effort.seconds is None:
+            return math.inf
+        usual = statistics.median(self.builds or [_GUESSED_BUILD_SECONDS])
+        return max(_STRAGGLER_SHARE * self._effort.seconds, _STRAGGLER_BUILDS * usual)
 
     def reserve(self, check_seconds: float, builds: int) -> None:
         self._check_seconds, self._final_builds = check_seconds, builds

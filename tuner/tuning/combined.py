@@ -150,10 +150,13 @@ class CombinedBackend:
     def capacity(self) -> int:
         return math.ceil(max(0, self._inner.capacity()) / self._builds)
 
-    def submit(self, plan: Plan) -> None:
+    def submit(self, plan: Plan, patience: float = math.inf) -> None:
         self._waiting[plan] = distinct_builds(_parts(plan))
         for part in self._waiting[plan]:
-            self._inner.submit(part)
+            self._inner.submit(part, patience)
+
+    def build_seconds(self, plan: Plan) -> float:
+        return sum(map(self._inner.build_seconds, _parts(plan))) / self._builds
 
     def next_built(self, deadline: float | None) -> tuple[Plan, CandidateError | None] | None:
         while built := self._inner.next_built(deadline):

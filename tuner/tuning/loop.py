@@ -1,6 +1,7 @@
 """Tunes one shape: search, measure and store each trial, then race the finalists."""
 
 import math
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Self
@@ -24,6 +25,7 @@ from tuner.tuning.budget import (
     Progress,
     Result,
     Start,
+    forecast,
     unobserved,
 )
 from tuner.tuning.edits import compare_with, note_own, opening
@@ -70,6 +72,9 @@ class Search:
         self.ending: Ending = "budget"
         self._default = space.plan(space.default)
         self._building: dict[str, list[Params]] = {}
+        self._impatient: set[str] = set()  # the plans whose builds may be put off
+        self._put_off: list[Params] = []
+        self._parallel_builds = max(1, backend.capacity())
         self._built: dict[str, Plan] = {}
 
     def __enter__(self) -> Self:
@@ -88,13 +93,14 @@ class Search:
         """
         history, budget, searcher = self.history, self._budget, self._searcher(start)
         self._observe(Progress("preparing", 0.0, []))
+        self._building, self._put_off = {}, []
         if history.busy_trials():
             retime_busy_trials(history, self._backend, self._evaluator, budget.deadline)
             confirm_leaders(history, self._backend, self._evaluator)
         elif self._settled_winner() is None:
             self._confirm_stored_times()  # before the sampler learns them
-        for trial in history.trials:
-            searcher.remember(trial.params, history.cost(trial))
+        for stored in history.trials:
+            searcher.remember(stored.params, history.cost(stored))
         budget.remember(map(history.cost, history.trials))
         while (ending := budget.ending()) is None:
             self._submit_more(searcher)
@@ -106,17 +112,12 @@ class Search:
             if built is None:
                 ending = "budget"
                 break
-            waiting = self._building.pop(built[0].hash)
-            trial = self._conclude(evaluator, waiting[0], *built)
-            if trial.status != "ok" and self._must_repeat(built[0]):
-                raise unsteady(self._space.kernel, trial.message)
-            cost = history.cost(trial)
-            budget.count(cost)
-            if history.new_trials == 1 and final_builds is not None and budget.deadline:
+            trial = self._take(searcher, evaluator, *built)
+            is_first = trial is not None and history.new_trials == 1
+            notice = forecast(self._effort, trial.time_ms or 0) if trial and is_first else ""
+            self._report("searching", notice)
+            if is_first and final_builds is not None and budget.deadline:
                 budget.reserve(evaluator.winner_check_seconds(), final_builds)
-            for params in waiting:
-                searcher.tell(params, cost)
-            self._report("searching")
         self._backend.withdraw()
         if history.timed and self._evaluator.is_busy:
             history.mark_busy()
@@ -196,7 +197,10 @@ class Search:
         known, budget = self.history.by_plan, self._budget
         wanted = min(len(self._building) + self._backend.capacity(), budget.room())
         while len(self._building) < wanted:
+            patience = math.inf if searcher.has_favourites else budget.build_patience
             params = searcher.ask() if self._effort.search else searcher.ask_hint()
+            if params is None and self._put_off:
+                params, patience = self._put_off.pop(), math.inf
             if params is None or (known and budget.ending()):
                 return
             if not self._space.allows(params):
@@ -210,7 +214,32 @@ class Search:
             else:
                 self._confirm_stored_times()
                 self._building[plan.hash] = [params]
-                self._backend.submit(plan)
+                self._impatient |= {plan.hash} if patience < math.inf else set()
+                self._backend.submit(plan, patience)
+
+    def _take(
+        self, searcher: Searcher, evaluator: Evaluator, plan: Plan, failure: CandidateError | None
+    ) -> Trial | None:
+        """None for a straggling build, which is put off until nothing else is left."""
+        waiting, started = self._building.pop(plan.hash), time.monotonic()
+        is_put_off = plan.hash in self._impatient and failure and failure.status == "timeout"
+        self._impatient.discard(plan.hash)
+        trial = None if is_put_off else self._conclude(evaluator, waiting[0], plan, failure)
+        building = self._backend.build_seconds(plan)
+        self._budget.builds += [building] if building else []
+        # The first trial also pays for loading the data.
+        if self._effort.seconds and self._budget.builds and self.history.new_trials > 1:
+            own = time.monotonic() - started
+            searcher.charge(waiting[0], building / self._parallel_builds + own)
+        if trial is None:
+            self._put_off += waiting
+            return None
+        if trial.status != "ok" and self._must_repeat(plan):
+            raise unsteady(self._space.kernel, trial.message)
+        self._budget.count(cost := self.history.cost(trial))
+        for params in waiting:
+            searcher.tell(params, cost)
+        return trial
 
     def _conclude(
         self, evaluator: Evaluator, params: Params, plan: Plan, failure: CandidateError | None
@@ -252,6 +281,6 @@ class Search:
         metrics = history.objective.metrics(record.params, Measured(record.time_ms, record.error))
         return record if metrics == record.metrics and is_on_scale(history, record) else None
 
-    def _report(self, stage: str) -> None:
+    def _report(self, stage: str, notice: str = "") -> None:
         trials = list(map(self.history.as_judged, self.history.trials))
-        self._observe(Progress(stage, self._budget.fraction(), trials))
+        self._observe(Progress(stage, self._budget.fraction(), trials, notice=notice))
