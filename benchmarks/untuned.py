@@ -31,6 +31,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, help="default: results/untuned-DEVICE.json")
     parser.add_argument("--tuned-db", type=Path, help="keeps the winners; if it exists, no tuning")
     arguments = parser.parse_args()
+    os.environ["TUNER_SHIPPED"] = "1"  # so tuning starts from what it is compared with
     device = describe(default_queue().device)
     listed = [
         r for r in csv.DictReader(SHAPES.read_text().splitlines()) if r["device"] == device.type
@@ -43,10 +44,8 @@ def main() -> int:
             for kernel in ("gemm", "convgemm"):
                 own = [each for each in listed if each["kernel"] == kernel]
                 if budget:
-                    os.environ["TUNER_SHIPPED"] = "0"
                     shapes = [each["shape"] for each in own]
                     tuner.tune_kernel(kernel, shapes, precision=precision, db=tuned, budget=budget)
-                os.environ["TUNER_SHIPPED"] = "1"
                 databases = {"tuned": tuned, "shipped": Path(folder, "none.db")}
                 timed = [_timed(each, precision, databases) for each in own]
                 table.append(_summary(f"{kernel} in {precision}", timed))

@@ -27,13 +27,13 @@ from tuner.definition.registry import find_kernel
 from tuner.definition.shape import canonical_json
 from tuner.definition.space import Space
 from tuner.devices.discovery import LocalDevice, select_device
-from tuner.measure.backend import CandidateError, build_all
+from tuner.measure.backend import build_all
 from tuner.measure.evaluator import Evaluator
 from tuner.measure.opencl import OpenCLBackend
 
 _GOAL = 0.95
-_CONTENDER = 1.6  # times the best that any search reported; a slower one cannot meet the goal
-_ROUNDS = 41
+_CONTENDER = 1.6  # times the best; a slower one cannot meet the goal
+_ROUNDS, _ROUNDS_FOR_ALL, _RUNS = 61, 6, 3
 
 
 class Leader(NamedTuple):
@@ -105,28 +105,24 @@ def _search(case: Path, search: str, checkout: Path, seed: int, seconds: float) 
 
 def _shares(case: Path, leaders: list[Leader], local: LocalDevice) -> dict[str, float]:
     """Each one's speed over that of the best, by one measurement for all."""
-    kernel, least = find_kernel(str(case)), min(each.time_ms for each in leaders)
+    kernel = find_kernel(str(case))
     space = Space(kernel, kernel.shape({}), local.description)
-    shares = {canonical_json(each.params): least / each.time_ms for each in leaders}
-    near = (each.params for each in leaders if each.time_ms < _CONTENDER * least)
-    plans = {canonical_json(each): space.plan(each) for each in near}
-    samples: dict[str, list[float]] = {key: [] for key in plans}
+    plans = {canonical_json(each.params): space.plan(each.params) for each in leaders}
+    medians = dict.fromkeys(plans, math.inf)
     with OpenCLBackend(local.description, local.twin) as backend:
-        build_all(backend, list(plans.values()))
+        build_all(backend, plans.values())
         with Evaluator.open(backend, space.problem(), space.plan(space.default)) as evaluator:
-            for key, plan in plans.items():
-                if isinstance(evaluator.try_check(plan), CandidateError):
-                    shares[key] = 0
-                    del samples[key]
+            keys = [key for key in plans if isinstance(evaluator.try_check(plans[key]), float)]
+            samples: dict[str, list[float]] = {key: [] for key in keys}
             for number in range(_ROUNDS):
-                keys = random.Random(number).sample(list(samples), len(samples))
-                runs = evaluator.runs_per_sample(least)
-                times = evaluator.time([(plans[key], runs) for key in keys])
+                random.Random(number).shuffle(keys)
+                times = evaluator.time([(plans[key], _RUNS) for key in keys])
                 for key, time_ms in zip(keys, times, strict=True):
                     samples[key].append(time_ms)
-    medians = {key: statistics.median(each) for key, each in samples.items()}
-    shares |= {key: min(medians.values()) / each for key, each in medians.items()}
-    return {key: round(each, 3) for key, each in shares.items()}
+                    medians[key] = statistics.median(samples[key])
+                if number == _ROUNDS_FOR_ALL:
+                    keys = [k for k in keys if medians[k] < _CONTENDER * min(medians.values())]
+    return {key: round(min(medians.values()) / each, 3) for key, each in medians.items()}
 
 
 def _cell(curves: list[list[Any]], limit: float) -> str:
