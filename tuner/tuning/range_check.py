@@ -5,6 +5,7 @@ and for every remainder in a *miniature*: the same configuration on a small prob
 """
 
 import math
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -189,6 +190,17 @@ def run_checks(backend: Backend, checks: Sequence[RangeCheck], later: Iterable[P
             each.give_up_miniature(each.miniature.failed_at)
             doubted.append(each.own)
     _run(backend, doubted)
+
+
+def expected_seconds(backend: Backend, check: RangeCheck) -> float:
+    """Of its remainders, from a few of them. Sums that cancel make each check many times dearer."""
+    series = check.miniature or check.own
+    sizes = sorted(series.sizes, key=series.cost)
+    sample = replace(series, sizes=sizes[len(sizes) // 8 :: len(sizes) // 4 + 1], measured=0)
+    _run(backend, [replace(sample, sizes=sizes[:1])])  # builds and loads the plan
+    started = time.monotonic()
+    _run(backend, [sample])
+    return (time.monotonic() - started) * len(sizes) / max(1, len(sample.sizes))
 
 
 def _run(backend: Backend, all_series: Sequence[_Series]) -> None:

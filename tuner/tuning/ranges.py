@@ -37,7 +37,7 @@ from tuner.tuning.part_judge import (
     written,
 )
 from tuner.tuning.partition import Box, Part, Sizes, distance, partition, probes
-from tuner.tuning.range_check import RangeCheck, run_checks
+from tuner.tuning.range_check import RangeCheck, expected_seconds, run_checks
 from tuner.tuning.remainders import lowest_and_odd
 from tuner.tuning.task_store import TaskStore
 
@@ -56,7 +56,7 @@ _ON_GPU = _Stages(searched=0.48, timed=0.64, least_parts=8)
 _MOST_SEARCHES = 8
 _SECONDS_A_SEARCH = 6.0
 _TRIALS_A_SEARCH = 12
-_PROBES_A_SEARCH = 6
+_PROBES_A_SEARCH = 6  # for each field
 _FROM_A_SEARCH = 3
 _MOST_PARTS = 16
 _NEAR = 0.15  # as a distance between sizes
@@ -65,7 +65,8 @@ _ROUNDS = 3
 _CONTENDER = 1.3
 _UNTIMED = 1.5
 _UNUSABLE = 100.0
-_REMAINDER_SECONDS = 0.6  # for a part
+_REMAINDER_SECONDS = 0.6  # for a part, at least
+_PARTS_OWN_SHARE = 0.6  # of the whole range's check, as parts have fewer sizes and share some
 _MOST_FOR_CHECKS = 0.6  # of the budget
 
 
@@ -130,7 +131,7 @@ class RangeTuner:
     def _results(self, holders: Sequence[Record], may_stay: bool) -> list[Result]:
         effort, count = self._effort, _search_count(self._effort)
         ending = self._search(probes(self._box, count), [each.params for each in holders])
-        sizes = probes(self._box, count * _PROBES_A_SEARCH if effort.search else 1)
+        sizes = probes(self._box, count * _PROBES_A_SEARCH * len(self._box) if effort.search else 1)
         lowest = {name: each.low for name, each in self._box.items()}
         if lowest != sizes[0]:
             sizes = [sizes[0], lowest, *(each for each in sizes[1:] if each != lowest)]
@@ -189,7 +190,8 @@ class RangeTuner:
         best = [trial.params for each in near for trial in each.fastest(2)]
 
         def observe(progress: Progress) -> None:
-            self._report(f"searching at {format_pairs(sizes)}")
+            notice = progress.notice if len(self._searches) == 1 else ""
+            self._report(f"searching at {format_pairs(sizes)}", notice)
 
         with Search(
             space, self._backend, effort, store.trial_store(space.shape), observe
@@ -216,6 +218,10 @@ class RangeTuner:
                 for sizes in probes(self._box, self._least_parts)
             )
             self._part_seconds += scale * (3 * setup + self._repeat_seconds)
+        with suppress(InputError):  # the leader may not take the whole range
+            check = self._judge.check_of(self._space, top.fastest(1)[0].params)
+            needed = _PARTS_OWN_SHARE * expected_seconds(self._backend, check)
+            self._part_seconds += max(0.0, needed - _REMAINDER_SECONDS)
         share = min(_MOST_FOR_CHECKS, self._least_parts * self._part_seconds / seconds)
         shrinking = min(1.0, (1 - share) / self._timed)
         self._searched, self._timed = self._searched * shrinking, self._timed * shrinking
@@ -397,13 +403,13 @@ class RangeTuner:
     def _time_until(self, share: float) -> float:
         return share * (self._effort.seconds or math.inf) - self._seconds()
 
-    def _report(self, stage: str) -> None:
+    def _report(self, stage: str, notice: str = "") -> None:
         effort, trials = self._effort, self._trials()
         shares = (
             self._seconds() / (effort.seconds or math.inf),
             len(trials) / (effort.trials or math.inf),
         )
-        self._observe(Progress(stage, min(1.0, max(shares)), trials, are_comparable=False))
+        self._observe(Progress(stage, min(1.0, max(shares)), trials, False, notice))
 
 
 def _no_winner(space: Space, cause: str) -> NoWinnerError:
