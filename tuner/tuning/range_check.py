@@ -30,6 +30,7 @@ _ALLOWANCE = 20_000_000  # about a second
 _ALLOWANCE_BESIDE_MINIATURE = 6_000_000
 _SMALL_ENOUGH = 5 * _COST_OF_A_CHECK
 _MEASURED = 16
+_SAMPLED = 24
 _WORTH_THREADS = 4_000_000
 _UNITS = (256, 128, 64, 32, 16, 8, 4)
 
@@ -180,37 +181,44 @@ class RangeCheck:
 
 def run_checks(backend: Backend, checks: Sequence[RangeCheck], later: Iterable[Plan] = ()) -> None:
     """Afterwards each has its `error` or its `failure`. The `later` plans are only built."""
-    series = [*(each.own for each in checks), *filter(None, (each.miniature for each in checks))]
+    series = _series_of(checks)
     build_all(backend, [*(each.plan for each in series), *later])
-    _run(backend, series)
+    _run(backend, _by_shape(series))
     # A plan need not be right outside its range, so only a failure inside it counts.
     doubted = []
     for each in checks:
         if each.miniature and each.miniature.failure and not each.failure:
             each.give_up_miniature(each.miniature.failed_at)
             doubted.append(each.own)
-    _run(backend, doubted)
+    _run(backend, _by_shape(doubted))
 
 
-def expected_seconds(backend: Backend, check: RangeCheck) -> float:
-    """Of its remainders, from a few of them. Sums that cancel make each check many times dearer."""
-    series = check.miniature or check.own
-    sizes = sorted(series.sizes, key=series.cost)
-    sample = replace(series, sizes=sizes[len(sizes) // 8 :: len(sizes) // 4 + 1], measured=0)
-    _run(backend, [replace(sample, sizes=sizes[:1])])  # builds and loads the plan
-    started = time.monotonic()
-    _run(backend, [sample])
-    return (time.monotonic() - started) * len(sizes) / max(1, len(sample.sizes))
+def expected_seconds(backend: Backend, checks: Sequence[RangeCheck]) -> float:
+    """From a sample of their sizes, since sums that cancel make a check many times dearer."""
+    series = _series_of(checks)
+    build_all(backend, [each.plan for each in series])
+    groups = _by_shape([replace(each) for each in series])  # the copies take the findings
+    sample, started = groups[:: len(groups) // _SAMPLED + 1], time.monotonic()
+    _run(backend, sample)
+    return (time.monotonic() - started) * len(groups) / max(1, len(sample))
 
 
-def _run(backend: Backend, all_series: Sequence[_Series]) -> None:
-    """Goes size by size, since making a size's data costs more than checking the plans on it."""
-    by_shape: dict[str, list[tuple[_Series, Sizes]]] = {}
+def _series_of(checks: Sequence[RangeCheck]) -> list[_Series]:
+    return [*(each.own for each in checks), *filter(None, (each.miniature for each in checks))]
+
+
+def _by_shape(all_series: Sequence[_Series]) -> list[list[tuple[_Series, Sizes]]]:
+    """Making a size's data costs more than checking the plans on it."""
+    groups: dict[str, list[tuple[_Series, Sizes]]] = {}
     for series in all_series:
         for sizes in series.sizes:
-            by_shape.setdefault(str(series.at(sizes)), []).append((series, sizes))
+            groups.setdefault(str(series.at(sizes)), []).append((series, sizes))
+    return list(groups.values())
+
+
+def _run(backend: Backend, groups: Sequence[Sequence[tuple[_Series, Sizes]]]) -> None:
     pools = ThreadpoolController()
-    for group in by_shape.values():
+    for group in groups:
         if pending := [(series, sizes) for series, sizes in group if series.failure is None]:
             series, sizes = pending[0]
             # BLAS threads spin after each small reference, and take the cores from the worker.

@@ -65,8 +65,7 @@ _ROUNDS = 3
 _CONTENDER = 1.3
 _UNTIMED = 1.5
 _UNUSABLE = 100.0
-_REMAINDER_SECONDS = 0.6  # for a part, at least
-_PARTS_OWN_SHARE = 0.6  # of the whole range's check, as parts have fewer sizes and share some
+_REMAINDER_SECONDS = 0.6  # for a part
 _MOST_FOR_CHECKS = 0.6  # of the budget
 
 
@@ -218,10 +217,6 @@ class RangeTuner:
                 for sizes in probes(self._box, self._least_parts)
             )
             self._part_seconds += scale * (3 * setup + self._repeat_seconds)
-        with suppress(InputError):  # the leader may not take the whole range
-            check = self._judge.check_of(self._space, top.fastest(1)[0].params)
-            needed = _PARTS_OWN_SHARE * expected_seconds(self._backend, check)
-            self._part_seconds += max(0.0, needed - _REMAINDER_SECONDS)
         share = min(_MOST_FOR_CHECKS, self._least_parts * self._part_seconds / seconds)
         shrinking = min(1.0, (1 - share) / self._timed)
         self._searched, self._timed = self._searched * shrinking, self._timed * shrinking
@@ -339,6 +334,12 @@ class RangeTuner:
                 for (box, key), space in chosen.items()
                 if (box, key) not in checks
             }
+            if not checks and most > self._least_parts and self._effort.seconds:
+                needed = expected_seconds(self._backend, list(new.values()))
+                share = self._time_until(1.0) / (needed + len(new) * RACE_SECONDS)
+                if share < 1:
+                    most = max(self._least_parts, int(share * len(new)))
+                    continue
             defaults = [space.plan(space.default) for space in chosen.values()]
             run_checks(self._backend, list(new.values()), later=defaults)
             checks |= new
