@@ -39,8 +39,6 @@ class Contender:
     expected: NDArray[Any]
     work: Work
     calls_per_run: int = 1
-    search_seconds: float = 0.0
-    """What a peer that tunes itself spent on it."""
 
 
 def compete(
@@ -110,8 +108,7 @@ def _summary(
     difference = output - contender.expected
     error = float(np.linalg.norm(difference) / np.linalg.norm(contender.expected))
     seconds = statistics.median(times)
-    search = round(contender.search_seconds, 1)
-    return ({"search_seconds": search} if search else {}) | {
+    return {
         "time_ms": round(seconds * 1e3, 5),
         "range_ms": [round(min(times) * 1e3, 5), round(max(times) * 1e3, 5)],
         "gflops": round(contender.work.flops / seconds / 1e9, 2),

@@ -45,9 +45,8 @@ def _other_shapes() -> str:
         table.append([f"A size in a `{family}` range", *ratio_cells(mean_and_worst(shares))])
     own = [row[1] for row in read("own-range", CPU)["table"][1:-1]]
     table.append(["A size in a user's range of two fields, CPU", *ratio_cells(mean_and_worst(own))])
-    for machine, name in MACHINES.items():
-        shares = [each["share"] for each in read("untuned", machine)["shapes"]]
-        table.append([f"An untuned shape, {name}", *ratio_cells(mean_and_worst(shares))])
+    shares = [each["share"] for each in read("untuned", CPU)["shapes"]]
+    table.append(["An untuned shape, CPU", *ratio_cells(mean_and_worst(shares))])
     return markdown(table)
 
 

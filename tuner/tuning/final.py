@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tuner.definition.metrics import ENERGY, Measured, evaluate
@@ -23,6 +24,8 @@ from tuner.tuning.other_data import (
     is_recorded_launch,
 )
 
+_SETTLING_ATTEMPTS = 3
+_SETTLING_SECONDS = 3.0
 FINALISTS = 8
 _FINALIST_MARGIN = 1.3 * MOST_DRIFT  # the best trial may have been lucky
 _RUNS_PER_FINALIST = 9
@@ -151,9 +154,12 @@ def confirm_leaders(history: TrialHistory, backend: Backend, evaluator: Evaluato
 
 def settle_doubt(history: TrialHistory, backend: Backend, evaluator: Evaluator) -> None:
     """After a disturbed search, times the leaders anew. If that goes well, their order holds."""
-    leaders = history.busy_trials()[: 2 * FINALISTS]
-    evaluator.forget_disturbances()
-    _retime(history, backend, evaluator, leaders, None)
+    leaders, deadline = history.busy_trials()[: 2 * FINALISTS], time.monotonic() + _SETTLING_SECONDS
+    for _ in range(_SETTLING_ATTEMPTS):
+        evaluator.forget_disturbances()
+        _retime(history, backend, evaluator, leaders, lambda: time.monotonic() > deadline)
+        if not evaluator.is_busy or time.monotonic() > deadline:
+            break
     history.mark_busy(evaluator.is_busy)
 
 
@@ -161,7 +167,11 @@ def retime_busy_trials(
     history: TrialHistory, backend: Backend, evaluator: Evaluator, deadline: float | None
 ) -> None:
     """The fastest first. It stops at the deadline, or if the machine is busy again."""
-    _retime(history, backend, evaluator, history.busy_trials(), deadline)
+
+    def must_stop() -> bool:
+        return evaluator.is_busy or time.monotonic() > (deadline or math.inf)
+
+    _retime(history, backend, evaluator, history.busy_trials(), must_stop)
 
 
 def _retime(
@@ -169,7 +179,7 @@ def _retime(
     backend: Backend,
     evaluator: Evaluator,
     trials: list[Trial],
-    deadline: float | None,
+    must_stop: Callable[[], bool],
 ) -> None:
     for start in range(0, len(trials), FINALISTS):
         batch = trials[start : start + FINALISTS]
@@ -180,7 +190,7 @@ def _retime(
                 history.passed(trial.params, plan, *evaluator.evaluate(plan))
             except CandidateError as failure:
                 history.failed(trial.params, plan, failure)
-            if evaluator.is_busy or time.monotonic() > (deadline or math.inf):
+            if must_stop():
                 return
         backend.keep_only(evaluator.plans_in_use)
 
