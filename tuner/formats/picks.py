@@ -28,7 +28,7 @@ from tuner.store.records import STATUSES
 def read_picks(document: Mapping[str, Any], name: str) -> list[ForeignSearch] | None:
     if MARK not in document:
         return None
-    if document[MARK] != 1:
+    if as_number(document[MARK]) != 1:
         raise InputError(f"{name} was written by a newer opencl-tuner; upgrade to read it")
     rows = []
     for number, trial in enumerate(expect(document.get("trials"), list, "trials"), 1):
@@ -50,8 +50,10 @@ def _row(trial: Mapping[str, Any]) -> Measurement:
     params = expect(trial.get("params"), dict, "params")
     status = next((each for each in STATUSES if each == trial.get("status")), None)
     time_ms = read_time(member(trial, "time_ms")) if status == "ok" else None
-    if status is None or (status == "ok" and time_ms is None):
-        raise MisfitError(f"its status is none of {', '.join(STATUSES)}, or it lacks a time")
+    if status is None:
+        raise MisfitError(f"its status is none of {', '.join(STATUSES)}")
+    if status == "ok" and time_ms is None:
+        raise MisfitError("its status is ok, but its time_ms is no time")
     return {name: parameter_value(value) for name, value in params.items()}, time_ms, status
 
 
