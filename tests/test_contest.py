@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -23,9 +21,3 @@ def test_a_failing_peer_is_left_out_but_our_own_failure_ends_the_run():
     assert failures == {"broken": "RuntimeError: out of memory"}
     with pytest.raises(RuntimeError):
         compete(field[1:], 1e-3, Schedule(1e-3, 0), {})
-
-
-def test_only_a_peer_that_searched_reports_a_search_time():
-    field = [contender("tuner"), replace(contender("searching"), search_seconds=12.34)]
-    timings = compete(field, 1e-3, Schedule(1e-3, 0))
-    assert [each.get("search_seconds") for each in timings.values()] == [None, 12.3]

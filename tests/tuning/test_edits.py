@@ -61,7 +61,7 @@ def test_a_search_opens_with_the_winner_a_new_parameter_and_the_best_neighbours(
     kernel = twice(params={"WG": [1, 2, 4, 8, 16], "NEW": [0, 1]})
     times = {1: 1.01, 2: 3, 4: 1.05, 8: 1, 16: 2}
     earlier = [Trial({"WG": wg}, str(wg), "1.0", "ok", ms) for wg, ms in times.items()]
-    first = opening(Space(kernel, kernel.shape({}), DEVICE), None, earlier)
+    first = opening(Space(kernel, kernel.shape({}), DEVICE), None, earlier, with_neighbours=True)
     assert [tuple(each.values()) for each in first[:4]] == [(8, 0), (8, 1), (4, 0), (1, 0)]
     assert versions([{"A": 1}, {"A": 2}, {"A": 1}, {"A": 1, "B": 0}, {"A": 2, "B": 0}]) == [0, 2, 3]
 
