@@ -1,6 +1,7 @@
 // What both examples do with a plan: multiply two matrices on the program's own queue.
 #pragma once
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <tuned/executor.hpp>
@@ -31,6 +32,15 @@ inline std::vector<cl_device_id> all_devices() {
     clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &devices[devices.size() - count], nullptr);
   }
   return devices;
+}
+
+// A tuned device wins over one that would borrow its record. Null if there is no device.
+template <class MatchOf>
+cl_device_id best_device(MatchOf match_of) {
+  const std::vector<cl_device_id> devices = all_devices();
+  const auto best = std::min_element(devices.begin(), devices.end(),
+                                     [&](auto a, auto b) { return match_of(a) < match_of(b); });
+  return best == devices.end() ? nullptr : *best;
 }
 
 // Small whole numbers, so that the product is exact.

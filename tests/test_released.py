@@ -39,7 +39,8 @@ def test_its_cpp_example_works_once_it_is_rebuilt(release, tune, db_path, tmp_pa
     build(release / "cpp/include")
     assert "upgrade them" in run(program, db_path, 33, 20, 17, code=1)
     build(INCLUDE)
-    assert "match: exact" in run(program, db_path, 33, 20, 17)
+    # It takes the first device with an answer, which can be one that borrows the record.
+    assert "checked: 660 elements" in run(program, db_path, 33, 20, 17)
 
 
 def test_its_exported_header_is_refused_beside_todays_library(release, tmp_path):

@@ -8,8 +8,8 @@ namespace layer {
 
 // The user's cache has a file for each binary that a program has taken from its driver.
 inline fs::path origin_file(std::string_view binary) {
-  const fs::path binaries = tuned::detail::cache_folder();
-  return binaries.empty() ? binaries : binaries.parent_path() / "programs" / fingerprint(binary);
+  const fs::path folder = tuned::detail::cache_folder("programs");
+  return folder.empty() ? folder : folder / fingerprint(binary);
 }
 
 inline void remember_origin(const fs::path& file, const Program& program) {

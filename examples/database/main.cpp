@@ -1,4 +1,4 @@
-// Reads a tuning database at run time, and runs its gemm on the first device that it knows.
+// Reads a tuning database at run time, and runs its gemm on the device that it knows best.
 #include <tuned/database.hpp>
 
 #include "../multiply.hpp"
@@ -8,11 +8,17 @@ int main(int count, char** words) {
   auto database = tuned::Database::open(words[1]);
   if (!database) return fail(database.error().message);
   const Sizes sizes = read_sizes(words + 2);
-  for (cl_device_id device : all_devices()) {
-    const auto choice = database->lookup("gemm", tuned::identify(device),
-                                         {{"m", sizes.m}, {"n", sizes.n}, {"k", sizes.k}});
-    if (!choice) return fail(choice.error().message);
-    if (choice->match != tuned::Match::none) return multiply(device, *choice, sizes);
-  }
+  const auto lookup = [&](cl_device_id device) {
+    return database->lookup("gemm", tuned::identify(device),
+                            {{"m", sizes.m}, {"n", sizes.n}, {"k", sizes.k}});
+  };
+  const cl_device_id device = best_device([&](cl_device_id each) {
+    const auto choice = lookup(each);
+    return choice ? choice->match : tuned::Match::none;
+  });
+  if (!device) return fail("this machine has no OpenCL device");
+  const auto choice = lookup(device);
+  if (!choice) return fail(choice.error().message);
+  if (choice->match != tuned::Match::none) return multiply(device, *choice, sizes);
   return fail("the database has no gemm for any device of this machine; run: tune gemm");
 }

@@ -5,10 +5,11 @@
 int main(int count, char** words) {
   if (count != 4) return fail("usage: from_header M N K");
   const Sizes sizes = read_sizes(words + 1);
-  for (cl_device_id device : all_devices()) {
-    const tuned::Choice choice = tuned::lookup("gemm", tuned::identify(device),
-                                               {{"m", sizes.m}, {"n", sizes.n}, {"k", sizes.k}});
-    if (choice) return multiply(device, choice, sizes);
-  }
+  const auto lookup = [&](cl_device_id device) {
+    return tuned::lookup("gemm", tuned::identify(device),
+                         {{"m", sizes.m}, {"n", sizes.n}, {"k", sizes.k}});
+  };
+  const cl_device_id device = best_device([&](cl_device_id each) { return lookup(each).match; });
+  if (device && lookup(device)) return multiply(device, lookup(device), sizes);
   return fail("the header has no gemm of such sizes for any device of this machine");
 }

@@ -20,7 +20,7 @@ from tuner.tuning.budget import PRESETS
 MANUAL = ROOT / "docs" / "reference" / "cli.md"
 # What is typed, and the line after Tab.
 IN_ANY_SHELL = {
-    "tune exp": "tune export",
+    "tune expo": "tune export",
     "tune clblast:xc": "tune clblast:xconvgemm",
     "tune gemm --shape m=8,n=8,k=8 --bud": "tune gemm --shape m=8,n=8,k=8 --budget",
     "tune export --format cs": "tune export --format csv",

@@ -186,9 +186,12 @@ def obey(tmp_path_factory):
             records.append((record, False))
             fields[kernel.name] = kernel.fields
     (folder / "tuned.hpp").write_text(export_cpp(records, fields, plans=True))
+    exported = sorted(zip(PLANS, records, strict=True), key=lambda each: each[1][0].key.kernel)
+    numbered = {f"plan {name}": f"plan {at}" for at, (name, _) in enumerate(exported)}
     program = build(Path(__file__).with_name("bindings.cpp"), folder, "-lOpenCL", "-lsqlite3")
 
     def printed(*commands):
+        commands = [numbered.get(each, each) for each in commands]
         lines = run(program, folder / "t.db", device.key, input="\n".join(commands)).splitlines()
         assert lines[: len(commands)] == lines[len(commands) :]
         return lines[: len(commands)]
@@ -199,7 +202,7 @@ def obey(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_an_argument_is_honoured_or_refused(obey, case):
     name, *script = CASES[case]
-    built, *lines = obey(f"plan {list(PLANS).index(name)}", *(command for command, _ in script))
+    built, *lines = obey(f"plan {name}", *(command for command, _ in script))
     assert built == "ok"
     for (command, expected), line in zip(script, lines, strict=True):
         assert line == "ok" if expected == "ok" else expected in line, (command, line)
@@ -211,7 +214,7 @@ def test_the_library_knows_every_built_in_family():
 
 
 def test_an_old_nvidia_driver_runs_no_edited_ptx(obey):
-    plan = f"plan {list(PLANS).index('hopper')}"
+    plan = "plan hopper"
     _, old, _, new = obey("driver 550.54.15", plan, "driver 555.42", plan)
     assert old.count("needs NVIDIA driver 555 or later, not 550.54.15") == 2
     assert "driver 555" not in new

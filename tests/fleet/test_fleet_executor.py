@@ -30,7 +30,7 @@ class Leaving(Machines):
 
 
 class FatalBackend(DelayedBackend):
-    def check(self, plan):
+    def check(self, plan, patience=None):
         if plan.hash == recorded_plan({"p": 1}).hash:
             os._exit(9)
         return 0.0

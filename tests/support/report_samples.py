@@ -21,8 +21,8 @@ def grid_trials(name="TILE", driver="1.0"):
     ]
 
 
-def failure(number, status="build_error", message="error: no"):
-    params = {"TILE": 100 + number, "WIDTH": 1, "IDLE": "a"}
+def failure(number, status="build_error", message="error: no", name="TILE"):
+    params = {name: 100 + number, "WIDTH": 1, "IDLE": "a"}
     return Trial(params, f"failed {number}", "1.0", status, message=message)
 
 
@@ -50,6 +50,7 @@ def fill_with_hostile_text(path):
     device = replace(DEVICE, name=HOSTILE)
     record = replace(make_record(device=device), params={HOSTILE: HOSTILE}, default_time_ms=12.0)
     store(path, record)
-    add_trials(path, record.key, *grid_trials(HOSTILE), failure(1, message=f"</pre>{HOSTILE}"))
+    failed = failure(1, message=f"</pre>{HOSTILE}", name=HOSTILE)
+    add_trials(path, record.key, *grid_trials(HOSTILE), failed)
     add_checks(path, record.key, 1.0, 1.01, None, 1.2, reason=HOSTILE)
     add_peaks(path, device, fp32=1e5, copy=100)

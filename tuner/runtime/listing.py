@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from tuner.definition.registry import (
     builtin_kernel,
     builtin_kernels,
     find_kernel,
+    location_of,
     registered_kernel,
 )
 from tuner.definition.shape import Field
@@ -69,6 +70,9 @@ def read_listing(path: Path, kernel: str | None = None, device: str | None = Non
         kernels, devices = reader.kernels(), reader.devices()
         name = chosen_kernel(kernel, kernels)
         ids = reader.record_ids(name, chosen_devices(device, devices))
+    if kernel and name != kernel and name in kernels and kernel.endswith(".py"):
+        # Merged and imported records know no file, and others may know another machine's.
+        kernels[name] = replace(kernels[name], location=location_of(find_kernel(kernel)))
     return Listing(path, StoredRecords(path, ids), kernels, devices, name)
 
 
