@@ -85,6 +85,13 @@ def test_a_listing_marks_what_is_stale_today(db):
     ]
 
 
+def test_a_listing_judges_merged_records_by_the_definition_that_is_named(tmp_path):
+    older = make_record(n=9, kernel=mirror_kernel(SOURCE.replace("2 *", "3 *")))
+    db = store(tmp_path / "t.db", make_record(n=8), older, location="elsewhere/gone.py")
+    listing = read_listing(db, stored_samples.__file__)
+    assert [stale for _, stale in listing.judged()] == [False, True]
+
+
 def test_the_runtime_imports_none_of_the_tuning_stack(db):
     script = (
         "import sys, tuner; tuner.ops.convgemm;"
