@@ -85,7 +85,7 @@ class Case:
 
 def ours(case: Case, way: str = "bound", name: str = OURS, **settings: Any) -> Contender:
     """`way` is bound, ordinary or numpy. `settings` are those of `tuner.ops`, such as `db`."""
-    place = np.asarray if way == "numpy" else case.on_device
+    place: Any = np.asarray if way == "numpy" else case.on_device
     out = place(case.start())
     count = copies_of(case.work.bytes) if case.kernel.cache == "cold" else 1
     calls = [partial(_call(case, place, out), **settings) for _ in range(count)]

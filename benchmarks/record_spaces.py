@@ -94,7 +94,7 @@ def _nbody(n: int = 768) -> Kernel:
 
 def _spmv(n: int = 4096) -> Kernel:
     starts = np.r_[0, _random.geometric(1 / 40, n).cumsum()].astype(np.int32)
-    matrix = starts, _random.integers(0, n, starts[-1], np.int32), _floats(starts[-1])
+    matrix = starts, _random.integers(0, n, starts[-1], np.int32), _floats(int(starts[-1]))
     loops = {"LANES": _POWERS[:6], "UNROLL": _POWERS[:3], "STRIDED": _SWITCH}
     return _kernel(
         "spmv",

@@ -141,7 +141,7 @@ def _costs(t: Columns, product: WarpProduct, form: Format, device: Device) -> ND
         busy = (arithmetic * -(-count * groups // 4)) ** 3 + (near**3 + far**3) * groups**3
         # One work-group stores its sums while another multiplies.
         ends = _TILE_OVERHEAD + groups**0.8 * count * m * n / _SUMS_STORED
-        return np.where(groups > 0, rounds * np.cbrt(busy + _LATENCY**3) + ends, 0)
+        return np.asarray(np.where(groups > 0, rounds * np.cbrt(busy + _LATENCY**3) + ends, 0))
 
     pack_a, pack_b = pack_a * (product.prepared != "a"), pack_b * (product.prepared != "b")
     lines = pack_a * product.m * product.taps * product.a_copies

@@ -6,7 +6,7 @@ import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from types import SimpleNamespace
 
 import pytest
@@ -189,7 +189,8 @@ def test_a_file_that_is_deleted_in_use_is_not_called_read_only(path):
 
 @posix
 def test_a_windows_share_is_opened_as_a_path(path):
-    share = SimpleNamespace(as_uri=lambda: path.as_uri().replace("file:///", "file://"))
+    share = PureWindowsPath(f"/{path}")  # //host/share/..., which names the same file here
+    assert share.drive
     with closing(file.connect(SimpleNamespace(absolute=lambda: share), create=False)) as connection:
         assert file.schema_version(connection, path) == file.SCHEMA_VERSION
 

@@ -83,8 +83,15 @@ _COMPLEX_FORMS = {"dot": "dotu", "ger": "geru", "symv": "hemv", "sbmv": "hbmv", 
 _COMPLEX_FORMS |= {"syr": "her", "spr": "hpr", "syr2": "her2", "spr2": "hpr2"}
 _REAL_PARTS = {"complex64": "fp32", "complex128": "fp64"}
 # CLBlast takes a half as its bits, and a complex number as a structure.
-_STORED = {"fp16": "u2", "fp32": "f4", "fp64": "f8", "complex64": "f4,f4", "complex128": "f8,f8"}
-_FACTOR_TYPES = {name: np.ctypeslib.as_ctypes_type(code) for name, code in _STORED.items()}
+_FACTOR_TYPES: dict[str, Any] = {
+    "fp16": ctypes.c_uint16,
+    "fp32": ctypes.c_float,
+    "fp64": ctypes.c_double,
+}
+_FACTOR_TYPES |= {
+    name: type(name, (ctypes.Structure,), {"_fields_": [("parts", _FACTOR_TYPES[real] * 2)]})
+    for name, real in _REAL_PARTS.items()
+}
 
 _DYNAMIC_SYMBOLS = 11  # ELF's SHT_DYNSYM
 _GLOBAL = 1  # STB_GLOBAL

@@ -41,7 +41,7 @@ def fields_of(array: Data, name: str = "") -> dict[str, Data]:
     if not array.dtype.names:
         return {} if array.dtype.type is np.void else {name: array}
     if lanes := _lanes(array.dtype):
-        stack = np.ma.stack if np.ma.isMaskedArray(array) else np.stack
+        stack: Any = np.ma.stack if np.ma.isMaskedArray(array) else np.stack
         return {name: stack([array[lane] for lane in lanes], axis=-1)}
     parts = (fields_of(array[field], f"{name}.{field}") for field in array.dtype.names)
     return {label: values for part in parts for label, values in part.items()}

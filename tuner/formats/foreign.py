@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from tuner.definition.shape import Value, canonical_json
 from tuner.devices.device import Device
@@ -16,7 +16,6 @@ from tuner.measure.recorded import Measurement
 from tuner.source.hashes import text_hash
 from tuner.store.records import IMPORTED, Key, Trial
 
-Kind = TypeVar("Kind")
 UNKNOWN = "unknown"
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -74,7 +73,7 @@ def device_named(name: str) -> Device:
     return Device(UNKNOWN, identity["name"], identity["architecture"], UNKNOWN, 0)
 
 
-def expect(value: object, kind: type[Kind], what: str) -> Kind:
+def expect[Kind](value: object, kind: type[Kind], what: str) -> Kind:
     if not isinstance(value, kind):
         raise MisfitError(f"{what} is {'missing' if value is None else 'not ' + _KINDS[kind]}")
     return value

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 from tuner.definition.plan import Plan
 from tuner.definition.problem import Problem
@@ -15,7 +15,6 @@ from tuner.measure.backend import Backend, Bench, CandidateError, Schedule
 from tuner.measure.energy import Sensor, joules
 from tuner.measure.race import Finalist, race
 
-T = TypeVar("T")
 MOST_RUNS = 64
 _FIRST_ROUNDS = 2
 _MORE_ROUNDS = 5  # for a contender
@@ -264,7 +263,7 @@ class Evaluator:
             times += rounds(1 if slow else _MORE_ROUNDS)
         return statistics.median(times)
 
-    def fairly(self, action: Callable[[], T]) -> T:
+    def fairly[T](self, action: Callable[[], T]) -> T:
         """A failure stands only in a worker that is new, or that still runs a good plan right.
 
         Otherwise `action` gets a second try in a new worker.

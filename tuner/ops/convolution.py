@@ -14,7 +14,6 @@ from tuner.ops.epilogue import ADDENDS, check_addends, epilogue_fields
 from tuner.runtime.operation import (
     USUAL,
     Arrangement,
-    ArrayT,
     DatabaseName,
     Events,
     Operation,
@@ -26,7 +25,7 @@ _LAYOUT = Field("layout", choices=("nchw", "nhwc"))
 _PAD = Field("pad", minimum=0)
 
 
-def convgemm(
+def convgemm[ArrayT](
     x: ArrayT,
     w: ArrayT | Prepared,
     stride: PerAxis = 1,
@@ -86,7 +85,7 @@ def convgemm_arrangement(x: Any, w: Any, bias: Any, residual: Any, *options: Any
     return _arranged("convgemm", fields, of_x, bias, residual, activation)
 
 
-def conv_transpose(
+def conv_transpose[ArrayT](
     x: ArrayT,
     w: ArrayT,
     *,
@@ -196,7 +195,7 @@ _CONVGEMM = Operation("convgemm", _ARRAYS, convgemm_arrangement, optional=ADDEND
 _CONV_TRANSPOSE = Operation("conv_transpose", _ARRAYS, transposed_arrangement, optional=ADDENDS)
 
 
-def im2col(
+def im2col[ArrayT](
     x: ArrayT,
     window: PerAxis,
     stride: PerAxis = 1,
@@ -218,7 +217,7 @@ def im2col(
     return result
 
 
-def col2im(
+def col2im[ArrayT](
     col: ArrayT,
     size: PerAxis | None = None,
     stride: PerAxis = 1,

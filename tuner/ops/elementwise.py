@@ -2,7 +2,7 @@
 
 import math
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -21,8 +21,6 @@ from tuner.runtime.operation import (
     Operation,
 )
 
-Tensor = TypeVar("Tensor")
-"""A NumPy array, a pyopencl array or a `Packed`."""
 _Form = tuple[str, int, int]
 """A tensor's layout, and its left and right padding."""
 _PLAIN: _Form = ("nchw", 0, 0)
@@ -31,7 +29,7 @@ _ARRAYS = DeviceArray, np.ndarray
 _OPERANDS = DeviceArray, Packed, int, float
 
 
-def binary(
+def binary[Tensor](
     a: Tensor | float,
     b: Tensor | float,
     op: str = "add",
@@ -82,7 +80,7 @@ def _binary(
     return _result(result, main, form, out)
 
 
-def prelu(
+def prelu[Tensor](
     x: Tensor,
     slope: object,
     out: Tensor | None = None,

@@ -14,7 +14,6 @@ from tuner.ops.strides import new_stack, product_fields, result_axes, stack_of
 from tuner.runtime.operation import (
     USUAL,
     Arrangement,
-    ArrayT,
     DatabaseName,
     Events,
     Operation,
@@ -22,7 +21,7 @@ from tuner.runtime.operation import (
 )
 
 
-def gemm(
+def gemm[ArrayT](
     a: ArrayT,
     b: ArrayT | Prepared,
     out: ArrayT | None = None,
@@ -113,7 +112,7 @@ _GEMM = Operation(
 )
 
 
-def gemm_image(
+def gemm_image[ArrayT](
     a: ArrayT,
     b: ArrayT,
     out: ArrayT | None = None,

@@ -9,13 +9,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from tuner.errors import InputError, unknown
 from tuner.ops.epilogue import ADDENDS, check_addends, epilogue_fields
-from tuner.runtime.operation import ALIGNMENT, Arrangement, ArrayT, DatabaseName, Events, Operation
+from tuner.runtime.operation import ALIGNMENT, Arrangement, DatabaseName, Events, Operation
 
 _GGML_BITS = {"q4_0": 4, "q8_0": 8}
 _GGML_BLOCK = 32
 
 
-def gemm_quantized(
+def gemm_quantized[ArrayT](
     a: ArrayT,
     weights: ArrayT,
     scales: ArrayT,

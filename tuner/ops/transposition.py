@@ -18,7 +18,6 @@ from tuner.runtime.operation import (
     NO_QUEUE,
     USUAL,
     Arrangement,
-    ArrayT,
     CallOptions,
     DatabaseName,
     Events,
@@ -26,7 +25,7 @@ from tuner.runtime.operation import (
 )
 
 
-def transpose(
+def transpose[ArrayT](
     x: ArrayT,
     alpha: complex = 1,
     out: ArrayT | None = None,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tuner.definition.shape import canonical_json
 from tuner.report.comparisons import comparisons
@@ -19,7 +19,6 @@ from tuner.store.networks import Model, read_models
 from tuner.store.reader import Reader, identity
 from tuner.store.records import STATUSES, Key, Record, largest_part
 
-Item = TypeVar("Item")
 MOST_WINNERS = 500
 MOST_SEARCHES = 40
 MOST_HISTORIES = 100
@@ -167,7 +166,9 @@ def _family(key: Key) -> tuple[str, ...]:
     return key.device.key, key.kernel, key.precision
 
 
-def _in_turns(items: Iterable[Item], group: Callable[[Item], Hashable], most: int) -> list[Item]:
+def _in_turns[Item](
+    items: Iterable[Item], group: Callable[[Item], Hashable], most: int
+) -> list[Item]:
     """The first of each group, then the second of each, so that no group crowds another out."""
     groups: dict[Hashable, list[Item]] = {}
     for item in items:

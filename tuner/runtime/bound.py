@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
@@ -12,7 +12,6 @@ from tuner.errors import InputError
 from tuner.execution.launcher import KernelCalls, LaunchError, without_events
 from tuner.runtime.queues import PreparedCall, state_of
 
-Out = TypeVar("Out")
 NOT_BOUND = "bind takes a function of tuner.ops and device arrays; move them with to_device"
 _enqueue = cl.enqueue_nd_range_kernel
 
@@ -45,7 +44,7 @@ class CapturedLaunches(list[cl.Event]):
         self += waits
 
 
-class BoundCall(Generic[Out]):
+class BoundCall[Out]:
     """Made by `bind`. Each call launches on the same arrays, and returns `out` without waiting."""
 
     def __init__(self, captured: CapturedLaunches, out: Out) -> None:
@@ -109,7 +108,7 @@ class BoundCall(Generic[Out]):
         return without_events(self._queue, self._launches)
 
 
-def bind(function: Callable[..., Out], /, *args: Any, **keywords: Any) -> BoundCall[Out]:
+def bind[Out](function: Callable[..., Out], /, *args: Any, **keywords: Any) -> BoundCall[Out]:
     """Does all that `function(*args, **keywords)` would, short of launching it.
 
     `function` is one of `tuner.ops`, and its arrays are on the device.

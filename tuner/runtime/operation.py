@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -23,7 +23,6 @@ from tuner.runtime.matching import Matcher
 from tuner.runtime.queues import PreparedCall, default_queue, state_of
 from tuner.store.file import changes
 
-ArrayT = TypeVar("ArrayT")
 Events = Sequence[cl.Event] | None
 DatabaseName = str | os.PathLike[str] | None
 ALIGNMENT = 16

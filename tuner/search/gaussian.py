@@ -104,7 +104,7 @@ class GaussianProcess:
         self._condition(x, y)
 
     def mean(self, x: Matrix) -> Matrix:
-        return self._level + self._covariance(x, self._x) @ self._alpha
+        return np.asarray(self._level + self._covariance(x, self._x) @ self._alpha)
 
     def predict(self, x: Matrix, pending: Matrix) -> tuple[Matrix, Matrix]:
         """Mean and deviation. Near `pending` the deviation shrinks, which spreads a batch out."""
@@ -153,7 +153,8 @@ class GaussianProcess:
         return np.asarray((x - self._centre) * (self._scale * np.sqrt(self._trends)))
 
     def _invert(self, covariance: Matrix) -> Matrix:
-        return np.linalg.inv(covariance + (self._noise + _JITTER) * np.eye(len(covariance)))
+        noise: Matrix = (self._noise + _JITTER) * np.eye(len(covariance))
+        return np.linalg.inv(covariance + noise)
 
 
 def log_expected_improvement(mean: Matrix, deviation: Matrix, best: float) -> Matrix:

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from tuner.errors import InputError, TunerError
 
@@ -49,9 +50,9 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
     Readers too ask for `rw`: only then can SQLite undo a killed writer's half-done commit. It
     falls back to reading where the file is write-protected.
     """
-    # SQLite refuses a host in a URI, so a Windows share's goes into the path.
-    location = re.sub("^file://(?!/)", "file:////", path.absolute().as_uri())
-    uri = f"{location}?mode={'rwc' if create else 'rw'}"
+    # `as_uri` imports an HTTP client, and makes a Windows share a host, which SQLite refuses.
+    location = quote(os.fsencode(path.absolute().as_posix().removeprefix("/")), safe="/:")
+    uri = f"file:///{location}?mode={'rwc' if create else 'rw'}"
     connection = sqlite3.connect(
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )

@@ -9,14 +9,13 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from tuner.definition.parameters import as_scalars
 from tuner.errors import InputError
 from tuner.files import decode_text, read_bytes
 from tuner.formats.archives import gunzipped
 
-Entry = TypeVar("Entry")
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 _MAX_ROWS_ABOVE_HEADER = 50
 _DELIMITERS = ",;\t| "
@@ -42,7 +41,7 @@ class CsvTable:
         if not self._header_line:
             raise InputError(f"{path} has no header row; start it with {header}")
 
-    def read(
+    def read[Entry](
         self,
         entry: Callable[[dict[str, str]], Entry],
         check_columns: Callable[[list[str]], None],
