@@ -3,6 +3,8 @@
 import sys
 import threading
 from functools import cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -60,7 +62,8 @@ def load_entry_point(name: str) -> Kernel | None:
 def _run_file(path: Path) -> ModuleType:
     _search_first(str(path.parent))
     name, before = f"_tuner_definition_{text_hash(str(path))}", set(sys.modules)
-    sys.modules[name] = module = ModuleType(name)
+    spec = ModuleSpec(name, SourceFileLoader(name, str(path)))
+    sys.modules[name] = module = module_from_spec(spec)
     module.__file__ = str(path)
     # Cached bytecode would hide an edit that was made within the same second.
     wrote, sys.dont_write_bytecode = sys.dont_write_bytecode, True
