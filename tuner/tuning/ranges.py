@@ -7,19 +7,18 @@ parts, and checks each part's winner on sizes of that part.
 import math
 import statistics
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tuner.definition.parameters import Params
-from tuner.definition.plan import Plan
 from tuner.definition.space import Space, is_valid
-from tuner.errors import InputError, NoWinnerError
-from tuner.measure.backend import Backend, CandidateError, build_all
-from tuner.measure.evaluator import Evaluator, seconds_to_repeat
+from tuner.errors import NoWinnerError
+from tuner.measure.backend import Backend, CandidateError
+from tuner.measure.evaluator import seconds_to_repeat
 from tuner.search.priors import MOST_PRIORS
 from tuner.store.records import Record, Trial
 from tuner.text import format_pairs
@@ -27,17 +26,10 @@ from tuner.tuning.allotment import Claim, allot_seconds, allot_trials
 from tuner.tuning.budget import Effort, Ending, Observer, Progress, Result, Start, key_of
 from tuner.tuning.history import TrialHistory
 from tuner.tuning.loop import Search
-from tuner.tuning.part_judge import (
-    RACE_SECONDS,
-    PartJudge,
-    Refusal,
-    admits,
-    params_key,
-    point,
-    written,
-)
+from tuner.tuning.part_judge import RACE_SECONDS, PartJudge, Refusal, admits, params_key, point
 from tuner.tuning.partition import Box, Part, Sizes, distance, partition, probes
 from tuner.tuning.range_check import RangeCheck, expected_seconds, run_checks
+from tuner.tuning.range_table import RangeTable
 from tuner.tuning.remainders import lowest_and_odd
 from tuner.tuning.task_store import TaskStore
 
@@ -59,21 +51,8 @@ _TRIALS_A_SEARCH = 12
 _PROBES_A_SEARCH = 6  # for each field
 _FROM_A_SEARCH = 3
 _MOST_PARTS = 16
-_NEAR = 0.15  # as a distance between sizes
-_ROUNDS = 3
-# Times over the best one at a size.
-_CONTENDER = 1.3
-_UNTIMED = 1.5
-_UNUSABLE = 100.0
 _REMAINDER_SECONDS = 0.6  # for a part
 _MOST_FOR_CHECKS = 0.6  # of the budget
-
-
-@dataclass
-class _Candidate:
-    params: Params
-    origins: list[Sizes]
-    """Where it did well or is expected to."""
 
 
 class RangeTuner:
@@ -92,9 +71,7 @@ class RangeTuner:
         self._started = time.monotonic()
         self._search_seconds = 0.0
         self._searches: list[tuple[Sizes, TrialHistory]] = []
-        self._candidates: dict[str, _Candidate] = {}
-        self._sizes: list[Sizes] = []
-        self._ratios: list[dict[str, float]] = []
+        self._table = RangeTable(space, backend)
         self._repeat_seconds, self._part_seconds = 0.0, RACE_SECONDS + _REMAINDER_SECONDS
         self._judge = PartJudge(space, backend, effort.seed, self._has_time_to_repeat, self._trials)
 
@@ -135,14 +112,15 @@ class RangeTuner:
         if lowest != sizes[0]:
             sizes = [sizes[0], lowest, *(each for each in sizes[1:] if each != lowest)]
         for holder in holders:
-            self._nominate(holder.params, *sizes)
+            self._table.nominate(holder.params, *sizes)
         self._time_candidates(sizes, least=count + 1)
         outside = {
             params_key(each.params) for each in holders if self._space.narrows_out(each.params)
         }
-        inside = {key: each for key, each in self._candidates.items() if key not in outside}
-        stored = not (may_stay and outside) or self._best_of(inside) < self._best_of(outside)
-        self._candidates = inside
+        table = self._table
+        inside = {key: each for key, each in table.candidates.items() if key not in outside}
+        stored = not (may_stay and outside) or table.best_of(inside) < table.best_of(outside)
+        table.candidates = inside
         winners = self._winners()
         trials, new = self._trials(), sum(history.new_trials for _, history in self._searches)
         busy = self._judge.is_busy  # the searches only nominate, and their leaders were timed again
@@ -174,7 +152,7 @@ class RangeTuner:
             if not history.fastest(1):
                 raise NoWinnerError(f"{history.no_winner()} (at {format_pairs(sizes)})")
             for trial in history.fastest(_FROM_A_SEARCH):
-                self._nominate(trial.params, sizes)
+                self._table.nominate(trial.params, sizes)
             if index == 0 and effort.seconds and effort.search:
                 self._reserve_checks(history, effort.seconds)
         assert ending is not None
@@ -221,19 +199,16 @@ class RangeTuner:
         shrinking = min(1.0, (1 - share) / self._timed)
         self._searched, self._timed = self._searched * shrinking, self._timed * shrinking
 
-    def _nominate(self, params: Params, *origins: Sizes) -> None:
-        self._candidates.setdefault(params_key(params), _Candidate(params, [])).origins += origins
-
     def _nominate_starts(self, sizes: Sizes) -> None:
         """The default, and what the algorithm that leads nearby suggests for just this size."""
         space = self._judge.at(point(sizes))
         _, history = min(self._searches, key=lambda each: distance(self._box, sizes, each[0]))
-        self._nominate(space.default, sizes)
+        self._table.nominate(space.default, sizes)
         for grid in space.grids if self._effort.search else ():
             # A CPU builds too slowly for so many, and has no waves of work-groups to fill.
             if grid.algorithm.owns(history.fastest(1)[0].params) and not space.device.is_cpu:
                 for params in filter(space.allows, map(grid.params, grid.starts())):
-                    self._nominate(params, sizes)
+                    self._table.nominate(params, sizes)
                     break
 
     def _time_candidates(self, all_sizes: Sequence[Sizes], least: int) -> None:
@@ -243,8 +218,7 @@ class RangeTuner:
         """
         for sizes in all_sizes:
             self._nominate_starts(sizes)
-        pairs = ((each.params, each.origins[0]) for each in self._candidates.values())
-        build_all(self._backend, filter(None, (self._plan(*pair) for pair in pairs)))
+        self._table.build()
         top = self._searches[0][1]
         with self._judge.evaluator(top.space) as evaluator:
             # A check shows which arrays a run changes.
@@ -253,51 +227,16 @@ class RangeTuner:
             least_share = (self._timed - self._searched) / 2
             end = max(self._timed, self._seconds() / (self._effort.seconds or 1) + least_share)
             for sizes in all_sizes:
-                if len(self._sizes) >= least and self._time_until(end) <= 0:
+                if len(self._table.sizes) >= least and self._time_until(end) <= 0:
                     break
-                self._ratios.append(self._ratios_at(sizes, evaluator))
-                self._sizes.append(sizes)
+                self._report("timing throughout the range")
+                self._table.add_row(sizes, evaluator)
             # The first sizes had no neighbours yet to show which candidates matter there.
-            for row, sizes in enumerate(self._sizes[: len(self._sizes) // 2]):
+            for row in range(len(self._table.sizes) // 2):
                 if self._time_until(end) > 0:
-                    self._ratios[row] = self._ratios_at(sizes, evaluator)
+                    self._report("timing throughout the range")
+                    self._table.time_again(row, evaluator)
             self._judge.is_busy |= evaluator.is_busy
-
-    def _ratios_at(self, sizes: Sizes, evaluator: Evaluator) -> dict[str, float]:
-        """Each candidate's time over the best. One that is far behind nearby is not timed."""
-        self._report("timing throughout the range")
-        self._backend.keep_only([])
-        known = zip(self._sizes, self._ratios, strict=True)
-        nearest = sorted(known, key=lambda each: distance(self._box, sizes, each[0]))[:3]
-        ratios, times = {}, dict[str, tuple[Plan, float]]()
-        for key, candidate in self._candidates.items():
-            nearby = min((row[key] for _, row in nearest), default=_UNTIMED)
-            is_near = any(distance(self._box, sizes, each) <= _NEAR for each in candidate.origins)
-            ratios[key] = max(_UNTIMED, nearby)
-            if is_near or nearby <= _CONTENDER:
-                ratios[key] = _UNUSABLE
-                if plan := self._plan(candidate.params, sizes):
-                    with suppress(CandidateError):
-                        times[key] = plan, evaluator.rough_ms(plan)
-        if not times:
-            return ratios
-        best = min(time_ms for _, time_ms in times.values())
-        close = {
-            key: plan for key, (plan, time_ms) in times.items() if time_ms <= _CONTENDER * best
-        }
-        ratios |= {key: time_ms / best for key, (_, time_ms) in times.items()}
-        schedule = [(plan, evaluator.runs_per_sample(best)) for plan in close.values()]
-        try:
-            samples = evaluator.time(schedule * _ROUNDS) if len(close) > 1 else [1.0]
-        except CandidateError:
-            return ratios
-        medians = [statistics.median(samples[at :: len(close)]) for at in range(len(close))]
-        return ratios | {key: ms / min(medians) for key, ms in zip(close, medians, strict=True)}
-
-    def _best_of(self, keys: Collection[str]) -> float:
-        """The mean ratio, if each size got the best of these candidates."""
-        bests = (min((row[key] for key in keys), default=_UNUSABLE) for row in self._ratios)
-        return statistics.geometric_mean(bests)
 
     def _has_time_to_repeat(self) -> bool:
         """Only in the first half of the time for checks."""
@@ -319,18 +258,16 @@ class RangeTuner:
         verified: dict[tuple[str, str], Record] = {}
         checks: dict[tuple[str, str], RangeCheck] = {}
         most, cause = self._affordable_parts(), "no configuration's rules allow all of its sizes"
-        while self._candidates or self._nominate_reserve():
-            table = np.array([[row[key] for key in self._candidates] for row in self._ratios])
-            best = table.min(axis=1, keepdims=True)
+        while self._table.candidates or self._nominate_reserve():
             chosen: dict[tuple[str, str], Space] = {}
-            for part in partition(self._box, self._sizes, table / best, most):
+            for part in partition(self._box, self._table.sizes, self._table.ratios(), most):
                 space = self._judge.at(part.box)
                 if (key := next(self._usable(part, space), None)) is None:
                     raise _no_winner(space, cause)
                 chosen[str(part.box), key] = space
             self._report("checking throughout the range")
             new = {
-                (box, key): self._judge.check_of(space, self._candidates[key].params)
+                (box, key): self._judge.check_of(space, self._table.candidates[key].params)
                 for (box, key), space in chosen.items()
                 if (box, key) not in checks
             }
@@ -349,11 +286,11 @@ class RangeTuner:
                 self._report("timing the winner of each part")
                 space = chosen[box, key]
                 outcome = self._judge.verified(
-                    space, self._candidates[key].params, checks[box, key]
+                    space, self._table.candidates[key].params, checks[box, key]
                 )
                 if isinstance(outcome, Refusal):
                     cause = f"the last that was tried {outcome.cause}"
-                    del self._candidates[key]
+                    del self._table.candidates[key]
                     break
                 verified[box, key] = outcome
             else:
@@ -364,36 +301,22 @@ class RangeTuner:
 
     def _nominate_reserve(self) -> bool:
         """The fastest configurations may share one fault, so the next ones get their turn."""
-        for _, history in self._searches:
-            for trial in history.fastest(len(history.trials)):
-                if (key := params_key(trial.params)) not in self._ratios[0]:
-                    self._nominate(trial.params)
-                    for row in self._ratios:
-                        row[key] = _UNTIMED
-                    return True
-        return False
+        return any(
+            self._table.nominate_untimed(trial.params)
+            for _, history in self._searches
+            for trial in history.fastest(len(history.trials))
+        )
 
     def _usable(self, part: Part, space: Space) -> Iterator[str]:
         """The keys of the candidates that allow the part's sizes, the best first."""
-        keys, shape = list(self._candidates), space.shape
-        points = [*lowest_and_odd(part.box), *(self._sizes[row] for row in part.probes)]
+        keys, shape = list(self._table.candidates), space.shape
+        points = [*lowest_and_odd(part.box), *(self._table.sizes[row] for row in part.probes)]
         for index in np.argsort(part.losses, kind="stable"):
-            params = self._candidates[keys[index]].params
+            params = self._table.candidates[keys[index]].params
             if is_valid(space.kernel, params, shape, space.device) and admits(
                 space, params, points
             ):
                 yield keys[index]
-
-    def _plan(self, params: Params, sizes: Sizes) -> Plan | None:
-        space = self._space
-        shape = space.kernel.shape(
-            space.shape.values | written(point(sizes)), space.shape.precision
-        )
-        try:
-            plan = space.kernel.plan(params, shape, space.device)
-        except InputError:  # no run-time form here, or an old winner that lacks a parameter
-            return None
-        return None if plan.obstacle(space.device) else plan
 
     def _trials(self) -> list[Trial]:
         return [trial for _, history in self._searches for trial in history.trials]
