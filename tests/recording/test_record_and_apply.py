@@ -97,6 +97,8 @@ class App:
 
 @pytest.fixture
 def app(program, layer, tune, tmp_path, monkeypatch):
+    # These launches take microseconds, so one delay would leave the others too small a share.
+    monkeypatch.setattr("tuner.recording.launches._LEAST_SHARE", 0)
     monkeypatch.chdir(tmp_path)
     Path("include").mkdir()
     Path("include/side.h").write_text("#define SIDE 64\n")
