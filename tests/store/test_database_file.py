@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -28,7 +29,7 @@ from support.stored_samples import KERNEL, make_record, store
 from tuner import InputError, TunerError
 from tuner.locations import bundled
 from tuner.store import file
-from tuner.store.database import Database
+from tuner.store.database import Database, _migrate
 from tuner.store.models import Base
 from tuner.store.reader import Reader
 from tuner.store.records import Trial
@@ -66,19 +67,32 @@ def stored_hashes(path):
     return hashes
 
 
-def test_models_and_migrations_agree(path):
-    engine = create_engine(f"sqlite:///{path}")
-    with engine.connect() as connection:
+def schema_of(path):
+    """The columns in order, and each statement's words in any order, as its constraints vary."""
+    statements = execute(path, "SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL")
+    return {
+        name: (execute(path, f"PRAGMA table_info({name})"), sorted(re.findall(r"\w+", sql)))
+        for name, sql in statements
+    }
+
+
+def test_a_new_file_is_what_the_migrations_would_give(path):
+    engine = create_engine(f"sqlite:///{(migrated := path.with_name('migrated.db'))}")
+    with engine.begin() as connection:
+        _migrate(connection)
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
     engine.dispose()
+    assert schema_of(path) == schema_of(migrated)
     head = ScriptDirectory(str(bundled("db") / "migrations")).get_current_head()
     assert execute(path, "SELECT * FROM alembic_version") == [(head,)] == [(file.REVISION,)]
     assert execute(path, "PRAGMA user_version") == [(file.SCHEMA_VERSION,)]
     assert execute(path, "PRAGMA journal_mode") == [("delete",)]
 
 
-def test_a_current_file_is_opened_without_alembic(path):
-    assert run_script("Database(path); print('alembic' in sys.modules)", path) == ["False"]
+@pytest.mark.parametrize("name", ["t.db", "new.db"])
+def test_a_current_or_new_file_is_opened_without_alembic(path, name):
+    script = "Database(path); print('alembic' in sys.modules)"
+    assert run_script(script, path.with_name(name)) == ["False"]
 
 
 def test_reading_neither_creates_nor_fills_a_file(tmp_path):

@@ -22,7 +22,7 @@ from tuner.store.file import (
     schema_version,
 )
 from tuner.store.measurements import Check, Peak, put_checks, put_peaks
-from tuner.store.models import RecordRow
+from tuner.store.models import Base, RecordRow
 from tuner.store.networks import Model, put_models
 from tuner.store.reader import Reader, identity
 from tuner.store.records import Key, Record
@@ -49,7 +49,9 @@ class Database:
             # Under the write lock, so that of many processes only the first finds work to do.
             with self.writer.transaction() as connection:
                 raw = driver_connection(connection)
-                if schema_version(raw, self.path) < SCHEMA_VERSION or _revision(raw) < REVISION:
+                if not (version := schema_version(raw, self.path)):
+                    _create(connection)
+                elif version < SCHEMA_VERSION or _revision(raw) < REVISION:
                     _migrate(connection)
                     _upgrade_records(connection, Reader(self.path, raw))
         except BaseException:
@@ -141,6 +143,17 @@ def _upgrade_records(connection: Connection, reader: Reader) -> None:
     drop_unused_sources(connection)
 
 
+def _create(connection: Connection) -> None:
+    """Gives what the migrations would, without the time that it takes to import Alembic."""
+    Base.metadata.create_all(connection)
+    connection.exec_driver_sql(
+        "CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL, "
+        "CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))"
+    )
+    connection.exec_driver_sql("INSERT INTO alembic_version VALUES (?)", (REVISION,))
+    _mark_as_current(connection)
+
+
 def _migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
@@ -149,5 +162,9 @@ def _migrate(connection: Connection) -> None:
     config.set_main_option("script_location", str(bundled("db") / "migrations").replace("%", "%%"))
     with _alembic_lock:
         command.upgrade(config, REVISION)
+    _mark_as_current(connection)
+
+
+def _mark_as_current(connection: Connection) -> None:
     connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.exec_driver_sql(f"PRAGMA user_version = {SCHEMA_VERSION}")
