@@ -4,6 +4,7 @@ import pickle
 import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,9 @@ class FleetExecutor:
         is_far = any(slot.worker for slot in self._slots)
         for kernel in dict.fromkeys(task.kernel for task in tasks):
             self._kernels[kernel] = PackedKernel.of(kernel, is_for_other_machines=is_far)
+
+    def started(self) -> AbstractContextManager[object]:
+        return nullcontext()  # an agent starts when it gets a task
 
     def run(self, schedulers: Sequence[Scheduler], database: Database | None) -> None:
         assert database is not None

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -104,6 +104,9 @@ class Executor(Protocol):
     def prepare(self, tasks: Sequence[Task]) -> None:
         """Refuses what it cannot run, before the database is touched."""
 
+    def started(self) -> AbstractContextManager[object]:
+        """Its processes can get ready while the database is opened."""
+
     def run(self, schedulers: Sequence[Scheduler], database: "Database | None") -> None: ...
 
 
@@ -122,6 +125,7 @@ def run_campaign(campaign: Campaign, request: Request, executor: Executor, note:
     executor.prepare([task for tasks in lists for task in tasks])
     campaign.announce()
     with ExitStack() as resources:
+        resources.enter_context(executor.started())
         database = None
         if request.database is not None:
             from tuner.store.database import Database
@@ -173,6 +177,10 @@ class LocalExecutor:
         for task in tasks:
             Objective(task.space).check_measurable(self._backend)
 
+    def started(self) -> AbstractContextManager[object]:
+        self._backend.begin()
+        return self._backend
+
     def run(self, schedulers: Sequence[Scheduler], database: "Database | None") -> None:
         [scheduler] = schedulers
 
@@ -180,13 +188,12 @@ class LocalExecutor:
             fraction = scheduler.fraction(progress.fraction)
             self._display.observe(replace(progress, fraction=fraction))
 
-        with self._backend:
+        started = time.monotonic()
+        while turn := scheduler.next_turn():
+            self._display.note(turn.title)
+            outcome = self._run(turn, database, overall, len(scheduler.states))
+            scheduler.finish(turn, outcome, time.monotonic() - started)
             started = time.monotonic()
-            while turn := scheduler.next_turn():
-                self._display.note(turn.title)
-                outcome = self._run(turn, database, overall, len(scheduler.states))
-                scheduler.finish(turn, outcome, time.monotonic() - started)
-                started = time.monotonic()
 
     def _run(
         self, turn: Turn, database: "Database | None", observe: Observer, count: int
