@@ -9,6 +9,7 @@ from pathlib import Path
 from tuner.check.baseline import Baseline, Today, VanishedError, records_for, today_of
 from tuner.check.judge import CONTROL, SNAPSHOT, TODAY, SideTimes, Timer, decide
 from tuner.check.results import GateResult
+from tuner.definition.constraints import UNCONSTRAINED
 from tuner.definition.matching_arguments import with_arrays_of
 from tuner.definition.paths import located_like, without_paths
 from tuner.definition.plan import Plan
@@ -85,8 +86,9 @@ def _compare(today: Today, backend: Backend, terms: Terms, records: int) -> Gate
         snapshot, why_changed = today.plan, str(error)
     plans = [snapshot, _own_build(today.plan, TODAY), _own_build(snapshot, CONTROL)]
     build_all(backend, plans)
-    is_cold = record.key.variant.cache == "cold"
-    problem = replace(make_problem(today.kernel, today.shape), cold=is_cold)
+    wanted = record.key.variant.constraints or UNCONSTRAINED
+    problem = make_problem(today.kernel, today.shape).as_needed_by(wanted)
+    problem = replace(problem, cold=wanted.cache == "cold")
     # With no reference of its own, a kernel must still give what its snapshot gave.
     try:
         evaluator = Evaluator.open(backend, problem, snapshot)

@@ -52,6 +52,11 @@ class Constraints:
                 f"{kernel.name} keeps to in {shape.precision}; give a smaller one, or none"
             )
 
+    @property
+    def reads_error(self) -> bool:
+        """Whether the choice of a winner may depend on the size of a passing error."""
+        return self.max_error is not None or self.objective not in (None, *OBJECTIVES)
+
     def allows_error(self, error: float | None) -> bool:
         return self.max_error is None or (error is not None and error <= self.max_error)
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tuner.definition.constraints import Constraints
 from tuner.definition.kernel import Array, Kernel, Tolerance, Values
 from tuner.definition.plan import Plan
 from tuner.definition.shape import PRECISIONS, Shape, dtype_of, precision_of
 from tuner.definition.structures import expected_fields
 from tuner.errors import InputError
+
+_LARGE_OUTPUT = 100_000  # elements
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class Problem:
             return self.tolerance.limit
         is_main = PRECISIONS[self.precision].dtype == dtype.name
         return PRECISIONS[self.precision if is_main else precision_of(dtype)].error_limit
+
+    def as_needed_by(self, constraints: Constraints) -> "Problem":
+        """Measuring sensitivities of a large output takes long, so it needs a reason."""
+        is_large = sum(self.arrays[name].count for name in self.outputs) > _LARGE_OUTPUT
+        return replace(self, only_verdict=is_large and not constraints.reads_error)
 
     def expecting(self, expected: Values) -> "Problem":
         if self.compare is not None:

@@ -67,6 +67,7 @@ class WorkerBench:
         if problem.expected is None:
             outputs = self._outputs_of(problem.reference_plan or default)
             self._expect(Expectation(problem.expecting(outputs)))
+        self._load()  # now, while the first candidates build
 
     @property
     def stalled_share(self) -> float:
@@ -139,18 +140,20 @@ class WorkerBench:
     def _evidence(self, plan: Plan) -> dict[str, Evidence]:
         plain, problem = self._expectation, self._expectation.problem
 
-        def errors(changed: Values) -> dict[str, NDArray[Any]]:
-            values = {**problem.values, **changed}
+        read = sorted(buffers_read(plan).intersection(problem.arrays, problem.values))
+        scalars = {n: value for n, value in problem.values.items() if n not in problem.arrays}
+
+        def errors(inputs: Values) -> dict[str, NDArray[Any]]:
+            values = {**scalars, **inputs}
             self._expect(Expectation(replace(problem, values=values, expected=None)))
             _, blobs = self._request_check(plan, problem.outputs, is_first=False)
             return plain.errors(self._as_arrays(problem.outputs, blobs))
 
-        read = sorted(buffers_read(plan).intersection(problem.arrays, problem.values))
+        inputs = {name: problem.values[name] for name in read}
         limit = max(each.limit for each in plain.inexact.values())
         found: dict[str, Evidence] = {}
         try:
-            found = {name: Evidence(errors=each) for name, each in errors({}).items()}
-            inputs = {name: problem.values[name] for name in read}
+            found = {name: Evidence(errors=each) for name, each in errors(inputs).items()}
             for name, each in sensitivities(inputs, limit, errors).items():
                 found[name] = found[name]._replace(sensitivities=each)
         except CandidateError:  # the kernel cannot take other data, and may have harmed the worker

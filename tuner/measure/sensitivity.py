@@ -25,7 +25,8 @@ _FEW = 16
 
 Data = NDArray[Any]
 Errors = Callable[[Values], Mapping[str, Data]]
-"""Runs the plan on these arrays, and gives each output's differences from the reference."""
+"""Runs the plan on these arrays, and gives each output's differences from the reference,
+in a new array."""
 Change = Callable[[Data, Data], None]
 """Changes real numbers in place, each by its own share."""
 
@@ -57,27 +58,35 @@ def rounding_step(dtype: np.dtype[Any]) -> float:
 
 
 def _measured(inputs: Values, change: Change, size: float, errors: Errors) -> dict[str, Data]:
-    def moves(seed: int, shares: Callable[[Data, Data], Data]) -> dict[str, Data]:
+    """It works in place where it can, since filling new memory takes longer than the arithmetic."""
+    changed = {name: array.copy() for name, array in inputs.items()}
+    parts = [
+        each for n in inputs for each in zip(_parts(inputs[n]), _parts(changed[n]), strict=True)
+    ]
+
+    def moves(shares: list[Data]) -> dict[str, Data]:
         """The larger of two opposite moves, as a ReLU hides one of them."""
         found = []
-        for sign in (1, -1):
-            rng = np.random.default_rng(seed)
-            changed = {name: array.copy() for name, array in inputs.items()}
-            for part in (part for array in changed.values() for part in _parts(array)):
-                change(part, sign * shares(part, _noise(rng, part)))
-            found.append(errors(changed))
-        return {name: np.maximum(abs(found[0][name]), abs(found[1][name])) for name in found[0]}
+        for _ in range(2):
+            for (original, part), own in zip(parts, shares, strict=True):
+                part[...] = original
+                change(part, own)
+                own *= -1
+            found.append({name: np.abs(each, out=each) for name, each in errors(changed).items()})
+        return {name: np.maximum(each, found[1][name], out=each) for name, each in found[0].items()}
 
-    jumps = moves(_PAIRS, lambda part, noise: np.sign(noise) * rounding_step(part.dtype))
+    rng = np.random.default_rng(_PAIRS)
+    jumps = moves([np.sign(_noise(rng, part, 1)) * rounding_step(part.dtype) for part, _ in parts])
     spreads = {name: np.zeros_like(each) for name, each in jumps.items()}
-    for seed in range(_PAIRS):
-        for name, each in moves(seed, lambda part, noise: noise * size).items():
-            np.hypot(spreads[name], each / _PAIRS**0.5, out=spreads[name])
+    for rng in map(np.random.default_rng, range(_PAIRS)):
+        for name, each in moves([_noise(rng, part, size) for part, _ in parts]).items():
+            each /= _PAIRS**0.5
+            np.hypot(spreads[name], each, out=spreads[name])
     # An element that jumps after a change of one rounding step is at a threshold, or is wrong.
     # Its movement says nothing about its terms.
     with np.errstate(over="ignore"):
         return {
-            name: np.where(jumps[name] < spread / 2, np.nan_to_num(spread / size), 0)
+            name: np.where(jumps[name] < spread / 2, np.nan_to_num(spread.astype(float) / size), 0)
             for name, spread in spreads.items()
         }
 
@@ -93,16 +102,17 @@ def _parts(array: Data) -> Iterator[Data]:
         yield array
 
 
-def _noise(rng: np.random.Generator, part: Data) -> Data:
-    """Uniform, with a deviation of 1."""
-    noise: Data = (rng.random(part.shape, np.float32) - np.float32(0.5)) * np.float32(12**0.5)
+def _noise(rng: np.random.Generator, part: Data, deviation: float) -> Data:
+    noise = rng.random(part.shape, np.float32)
+    noise -= 0.5
+    noise *= 12**0.5 * deviation
     return noise
 
 
 def _change_floats(part: Data, shares: Data) -> None:
     if is_floating(part.dtype):
         with np.errstate(over="ignore", invalid="ignore"):
-            np.copyto(part, part + part * shares, "unsafe", where=np.isfinite(part))
+            np.add(part, part * shares, out=part, casting="unsafe", where=np.isfinite(part))
 
 
 def _change_all_but_markers(part: Data, shares: Data) -> None:

@@ -96,12 +96,13 @@ class _Floats:
         is_half = self.part == np.float16
         floor = float(np.finfo(np.float16).tiny if is_half else numbers.tiny / numbers.eps)
         floor = max(floor, typical)
+        if self.limit and (evidence is not None or not typical):
+            floor = max(floor, crossing_scale(self._values[is_finite]))
         self._low = self._high = floor
         if evidence is not None:
             values = np.where(is_finite, self._values, 0).astype(np.float64)
             sensitivities, errors = (np.broadcast_to(each, values.shape) for each in evidence)
             scales = scales_of(values, sensitivities, is_complex=self._is_complex)
-            floor = max(floor, crossing_scale(values))
             # The output's own rounding would hide the noise of a narrower type.
             if self.part.itemsize >= 4 and self.limit:
                 step = rounding_step(self.part)
@@ -130,8 +131,9 @@ class _Floats:
     def errors(self, got: Data) -> Data:
         """0 where either value is not finite."""
         with np.errstate(over="ignore", invalid="ignore"):
-            errors = got.view(self.part).astype(np.float64) - self._values
-        return np.where(np.isfinite(errors), errors, 0)
+            errors: Data = np.subtract(got.view(self.part), self._values, dtype=self._values.dtype)
+        errors[~np.isfinite(errors)] = 0
+        return errors
 
     def compare(self, got: Data) -> Header:
         bad, _, distance, scale, size = self._against(got)

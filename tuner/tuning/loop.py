@@ -164,7 +164,8 @@ class Search:
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        return Evaluator.open(self._backend, self._space.problem(self._effort.seed), self._default)
+        problem = self._space.problem(self._effort.seed).as_needed_by(self._space.constraints)
+        return Evaluator.open(self._backend, problem, self._default)
 
     def _searcher(self, start: Start) -> Searcher:
         history, effort, priors = self.history, self._effort, start.priors

@@ -5,6 +5,7 @@ None of the three is in a plan's hash, so the winner and some of the wrong trial
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from tuner.definition.plan import Plan
 from tuner.definition.registry import builtin_kernel
@@ -18,6 +19,7 @@ from tuner.tuning.combined import CombinedSpace
 from tuner.tuning.history import TrialStore
 
 _WRONG_TRIALS = 8
+_OVERSTATED = 1.25
 _VERDICTS = ("ok", "wrong")
 
 
@@ -65,11 +67,17 @@ def rechecked(
     if not leader and not wrong:
         return store
     sample = wrong[:: math.ceil(len(wrong) / _WRONG_TRIALS) or 1]
-    with Evaluator.open(backend, space.problem(seed), space.plan(space.default)) as evaluator:
+    problem, default = (
+        space.problem(seed).as_needed_by(space.constraints),
+        space.plan(space.default),
+    )
+    with Evaluator.open(backend, problem, default) as evaluator:
         error = evaluator.try_check(leader) if leader else None
         if isinstance(error, CandidateError) and error.status == "wrong":
             store.forget([WINNERS])
             return DoubtedStore(store)
+        if space.constraints.reads_error and _overstates_errors(evaluator, space, trials):
+            store.forget(["ok"])
         # One run cannot show that a plan now passes, as its fault may be rare.
         today = [evaluator.try_check(plan, many_runs=True) for _, plan in sample]
     messages = [each.message if isinstance(each, CandidateError) else None for each in today]
@@ -80,6 +88,15 @@ def rechecked(
     if None in messages or (has_changed and len(sample) < len(wrong)):
         store.forget(["wrong"])
     return store
+
+
+def _overstates_errors(evaluator: Evaluator, space: Space, trials: Sequence[Trial]) -> bool:
+    """As after a search that only bounded them, or one with a rougher reference."""
+    passed = sorted((t for t in trials if t.status == "ok"), key=lambda t: -(t.error or 0))
+    for trial, plan in islice(_with_plans(space, passed), 1):
+        error = evaluator.try_check(plan)
+        return isinstance(error, float) and _OVERSTATED * error < (trial.error or 0)
+    return False
 
 
 def _winner(space: Space, record: Record | None) -> Plan | None:
