@@ -42,6 +42,11 @@ class Problem:
         return [name for name, array in self.arrays.items() if array.role != "input"]
 
     @property
+    def is_large(self) -> bool:
+        """Whether measuring its sensitivities takes long enough to need a reason."""
+        return sum(self.arrays[name].count for name in self.outputs) > _LARGE_OUTPUT
+
+    @property
     def error_limit(self) -> float:
         return self.limit_of(dtype_of(self.precision))
 
@@ -53,9 +58,7 @@ class Problem:
         return PRECISIONS[self.precision if is_main else precision_of(dtype)].error_limit
 
     def as_needed_by(self, constraints: Constraints) -> "Problem":
-        """Measuring sensitivities of a large output takes long, so it needs a reason."""
-        is_large = sum(self.arrays[name].count for name in self.outputs) > _LARGE_OUTPUT
-        return replace(self, only_verdict=is_large and not constraints.reads_error)
+        return replace(self, only_verdict=self.is_large and not constraints.reads_error)
 
     def expecting(self, expected: Values) -> "Problem":
         if self.compare is not None:

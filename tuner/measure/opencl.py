@@ -12,6 +12,7 @@ from tuner.definition.buffers import buffers_read
 from tuner.definition.kernel import Values
 from tuner.definition.plan import Plan, Scratch
 from tuner.definition.problem import Problem
+from tuner.definition.shape import is_floating
 from tuner.devices.discovery import local_devices
 from tuner.errors import InputError, NoDeviceError, TunerError, all_errors
 from tuner.measure.backend import CandidateError, Schedule
@@ -139,12 +140,13 @@ class WorkerBench:
 
     def _evidence(self, plan: Plan) -> dict[str, Evidence]:
         plain, problem = self._expectation, self._expectation.problem
-
         read = sorted(buffers_read(plan).intersection(problem.arrays, problem.values))
-        scalars = {n: value for n, value in problem.values.items() if n not in problem.arrays}
+        # Floats that the plan does not read need not travel: they start as NaN, which is ignored.
+        floats = {n for n, array in problem.arrays.items() if is_floating(np.dtype(array.dtype))}
+        others = {name: value for name, value in problem.values.items() if name not in floats}
 
         def errors(inputs: Values) -> dict[str, NDArray[Any]]:
-            values = {**scalars, **inputs}
+            values = {**others, **inputs}
             self._expect(Expectation(replace(problem, values=values, expected=None)))
             _, blobs = self._request_check(plan, problem.outputs, is_first=False)
             return plain.errors(self._as_arrays(problem.outputs, blobs))

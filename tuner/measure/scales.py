@@ -96,9 +96,9 @@ def crossing_scale(values: Floats) -> float:
     A kernel can subtract a constant, as in exp(x) - 1, and no input's sensitivity shows that.
     Results that are small for another reason crowd near zero, so they are not evenly spread.
     """
-    sizes = np.sort(np.abs(values[values != 0]))
-    if len(sizes) < _LEAST_VALUES or not values.min() < 0 < values.max():
+    if np.count_nonzero(values) < _LEAST_VALUES or not values.min() < 0 < values.max():
         return 0.0
+    sizes = np.sort(np.abs(values[values != 0]))
     ranks = np.arange(_FIRST_RANK, len(sizes) // 2)
     spacings = sizes[ranks - 1] / ranks
     is_even = spacings.max() <= _EVEN_SPREAD * spacings.min()

@@ -25,8 +25,7 @@ _FEW = 16
 
 Data = NDArray[Any]
 Errors = Callable[[Values], Mapping[str, Data]]
-"""Runs the plan on these arrays, and gives each output's differences from the reference,
-in a new array."""
+"""Runs the plan on these arrays, and gives new ones: each output minus its reference."""
 Change = Callable[[Data, Data], None]
 """Changes real numbers in place, each by its own share."""
 

@@ -67,16 +67,14 @@ def rechecked(
     if not leader and not wrong:
         return store
     sample = wrong[:: math.ceil(len(wrong) / _WRONG_TRIALS) or 1]
-    problem, default = (
-        space.problem(seed).as_needed_by(space.constraints),
-        space.plan(space.default),
-    )
-    with Evaluator.open(backend, problem, default) as evaluator:
+    problem = space.problem(seed).as_needed_by(space.constraints)
+    with Evaluator.open(backend, problem, space.plan(space.default)) as evaluator:
         error = evaluator.try_check(leader) if leader else None
         if isinstance(error, CandidateError) and error.status == "wrong":
             store.forget([WINNERS])
             return DoubtedStore(store)
-        if space.constraints.reads_error and _overstates_errors(evaluator, space, trials):
+        may_be_bounds = problem.is_large and not problem.only_verdict
+        if may_be_bounds and _overstates_errors(evaluator, space, trials):
             store.forget(["ok"])
         # One run cannot show that a plan now passes, as its fault may be rare.
         today = [evaluator.try_check(plan, many_runs=True) for _, plan in sample]
@@ -91,7 +89,7 @@ def rechecked(
 
 
 def _overstates_errors(evaluator: Evaluator, space: Space, trials: Sequence[Trial]) -> bool:
-    """As after a search that only bounded them, or one with a rougher reference."""
+    """As they do after a search that needed only a bound on them."""
     passed = sorted((t for t in trials if t.status == "ok"), key=lambda t: -(t.error or 0))
     for trial, plan in islice(_with_plans(space, passed), 1):
         error = evaluator.try_check(plan)
