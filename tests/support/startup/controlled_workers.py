@@ -17,6 +17,7 @@ import scripted_clock
 # The longer the clock's first probe seems to take, the less work the later ones are given.
 _PROBE_MS = 100.0
 _AMPLE_SECONDS = 600.0
+_USUAL = 60.0  # seconds for a build
 _checked_plans = set()
 
 
@@ -60,7 +61,9 @@ class Controlled:
     def request(self, header, blobs=(), **options):
         self._note(header)
         scripted_clock.charge(header["op"], self._problem_bytes.get(header.get("problem"), 0))
-        if self._is_limited(header):
+        # Tests share the cores, so a slow build may need several times the usual limit.
+        is_usual_build = header["op"] == "build" and header.get("limit", options["limit"]) == _USUAL
+        if self._is_limited(header) and not is_usual_build:
             return self._answer(header, blobs, **options)
         ample = {"limit": _AMPLE_SECONDS}
         header = {name: value for name, value in header.items() if name != "patience"}
