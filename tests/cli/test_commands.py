@@ -74,6 +74,7 @@ def test_a_device_can_be_named_by_a_part_of_its_name():
     assert select_device(device.description.label[1:].upper()) == device
 
 
+@pytest.mark.slow
 def test_the_space_accounts_for_every_configuration(tune):
     for algorithm in tune.json("space", "convgemm")["algorithms"]:
         total = algorithm["valid"] + sum(rule["rejects"] for rule in algorithm["rules"])

@@ -87,6 +87,7 @@ def pythons_answers(kernel, given, device, path):
     return named if own else [None, *named] if given else [None]
 
 
+@pytest.mark.slow
 def test_all_three_choose_the_same_record(tmp_path, db_path):
     if not Path("/usr/include/sqlite3.h").exists():
         pytest.skip("needs SQLite's headers")

@@ -94,6 +94,7 @@ def test_any_metric_that_reads_the_energy_needs_a_sensor(metric, needs_energy):
     assert Objective(space).uses_energy == needs_energy
 
 
+@pytest.mark.slow
 @pytest.mark.device
 def test_a_faulty_metric_harms_no_candidate_and_an_edited_one_is_computed_again():
     def tuned(**metrics):
@@ -107,6 +108,7 @@ def test_a_faulty_metric_harms_no_candidate_and_an_edited_one_is_computed_again(
     assert tuned().record.metrics == {} and "metrics.own" not in tuner.trials()
 
 
+@pytest.mark.slow
 @pytest.mark.device
 def test_a_merge_keeps_the_winner_of_more_trials_and_other_caches_stand_in(db_path, tmp_path):
     options = {"name": "far", "metrics": {"own": lambda p: -p["P"]}, "objective": "own"}

@@ -45,6 +45,7 @@ def test_noise_makes_no_part_and_a_real_change_does():
     assert [p.box["m"] for p in partition(box, sizes, ratios, 12)] == [(1, 256), (257, 2048)]
 
 
+@pytest.mark.slow
 @pytest.mark.device
 def test_searches_that_overrun_leave_time_to_find_the_cut(monkeypatch):
     def seconds(self):  # 90% of the budget is gone once both searches have ended

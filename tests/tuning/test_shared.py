@@ -55,6 +55,7 @@ def test_the_weighted_geometric_mean_decides_and_losses_are_reported(tune, tmp_p
     assert (shown["params"], shown["stale"]) == ({"P": 3}, False)
 
 
+@pytest.mark.slow
 def test_a_leader_that_slows_one_shape_too_much_gives_way_to_the_next(tmp_path):
     file = tmp_path / "fill.py"
     file.write_text(DEFINITION.replace("4: (4, 4)", "4: (20, 20)"))
@@ -74,6 +75,7 @@ def test_a_leader_that_slows_one_shape_too_much_gives_way_to_the_next(tmp_path):
     assert tuner.lookup(str(file)).params == {"P": 4}
 
 
+@pytest.mark.slow
 def test_refresh_races_the_old_favourites_instead_of_searching(tune, tmp_path, db_path):
     file = planted.definition_file(tmp_path, planted.source(), range(1, 40))
     tune(file, "--set", "P=3,4")

@@ -19,6 +19,7 @@ def wrong_at(size, values):
     )
 
 
+@pytest.mark.slow
 def test_a_wrong_part_goes_though_nothing_wins(db_path):
     for sizes in ("2..20", "21..64"):
         tuner.tune_kernel(twice([1]), [{"n": sizes}], trials=2)
