@@ -54,3 +54,11 @@ def test_a_model_is_tuned_from_python(tmp_path):
     assert results[0].record.key.shape["n"] == 2
     with pytest.raises(TypeError, match="batch"):
         tuner.tune_model(tmp_path / "net.onnx", bacth=2)
+
+
+@pytest.mark.device
+def test_a_settled_built_in_shape_starts_no_worker(monkeypatch):
+    [first] = tuner.tune_kernel("gemm", "m=8,n=8,k=8", trials=2)
+    monkeypatch.setattr("tuner.measure.workers.Workers._spawn", lambda _: pytest.fail("started"))
+    [again] = tuner.tune_kernel("gemm", "m=8,n=8,k=8", trials=2)
+    assert (again.params, again.new_trials) == (first.params, 0)

@@ -73,7 +73,7 @@ class FleetExecutor:
         for kernel in dict.fromkeys(task.kernel for task in tasks):
             self._kernels[kernel] = PackedKernel.of(kernel, is_for_other_machines=is_far)
 
-    def started(self) -> AbstractContextManager[object]:
+    def started(self, tasks: Sequence[Task]) -> AbstractContextManager[object]:
         return nullcontext()  # an agent starts when it gets a task
 
     def run(self, schedulers: Sequence[Scheduler], database: Database | None) -> None:

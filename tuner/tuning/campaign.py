@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from tuner.definition.registry import builtin_kernel
 from tuner.devices.device import Device
 from tuner.errors import InputError, NoDeviceError, TunerError
 from tuner.measure.remote import Target
@@ -104,7 +105,7 @@ class Executor(Protocol):
     def prepare(self, tasks: Sequence[Task]) -> None:
         """Refuses what it cannot run, before the database is touched."""
 
-    def started(self) -> AbstractContextManager[object]:
+    def started(self, tasks: Sequence[Task]) -> AbstractContextManager[object]:
         """Its processes can get ready while the database is opened."""
 
     def run(self, schedulers: Sequence[Scheduler], database: "Database | None") -> None: ...
@@ -122,10 +123,11 @@ def run_campaign(campaign: Campaign, request: Request, executor: Executor, note:
     if totals.trials and totals.trials < (count := max(map(len, lists))):
         tasks = counted(count, campaign.noun)
         raise InputError(f"{totals.trials} trials cannot cover {tasks}; give {count} or more")
-    executor.prepare([task for tasks in lists for task in tasks])
+    all_tasks = [task for tasks in lists for task in tasks]
+    executor.prepare(all_tasks)
     campaign.announce()
     with ExitStack() as resources:
-        resources.enter_context(executor.started())
+        resources.enter_context(executor.started(all_tasks))
         database = None
         if request.database is not None:
             from tuner.store.database import Database
@@ -177,8 +179,10 @@ class LocalExecutor:
         for task in tasks:
             Objective(task.space).check_measurable(self._backend)
 
-    def started(self) -> AbstractContextManager[object]:
-        self._backend.begin()
+    def started(self, tasks: Sequence[Task]) -> AbstractContextManager[object]:
+        # A built-in kernel's stored winner may need no worker. A user's is always checked again.
+        if any(builtin_kernel(task.kernel.name) is not task.kernel for task in tasks):
+            self._backend.begin()
         return self._backend
 
     def run(self, schedulers: Sequence[Scheduler], database: "Database | None") -> None:
